@@ -1,1 +1,37 @@
-//! x
+//! Ragged sequences, scans and fused ops for [Burn](https://burn.dev), with their own gradients.
+//!
+//! Each op is a plain function on [`Tensor`](burn::tensor::Tensor). On a CubeCL device it runs one
+//! of our kernels forward and another backward. On any other backend it gives the same values and
+//! gradients through stock ops; [`is_accelerated`] tells which. The layers are in [`nn`].
+//!
+//! ```
+//! use burn::tensor::{Device, Tensor};
+//! use burn_kindling::{Segments, segment_mean, seq2col};
+//!
+//! # let device = Device::flex();
+//! // Two sentences, of two words and one, with no padding.
+//! let segments = Segments::from_lengths(&[2, 1], &device)?;
+//! let words = Tensor::<2>::from_floats([[1.0], [2.0], [3.0]], &device);
+//! let sentences = segment_mean(seq2col(words, &segments, 1), &segments);
+//! assert_eq!(sentences.into_data().to_vec::<f32>()?, [0.5, 1.5, 1.0, 0.0, 3.0, 0.0]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Misuse panics at the call, as in Burn, with the op, the argument and the numbers.
+
+mod backend;
+mod check;
+mod maxout;
+mod mish;
+pub mod nn;
+mod ragged;
+mod stock;
+
+pub use backend::{is_accelerated, kernel_launches};
+pub use kindling_kernels::ragged::Pooling;
+pub use maxout::{maxout, maxout_with_indices};
+pub use mish::{mish, mish_with_threshold};
+pub use ragged::{
+    Segments, SegmentsError, segment_max, segment_max_with_indices, segment_mean, segment_sum,
+    seq2col,
+};

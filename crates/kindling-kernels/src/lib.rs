@@ -1,1 +1,25 @@
-//! x
+//! CubeCL kernels, forward and backward, for ragged sequences, scans and fused element-wise ops.
+//!
+//! This crate knows nothing of Burn; `burn-kindling` is the extension built on it. Each function
+//! takes a [`Launcher`] and tensors of any strides, checks them, allocates its outputs and queues
+//! its kernels. Nothing reads back from the device. A tensor passed by value may be overwritten,
+//! if no other handle shares its buffer.
+
+// Cube code is lowered, not run: it has no iterators, and no `div_ceil` or `is_multiple_of`.
+#![allow(
+    clippy::needless_range_loop,
+    clippy::manual_div_ceil,
+    clippy::manual_is_multiple_of,
+    clippy::too_many_arguments
+)]
+
+mod error;
+mod extremum;
+mod launch;
+pub mod maxout;
+pub mod mish;
+pub mod ragged;
+
+pub use cubecl::std::tensor::TensorHandle;
+pub use error::KernelError;
+pub use launch::{Launcher, launches};

@@ -1,0 +1,77 @@
+//! Times every case of `benches/cases.json` against stock Burn, and writes the result file that
+//! `benches/torch_peers.py` then completes. `docs/performance.md` gives the method.
+
+mod activation;
+mod case;
+mod contest;
+mod copy;
+mod ragged;
+mod report;
+mod timer;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use burn::tensor::DType;
+use clap::Parser;
+use kindling_examples::device::{self, DeviceChoice};
+
+use self::case::Case;
+use self::contest::Arena;
+use self::report::Report;
+
+#[derive(Parser)]
+struct Args {
+    /// Run only the cases whose "op/case/dtype" contains one of these
+    filters: Vec<String>,
+    #[arg(long, value_enum, default_value_t)]
+    device: DeviceChoice,
+    /// Write the results here, as JSON
+    #[arg(long)]
+    out: Option<PathBuf>,
+    /// Time Kindling's forward and backward passes alone, unchecked: for tuning and profiling
+    #[arg(long)]
+    no_peers: bool,
+    /// Milliseconds to spend measuring each figure
+    #[arg(long, default_value_t = 100)]
+    millis: u64,
+    /// Passed by `cargo bench`
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+/// Runs the benchmark.
+pub fn main() -> Result<()> {
+    let args = Args::parse();
+    let device = device::select(args.device)?;
+    let mut arena = Arena::new(device, args.millis, !args.no_peers)?;
+    let mut report = Report::new(&arena.client, copy::gb_per_s(&mut arena));
+
+    for case in Case::all()? {
+        for (dtype, name) in [(DType::F32, "f32"), (DType::BF16, "bf16")] {
+            let label = format!("{}/{}/{name}", case.op, case.case);
+            if !args.filters.is_empty() && !args.filters.iter().any(|part| label.contains(part)) {
+                continue;
+            }
+            if !arena.device.supports_dtype(dtype) {
+                eprintln!("{label}: left out, as the device has no {name}");
+                continue;
+            }
+            arena.begin(label, dtype);
+            let passes = match case.op.as_str() {
+                "seq2col" => ragged::seq2col(&mut arena, &case),
+                "segment_sum" | "segment_mean" | "segment_max" => ragged::pool(&mut arena, &case),
+                "maxout" => activation::maxout(&mut arena, &case),
+                "mish" => activation::mish(&mut arena, &case),
+                other => bail!("cases.json names an unknown op, {other}"),
+            }?;
+            report.add(&case, name, passes);
+            // After every case, so that a run that is cut short keeps what it measured.
+            if let Some(path) = &args.out {
+                report.write(path)?;
+            }
+        }
+    }
+    report.print();
+    Ok(())
+}

@@ -1,0 +1,50 @@
+//! What every family needs to reach Burn's backends.
+
+pub(crate) mod autodiff;
+pub(crate) mod cube;
+
+use ::burn::tensor::Device;
+use burn_cubecl::CubeDevice;
+
+/// Stands in for `burn` where `#[backend_extension]` expands.
+///
+/// An application can switch Fusion on without the feature that exports `burn::backend::fusion`;
+/// Burn's defaults do. With this, our Fusion impls exist whichever features are on.
+pub(crate) mod burn {
+    pub(crate) mod backend {
+        pub(crate) use ::burn::backend::*;
+        pub(crate) use burn_fusion as fusion;
+    }
+}
+
+/// Whether ops on `device` run Kindling's kernels. If not, they run as stock Burn ops.
+///
+/// ```
+/// assert!(!burn_kindling::is_accelerated(&burn::tensor::Device::flex()));
+/// ```
+pub fn is_accelerated(device: &Device) -> bool {
+    cube_device(device).is_some()
+}
+
+/// How many of Kindling's kernels this process has launched. Fusion defers launches, so read a
+/// result or sync the device first.
+///
+/// ```
+/// # let device = burn::tensor::Device::flex();
+/// let before = burn_kindling::kernel_launches();
+/// burn_kindling::mish(burn::tensor::Tensor::<1>::ones([4], &device)).into_data();
+/// let ran_a_kernel = burn_kindling::kernel_launches() > before;
+/// assert_eq!(ran_a_kernel, burn_kindling::is_accelerated(&device));
+/// ```
+pub fn kernel_launches() -> u64 {
+    kindling_kernels::launches()
+}
+
+pub(crate) fn cube_device(device: &Device) -> Option<CubeDevice> {
+    match device.clone().without_autodiff().as_dispatch() {
+        #[cfg(feature = "_cube")]
+        ::burn::backend::DispatchDevice::Cube(cube) => Some(cube.clone()),
+        #[allow(unreachable_patterns)]
+        _ => None,
+    }
+}

@@ -1,0 +1,63 @@
+//! Refusing a call before it launches anything. Under Fusion a kernel's own error would surface
+//! only at some later read, far from its cause.
+
+use std::fmt::Display;
+
+use burn::tensor::{DType, Device, Tensor, kind::Basic};
+use kindling_kernels::Launcher;
+
+use crate::backend::{cube_device, is_accelerated};
+
+/// Panics with `op`'s name and the cause, if there is one.
+#[track_caller]
+pub(crate) fn require<T>(op: &str, result: Result<T, impl Display>) -> T {
+    match result {
+        Ok(value) => value,
+        Err(cause) => panic!("{op}: {cause}"),
+    }
+}
+
+/// Whether `op` on `x` runs our kernels. Panics if they cannot index `x` or a result of `elements`.
+#[track_caller]
+pub(crate) fn runs_kernels<const D: usize, K: Basic>(
+    op: &str,
+    x: &Tensor<D, K>,
+    elements: usize,
+) -> bool {
+    let dtype = x.dtype();
+    assert!(
+        dtype.is_float() || dtype.is_int() || dtype.is_uint(),
+        "{op}: tensors of type {dtype:?} are not supported; dequantize first"
+    );
+    let device = x.device();
+    let elements = elements.max(x.shape().num_elements());
+    if elements > i32::MAX as usize
+        && let Some(cube) = cube_device(&device)
+    {
+        require(
+            op,
+            Launcher::new(&cube.client()).check_addressable(elements),
+        );
+    }
+    is_accelerated(&device)
+}
+
+#[track_caller]
+pub(crate) fn same_device(op: &str, argument: &str, found: &Device, expected: &Device) {
+    assert!(
+        found == expected,
+        "{op}: `{argument}` is on {found:?}, but the input is on {expected:?}"
+    );
+}
+
+/// The device's integer type, which must be able to number `count` things.
+#[track_caller]
+pub(crate) fn index_dtype(op: &str, device: &Device, count: usize) -> DType {
+    let dtype = DType::from(device.settings().int_dtype);
+    let value_bits = dtype.size() * 8 - usize::from(dtype.is_int());
+    assert!(
+        count as u128 <= 1 << value_bits,
+        "{op}: the device's integer type, {dtype:?}, cannot index {count} elements"
+    );
+    dtype
+}

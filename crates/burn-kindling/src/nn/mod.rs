@@ -1,0 +1,25 @@
+//! Layers built on Kindling's ops. Each has a `Config`, and saves and loads like Burn's own.
+
+mod expand_window;
+mod hash_embed;
+mod maxout;
+mod mish;
+mod segment_pool;
+mod window_encoder;
+
+pub use crate::Pooling;
+pub use expand_window::{ExpandWindow, ExpandWindowConfig};
+pub use hash_embed::{HashEmbed, HashEmbedConfig};
+pub use maxout::{Maxout, MaxoutConfig};
+pub use mish::{Mish, MishConfig};
+pub use segment_pool::{SegmentPool, SegmentPoolConfig};
+pub use window_encoder::{WindowActivation, WindowBlock, WindowEncoder, WindowEncoderConfig};
+
+use burn::module::DisplaySettings;
+
+/// Prints a layer's settings on one line, as Burn's own layers do.
+fn on_one_line() -> Option<DisplaySettings> {
+    DisplaySettings::new()
+        .with_new_line_after_attribute(false)
+        .optional()
+}

@@ -1,0 +1,232 @@
+//! Where the sequences of a packed batch begin and end.
+
+use std::fmt;
+use std::sync::Arc;
+
+use burn::backend::DispatchTensor;
+use burn::tensor::{DType, Device, Int, Tensor, TensorData};
+use kindling_kernels::ragged::{SegmentCounts, SegmentTable};
+
+/// Why some numbers do not describe segments.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)] // Each message says what its fields are.
+pub enum SegmentsError {
+    #[error("length {length} at index {index} is negative")]
+    NegativeLength { index: usize, length: i64 },
+    #[error("offsets are empty, but need at least the leading 0")]
+    NoOffsets,
+    #[error("offsets must start at 0, not {first}")]
+    FirstOffset { first: usize },
+    #[error("offsets fall from {previous} to {offset} at index {index}")]
+    FallingOffsets {
+        index: usize,
+        previous: usize,
+        offset: usize,
+    },
+    #[error("ids are not sorted: {id} follows {previous} at index {index}")]
+    UnsortedIds {
+        index: usize,
+        previous: usize,
+        id: usize,
+    },
+    #[error("id {id} at index {index} is out of range for {segments} segments")]
+    IdOutOfRange {
+        index: usize,
+        id: usize,
+        segments: usize,
+    },
+    #[error("{count} rows or segments are more than the limit of {limit}")]
+    TooLarge { count: u128, limit: usize },
+    #[error("the lengths could not be read from the device: {cause}")]
+    Unreadable { cause: String },
+}
+
+/// The boundaries of the sequences in a `[rows, width]` tensor that holds them end to end.
+///
+/// They are checked once and uploaded once, and cloning shares them. Segments may be empty.
+///
+/// ```
+/// # use burn_kindling::Segments;
+/// # let device = burn::tensor::Device::flex();
+/// let segments = Segments::from_lengths(&[2, 0, 1], &device).unwrap();
+/// assert_eq!((segments.len(), segments.rows()), (3, 3));
+/// assert_eq!(segments, Segments::from_offsets(&[0, 2, 2, 3], &device).unwrap());
+/// assert_eq!(segments, Segments::from_sorted_ids(&[0, 0, 2], 3, &device).unwrap());
+/// ```
+#[derive(Clone)]
+pub struct Segments {
+    lengths: Arc<[usize]>,
+    counts: SegmentCounts,
+    table: Tensor<1, Int>,
+}
+
+impl Segments {
+    /// Segments with these numbers of rows.
+    pub fn from_lengths(lengths: &[usize], device: &Device) -> Result<Self, SegmentsError> {
+        let table = SegmentTable::new(lengths).ok_or_else(|| {
+            let rows: u128 = lengths.iter().map(|&len| len as u128).sum();
+            too_large(rows.max(lengths.len() as u128))
+        })?;
+        let counts = table.counts();
+        // Stock ops work from the lengths, and their backends need not have `u32`.
+        let device = device.clone().without_autodiff();
+        let table = if crate::is_accelerated(&device) {
+            let words = table.into_words();
+            let shape = [words.len()];
+            Tensor::from_data(TensorData::new(words, shape), (&device, DType::U32))
+        } else {
+            Tensor::empty([1], &device)
+        };
+        Ok(Self {
+            lengths: lengths.into(),
+            counts,
+            table,
+        })
+    }
+
+    /// Segment `i` spans `offsets[i]..offsets[i + 1]`. The offsets start at 0 and never fall.
+    pub fn from_offsets(offsets: &[usize], device: &Device) -> Result<Self, SegmentsError> {
+        match offsets.first() {
+            None => return Err(SegmentsError::NoOffsets),
+            Some(&first) if first != 0 => return Err(SegmentsError::FirstOffset { first }),
+            Some(_) => {}
+        }
+        if let Some((index, previous, offset)) = first_fall(offsets) {
+            return Err(SegmentsError::FallingOffsets {
+                index,
+                previous,
+                offset,
+            });
+        }
+        let lengths: Vec<usize> = offsets.windows(2).map(|pair| pair[1] - pair[0]).collect();
+        Self::from_lengths(&lengths, device)
+    }
+
+    /// Row `t` belongs to segment `ids[t]`, of `segments` in all. Ids that never occur are empty.
+    pub fn from_sorted_ids(
+        ids: &[usize],
+        segments: usize,
+        device: &Device,
+    ) -> Result<Self, SegmentsError> {
+        if let Some((index, previous, id)) = first_fall(ids) {
+            return Err(SegmentsError::UnsortedIds {
+                index,
+                previous,
+                id,
+            });
+        }
+        if segments > SegmentTable::LIMIT {
+            return Err(too_large(segments as u128));
+        }
+        let mut lengths = vec![0; segments];
+        for (index, &id) in ids.iter().enumerate() {
+            *lengths.get_mut(id).ok_or(SegmentsError::IdOutOfRange {
+                index,
+                id,
+                segments,
+            })? += 1;
+        }
+        Self::from_lengths(&lengths, device)
+    }
+
+    /// Segments with these lengths, on their device. This reads the tensor back, to check it.
+    pub fn from_lengths_tensor(lengths: Tensor<1, Int>) -> Result<Self, SegmentsError> {
+        let device = lengths.device();
+        let data = lengths
+            .try_into_data()
+            .map_err(|error| SegmentsError::Unreadable {
+                cause: error.to_string(),
+            })?;
+        let lengths = data.iter::<i64>().enumerate().map(|(index, length)| {
+            usize::try_from(length).map_err(|_| SegmentsError::NegativeLength { index, length })
+        });
+        Self::from_lengths(&lengths.collect::<Result<Vec<_>, _>>()?, &device)
+    }
+
+    /// One segment of all `rows` rows.
+    ///
+    /// # Panics
+    ///
+    /// If `rows` is past the limit of about 2^32.
+    #[track_caller]
+    pub fn single(rows: usize, device: &Device) -> Self {
+        crate::check::require("Segments::single", Self::from_lengths(&[rows], device))
+    }
+
+    /// The same segments on `device`.
+    pub fn to_device(&self, device: &Device) -> Self {
+        if *device == self.device() {
+            return self.clone();
+        }
+        Self::from_lengths(&self.lengths, device).expect("these lengths have passed before")
+    }
+
+    /// The device that the segments are on.
+    pub fn device(&self) -> Device {
+        self.table.device()
+    }
+
+    /// The number of segments.
+    pub fn len(&self) -> usize {
+        self.lengths.len()
+    }
+
+    /// Whether there are no segments at all.
+    pub fn is_empty(&self) -> bool {
+        self.lengths.is_empty()
+    }
+
+    /// The rows in all segments together.
+    pub fn rows(&self) -> usize {
+        self.counts.rows()
+    }
+
+    /// The rows in each segment.
+    pub fn lengths(&self) -> &[usize] {
+        &self.lengths
+    }
+
+    pub(crate) fn counts(&self) -> SegmentCounts {
+        self.counts
+    }
+
+    pub(crate) fn table(&self) -> DispatchTensor {
+        self.table.clone().into_dispatch()
+    }
+
+    /// For each row: its segment, and its place within that.
+    pub(crate) fn places(&self) -> impl Iterator<Item = (usize, usize)> {
+        let segments = self.lengths.iter().enumerate();
+        segments.flat_map(|(id, &len)| (0..len).map(move |place| (id, place)))
+    }
+}
+
+/// The first index whose value is below the one before, with both values.
+fn first_fall(values: &[usize]) -> Option<(usize, usize, usize)> {
+    let index = values.windows(2).position(|pair| pair[1] < pair[0])? + 1;
+    Some((index, values[index - 1], values[index]))
+}
+
+fn too_large(count: u128) -> SegmentsError {
+    SegmentsError::TooLarge {
+        count,
+        limit: SegmentTable::LIMIT,
+    }
+}
+
+impl PartialEq for Segments {
+    fn eq(&self, other: &Self) -> bool {
+        self.lengths == other.lengths && self.device() == other.device()
+    }
+}
+
+impl fmt::Debug for Segments {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Segments")
+            .field("len", &self.len())
+            .field("rows", &self.rows())
+            .field("device", &self.device())
+            .finish()
+    }
+}

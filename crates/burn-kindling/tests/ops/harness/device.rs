@@ -1,0 +1,90 @@
+//! The device under test.
+
+use std::io::Write;
+use std::sync::LazyLock;
+
+use burn::tensor::{DType, Device};
+use cubecl::device::WgpuDeviceKind;
+
+static CUBE: LazyLock<Option<cubecl::Device>> = LazyLock::new(|| {
+    let cuda = || cubecl::Device::cuda(0);
+    let wgpu = || cubecl::Device::wgpu(WgpuDeviceKind::DefaultDevice);
+    let cube = match std::env::var("BURN_DEVICE").as_deref() {
+        Ok("cuda") => Some(cuda().expect("BURN_DEVICE is cuda")),
+        Ok("wgpu") => Some(wgpu().expect("BURN_DEVICE is wgpu")),
+        Ok("cpu") => Some(cubecl::Device::cpu().expect("BURN_DEVICE is cpu")),
+        Ok("flex") => None,
+        Ok("" | "auto") | Err(_) => cuda().or_else(|_| wgpu()).ok(),
+        Ok(other) => panic!("BURN_DEVICE is {other:?}; use cuda, wgpu, cpu or flex"),
+    };
+    match &cube {
+        Some(cube) => announce(&format!("testing the kernels on {cube:?}")),
+        None => announce("testing on Flex, through stock ops: NO KERNEL IS TESTED"),
+    }
+    cube
+});
+
+/// Prints past the test runner's capture, so that what is not tested is always seen.
+pub fn announce(message: &str) {
+    writeln!(std::io::stderr(), "note: {message}").unwrap();
+}
+
+pub fn cube_device() -> Option<cubecl::Device> {
+    CUBE.clone()
+}
+
+pub fn device() -> Device {
+    cube_device().map_or_else(Device::flex, Device::new)
+}
+
+/// The device under test, and Flex beside it, so that every run covers the stock path too.
+pub fn devices() -> Vec<Device> {
+    cube_device()
+        .map(Device::new)
+        .into_iter()
+        .chain([Device::flex()])
+        .collect()
+}
+
+pub const FLOATS: [DType; 4] = [DType::F32, DType::F16, DType::BF16, DType::F64];
+
+/// Those of `dtypes` that `device` has. The rest are announced, once each.
+pub fn supported(device: &Device, dtypes: &[DType]) -> Vec<DType> {
+    let (present, absent) = dtypes
+        .iter()
+        .partition::<Vec<_>, _>(|&&dtype| device.supports_dtype(dtype));
+    for dtype in absent {
+        announce_once(format!(
+            "{device:?} has no {dtype:?}, so that type is not tested on it"
+        ));
+    }
+    present
+}
+
+pub fn announce_once(message: String) {
+    static SAID: std::sync::Mutex<Vec<String>> = std::sync::Mutex::new(Vec::new());
+    let mut said = SAID.lock().unwrap();
+    if !said.contains(&message) {
+        announce(&message);
+        said.push(message);
+    }
+}
+
+#[test]
+fn a_cube_device_runs_kernels_forward_and_backward() {
+    let device = device().autodiff();
+    assert_eq!(
+        burn_kindling::is_accelerated(&device),
+        cube_device().is_some()
+    );
+    let before = burn_kindling::kernel_launches();
+    let x = burn::tensor::Tensor::<1>::ones([4], &device).require_grad();
+    let grads = burn_kindling::mish(x.clone()).sum().backward();
+    x.grad(&grads).unwrap().into_data();
+    let launched = burn_kindling::kernel_launches() - before;
+    assert_eq!(
+        launched >= 2,
+        cube_device().is_some(),
+        "{launched} launches"
+    );
+}

@@ -1,0 +1,150 @@
+//! Running a public function, forward and backward.
+
+use burn::tensor::{DType, Device, Tensor, TensorData, kind::Basic};
+
+use super::{Array, FLOATS, assert_close, devices, random, supported};
+
+pub fn upload<const D: usize, K: Basic>(
+    array: &Array,
+    dtype: DType,
+    device: &Device,
+) -> Tensor<D, K> {
+    let data = TensorData::new(array.data.clone(), array.shape.clone());
+    Tensor::from_data(data.convert_dtype(dtype), (device, dtype))
+}
+
+pub fn download<const D: usize, K: Basic>(tensor: Tensor<D, K>) -> Array {
+    let shape = tensor.dims();
+    Array::new(&shape, tensor.into_data().iter::<f64>().collect::<Vec<_>>())
+}
+
+/// One device and type to run an op in.
+#[derive(Debug)]
+pub struct Setting {
+    pub device: Device,
+    pub dtype: DType,
+}
+
+/// Each of `dtypes` on each device.
+pub fn settings(dtypes: &[DType]) -> Vec<Setting> {
+    let on = |device: Device| {
+        let dtypes = supported(&device, dtypes).into_iter();
+        dtypes.map(move |dtype| Setting {
+            device: device.clone(),
+            dtype,
+        })
+    };
+    devices().into_iter().flat_map(on).collect()
+}
+
+pub fn in_f32() -> Vec<Setting> {
+    settings(&[DType::F32])
+}
+
+pub fn in_all_floats() -> Vec<Setting> {
+    settings(&FLOATS)
+}
+
+impl Setting {
+    pub fn tensor<const D: usize>(&self, array: &Array) -> Tensor<D> {
+        upload(array, self.dtype, &self.device)
+    }
+
+    /// The result of `op` under autodiff, then the gradient of each input.
+    pub fn differentiate<const D: usize, const R: usize, const N: usize>(
+        &self,
+        checkpointing: bool,
+        inputs: [&Array; N],
+        grad: &Array,
+        op: impl Fn([Tensor<D>; N]) -> Tensor<R>,
+    ) -> (Array, [Array; N]) {
+        let device = self.device.clone().autodiff();
+        let device = if checkpointing {
+            device.gradient_checkpointing()
+        } else {
+            device
+        };
+        let leaves = inputs.map(|input| upload(input, self.dtype, &device).require_grad());
+        // Negation is recomputable, so checkpointing has to rebuild the op's inputs. The product
+        // with a tracked weight makes it rebuild the op's output too.
+        let output = op(leaves.clone().map(|leaf: Tensor<D>| leaf.neg().neg()));
+        assert_eq!(output.dtype(), self.dtype);
+        let weight: Tensor<R> = upload(grad, self.dtype, &device).require_grad();
+        let grads = (output * weight.clone()).sum().backward();
+        let of_leaves = leaves.map(|leaf| download(leaf.grad(&grads).expect("a gradient")));
+        (download(weight.grad(&grads).unwrap()), of_leaves)
+    }
+
+    /// Checks `op` in inference, and under autodiff with and without checkpointing.
+    #[track_caller]
+    pub fn expect<const D: usize, const R: usize, const N: usize>(
+        &self,
+        inputs: [&Array; N],
+        op: impl Fn([Tensor<D>; N]) -> Tensor<R>,
+        value: &Array,
+        grad: &Array,
+        input_grads: [&Array; N],
+    ) {
+        let inferred = download(op(inputs.map(|input| self.tensor(input))));
+        assert_close(
+            &inferred,
+            value,
+            self.dtype,
+            &format!("{self:?}, inference"),
+        );
+        for checkpointing in [false, true] {
+            let context = format!("{self:?}, checkpointing {checkpointing}");
+            let (output, grads) = self.differentiate(checkpointing, inputs, grad, &op);
+            assert_close(&output, value, self.dtype, &context);
+            for (i, (actual, expected)) in grads.iter().zip(input_grads).enumerate() {
+                assert_close(
+                    actual,
+                    expected,
+                    self.dtype,
+                    &format!("{context}, gradient {i}"),
+                );
+            }
+        }
+    }
+
+    /// Checks an op of one input against the oracle's `value` and `backward`, on a random gradient.
+    #[track_caller]
+    pub fn agree<const D: usize, const R: usize>(
+        &self,
+        x: &Array,
+        op: impl Fn(Tensor<D>) -> Tensor<R>,
+        value: &Array,
+        backward: impl Fn(&Array) -> Array,
+    ) {
+        let grad = random(&value.shape, 99);
+        self.expect([x], |[x]| op(x), value, &grad, [&backward(&grad)]);
+    }
+
+    /// Checks an op of one input against given numbers, on a gradient of ones.
+    #[track_caller]
+    pub fn gives<const D: usize, const R: usize>(
+        &self,
+        x: &Array,
+        op: impl Fn(Tensor<D>) -> Tensor<R>,
+        value: &Array,
+        x_grad: &Array,
+    ) {
+        self.expect(
+            [x],
+            |[x]| op(x),
+            value,
+            &Array::full(&value.shape, 1.0),
+            [x_grad],
+        );
+    }
+}
+
+/// The same values, with the first and last dims swapped in memory. Its gradient is a view too.
+pub fn transposed_in_memory<const D: usize>(x: Tensor<D>) -> Tensor<D> {
+    let swapped = x.swap_dims(0, D - 1);
+    let shape = swapped.dims();
+    let dense = swapped
+        .reshape([shape.iter().product::<usize>()])
+        .reshape(shape);
+    dense.swap_dims(0, D - 1)
+}

@@ -1,0 +1,5 @@
+//! The kernels themselves, in every variant.
+
+mod activation;
+mod ragged;
+mod rig;

@@ -1,0 +1,106 @@
+use cubecl::prelude::Scalar;
+use kindling_kernels::ragged::{self as kernels, DeviceSegments, Pooling, SegmentTable};
+use kindling_oracle::ragged as oracle;
+
+use super::rig::{Rig, in_every_variant};
+use crate::harness::*;
+
+in_every_variant!(seq2col_kernels);
+in_every_variant!(sum_and_mean_kernels);
+in_every_variant!(max_kernels);
+
+fn upload_segments(rig: &Rig, lengths: &[usize]) -> DeviceSegments {
+    SegmentTable::new(lengths).unwrap().upload(&rig.client)
+}
+
+fn seq2col_kernels(rig: &Rig) {
+    let (on, lengths) = (rig.launcher(), random_lengths(40, 0..=9));
+    let segments = upload_segments(rig, &lengths);
+    for (width, window) in [(16, 1), (13, 1), (1, 2), (6, 5)] {
+        let (x, host) = rig.input(&with_specials(&[lengths.iter().sum(), width], 50, 1));
+        let value = oracle::seq2col(&host, &lengths, window);
+        rig.check(
+            &kernels::seq2col(&on, &x, &segments, window).unwrap(),
+            &value,
+            "value",
+        );
+
+        let (grad, host_grad) = rig.input(&with_specials(&value.shape, 50, 2));
+        let x_grad = oracle::seq2col_backward(&lengths, window, &host_grad);
+        rig.check(
+            &kernels::seq2col_backward(&on, &grad, &segments, window).unwrap(),
+            &x_grad,
+            "gradient",
+        );
+    }
+}
+
+/// Lengths and widths that between them reach every part of the plan: shallow and deep teams,
+/// folded rows with and without a tail, several blocks of columns, and segments cut into chunks.
+fn batches() -> Vec<(Vec<usize>, usize)> {
+    vec![
+        (random_lengths(301, 0..=80), 1),
+        (random_lengths(60, 1..=9), 3),
+        (vec![0, 3, 2500, 0, 257, 256, 1100, 1], 24),
+        (vec![2, 700, 5], 536),
+        (vec![1, 300, 2], 97),
+        (vec![5, 140_002, 0, 1], 1),
+    ]
+}
+
+fn sum_and_mean_kernels(rig: &Rig) {
+    let on = rig.launcher();
+    for (lengths, width) in batches() {
+        let segments = upload_segments(rig, &lengths);
+        // Small enough that a long sum of one repeated value still fits an f16.
+        let (x, host) =
+            rig.input(&random(&[lengths.iter().sum(), width], 1).map(|value| value / 16.0));
+        let (grad, host_grad) = rig.input(&random(&[lengths.len(), width], 2));
+        for (pooling, value, x_grad) in [
+            (
+                Pooling::Sum,
+                oracle::sum(&host, &lengths),
+                oracle::sum_backward(&lengths, &host_grad),
+            ),
+            (
+                Pooling::Mean,
+                oracle::mean(&host, &lengths),
+                oracle::mean_backward(&lengths, &host_grad),
+            ),
+        ] {
+            rig.check(
+                &kernels::pool(&on, &x, &segments, pooling).unwrap(),
+                &value,
+                "value",
+            );
+            let spread = kernels::pool_backward(&on, &grad, None, &segments, pooling).unwrap();
+            rig.check(&spread, &x_grad, "gradient");
+        }
+    }
+}
+
+fn max_kernels(rig: &Rig) {
+    let (on, index) = (rig.launcher(), i32::elem_type_native());
+    for (lengths, width) in batches() {
+        let segments = upload_segments(rig, &lengths);
+        let (x, host) = rig.input(&with_specials(&[lengths.iter().sum(), width], 400, 1));
+        let (value, places) = oracle::max(&host, &lengths);
+        rig.check(
+            &kernels::pool(&on, &x, &segments, Pooling::Max).unwrap(),
+            &value,
+            "value",
+        );
+
+        let (maxima, indices) = kernels::pool_max_with_indices(&on, &x, &segments, index).unwrap();
+        rig.check(&maxima, &value, "value beside indices");
+        rig.check(&indices, &places, "indices");
+        let (grad, host_grad) = rig.input(&random(&value.shape, 2));
+        let routed =
+            kernels::pool_backward(&on, &grad, Some(&indices), &segments, Pooling::Max).unwrap();
+        rig.check(
+            &routed,
+            &oracle::max_backward(&host, &lengths, &host_grad),
+            "gradient",
+        );
+    }
+}

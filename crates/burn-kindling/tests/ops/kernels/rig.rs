@@ -1,0 +1,202 @@
+//! Running kernels on tensors whose layouts are built by hand.
+
+use burn::backend::cubecl::{dtype_to_elem_type, elem_type_to_dtype};
+use burn::tensor::{DType, TensorData};
+use cubecl::prelude::{AddressType, Client};
+use kindling_kernels::{Launcher, TensorHandle};
+
+use crate::harness::*;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Layout {
+    Dense,
+    /// Rows padded as CUDA pads them.
+    Padded,
+    /// The dims in reverse order in memory.
+    Transposed,
+    /// Every other element, of rows with an odd pitch.
+    Gapped,
+    /// Dense, but every row is the first: the first dim has stride 0.
+    RepeatedRows,
+    /// The last dim has stride 0.
+    RepeatedColumns,
+}
+
+impl Layout {
+    fn strides(self, shape: &[usize]) -> Vec<usize> {
+        let last = shape.len() - 1;
+        let mut dims: Vec<usize> = (0..=last).rev().collect();
+        if self == Self::Transposed {
+            dims.reverse();
+        }
+        let mut strides = vec![0; shape.len()];
+        let mut step = if self == Self::Gapped { 2 } else { 1 };
+        for dim in dims {
+            if (self, dim) == (Self::RepeatedRows, 0)
+                || (self, dim) == (Self::RepeatedColumns, last)
+            {
+                continue;
+            }
+            strides[dim] = step;
+            step *= shape[dim];
+            match self {
+                Self::Padded if dim == last => step = (step + 1).next_multiple_of(16),
+                Self::Gapped => step += 1,
+                _ => {}
+            }
+        }
+        strides
+    }
+}
+
+/// An override of what the launcher would choose.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Force {
+    Nothing,
+    Scalars,
+    SmallCubes,
+    WideAddresses,
+}
+
+/// One variant of the kernels: a type, a layout for every input, and a launcher.
+#[derive(Clone)]
+pub struct Rig {
+    pub client: Client,
+    pub dtype: DType,
+    pub layout: Layout,
+    pub force: Force,
+}
+
+impl std::fmt::Debug for Rig {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "{:?} {:?} forcing {:?}",
+            self.dtype, self.layout, self.force
+        )
+    }
+}
+
+impl Rig {
+    /// `None`, with a note, if this machine cannot run the variant.
+    pub fn new(dtype: DType, layout: Layout, force: Force) -> Option<Self> {
+        let client = cube_device()?.client();
+        supported(&device(), &[dtype]).pop()?;
+        if force == Force::WideAddresses && !client.features().supports_address(AddressType::U64) {
+            announce_once(format!(
+                "{} has no 64-bit addresses, so those are not tested",
+                client.name()
+            ));
+            return None;
+        }
+        Some(Self {
+            client,
+            dtype,
+            layout,
+            force,
+        })
+    }
+
+    pub fn launcher(&self) -> Launcher<'_> {
+        let launcher = Launcher::new(&self.client);
+        match self.force {
+            Force::Nothing => launcher,
+            Force::Scalars => launcher.with_max_vector_width(1),
+            Force::SmallCubes => launcher.with_max_units(32),
+            Force::WideAddresses => launcher.with_wide_addresses(),
+        }
+    }
+
+    /// Uploads `array` in this layout, with NaN in the gaps. Also gives the values that the tensor
+    /// then holds, which differ from `array` where the layout repeats.
+    pub fn input(&self, array: &Array) -> (TensorHandle, Array) {
+        let strides = self.layout.strides(&array.shape);
+        let offsets = offsets(array, &strides);
+        let stored = offsets.iter().max().map_or(0, |last| last + 1);
+        let stored = if self.layout == Layout::Padded {
+            stored.next_multiple_of(16)
+        } else {
+            stored
+        };
+        let mut buffer = vec![if self.dtype.is_float() { NAN } else { 77.0 }; stored];
+        for (&offset, &value) in offsets.iter().zip(&array.data) {
+            buffer[offset] = value;
+        }
+        let held = Array::from_fn(&array.shape, |i| buffer[offsets[i]]);
+        let data = TensorData::new(buffer, [stored]).convert_dtype(self.dtype);
+        let handle = self.client.create_from_slice(data.as_bytes());
+        let dtype = dtype_to_elem_type(self.dtype);
+        (
+            TensorHandle::new(handle, array.shape.clone(), strides, dtype),
+            held,
+        )
+    }
+
+    pub fn read(&self, tensor: &TensorHandle) -> Array {
+        let bytes = self.client.read_one(tensor.handle.clone()).unwrap();
+        let (stored, dtype) = (
+            bytes.len() / tensor.dtype.size(),
+            elem_type_to_dtype(tensor.dtype),
+        );
+        let buffer: Vec<f64> = TensorData::from_bytes(bytes, [stored], dtype)
+            .iter()
+            .collect();
+        let offsets = offsets(&Array::full(tensor.shape(), 0.0), tensor.strides());
+        Array::from_fn(tensor.shape(), |i| buffer[offsets[i]])
+    }
+
+    #[track_caller]
+    pub fn check(&self, actual: &TensorHandle, expected: &Array, what: &str) {
+        let dtype = elem_type_to_dtype(actual.dtype);
+        assert_close(
+            &self.read(actual),
+            expected,
+            dtype,
+            &format!("{what}, {self:?}"),
+        );
+    }
+}
+
+fn offsets(array: &Array, strides: &[usize]) -> Vec<usize> {
+    let offset = |i| {
+        array
+            .coordinates(i)
+            .iter()
+            .zip(strides)
+            .map(|(index, stride)| index * stride)
+            .sum()
+    };
+    (0..array.data.len()).map(offset).collect()
+}
+
+/// Makes a module of tests, each of which calls `$check` with one [`Rig`].
+macro_rules! in_every_variant {
+    ($check:ident) => {
+        crate::kernels::rig::in_every_variant! { $check:
+            dense(F32, Dense, Nothing),
+            padded(F32, Padded, Nothing),
+            transposed(F32, Transposed, Nothing),
+            gapped(F32, Gapped, Nothing),
+            repeated_rows(F32, RepeatedRows, Nothing),
+            repeated_columns(F32, RepeatedColumns, Nothing),
+            f16_padded(F16, Padded, Nothing),
+            bf16(BF16, Dense, Nothing),
+            f64(F64, Dense, Nothing),
+            scalars(F32, Dense, Scalars),
+            small_cubes(F32, Dense, SmallCubes),
+            wide_addresses(F32, Padded, WideAddresses),
+        }
+    };
+    ($check:ident: $($name:ident($dtype:ident, $layout:ident, $force:ident),)+) => {
+        mod $check {
+            use crate::kernels::rig::{Force, Layout, Rig};
+            $(#[test]
+            fn $name() {
+                if let Some(rig) = Rig::new(burn::tensor::DType::$dtype, Layout::$layout, Force::$force) {
+                    super::$check(&rig);
+                }
+            })+
+        }
+    };
+}
+pub(crate) use in_every_variant;

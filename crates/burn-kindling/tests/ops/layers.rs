@@ -1,0 +1,237 @@
+use burn::config::Config;
+use burn::module::Module;
+use burn::optim::{AdamConfig, GradientsParams};
+use burn::tensor::{DType, Device, Int, Tensor};
+use burn_kindling::Segments;
+use burn_kindling::nn::*;
+use kindling_oracle::{activation, ragged};
+
+use crate::harness::*;
+
+const LENGTHS: [usize; 3] = [4, 1, 6];
+
+fn batch(width: usize, device: &Device) -> (Tensor<2>, Segments) {
+    let x = upload(&random(&[11, width], 1), DType::F32, device);
+    (x, Segments::from_lengths(&LENGTHS, device).unwrap())
+}
+
+/// Matmuls may round through TF32, so layers with one are compared more loosely than ops.
+#[track_caller]
+pub fn assert_same_output(actual: &Array, expected: &Array, context: &str) {
+    assert_within(actual, expected, 1e-2, 1e-2, context);
+}
+
+/// Checks that a layer gives the same output after saving and loading, and on another device.
+#[track_caller]
+pub fn assert_portable<C: Config, M: Module>(
+    config: &C,
+    init: impl Fn(&C, &Device) -> M,
+    run: impl Fn(&M, &Device) -> Array,
+) {
+    let (device, folder) = (device(), tempfile::tempdir().unwrap());
+    let layer = init(config, &device);
+    let expected = run(&layer, &device);
+
+    config.save(folder.path().join("config.json")).unwrap();
+    layer
+        .clone()
+        .save_file(folder.path().join("layer.bpk"))
+        .unwrap();
+    let config = C::load(folder.path().join("config.json")).unwrap();
+    let loaded = init(&config, &device).load_file(folder.path().join("layer.bpk"));
+    assert_same_output(&run(&loaded, &device), &expected, "loaded");
+    let moved = layer.to_device(&Device::flex());
+    assert_same_output(&run(&moved, &Device::flex()), &expected, "on Flex");
+}
+
+#[test]
+fn expand_window_and_segment_pool_apply_their_ops() {
+    let (x, segments) = batch(3, &device());
+    let host = download(x.clone());
+    let windows = ExpandWindowConfig::new(2)
+        .init()
+        .forward(x.clone(), &segments);
+    assert_exact(
+        &download(windows),
+        &ragged::seq2col(&host, &LENGTHS, 2),
+        "windows",
+    );
+
+    let pool = SegmentPoolConfig::new(vec![Pooling::Max, Pooling::Sum, Pooling::Mean]).init();
+    let expected = [
+        ragged::max(&host, &LENGTHS).0,
+        ragged::sum(&host, &LENGTHS),
+        ragged::mean(&host, &LENGTHS),
+    ];
+    for (part, expected) in pool
+        .forward(x, &segments)
+        .chunk(3, 1)
+        .into_iter()
+        .zip(expected)
+    {
+        assert_close(&download(part), &expected, DType::F32, "pooled");
+    }
+}
+
+#[test]
+fn maxout_and_mish_follow_their_linear_layer() {
+    let device = device();
+    let (x, _) = batch(8, &device);
+    let layer = MaxoutConfig::new(8, 5).with_pieces(2).init(&device);
+    let expected = activation::maxout(&download(layer.linear.forward(x.clone())), 2).0;
+    assert_same_output(&download(layer.forward(x.clone())), &expected, "maxout");
+
+    let layer = MishConfig::new(8, 10).with_threshold(0.25).init(&device);
+    let expected = activation::mish(&download(layer.linear.forward(x.clone())), 0.25);
+    assert_same_output(&download(layer.forward(x)), &expected, "mish");
+}
+
+#[test]
+fn the_encoder_keeps_segments_apart() {
+    let device = device();
+    let encoder = WindowEncoderConfig::new(8).with_depth(2).init(&device);
+    let (x, segments) = batch(8, &device);
+    let together = download(encoder.forward(x.clone(), &segments).slice_dim(0, 5..));
+    let silenced = x.slice_fill([0..5, 0..8], 0.0);
+    let apart = download(encoder.forward(silenced, &segments).slice_dim(0, 5..));
+    assert_same_output(&together, &apart, "the last segment");
+}
+
+#[test]
+fn the_encoder_learns() {
+    let device = device().autodiff();
+    device.seed(1);
+    let (x, segments) = batch(8, &device);
+    // Each row's target is its left neighbour, which only a window can see.
+    let target = burn_kindling::seq2col(x.clone(), &segments, 1).slice_dim(1, ..8) / 4 + x.clone();
+    for activation in [
+        WindowActivation::Maxout { pieces: 3 },
+        WindowActivation::Mish,
+    ] {
+        let config = WindowEncoderConfig::new(8).with_depth(1).with_dropout(0.0);
+        let mut encoder = config.with_activation(activation).init(&device);
+        let mut optimizer = AdamConfig::new().init();
+        let mut losses = Vec::new();
+        for _ in 0..40 {
+            let loss = (encoder.forward(x.clone(), &segments) - target.clone())
+                .square()
+                .mean();
+            let grads = GradientsParams::from_grads(loss.backward(), &encoder);
+            encoder = optimizer.step(0.03, encoder, grads);
+            losses.push(loss.into_scalar::<f32>());
+        }
+        assert!(losses[39] < losses[0] / 10.0, "{activation:?}: {losses:?}");
+    }
+}
+
+fn ids(device: &Device) -> Tensor<2, Int> {
+    Tensor::from_ints([[0, 0], [7, i32::MAX], [-1, i32::MIN]], device)
+}
+
+#[test]
+fn hash_embed_sums_rows_that_never_change() {
+    for device in devices() {
+        let layer = HashEmbedConfig::new(1000, 3)
+            .with_hashes(2)
+            .with_seed(5)
+            .init(&device);
+        let rows = download(layer.rows(ids(&device)));
+        assert_eq!(
+            rows.data,
+            [62, 535, 896, 275, 58, 81, 900, 494, 307, 691, 919, 656].map(f64::from)
+        );
+
+        let table = download(layer.weight.val());
+        let entry =
+            |lookup: usize, column: usize| table.data[rows.data[lookup] as usize * 3 + column];
+        let expected = Array::from_fn(&[3, 6], |i| {
+            entry(i / 3 * 2, i % 3) + entry(i / 3 * 2 + 1, i % 3)
+        });
+        assert_close(
+            &download(layer.forward(ids(&device))),
+            &expected,
+            DType::F32,
+            "vectors",
+        );
+    }
+}
+
+#[test]
+fn layers_survive_saving_and_moving() {
+    let plain = |device: &Device| batch(8, device).0;
+    assert_portable(
+        &MaxoutConfig::new(8, 5).with_pieces(2),
+        MaxoutConfig::init,
+        |layer, device| download(layer.forward(plain(device))),
+    );
+    assert_portable(
+        &MishConfig::new(8, 10),
+        MishConfig::init,
+        |layer, device| download(layer.forward(plain(device))),
+    );
+    assert_portable(
+        &HashEmbedConfig::new(50, 4).with_seed(3),
+        HashEmbedConfig::init,
+        |layer, device| download(layer.forward(ids(device))),
+    );
+    let config = WindowEncoderConfig::new(8)
+        .with_depth(1)
+        .with_activation(WindowActivation::Mish);
+    assert_portable(&config, WindowEncoderConfig::init, |layer, device| {
+        download(layer.forward(plain(device), &batch(8, device).1))
+    });
+    assert_portable(
+        &ExpandWindowConfig::new(1),
+        |config, _| config.init(),
+        |layer, device| download(layer.forward(plain(device), &batch(8, device).1)),
+    );
+    assert_portable(
+        &SegmentPoolConfig::new(vec![Pooling::Mean]),
+        |config, _| config.init(),
+        |layer, device| download(layer.forward(plain(device), &batch(8, device).1)),
+    );
+}
+
+#[test]
+fn layers_print_their_settings() {
+    let device = Device::flex();
+    let printed = [
+        ExpandWindowConfig::new(2).init().to_string(),
+        MaxoutConfig::new(4, 2).init(&device).to_string(),
+        MishConfig::new(4, 2).init(&device).to_string(),
+        SegmentPoolConfig::new(vec![Pooling::Mean, Pooling::Max])
+            .init()
+            .to_string(),
+        HashEmbedConfig::new(10, 2).init(&device).to_string(),
+        WindowEncoderConfig::new(2)
+            .with_depth(1)
+            .init(&device)
+            .to_string(),
+    ];
+    let expected = [
+        "ExpandWindow {window: 2}",
+        "Maxout {d_input: 4, d_output: 2, pieces: 3, params: 30}",
+        "Mish {d_input: 4, d_output: 2, threshold: 20, params: 10}",
+        "SegmentPool {poolings: [Mean, Max]}",
+        "HashEmbed {rows: 10, width: 2, hashes: 4, seed: 0, params: 20}",
+        "WindowEncoder {width: 2, depth: 1, window: 1, activation: Maxout { pieces: 3 }, dropout: 0.1, params: 46}",
+    ];
+    assert_eq!(printed, expected);
+}
+
+#[test]
+fn bad_settings_are_refused() {
+    let device = Device::flex();
+    assert_refused(
+        || MaxoutConfig::new(2, 2).with_pieces(0).init(&device),
+        &["`pieces`"],
+    );
+    assert_refused(
+        || HashEmbedConfig::new(0, 2).init(&device),
+        &["`rows`", "not 0"],
+    );
+    assert_refused(|| SegmentPoolConfig::new(vec![]).init(), &["`poolings`"]);
+    let (x, segments) = batch(3, &device);
+    let encoder = WindowEncoderConfig::new(8).init(&device);
+    assert_refused(|| encoder.forward(x, &segments), &["width 3", "8"]);
+}

@@ -1,0 +1,12 @@
+//! Every op against plain f64 host loops, on the device that `BURN_DEVICE` names or the best present.
+//!
+//! The modules here go through the public functions. Those under `kernels` call the kernels
+//! directly, to force each variant and to hand them layouts that only some runtimes produce.
+
+mod harness;
+mod kernels;
+mod layers;
+mod maxout;
+mod mish;
+mod ragged;
+mod segments;

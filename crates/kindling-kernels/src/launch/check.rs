@@ -1,0 +1,84 @@
+//! The checks that make unchecked launches sound.
+
+use cubecl::ir::ElemType;
+
+use crate::{KernelError, TensorHandle};
+
+pub(crate) fn wrong_shape(
+    argument: &'static str,
+    found: &[usize],
+    expected: String,
+) -> KernelError {
+    KernelError::Shape {
+        argument,
+        found: found.to_vec(),
+        expected,
+    }
+}
+
+pub(crate) fn wrong_type(argument: &'static str, found: ElemType, expected: &str) -> KernelError {
+    KernelError::Type {
+        argument,
+        found,
+        expected: expected.to_owned(),
+    }
+}
+
+pub(crate) fn float(argument: &'static str, tensor: &TensorHandle) -> Result<(), KernelError> {
+    match tensor.dtype {
+        ElemType::Float(_) => Ok(()),
+        other => Err(wrong_type(argument, other, "a float")),
+    }
+}
+
+pub(crate) fn shape(
+    argument: &'static str,
+    tensor: &TensorHandle,
+    expected: &[usize],
+) -> Result<(), KernelError> {
+    if tensor.shape()[..] == *expected {
+        Ok(())
+    } else {
+        Err(wrong_shape(
+            argument,
+            tensor.shape(),
+            format!("{expected:?}"),
+        ))
+    }
+}
+
+/// Checks that `tensor` has the shape and type of `model`.
+pub(crate) fn like(
+    argument: &'static str,
+    tensor: &TensorHandle,
+    model: &TensorHandle,
+) -> Result<(), KernelError> {
+    if tensor.dtype != model.dtype {
+        return Err(wrong_type(argument, tensor.dtype, &model.dtype.to_string()));
+    }
+    shape(argument, tensor, model.shape())
+}
+
+/// Checks that `index` is an integer type that holds `largest`.
+pub(crate) fn index_type(index: ElemType, largest: usize) -> Result<(), KernelError> {
+    let value_bits = match index {
+        ElemType::Int(_) => index.size() * 8 - 1,
+        ElemType::UInt(_) => index.size() * 8,
+        other => return Err(wrong_type("indices", other, "an integer")),
+    };
+    if largest as u128 >> value_bits == 0 {
+        Ok(())
+    } else {
+        let expected = format!("a type that holds {largest}");
+        Err(wrong_type("indices", index, &expected))
+    }
+}
+
+/// The number of elements in `shape`, if it can be counted.
+pub(crate) fn elements(shape: &[usize]) -> Result<usize, KernelError> {
+    shape
+        .iter()
+        .try_fold(1usize, |count, &size| count.checked_mul(size))
+        .filter(|&count| count <= isize::MAX as usize / 8)
+        .ok_or_else(|| KernelError::Argument(format!("a result of shape {shape:?} is too large")))
+}

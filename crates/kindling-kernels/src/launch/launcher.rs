@@ -1,0 +1,171 @@
+//! Launch geometry: cube size and count, vector width and address width.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use cubecl::ir::{FloatKind, features::Plane};
+use cubecl::prelude::*;
+
+use crate::{KernelError, TensorHandle};
+
+/// The widest access that a GPU makes in one instruction.
+const VECTOR_BYTES: usize = 16;
+const MAX_VECTOR_WIDTH: usize = 8;
+const DEFAULT_UNITS: usize = 256;
+/// What one multiprocessor keeps resident.
+const UNITS_PER_MULTIPROCESSOR: usize = 2048;
+/// Stands in where a runtime does not report its multiprocessors.
+const ASSUMED_MULTIPROCESSORS: usize = 16;
+
+static LAUNCHES: AtomicU64 = AtomicU64::new(0);
+
+/// How many of this crate's kernels the process has launched.
+pub fn launches() -> u64 {
+    LAUNCHES.load(Ordering::Relaxed)
+}
+
+/// The type that arithmetic on `storage` runs in: halves widen to f32.
+pub(crate) fn accumulator(storage: ElemType) -> ElemType {
+    match storage {
+        ElemType::Float(FloatKind::F64) => storage,
+        _ => FloatKind::F32.into(),
+    }
+}
+
+/// A device to launch on, and the features that kernels may use there.
+///
+/// [`Launcher::new`] takes the best that the device offers. The `with_` methods override that, so
+/// that a test can reach any kernel variant on any device.
+#[derive(Clone)]
+pub struct Launcher<'a> {
+    client: &'a Client,
+    max_units: usize,
+    max_vector_width: usize,
+    planes: bool,
+    min_address: AddressType,
+}
+
+/// The geometry of one launch.
+pub(crate) struct Grid {
+    pub count: CubeCount,
+    pub dim: CubeDim,
+    pub address: AddressType,
+}
+
+impl<'a> Launcher<'a> {
+    /// Launches on `client`'s device.
+    pub fn new(client: &'a Client) -> Self {
+        let hardware = &client.properties().hardware;
+        let max_units = hardware.max_units_per_cube.min(hardware.max_cube_dim.0);
+        Self {
+            client,
+            max_units: 1 << max_units.ilog2(),
+            max_vector_width: MAX_VECTOR_WIDTH.min(hardware.max_vector_size),
+            planes: client.features().plane.contains(Plane::Ops)
+                && hardware.plane_size_min == hardware.plane_size_max,
+            min_address: AddressType::U32,
+        }
+    }
+
+    /// Puts at most `units` units in a cube, rounded down to a power of two.
+    pub fn with_max_units(mut self, units: usize) -> Self {
+        self.max_units = self.max_units.min(1 << units.max(1).ilog2());
+        self
+    }
+
+    /// Moves at most `width` elements in one access, rounded down to a power of two.
+    pub fn with_max_vector_width(mut self, width: usize) -> Self {
+        self.max_vector_width = self.max_vector_width.min(1 << width.max(1).ilog2());
+        self
+    }
+
+    /// Chooses between plane shuffles and shared memory, whatever the device advertises.
+    pub fn with_planes(mut self, planes: bool) -> Self {
+        self.planes = planes;
+        self
+    }
+
+    /// Indexes with 64 bits, however small the tensors are.
+    pub fn with_wide_addresses(mut self) -> Self {
+        self.min_address = AddressType::U64;
+        self
+    }
+
+    /// Checks that kernels can index a tensor of `elements` elements on this device.
+    pub fn check_addressable(&self, elements: usize) -> Result<(), KernelError> {
+        self.address(elements).map(drop)
+    }
+
+    pub(crate) fn client(&self) -> &'a Client {
+        self.client
+    }
+
+    /// The units in a cube of the usual size: a power of two.
+    pub(crate) fn units(&self) -> usize {
+        self.units_up_to(DEFAULT_UNITS)
+    }
+
+    pub(crate) fn units_up_to(&self, wanted: usize) -> usize {
+        wanted.min(self.max_units)
+    }
+
+    /// How many units it takes to fill the device.
+    pub(crate) fn resident_units(&self) -> usize {
+        let reported = self
+            .client
+            .properties()
+            .hardware
+            .num_streaming_multiprocessors;
+        reported.map_or(ASSUMED_MULTIPROCESSORS, |count| count as usize) * UNITS_PER_MULTIPROCESSOR
+    }
+
+    pub(crate) fn shared_bytes(&self) -> usize {
+        self.client.properties().hardware.max_shared_memory_size
+    }
+
+    /// The widest vector of `dtype` worth using.
+    pub(crate) fn vector_width(&self, dtype: ElemType) -> usize {
+        (VECTOR_BYTES / dtype.size()).min(self.max_vector_width)
+    }
+
+    /// The widest vector of `dtype` that divides `size`.
+    pub(crate) fn vector_width_dividing(&self, dtype: ElemType, size: usize) -> usize {
+        1 << (self.vector_width(dtype) | size).trailing_zeros()
+    }
+
+    /// The geometry for at least `cubes` cubes of `units` units that work on `tensors`.
+    /// The count may overshoot, so kernels guard on `CUBE_POS`.
+    pub(crate) fn grid<'t>(
+        &self,
+        cubes: usize,
+        units: usize,
+        tensors: impl IntoIterator<Item = &'t TensorHandle>,
+    ) -> Result<Grid, KernelError> {
+        let reach = tensors.into_iter().map(|tensor| {
+            let stored = tensor.handle.size_in_used() as usize / tensor.dtype.size();
+            stored.max(tensor.shape().num_elements())
+        });
+        let address = self.address(reach.max().unwrap_or(0))?;
+
+        let (max_x, max_y, _) = self.client.properties().hardware.max_cube_count;
+        let z = cubes.div_ceil(max_x as usize * max_y as usize).max(1);
+        let y = cubes.div_ceil(max_x as usize * z).max(1);
+        let x = cubes.div_ceil(y * z);
+        LAUNCHES.fetch_add(1, Ordering::Relaxed);
+        Ok(Grid {
+            count: CubeCount::Static(x as u32, y as u32, z as u32),
+            dim: CubeDim::new_1d(units as u32),
+            address,
+        })
+    }
+
+    fn address(&self, elements: usize) -> Result<AddressType, KernelError> {
+        // Signed, because CubeCL's fast division wraps from 2^31 up.
+        let address = AddressType::from_len_signed(elements).max(self.min_address);
+        if self.client.features().supports_address(address) {
+            Ok(address)
+        } else {
+            let runtime = self.client.name();
+            Err(KernelError::Unaddressable { elements, runtime })
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Reading vectors from inputs of any strides.
+
+use cubecl::prelude::*;
+
+use super::layout::{Axis, Layout, Order};
+use super::target::buffer;
+use crate::TensorHandle;
+
+/// An input buffer, bound as vectors where its layout allows and as scalars where it does not.
+/// Kernels see vectors either way, so one awkward operand does not narrow the others.
+#[derive(CubeType, CubeLaunch)]
+pub(crate) struct Source<E: Scalar, N: Size> {
+    vectors: ComptimeOption<Box<[Vector<E, N>]>>,
+    scalars: ComptimeOption<Box<[E]>>,
+}
+
+/// Whether the buffer starts on a vector boundary; a slice of another tensor may not.
+fn starts_aligned(tensor: &TensorHandle, width: usize) -> bool {
+    tensor.handle.offset_start.unwrap_or(0) as usize % (width * tensor.dtype.size()) == 0
+}
+
+impl<E: Scalar, N: Size> Source<E, N> {
+    /// `contiguous` promises that every run asked for is an aligned vector of `width` elements.
+    pub fn arg(tensor: &TensorHandle, width: usize, contiguous: bool) -> SourceLaunch<E, N> {
+        let vectors = contiguous && starts_aligned(tensor, width);
+        Self::bind(tensor, vectors, !vectors)
+    }
+
+    fn bind(tensor: &TensorHandle, vectors: bool, scalars: bool) -> SourceLaunch<E, N> {
+        SourceLaunch::new(
+            vectors.then(|| buffer(tensor)).into(),
+            scalars.then(|| buffer(tensor)).into(),
+        )
+    }
+}
+
+#[cube]
+impl<E: Scalar, N: Size> Source<E, N> {
+    /// `N` elements that lie `step` apart, from `offset` on.
+    pub fn run(&self, offset: usize, step: usize) -> Vector<E, N> {
+        #[comptime]
+        match &self.vectors {
+            ComptimeOption::Some(vectors) => vectors[offset / N::value()],
+            ComptimeOption::None => {
+                let mut run = Vector::<E, N>::empty();
+                #[unroll]
+                for lane in 0..N::value() {
+                    run.insert(lane, self.element(offset + lane * step));
+                }
+                run
+            }
+        }
+    }
+
+    pub fn element(&self, offset: usize) -> E {
+        #[comptime]
+        match &self.scalars {
+            ComptimeOption::Some(scalars) => scalars[offset],
+            ComptimeOption::None => self
+                .run(offset, 1usize)
+                .extract_dynamic(offset % N::value()),
+        }
+    }
+}
+
+/// How the `N` positions of one read lie in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Spacing {
+    /// Evenly, along the innermost dim.
+    Even,
+    /// At one offset: the innermost dim is broadcast.
+    Repeated,
+    /// Side by side, except that the last read is cut short.
+    DenseWithTail,
+    /// Across the ends of rows.
+    Scattered,
+}
+
+/// A whole tensor, read as one sequence.
+#[derive(CubeType, CubeLaunch)]
+pub(crate) struct Strided<E: Scalar, N: Size> {
+    source: Source<E, N>,
+    layout: Layout,
+    len: usize,
+    #[cube(comptime)]
+    spacing: Spacing,
+}
+
+impl<E: Scalar, N: Size> Strided<E, N> {
+    pub fn arg(tensor: &TensorHandle, order: &Order, width: usize) -> StridedLaunch<E, N> {
+        let axis = Axis::of(tensor, order);
+        let (source, spacing) = if axis.run() % width != 0 {
+            if axis.is_dense() && axis.len() > width && starts_aligned(tensor, width) {
+                (Source::bind(tensor, true, true), Spacing::DenseWithTail)
+            } else {
+                (Source::bind(tensor, false, true), Spacing::Scattered)
+            }
+        } else if axis.step() == 0 {
+            (Source::bind(tensor, false, true), Spacing::Repeated)
+        } else {
+            let source = Source::arg(tensor, width, axis.holds_vectors(width));
+            (source, Spacing::Even)
+        };
+        StridedLaunch::new(source, axis.arg(), axis.len(), spacing)
+    }
+}
+
+/// Whether [`Strided`] binds `tensor` as vectors alone, as writing over it requires.
+pub(super) fn binds_as_vectors(tensor: &TensorHandle, axis: &Axis, width: usize) -> bool {
+    axis.holds_vectors(width) && starts_aligned(tensor, width)
+}
+
+#[cube]
+impl<E: Scalar, N: Size> Strided<E, N> {
+    /// Vector number `index` of the sequence. Whatever lies past the end reads as some element
+    /// within it, so callers load without branching and guard only what they keep.
+    pub fn vector(&self, index: usize) -> Vector<E, N> {
+        let position = index.min((self.len - 1) / N::value()) * N::value();
+        match comptime!(self.spacing) {
+            Spacing::Even => self
+                .source
+                .run(self.layout.offset(position), self.layout.step()),
+            Spacing::Repeated => Vector::new(self.element(position)),
+            Spacing::DenseWithTail => {
+                if position + N::value() <= self.len {
+                    self.source.run(position, 1usize)
+                } else {
+                    self.gather(position)
+                }
+            }
+            Spacing::Scattered => self.gather(position),
+        }
+    }
+
+    /// The element at `position`, or the last one if that is past the end.
+    pub fn element(&self, position: usize) -> E {
+        self.source
+            .element(self.layout.offset(position.min(self.len - 1)))
+    }
+
+    fn gather(&self, position: usize) -> Vector<E, N> {
+        let mut gathered = Vector::<E, N>::empty();
+        #[unroll]
+        for lane in 0..N::value() {
+            gathered.insert(lane, self.element(position + lane));
+        }
+        gathered
+    }
+}

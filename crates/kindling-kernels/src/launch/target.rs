@@ -1,0 +1,152 @@
+//! Allocating outputs, and writing them a vector at a time.
+
+use cubecl::prelude::*;
+use cubecl::zspace::Shape;
+
+use super::launcher::{Grid, Launcher};
+use super::layout::{Axis, Layout, Order};
+use super::source::binds_as_vectors;
+use crate::{KernelError, TensorHandle};
+
+/// Binds all of a tensor's buffer, padding included.
+pub(crate) fn buffer(tensor: &TensorHandle) -> BufferArg {
+    let len = tensor.handle.size_in_used() as usize / tensor.dtype.size();
+    // SAFETY: the length is the buffer's own.
+    unsafe { BufferArg::from_raw_parts(tensor.handle.clone(), len) }
+}
+
+/// A result that a kernel is about to write.
+pub(crate) struct Output {
+    /// Its buffer is rounded up to whole vectors, so that kernels need no path for the tail.
+    pub tensor: TensorHandle,
+    axis: Axis,
+    width: usize,
+    spare_bytes: usize,
+    in_place: bool,
+}
+
+impl Output {
+    /// A new tensor that is dense in `order`, to be written in vectors of `width`.
+    pub fn new(
+        launcher: &Launcher,
+        shape: &[usize],
+        order: &Order,
+        dtype: ElemType,
+        width: usize,
+    ) -> Self {
+        let len: usize = shape.iter().product();
+        let stored = len.next_multiple_of(width);
+        let handle = launcher.client().empty(stored * dtype.size());
+        let strides = order.dense_strides(shape);
+        let tensor = TensorHandle::new(handle, Shape::from(shape), strides, dtype);
+        Self {
+            axis: Axis::of(&tensor, order),
+            tensor,
+            width,
+            spare_bytes: (stored - len) * dtype.size(),
+            in_place: false,
+        }
+    }
+
+    /// A new row-major tensor.
+    pub fn row_major(launcher: &Launcher, shape: &[usize], dtype: ElemType, width: usize) -> Self {
+        Self::new(launcher, shape, &Order::logical(shape.len()), dtype, width)
+    }
+
+    /// Takes `input`'s buffer if nothing else can see it, or else a new one of its shape.
+    /// `input` must be the kernel's first argument, as a `Strided` of the same order and width.
+    pub fn reusing(launcher: &Launcher, input: &TensorHandle, order: &Order, width: usize) -> Self {
+        let axis = Axis::of(input, order);
+        if input.can_mut() && axis.is_injective() && binds_as_vectors(input, &axis, width) {
+            Self {
+                tensor: input.clone(),
+                axis,
+                width,
+                spare_bytes: 0,
+                in_place: true,
+            }
+        } else {
+            Self::new(launcher, input.shape(), order, input.dtype, width)
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.axis.len() == 0
+    }
+
+    pub fn vectors(&self) -> usize {
+        self.axis.len().div_ceil(self.width)
+    }
+
+    /// The grid in which each unit writes `items` vectors of this output.
+    pub fn grid<'t>(
+        &'t self,
+        launcher: &Launcher,
+        items: usize,
+        inputs: impl IntoIterator<Item = &'t TensorHandle>,
+    ) -> Result<Grid, KernelError> {
+        let units = launcher.units();
+        let cubes = self.vectors().div_ceil(units * items);
+        launcher.grid(cubes, units, inputs.into_iter().chain([&self.tensor]))
+    }
+
+    pub fn arg<E: Scalar, N: Size>(&self) -> TargetLaunch<E, N> {
+        let vectors = if self.in_place {
+            BufferArg::alias(0, self.axis.len())
+        } else {
+            buffer(&self.tensor)
+        };
+        let layout = (!self.axis.is_dense()).then(|| self.axis.arg());
+        TargetLaunch::new(vectors, layout.into(), self.vectors())
+    }
+
+    pub fn finish(mut self) -> TensorHandle {
+        if self.spare_bytes > 0 {
+            self.tensor.handle = self.tensor.handle.offset_end(self.spare_bytes as u64);
+        }
+        self.tensor
+    }
+}
+
+/// An [`Output`] on the device.
+#[derive(CubeType, CubeLaunch)]
+pub(crate) struct Target<E: Scalar, N: Size> {
+    vectors: Box<[Vector<E, N>]>,
+    /// Present when writing over an input that has gaps.
+    layout: ComptimeOption<Layout>,
+    count: usize,
+}
+
+#[cube]
+impl<E: Scalar, N: Size> Target<E, N> {
+    /// Writes vector number `index`, unless it is past the end.
+    pub fn write(&mut self, index: usize, value: Vector<E, N>) {
+        if index < self.count {
+            let place = #[comptime]
+            match &self.layout {
+                ComptimeOption::Some(layout) => layout.offset(index * N::value()) / N::value(),
+                ComptimeOption::None => index,
+            };
+            self.vectors[place] = value;
+        }
+    }
+
+    /// Which vector is this unit's `item`th of `items`. Neighbouring units take neighbouring ones.
+    pub fn share(&self, item: usize, #[comptime] items: usize) -> usize {
+        (CUBE_POS * items + item) * CUBE_DIM as usize + UNIT_POS as usize
+    }
+
+    /// Where this unit's `item`th vector starts, held within the output.
+    pub fn position(&self, item: usize, #[comptime] items: usize) -> usize {
+        self.share(item, items).min(self.count - 1) * N::value()
+    }
+
+    /// Writes this unit's share. Computing it all first keeps its loads in flight together.
+    pub fn write_share(&mut self, values: &Array<Vector<E, N>>, #[comptime] items: usize) {
+        #[unroll]
+        for item in 0..items {
+            let index = self.share(item, items);
+            self.write(index, values[item]);
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! Mish, `x * tanh(softplus(x))`.
+//!
+//! With `e = exp(x)` and `n = e * (e + 2)`, `tanh(softplus(x))` is `n / (n + 2)`. That needs no
+//! logarithm, and keeps its relative precision far below zero.
+
+use cubecl::prelude::*;
+
+use crate::launch::{Order, Output, Strided, Target, accumulator, check, knob};
+use crate::{KernelError, Launcher, TensorHandle};
+
+/// From here up mish equals `x` to the last bit of an f64; not far above, `n` overflows an f32.
+pub const SATURATION: f64 = 20.0;
+/// Below this `exp` is 0 even in an f64. Stopping here keeps -inf from making `inf * 0`.
+pub const FLOOR: f32 = -800.0;
+
+/// Mish of `x`, or `x` itself from `threshold` up.
+pub fn forward(
+    launcher: &Launcher,
+    x: TensorHandle,
+    threshold: f64,
+) -> Result<TensorHandle, KernelError> {
+    check::float("x", &x)?;
+    let (order, width) = (Order::of_memory(&x), launcher.vector_width(x.dtype));
+    let out = Output::reusing(launcher, &x, &order, width);
+    if !out.is_empty() {
+        let items = knob("MISH", 2);
+        let grid = out.grid(launcher, items, [&x])?;
+        // SAFETY: `Strided` and `Target` keep every access within its tensor.
+        unsafe {
+            mish_forward::launch_unchecked(
+                launcher.client(),
+                grid.count,
+                grid.dim,
+                grid.address,
+                width,
+                Strided::arg(&x, &order, width),
+                out.arg(),
+                InputScalar::new(threshold.min(SATURATION), accumulator(x.dtype)),
+                items,
+                [x.dtype, accumulator(x.dtype)],
+            );
+        }
+    }
+    Ok(out.finish())
+}
+
+/// The gradient of [`forward`] with respect to `x`, given that of its result.
+pub fn backward(
+    launcher: &Launcher,
+    x: &TensorHandle,
+    grad: TensorHandle,
+    threshold: f64,
+) -> Result<TensorHandle, KernelError> {
+    check::float("x", x)?;
+    check::like("grad", &grad, x)?;
+    let (order, width) = (Order::of_memory(x), launcher.vector_width(x.dtype));
+    let out = Output::reusing(launcher, &grad, &order, width);
+    if !out.is_empty() {
+        let items = knob("MISHB", 2);
+        let grid = out.grid(launcher, items, [x, &grad])?;
+        // SAFETY: `Strided` and `Target` keep every access within its tensor.
+        unsafe {
+            mish_backward::launch_unchecked(
+                launcher.client(),
+                grid.count,
+                grid.dim,
+                grid.address,
+                width,
+                Strided::arg(&grad, &order, width),
+                Strided::arg(x, &order, width),
+                out.arg(),
+                InputScalar::new(threshold.min(SATURATION), accumulator(x.dtype)),
+                items,
+                [x.dtype, accumulator(x.dtype)],
+            );
+        }
+    }
+    Ok(out.finish())
+}
+
+/// Mish and its slope at `x`.
+#[cube]
+fn mish<A: Float>(x: A, threshold: A) -> (A, A) {
+    let floor = A::new(FLOOR);
+    let finite = select(x < floor, floor, x);
+    let e = finite.exp();
+    let n = e * (e + A::new(2.0f32));
+    let inverse = (n + A::new(2.0f32)).recip();
+    let gate = n * inverse;
+    let gate_slope = A::new(4.0f32) * (n - e) * inverse * inverse;
+    let linear = x >= threshold;
+    (
+        select(linear, x, finite * gate),
+        select(linear, A::new(1.0f32), gate + finite * gate_slope),
+    )
+}
+
+#[cube(launch_unchecked, address_type = "dynamic")]
+fn mish_forward<E: Float, A: Float, N: Size>(
+    x: &Strided<E, N>,
+    out: &mut Target<E, N>,
+    threshold: InputScalar,
+    #[comptime] items: usize,
+    #[define(E, A)] _types: [ElemType; 2],
+) {
+    let mut values = Array::<Vector<E, N>>::new(items);
+    #[unroll]
+    for item in 0..items {
+        values[item] = x.vector(out.share(item, items));
+    }
+    #[unroll]
+    for item in 0..items {
+        let mut lanes = Vector::<A, N>::cast_from(values[item]);
+        #[unroll]
+        for lane in 0..N::value() {
+            let (value, _) = mish::<A>(lanes.extract(lane), threshold.get::<A>());
+            lanes.insert(lane, value);
+        }
+        values[item] = Vector::cast_from(lanes);
+    }
+    out.write_share(&values, items);
+}
+
+#[cube(launch_unchecked, address_type = "dynamic")]
+fn mish_backward<E: Float, A: Float, N: Size>(
+    grad: &Strided<E, N>,
+    x: &Strided<E, N>,
+    out: &mut Target<E, N>,
+    threshold: InputScalar,
+    #[comptime] items: usize,
+    #[define(E, A)] _types: [ElemType; 2],
+) {
+    let mut inputs = Array::<Vector<E, N>>::new(items);
+    let mut grads = Array::<Vector<E, N>>::new(items);
+    #[unroll]
+    for item in 0..items {
+        inputs[item] = x.vector(out.share(item, items));
+        grads[item] = grad.vector(out.share(item, items));
+    }
+    #[unroll]
+    for item in 0..items {
+        let mut lanes = Vector::<A, N>::cast_from(inputs[item]);
+        #[unroll]
+        for lane in 0..N::value() {
+            let (_, slope) = mish::<A>(lanes.extract(lane), threshold.get::<A>());
+            lanes.insert(lane, slope);
+        }
+        grads[item] = Vector::cast_from(lanes * Vector::cast_from(grads[item]));
+    }
+    out.write_share(&grads, items);
+}

@@ -1,0 +1,62 @@
+//! The forward pass of pooling. [`super::plan`] explains how the work is divided.
+
+use cubecl::ir::ElemType;
+
+use super::plan::Plan;
+use super::results::Buffers;
+use super::{Pooling, chunks, ranges};
+use crate::launch::{Output, check};
+use crate::ragged::DeviceSegments;
+use crate::{KernelError, Launcher, TensorHandle};
+
+/// Pools each segment of `x` to one row.
+pub fn pool(
+    launcher: &Launcher,
+    x: &TensorHandle,
+    segments: &DeviceSegments,
+    pooling: Pooling,
+) -> Result<TensorHandle, KernelError> {
+    launch(launcher, x, segments, pooling, None).map(|(pooled, _)| pooled)
+}
+
+/// Each segment's maxima, and their rows counted from the segment's start, as `index` values.
+/// An empty segment has index -1.
+pub fn pool_max_with_indices(
+    launcher: &Launcher,
+    x: &TensorHandle,
+    segments: &DeviceSegments,
+    index: ElemType,
+) -> Result<(TensorHandle, TensorHandle), KernelError> {
+    check::index_type(index, segments.counts.longest().saturating_sub(1))?;
+    let (pooled, indices) = launch(launcher, x, segments, Pooling::Max, Some(index))?;
+    Ok((pooled, indices.expect("indices were asked for")))
+}
+
+fn launch(
+    launcher: &Launcher,
+    x: &TensorHandle,
+    segments: &DeviceSegments,
+    pooling: Pooling,
+    index: Option<ElemType>,
+) -> Result<(TensorHandle, Option<TensorHandle>), KernelError> {
+    check::float("x", x)?;
+    let counts = segments.counts;
+    let columns = counts.packed_width("x", x.shape())?;
+    let allocate = |rows, dtype| Output::row_major(launcher, &[rows, columns], dtype, 1).finish();
+    let pooled = allocate(counts.segments(), x.dtype);
+    let indices = index.map(|index| allocate(counts.segments(), index));
+    if counts.segments() == 0 || columns == 0 {
+        return Ok((pooled, indices));
+    }
+
+    // With no rows there is still a result to fill, but a runtime cannot bind an empty buffer.
+    let stand_in = (counts.rows() == 0).then(|| allocate(1, x.dtype));
+    let x = stand_in.as_ref().unwrap_or(x);
+    let plan = Plan::new(launcher, x, &counts);
+    let buffers = Buffers::new(launcher, &plan, pooling, &pooled, indices.as_ref());
+    ranges::launch(launcher, &plan, x, segments, &buffers)?;
+    if plan.chunks > 0 {
+        chunks::launch(launcher, &plan, x, segments, &buffers)?;
+    }
+    Ok((pooled, indices))
+}

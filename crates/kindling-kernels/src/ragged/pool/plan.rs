@@ -1,0 +1,96 @@
+//! How pooling divides its work.
+//!
+//! A *team* of units reduces one range of rows over one block of columns. Its units are laid out
+//! `depth` deep across the rows and `breadth` vectors wide, and a cube holds as many teams as fit.
+//! A short segment is one range. A long one is cut into *chunks* at fixed multiples of rows, whose
+//! partial results a second kernel merges in order.
+//!
+//! Rows that are not whole vectors are *folded*: several together, which are, count as one step.
+
+use crate::launch::{Axis, Order, knob};
+use crate::ragged::matrix::rows_are_vectors;
+use crate::ragged::table::{LONG_SEGMENT, SegmentCounts};
+use crate::{Launcher, TensorHandle};
+
+/// The most vectors of a row that one team takes, unless rows are folded.
+const MAX_BREADTH: usize = 64;
+/// A team deepens when its units would otherwise take more steps than this on average.
+const MAX_STEPS: usize = 32;
+/// A team deepens to fill the device only while its units keep this many steps.
+const MIN_STEPS: usize = 4;
+/// How much deeper a chunk's team is than a short segment's.
+const CHUNK_DEEPENING: usize = 8;
+
+#[derive(Debug)]
+pub(super) struct Plan {
+    pub units: usize,
+    pub width: usize,
+    /// The rows in one step: 1 unless folded.
+    pub fold: usize,
+    pub breadth: usize,
+    pub blocks: usize,
+    pub segment_depth: usize,
+    pub chunk_depth: usize,
+    pub chunk_rows: usize,
+    /// Segments of more rows than this are cut into chunks.
+    pub split_above: usize,
+    /// Zero when no segment is cut.
+    pub chunks: usize,
+}
+
+impl Plan {
+    pub fn new(launcher: &Launcher, x: &TensorHandle, counts: &SegmentCounts) -> Self {
+        let units = launcher.units_up_to(knob("POOLU", 256));
+        let columns = x.shape()[1];
+        let widest = launcher.vector_width(x.dtype);
+        let dividing = launcher.vector_width_dividing(x.dtype, columns);
+        let dense = Axis::of(x, &Order::logical(2)).is_dense();
+        let (width, fold) = if rows_are_vectors(x, widest) {
+            (widest, 1)
+        } else if dense && columns / dividing <= units {
+            (widest, widest / dividing)
+        } else {
+            (dividing, 1)
+        };
+
+        let vectors = (columns * fold).div_ceil(width);
+        let blocks = if fold > 1 {
+            1
+        } else {
+            vectors.div_ceil(MAX_BREADTH.min(units))
+        };
+        let breadth = vectors.div_ceil(blocks);
+        let max_depth = 1 << (units / breadth).ilog2();
+
+        let steps = counts.rows() / counts.segments() / fold;
+        let to_fill = launcher.resident_units() / (counts.segments() * vectors);
+        let depth = (steps / MAX_STEPS).max(to_fill.min(steps / MIN_STEPS));
+        let depth = knob("DEPTH", depth);
+        let segment_depth = depth.next_power_of_two().min(max_depth);
+        let chunk_depth = (segment_depth * CHUNK_DEEPENING).min(max_depth);
+        let chunk_rows = chunk_depth * fold * knob("CHUNK", MAX_STEPS);
+        let split_above = chunk_rows.max(LONG_SEGMENT);
+        let splits = counts.longest() > split_above;
+        Self {
+            units,
+            width,
+            fold,
+            breadth,
+            blocks,
+            segment_depth,
+            chunk_depth,
+            chunk_rows,
+            split_above,
+            chunks: if splits {
+                counts.rows().div_ceil(chunk_rows)
+            } else {
+                0
+            },
+        }
+    }
+
+    /// The cubes, for each block of columns, that hold `ranges` teams of `depth`.
+    pub fn cubes(&self, ranges: usize, depth: usize) -> usize {
+        ranges.div_ceil(self.units / self.breadth / depth)
+    }
+}

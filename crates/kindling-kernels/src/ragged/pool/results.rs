@@ -1,0 +1,115 @@
+//! Where the forward pass of pooling writes: the results, and the partial results of chunks.
+
+use cubecl::prelude::*;
+
+use super::Pooling;
+use super::partial::{Partial, Reduction};
+use super::plan::Plan;
+use crate::launch::{Output, accumulator, buffer};
+use crate::{Launcher, TensorHandle};
+
+/// Both kernels' outputs, on the host.
+pub(super) struct Buffers<'a> {
+    pub pooled: &'a TensorHandle,
+    indices: Option<&'a TensorHandle>,
+    pooling: Pooling,
+    /// There even when nothing is cut, so that a batch with a long segment runs the same kernel.
+    chunk_values: TensorHandle,
+    chunk_origins: Option<TensorHandle>,
+}
+
+impl<'a> Buffers<'a> {
+    pub fn new(
+        launcher: &Launcher,
+        plan: &Plan,
+        pooling: Pooling,
+        pooled: &'a TensorHandle,
+        indices: Option<&'a TensorHandle>,
+    ) -> Self {
+        let shape = [plan.chunks.max(1), pooled.shape()[1]];
+        let scratch = |dtype| Output::row_major(launcher, &shape, dtype, 1).finish();
+        Self {
+            pooled,
+            indices,
+            pooling,
+            chunk_values: scratch(accumulator(pooled.dtype)),
+            chunk_origins: indices.map(|_| scratch(u32::elem_type_native())),
+        }
+    }
+
+    /// The storage, accumulator and index types.
+    pub fn types(&self) -> [ElemType; 3] {
+        let index = self
+            .indices
+            .map_or(u32::elem_type_native(), |indices| indices.dtype);
+        [self.pooled.dtype, self.chunk_values.dtype, index]
+    }
+
+    pub fn results<E: Float, I: Int>(&self) -> ResultsLaunch<E, I> {
+        let reduction = Reduction {
+            pooling: self.pooling,
+            indexed: self.indices.is_some(),
+        };
+        let indices = self.indices.map(buffer).into();
+        ResultsLaunch::new(
+            buffer(self.pooled),
+            indices,
+            self.pooled.shape()[1],
+            reduction,
+        )
+    }
+
+    pub fn chunks<A: Float>(&self, plan: &Plan) -> ChunksLaunch<A> {
+        let origins = self.chunk_origins.as_ref().map(buffer).into();
+        ChunksLaunch::new(
+            buffer(&self.chunk_values),
+            origins,
+            plan.chunk_rows,
+            plan.split_above,
+        )
+    }
+}
+
+/// The partial results of cut segments, a row for each chunk.
+#[derive(CubeType, CubeLaunch)]
+pub(super) struct Chunks<A: Float> {
+    pub values: Box<[A]>,
+    pub origins: ComptimeOption<Box<[u32]>>,
+    pub rows: usize,
+    pub split_above: usize,
+}
+
+#[derive(CubeType, CubeLaunch)]
+pub(super) struct Results<E: Float, I: Int> {
+    values: Box<[E]>,
+    indices: ComptimeOption<Box<[I]>>,
+    pub columns: usize,
+    #[cube(comptime)]
+    pub reduction: Reduction,
+}
+
+#[cube]
+impl<E: Float, I: Int> Results<E, I> {
+    /// Finishes one column of the segment `id`, which spans `start..end`. `origin` is a row.
+    pub fn write<A: Float>(
+        &mut self,
+        id: usize,
+        column: usize,
+        total: Partial<A>,
+        start: usize,
+        end: usize,
+    ) {
+        let place = id * self.columns + column;
+        let mut value = total.value;
+        if comptime!(self.reduction.pooling == Pooling::Mean) {
+            value /= A::cast_from(end - start);
+        }
+        self.values[place] = E::cast_from(select(end > start, value, A::new(0.0f32)));
+        #[comptime]
+        if let ComptimeOption::Some(indices) = &mut self.indices {
+            // A column of nothing but -inf never displaced the starting origin of 0.
+            let index = I::cast_from(total.origin.max(start) - start);
+            indices[place] = index - I::cast_from(end == start);
+        }
+    }
+}
