@@ -14,8 +14,8 @@
 )]
 
 mod error;
-mod extremum;
 mod launch;
+mod math;
 pub mod maxout;
 pub mod mish;
 pub mod ragged;

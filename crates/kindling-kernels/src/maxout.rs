@@ -2,7 +2,7 @@
 
 use cubecl::prelude::*;
 
-use crate::extremum::exceeds;
+use crate::math::{exceeds, infinity};
 use crate::launch::{Order, Output, Strided, Target, accumulator, check, knob};
 use crate::{KernelError, Launcher, TensorHandle};
 
@@ -157,7 +157,7 @@ fn maxout_forward<E: Float, A: Float, I: Int, N: Size>(
     let mut choices = Vector::<u32, N>::empty();
     #[unroll]
     for lane in 0..width {
-        let mut best = A::new(f32::NEG_INFINITY);
+        let mut best = -infinity::<A>();
         let mut choice = 0u32;
         if few {
             #[unroll]

@@ -6,6 +6,7 @@
 use cubecl::prelude::*;
 
 use crate::launch::{Order, Output, Strided, Target, accumulator, check, knob};
+use crate::math::exp;
 use crate::{KernelError, Launcher, TensorHandle};
 
 /// From here up mish equals `x` to the last bit of an f64; not far above, `n` overflows an f32.
@@ -83,7 +84,7 @@ pub fn backward(
 fn mish<A: Float>(x: A, threshold: A) -> (A, A) {
     let floor = A::new(FLOOR);
     let finite = select(x < floor, floor, x);
-    let e = finite.exp();
+    let e = exp::<A>(finite);
     let n = e * (e + A::new(2.0f32));
     let inverse = (n + A::new(2.0f32)).recip();
     let gate = n * inverse;

@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use super::Pooling;
-use crate::extremum::exceeds;
+use crate::math::{exceeds, infinity};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Reduction {
@@ -24,7 +24,7 @@ pub(super) struct Partial<A: Float> {
 #[cube]
 pub(super) fn neutral<A: Float>(#[comptime] reduction: Reduction) -> A {
     match comptime!(reduction.pooling) {
-        Pooling::Max => A::new(f32::NEG_INFINITY),
+        Pooling::Max => -infinity::<A>(),
         _ => A::new(0.0f32),
     }
 }
