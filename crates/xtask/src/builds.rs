@@ -1,0 +1,87 @@
+//! The workspace's two builds. Changing a CubeCL feature rebuilds most of Burn, so every task
+//! uses one of two feature sets, each in a folder of its own.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::Result;
+use clap::Args;
+
+use crate::{shell, system_llvm};
+
+/// CUDA 13.0. With no toolkit at build time, cudarc would assume the newest CUDA that it knows.
+const DEFAULT_CUDA_VERSION: &str = "13000";
+
+#[derive(Args)]
+pub struct BuildOptions {
+    /// For cuda and cpu: use Debian's LLVM, not the bundle that CubeCL downloads from GitHub
+    #[arg(long)]
+    system_llvm: bool,
+
+    /// For cuda: compile kernels with NVRTC, not LLVM
+    #[arg(long)]
+    cuda_cpp: bool,
+
+    /// Passed on to cargo's own --config
+    #[arg(long, value_name = "KEY=VALUE|PATH")]
+    config: Vec<String>,
+}
+
+/// The flags and variables that make cargo commands share one build.
+pub struct Build {
+    flags: Vec<String>,
+    variables: Vec<(&'static str, OsString)>,
+}
+
+impl Build {
+    /// wgpu and Flex in the dev profile: the same build as plain `cargo test`.
+    pub fn portable(options: &BuildOptions) -> Self {
+        let flags = options.config.iter().map(|c| format!("--config={c}"));
+        Self {
+            flags: flags.collect(),
+            variables: Vec::new(),
+        }
+    }
+
+    /// Adds the CUDA and CPU runtimes, which both link LLVM, in the release profile.
+    pub fn with_llvm(options: &BuildOptions) -> Result<Self> {
+        let mut build = Self::portable(options);
+        build.flags.push("--release".into());
+        build.flags.push("--features=cuda,cpu".into());
+        if options.cuda_cpp {
+            build.flags.push("--features=cuda-cpp".into());
+        }
+
+        let folder = llvm_build_folder();
+        if options.system_llvm {
+            let data_home = system_llvm::stand_in_for_bundle(&folder)?;
+            build.variables.push(("XDG_DATA_HOME", data_home.into()));
+        } else {
+            eprintln!("xtask: CubeCL downloads LLVM from GitHub; offline, pass --system-llvm");
+        }
+        let cuda_version = env::var_os("CUDARC_CUDA_VERSION");
+        build.variables.extend([
+            ("CARGO_TARGET_DIR", folder.into()),
+            (
+                "CUDARC_CUDA_VERSION",
+                cuda_version.unwrap_or_else(|| DEFAULT_CUDA_VERSION.into()),
+            ),
+        ]);
+        Ok(build)
+    }
+
+    /// A cargo command in this build. It selects no package, so features always unify alike.
+    pub fn cargo(&self, args: &[&str]) -> Command {
+        let mut cargo = shell::cargo();
+        cargo.args(args).args(&self.flags);
+        cargo.envs(self.variables.iter().cloned());
+        cargo
+    }
+}
+
+/// The target folder of [`Build::with_llvm`].
+pub fn llvm_build_folder() -> PathBuf {
+    shell::workspace_root().join("target/cuda")
+}

@@ -1,0 +1,79 @@
+//! One archive that runs the tests, examples and benchmark on a machine with only a GPU driver.
+
+mod archive;
+mod executables;
+mod libraries;
+
+use anyhow::{Result, ensure};
+use clap::{Args, ValueEnum};
+
+use self::archive::Archive;
+use crate::builds::{self, Build, BuildOptions};
+use crate::{apt, shell};
+
+const OUTPUT: &str = "dist/kindling-gpu.tar.xz";
+const SIZE_LIMIT_MB: f64 = 55.0;
+
+#[derive(Args)]
+pub struct PackOptions {
+    /// Pack one half only, which is quicker and smaller
+    #[arg(long)]
+    only: Option<Half>,
+
+    #[command(flatten)]
+    build: BuildOptions,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Half {
+    /// The op tests and the unit tests
+    Tests,
+    /// The examples and the benchmark
+    Programs,
+}
+
+impl PackOptions {
+    fn includes(&self, half: Half) -> bool {
+        self.only.is_none_or(|only| only == half)
+    }
+}
+
+/// Builds with every runtime and writes the archive.
+pub fn run(options: &PackOptions) -> Result<()> {
+    if shell::probe("xz", &["--version"]).is_none() {
+        apt::install(&["xz-utils"], "the archive is compressed with xz")?;
+    }
+    let root = shell::workspace_root();
+    let build = Build::with_llvm(&options.build)?;
+    let archive = Archive::stage_in(&builds::llvm_build_folder().join("pack"))?;
+    archive.add_commit(&commit()?)?;
+
+    if options.includes(Half::Tests) {
+        for test in executables::build(&build, &["test", "--no-run", "--lib", "--test=ops"])? {
+            archive.add_test(&test)?;
+        }
+    }
+    if options.includes(Half::Programs) {
+        for multicall in executables::build(&build, &["build", "--example=multicall"])? {
+            archive.add_programs(&multicall)?;
+        }
+        archive.add_benchmark_files(&root.join("benches"))?;
+    }
+
+    let megabytes = archive.compress_to(&root.join(OUTPUT))? as f64 / 1e6;
+    ensure!(
+        megabytes < SIZE_LIMIT_MB,
+        "{OUTPUT} is {megabytes:.1} MB, and must be under {SIZE_LIMIT_MB}; --only packs less"
+    );
+    eprintln!("xtask: wrote {OUTPUT} ({megabytes:.1} MB)");
+    Ok(())
+}
+
+/// The commit's hash, followed by `-dirty` if tracked files have changed since.
+fn commit() -> Result<String> {
+    shell::read(
+        shell::command("git")
+            .args(["describe", "--always", "--dirty"])
+            .args(["--abbrev=40", "--exclude=*"]),
+    )
+}
