@@ -1,1 +1,14 @@
-//! x
+//! What the examples share. [`model`] is where Kindling's layers are put together.
+//!
+//! Data goes one way: [`input`] reads files, [`features`] and [`labels`] turn them into
+//! [`batch::Sample`]s, [`training`] fits a [`model::Classifier`], and [`evaluation`] scores it.
+
+pub mod batch;
+pub mod device;
+pub mod evaluation;
+pub mod features;
+pub mod input;
+pub mod labels;
+pub mod model;
+pub mod tokenizer;
+pub mod training;

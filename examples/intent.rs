@@ -1,0 +1,65 @@
+//! An intent classifier: a window encoder over a text's words, then mean and max pooling.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use burn_kindling::nn::Pooling;
+use clap::Parser;
+use kindling_examples::batch::Sample;
+use kindling_examples::features;
+use kindling_examples::input::Source;
+use kindling_examples::input::table::{self, ColumnNames, LabelledText};
+use kindling_examples::labels::Labels;
+use kindling_examples::model::ClassifierConfig;
+use kindling_examples::training::{self, Defaults, TrainingArgs};
+
+const DEFAULTS: Defaults = Defaults {
+    run_dir: "runs/intent",
+    epochs: 20,
+    batch_size: 2500,
+    learning_rate: 5e-3,
+    dropout: 0.25,
+};
+
+/// Trains a classifier of short texts, and prints its accuracy.
+#[derive(Parser)]
+#[command(name = "intent")]
+struct Args {
+    /// Labelled texts to learn from: CSV with a header
+    #[arg(long, value_name = "FILE")]
+    train: PathBuf,
+
+    /// Labelled texts to score the model on
+    #[arg(long, value_name = "FILE")]
+    eval: PathBuf,
+
+    #[command(flatten)]
+    columns: ColumnNames,
+
+    #[command(flatten)]
+    training: TrainingArgs,
+}
+
+/// Runs the example.
+pub fn main() -> Result<()> {
+    let args: Args = DEFAULTS.parse_args();
+    let train = table::parse(&Source::read(&args.train)?, &args.columns)?;
+    let eval = table::parse(&Source::read(&args.eval)?, &args.columns)?;
+    let labels = Labels::collect(
+        train.iter().map(|text| &text.label),
+        eval.iter().map(|text| &text.label),
+    );
+    let (train, eval) = (samples(&train, &labels), samples(&eval, &labels));
+
+    let config =
+        ClassifierConfig::new(labels.count()).with_pooling(vec![Pooling::Mean, Pooling::Max]);
+    training::fit(&config, &train, &eval, &args.training)?.print_accuracy(&eval)
+}
+
+fn samples(texts: &[LabelledText], labels: &Labels) -> Vec<Sample> {
+    let sample = |text: &LabelledText| Sample {
+        tokens: features::of_words(&text.words),
+        classes: vec![labels.class_of(&text.label)],
+    };
+    texts.iter().map(sample).collect()
+}

@@ -1,0 +1,94 @@
+//! Choosing a device without panicking on one that is absent.
+
+use std::env;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use burn::tensor::Device;
+use burn_kindling::{is_accelerated, kernel_launches};
+use clap::ValueEnum;
+use cubecl::device::WgpuDeviceKind;
+
+const DEVICE_VARIABLE: &str = "BURN_DEVICE";
+
+/// The value of `--device`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum DeviceChoice {
+    /// What BURN_DEVICE names, or else the first of the others that this build and machine have
+    #[default]
+    Auto,
+    /// An NVIDIA GPU (needs the `cuda` feature)
+    Cuda,
+    /// Any GPU, or a software Vulkan driver
+    Wgpu,
+    /// CubeCL's CPU runtime (needs the `cpu` feature)
+    Cpu,
+    /// Burn's own CPU backend, where stock ops stand in for the kernels
+    Flex,
+}
+
+impl DeviceChoice {
+    fn from_environment() -> Result<Self> {
+        match env::var(DEVICE_VARIABLE) {
+            Ok(name) if !name.is_empty() => Self::from_str(&name, true).map_err(|_| {
+                anyhow!("{DEVICE_VARIABLE} is {name:?}; use auto, cuda, wgpu, cpu or flex")
+            }),
+            _ => Ok(Self::Auto),
+        }
+    }
+
+    fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    /// The device, and the choice that names it outright.
+    fn find(self) -> Result<(Self, Device)> {
+        let runtime_device = match self {
+            Self::Auto => {
+                return Self::Cuda
+                    .find()
+                    .or_else(|_| Self::Wgpu.find())
+                    .or_else(|_| Self::Cpu.find())
+                    .or_else(|_| Self::Flex.find());
+            }
+            Self::Flex => return Ok((self, Device::flex())),
+            Self::Cuda => cubecl::Device::cuda(0),
+            Self::Wgpu => cubecl::Device::wgpu(WgpuDeviceKind::DefaultDevice),
+            Self::Cpu => cubecl::Device::cpu(),
+        };
+        let device = runtime_device.with_context(|| format!("cannot use {}", self.name()))?;
+        Ok((self, Device::new(device)))
+    }
+}
+
+/// Finds the device, makes it Burn's default, and says on standard error which it is.
+///
+/// It sets `BURN_DEVICE`, so call it before the program starts any thread.
+pub fn select(choice: DeviceChoice) -> Result<Device> {
+    let choice = match choice {
+        DeviceChoice::Auto => DeviceChoice::from_environment()?,
+        explicit => explicit,
+    };
+    let (found, device) = choice.find()?;
+    let name = found.name();
+
+    // Burn restores an optimizer on `Device::default()`, which without this may be absent.
+    // SAFETY: the caller has started no thread, and no runtime starts its own until first used.
+    unsafe { env::set_var(DEVICE_VARIABLE, &name) };
+
+    match device.identity() {
+        Some(identity) => eprintln!("device: {name} ({})", identity.name),
+        None => eprintln!("device: {name} (stock Burn ops stand in for Kindling's kernels)"),
+    }
+    Ok(device)
+}
+
+/// Fails if the device can run Kindling's kernels and none has run. Read a result back first:
+/// until then, launches may still be queued.
+pub fn ensure_kernels_ran(device: &Device) -> Result<()> {
+    if is_accelerated(device) {
+        let launches = kernel_launches();
+        ensure!(launches > 0, "no Kindling kernel ran on {device:?}");
+        eprintln!("kernel launches: {launches}");
+    }
+    Ok(())
+}

@@ -1,0 +1,47 @@
+//! Running a trained model.
+
+use anyhow::Result;
+use burn::prelude::*;
+
+use crate::batch::{self, Sample, Sequences};
+use crate::device::ensure_kernels_ran;
+use crate::model::Classifier;
+
+/// A model in inference mode, with the device that it is on.
+pub struct Predictor {
+    /// The model.
+    pub model: Classifier,
+    /// Where its weights are.
+    pub device: Device,
+    /// Tokens a batch. At the size used in training, the kernels are already tuned.
+    pub batch_size: usize,
+}
+
+impl Predictor {
+    /// The classes predicted for each sample, whose own classes are not looked at.
+    pub fn predict(&self, samples: &[Sample]) -> Result<Vec<Vec<usize>>> {
+        let mut predictions = vec![Vec::new(); samples.len()];
+        for indices in batch::plan(samples, self.batch_size, 0) {
+            let sequences = Sequences::new(samples, &indices, &self.device)?;
+            let logits = self.model.forward(sequences);
+            let best = logits.argmax(1).try_into_vec_as::<i32>()?;
+            let mut best = best.into_iter().map(|class| class as usize);
+            for index in indices {
+                let count = self.model.predictions_for(samples[index].tokens.len());
+                predictions[index].extend(best.by_ref().take(count));
+            }
+        }
+        ensure_kernels_ran(&self.device)?;
+        Ok(predictions)
+    }
+
+    /// Prints `accuracy: NN.NN`, the percentage of classes predicted rightly.
+    pub fn print_accuracy(&self, samples: &[Sample]) -> Result<()> {
+        let predicted = self.predict(samples)?.concat();
+        let expected = samples.iter().flat_map(|sample| &sample.classes);
+        let right = expected.zip(&predicted).filter(|(a, b)| a == b).count();
+        let percent = 100.0 * right as f64 / predicted.len() as f64;
+        println!("accuracy: {percent:.2}");
+        Ok(())
+    }
+}

@@ -1,0 +1,164 @@
+//! Decoding a file into text, once for every format.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use anyhow::{Context, Error, Result, anyhow, ensure};
+use unicode_normalization::UnicodeNormalization;
+
+/// The largest file that is read.
+pub const MAX_FILE_BYTES: usize = 1 << 30;
+/// The longest line, in bytes of UTF-8.
+pub const MAX_LINE_BYTES: usize = 1 << 16;
+/// The most words in one sentence or text. A sequence cannot be split between batches.
+pub const MAX_WORDS: usize = 4096;
+
+/// No text file holds this. It also stands for bytes that do not decode, until their line is known.
+const NOT_TEXT: char = '\0';
+
+/// A file's text, with `\n` ending its lines, and its name for use in messages.
+pub struct Source {
+    name: String,
+    text: String,
+}
+
+impl Source {
+    /// Reads a file, or standard input if the path is `-`.
+    pub fn read(path: &Path) -> Result<Self> {
+        let (name, bytes) = if path == Path::new("-") {
+            ("standard input".to_owned(), read_to_limit(io::stdin()))
+        } else {
+            let bytes = File::open(path).and_then(read_to_limit);
+            (path.display().to_string(), bytes)
+        };
+        let bytes = bytes.with_context(|| format!("cannot read {name}"))?;
+        ensure!(
+            bytes.len() <= MAX_FILE_BYTES,
+            "{name}: larger than the limit of {MAX_FILE_BYTES} bytes"
+        );
+        Self::decode(name, &bytes)
+    }
+
+    /// Takes UTF-8, or UTF-16 with a byte-order mark, and any kind of line end.
+    pub fn decode(name: impl Into<String>, bytes: &[u8]) -> Result<Self> {
+        let text = match bytes {
+            [0xff, 0xfe, rest @ ..] => decode_utf16(rest, u16::from_le_bytes),
+            [0xfe, 0xff, rest @ ..] => decode_utf16(rest, u16::from_be_bytes),
+            _ => decode_utf8(bytes),
+        };
+        // Files that were joined have a byte-order mark at the start of each part.
+        let text = text
+            .replace('\u{feff}', "")
+            .replace("\r\n", "\n")
+            .replace('\r', "\n");
+        // A word must hash alike whether its accents are separate characters or not.
+        let text = text.nfc().collect();
+
+        let source = Self {
+            name: name.into(),
+            text,
+        };
+        for (number, line) in source.lines() {
+            if line.contains(NOT_TEXT) {
+                let cause = "a NUL or a byte that does not decode; save the file as UTF-8";
+                return Err(source.error_at(number, cause));
+            }
+            if line.len() > MAX_LINE_BYTES {
+                let cause = format!("longer than the limit of {MAX_LINE_BYTES} bytes");
+                return Err(source.error_at(number, cause));
+            }
+        }
+        Ok(source)
+    }
+
+    /// The lines, numbered from 1.
+    pub fn lines(&self) -> impl Iterator<Item = (usize, &str)> {
+        (1..).zip(self.text.lines())
+    }
+
+    pub(super) fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// An error about the whole file.
+    pub fn error(&self, cause: impl Display) -> Error {
+        anyhow!("{}: {cause}", self.name)
+    }
+
+    /// An error about one line.
+    pub fn error_at(&self, line: usize, cause: impl Display) -> Error {
+        anyhow!("{}:{line}: {cause}", self.name)
+    }
+}
+
+/// Refuses a sentence or text of more than [`MAX_WORDS`].
+pub(super) fn check_word_count(words: usize) -> Result<()> {
+    ensure!(
+        words <= MAX_WORDS,
+        "more than the limit of {MAX_WORDS} words in one sentence or text"
+    );
+    Ok(())
+}
+
+fn read_to_limit(reader: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let one_too_many = MAX_FILE_BYTES as u64 + 1;
+    reader.take(one_too_many).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn decode_utf8(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        text.push_str(chunk.valid());
+        text.extend(chunk.invalid().iter().map(|_| NOT_TEXT));
+    }
+    text
+}
+
+fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
+    let (pairs, odd_byte) = bytes.as_chunks();
+    char::decode_utf16(pairs.iter().copied().map(unit))
+        .map(|decoded| decoded.unwrap_or(NOT_TEXT))
+        .chain(odd_byte.iter().map(|_| NOT_TEXT))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn text_of(bytes: &[u8]) -> String {
+        Source::decode("f", bytes).unwrap().text
+    }
+
+    fn error_of(bytes: &[u8]) -> String {
+        Source::decode("f", bytes).err().unwrap().to_string()
+    }
+
+    #[test]
+    fn byte_order_marks_line_ends_and_composition_make_no_difference() {
+        assert_eq!(text_of("e\u{301}".as_bytes()), "é");
+        assert_eq!(text_of("\u{feff}é\r\nb\rc".as_bytes()), "é\nb\nc");
+        assert_eq!(text_of(b"\xff\xfe\xe9\0\r\0\n\0"), "é\n");
+        assert_eq!(text_of(b"\xfe\xff\0\xe9\0\n"), "é\n");
+    }
+
+    #[test]
+    fn other_encodings_are_refused_at_their_line() {
+        let expected = "f:2: a NUL or a byte that does not decode; save the file as UTF-8";
+        assert_eq!(error_of(b"tea\r\ncaf\xe9"), expected);
+        assert_eq!(error_of(b"\na\0b\0"), expected);
+        assert_eq!(error_of(b"\xff\xfe\n\0a"), expected);
+    }
+
+    #[test]
+    fn a_line_may_reach_the_limit_but_not_pass_it() {
+        let line = "a".repeat(MAX_LINE_BYTES);
+        assert_eq!(text_of(line.as_bytes()), line);
+        let error = error_of(format!("\n{line}a").as_bytes());
+        assert_eq!(error, "f:2: longer than the limit of 65536 bytes");
+    }
+}

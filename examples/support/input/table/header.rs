@@ -1,0 +1,102 @@
+//! Finding a table's header, and with it the delimiter and the two columns that matter.
+
+use anyhow::{Result, bail, ensure};
+use clap::Args;
+use csv::{Reader, ReaderBuilder, StringRecord};
+
+use crate::input::Source;
+
+const DELIMITERS: [u8; 4] = *b",;\t|";
+const TEXT_NAMES: [&str; 4] = ["text", "sentence", "utterance", "query"];
+const LABEL_NAMES: [&str; 4] = ["category", "label", "intent", "class"];
+
+/// How far down the header may be, under titles, comments or Excel's `sep=` line.
+const LINES_SEARCHED: usize = 50;
+
+/// Header names to look for instead of the usual ones. Case does not matter.
+#[derive(Args, Debug, Default)]
+#[command(about = None, long_about = None)]
+pub struct ColumnNames {
+    /// The column of texts [default: text, sentence, utterance or query]
+    #[arg(long, value_name = "NAME")]
+    pub text_column: Option<String>,
+
+    /// The column of labels [default: category, label, intent or class]
+    #[arg(long, value_name = "NAME")]
+    pub label_column: Option<String>,
+}
+
+/// The header's line and what it says about the rows under it.
+pub struct Header {
+    pub line: usize,
+    pub names: StringRecord,
+    pub delimiter: u8,
+    pub text_column: usize,
+    pub label_column: usize,
+}
+
+impl Header {
+    /// The first line that, under some delimiter, names both columns.
+    pub fn find(source: &Source, columns: &ColumnNames) -> Result<Self> {
+        let text_names = chosen_or(&columns.text_column, &TEXT_NAMES);
+        let label_names = chosen_or(&columns.label_column, &LABEL_NAMES);
+        for (line, content) in source.lines().take(LINES_SEARCHED) {
+            for delimiter in DELIMITERS {
+                let first_record = reader(content, delimiter).into_records().next();
+                let names = first_record.transpose()?.unwrap_or_default();
+                let texts = positions(&names, &text_names);
+                let labels = positions(&names, &label_names);
+                let (text_column, label_column) = match (&texts[..], &labels[..]) {
+                    ([], _) | (_, []) => continue,
+                    (&[text], &[label]) => (text, label),
+                    ([_], _) => bail!(source.error_at(line, ambiguous("label"))),
+                    _ => bail!(source.error_at(line, ambiguous("text"))),
+                };
+                ensure!(
+                    text_column != label_column,
+                    source.error_at(line, "the texts and the labels cannot be the same column")
+                );
+                return Ok(Self {
+                    line,
+                    names,
+                    delimiter,
+                    text_column,
+                    label_column,
+                });
+            }
+        }
+        Err(source.error_at(
+            1,
+            format!(
+                "expected a header with a text column ({}) and a label column ({}); \
+                 --text-column and --label-column give other names",
+                text_names.join(", "),
+                label_names.join(", "),
+            ),
+        ))
+    }
+}
+
+/// Reads every line as a record, whatever its number of fields.
+pub fn reader(text: &str, delimiter: u8) -> Reader<&[u8]> {
+    ReaderBuilder::new()
+        .delimiter(delimiter)
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(text.as_bytes())
+}
+
+fn chosen_or<'a>(chosen: &'a Option<String>, usual: &[&'a str]) -> Vec<&'a str> {
+    chosen.as_deref().map_or(usual.to_vec(), |name| vec![name])
+}
+
+fn positions(names: &StringRecord, wanted: &[&str]) -> Vec<usize> {
+    let wanted: Vec<String> = wanted.iter().map(|name| name.to_lowercase()).collect();
+    (0..names.len())
+        .filter(|&column| wanted.contains(&names[column].trim().to_lowercase()))
+        .collect()
+}
+
+fn ambiguous(role: &str) -> String {
+    format!("several columns could be the {role}; choose one with --{role}-column")
+}

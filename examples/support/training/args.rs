@@ -1,0 +1,102 @@
+//! The flags that every example takes.
+
+use std::path::PathBuf;
+
+use clap::builder::RangedU64ValueParser;
+use clap::{Args, Command, Parser};
+use serde::Serialize;
+
+use crate::device::DeviceChoice;
+
+/// Where and how to train.
+#[derive(Args, Debug)]
+#[command(about = None, long_about = None)]
+pub struct TrainingArgs {
+    /// Where to run
+    #[arg(long, value_enum, default_value_t)]
+    pub device: DeviceChoice,
+
+    /// Folder for checkpoints, logs and the saved model
+    #[arg(long, value_name = "DIR")]
+    pub run_dir: PathBuf,
+
+    /// Go on from the last checkpoint in the run's folder
+    #[arg(long)]
+    pub resume: bool,
+
+    /// The flags that decide what is learnt.
+    #[command(flatten)]
+    pub recipe: Recipe,
+}
+
+/// The flags that decide what is learnt, which a resumed run must repeat.
+#[derive(Args, Clone, Debug, Serialize)]
+#[command(about = None, long_about = None, next_help_heading = "Training")]
+#[serde(rename_all = "kebab-case")]
+pub struct Recipe {
+    /// Passes over the training data
+    #[arg(long, value_parser = positive())]
+    pub epochs: usize,
+
+    /// Tokens in a batch, roughly
+    #[arg(long, value_name = "TOKENS", value_parser = positive())]
+    pub batch_size: usize,
+
+    /// The peak rate, reached after a tenth of the steps
+    #[arg(long, value_name = "RATE", value_parser = learning_rate)]
+    pub learning_rate: f64,
+
+    /// The share of activations dropped while training
+    #[arg(long, value_name = "SHARE", value_parser = dropout)]
+    pub dropout: f64,
+
+    /// Seeds the weights, the dropout and the order of the data
+    #[arg(long, default_value_t = 0)]
+    pub seed: u64,
+}
+
+/// One example's default values for the flags of the same names.
+#[allow(missing_docs)]
+pub struct Defaults {
+    pub run_dir: &'static str,
+    pub epochs: usize,
+    pub batch_size: usize,
+    pub learning_rate: f64,
+    pub dropout: f64,
+}
+
+impl Defaults {
+    /// Parses the command line into an `A` that flattens [`TrainingArgs`], or exits with help.
+    pub fn parse_args<A: Parser>(&self) -> A {
+        let command = [
+            ("run_dir", self.run_dir.to_string()),
+            ("epochs", self.epochs.to_string()),
+            ("batch_size", self.batch_size.to_string()),
+            ("learning_rate", self.learning_rate.to_string()),
+            ("dropout", self.dropout.to_string()),
+        ]
+        .into_iter()
+        .fold(A::command(), set_default);
+        A::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
+    }
+}
+
+fn set_default(command: Command, (flag, value): (&str, String)) -> Command {
+    // clap keeps only static strings.
+    let value: &'static str = value.leak();
+    command.mut_arg(flag, |arg| arg.required(false).default_value(value))
+}
+
+fn positive() -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=u64::from(u32::MAX))
+}
+
+fn learning_rate(text: &str) -> Result<f64, &'static str> {
+    let rate = text.parse().ok().filter(|&r| 0.0 < r && r <= 1.0);
+    rate.ok_or("expected a number above 0 and at most 1")
+}
+
+fn dropout(text: &str) -> Result<f64, &'static str> {
+    let share = text.parse().ok().filter(|s| (0.0..1.0).contains(s));
+    share.ok_or("expected a number from 0 up to, but not including, 1")
+}

@@ -1,0 +1,101 @@
+//! Training a [`Classifier`](crate::model::Classifier) with burn-train.
+
+mod args;
+mod loader;
+mod progress;
+mod run_folder;
+mod schedule;
+
+use std::io::{IsTerminal, stdout};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use burn::optim::AdamWConfig;
+use burn::prelude::*;
+use burn::train::checkpoint::KeepLastNCheckpoints;
+use burn::train::metric::{AccuracyMetric, LossMetric};
+use burn::train::{Learner, SupervisedTraining};
+
+pub use self::args::{Defaults, Recipe, TrainingArgs};
+use self::loader::Loader;
+use self::progress::EpochLines;
+use self::run_folder::{RunFolder, Settings};
+use self::schedule::warm_up_then_decay;
+use crate::batch::{self, Sample};
+use crate::device;
+use crate::evaluation::Predictor;
+use crate::model::ClassifierConfig;
+
+const WEIGHT_DECAY: f32 = 0.01;
+
+/// A checkpoint is three files, so an interruption can leave the newest one incomplete.
+const CHECKPOINTS_KEPT: usize = 2;
+
+/// Trains a model and returns it as the last epoch left it. `eval` is scored after each epoch for
+/// display only: nothing is chosen by it.
+pub fn fit(
+    config: &ClassifierConfig,
+    train: &[Sample],
+    eval: &[Sample],
+    args: &TrainingArgs,
+) -> Result<Predictor> {
+    let recipe = &args.recipe;
+    let device = device::select(args.device)?;
+    let folder = RunFolder::new(&args.run_dir);
+    let settings = Settings::new(recipe, config, train)?;
+    let epochs_done = if args.resume {
+        folder.resume(&settings)?
+    } else {
+        folder.start_afresh(&settings)?;
+        0
+    };
+
+    device.seed(recipe.seed);
+    let model = config.init(recipe.dropout, &device.clone().autodiff());
+    eprintln!(
+        "training {} parameters on {} sequences, {} tokens",
+        model.num_params(),
+        train.len(),
+        batch::token_count(train),
+    );
+
+    let train = Loader::new(train, recipe, epochs_done, &device);
+    let eval = Loader::new(eval, recipe, epochs_done, &device);
+    let steps = train.batches_in(recipe.epochs);
+    let learner = Learner::new(
+        model,
+        AdamWConfig::new().with_weight_decay(WEIGHT_DECAY).init(),
+        warm_up_then_decay(recipe.learning_rate, steps)?,
+    );
+
+    let mut training = SupervisedTraining::new(&args.run_dir, Arc::new(train), Arc::new(eval))
+        .metrics((AccuracyMetric::new(), LossMetric::new()))
+        .with_default_checkpointers()
+        .with_checkpointing_strategy(KeepLastNCheckpoints::new(CHECKPOINTS_KEPT))
+        .num_epochs(recipe.epochs);
+    if epochs_done > 0 {
+        eprintln!("resuming after epoch {epochs_done}");
+        training = training.checkpoint(epochs_done);
+    }
+    if !stdout().is_terminal() {
+        training = training.renderer(Box::new(EpochLines::new()));
+    }
+
+    let result = training.launch(learner);
+    // Gives the terminal back, so that what is printed next stays on the screen.
+    drop(result.renderer);
+    if let Some(error) = result.error {
+        return Err(error).context("training failed");
+    }
+    // The terminal display forgets a stop or an error as it closes; the checkpoints do not.
+    ensure!(
+        folder.last_checkpoint() == Some(recipe.epochs),
+        "training stopped early (see {}); add --resume to go on",
+        args.run_dir.join("experiment.log").display(),
+    );
+    Ok(Predictor {
+        model: result.model,
+        device,
+        batch_size: recipe.batch_size,
+    })
+}

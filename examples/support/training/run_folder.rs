@@ -1,0 +1,171 @@
+//! The folder that holds a run's settings and checkpoints.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Recipe;
+use crate::batch::Sample;
+use crate::features;
+use crate::model::ClassifierConfig;
+
+const SETTINGS_FILE: &str = "run.json";
+const CHECKPOINT_FOLDER: &str = "checkpoint";
+const CHECKPOINT_PARTS: [&str; 3] = ["model", "optim", "scheduler"];
+
+/// The folders that burn-train makes: its checkpoints, and each split's metrics.
+const OUTPUT_FOLDERS: [&str; 3] = [CHECKPOINT_FOLDER, "train", "valid"];
+
+/// Everything that a checkpoint depends on, by name.
+#[derive(Serialize, Deserialize)]
+pub struct Settings {
+    kindling_run: BTreeMap<String, Value>,
+}
+
+impl Settings {
+    pub fn new(recipe: &Recipe, model: &ClassifierConfig, train: &[Sample]) -> Result<Self> {
+        let mut values: BTreeMap<String, Value> = serde_json::from_value(json!(recipe))?;
+        values.extend(serde_json::from_value::<BTreeMap<_, _>>(json!(model))?);
+        values.insert("training data's checksum".into(), checksum(train).into());
+        Ok(Self {
+            kindling_run: values,
+        })
+    }
+}
+
+fn checksum(samples: &[Sample]) -> u32 {
+    let numbers = samples.iter().flat_map(|sample| {
+        let classes = sample.classes.iter().map(|&class| class as u32);
+        sample.tokens.as_flattened().iter().copied().chain(classes)
+    });
+    features::hash(numbers.flat_map(u32::to_le_bytes))
+}
+
+/// The folder named by `--run-dir`.
+pub struct RunFolder<'a> {
+    path: &'a Path,
+}
+
+impl<'a> RunFolder<'a> {
+    pub fn new(path: &'a Path) -> Self {
+        Self { path }
+    }
+
+    /// Makes the folder, or clears an earlier run out of it. Any other folder must be empty,
+    /// since `train` and `valid` are names that a user's own data may well have.
+    pub fn start_afresh(&self, settings: &Settings) -> Result<()> {
+        let shown = self.path.display();
+        fs::create_dir_all(self.path).with_context(|| format!("cannot create {shown}"))?;
+        ensure!(
+            self.saved_settings().is_ok() || fs::read_dir(self.path)?.next().is_none(),
+            "{shown} is neither empty nor an earlier run's folder; choose another --run-dir"
+        );
+        for folder in OUTPUT_FOLDERS.map(|name| self.path.join(name)) {
+            if folder.exists() {
+                fs::remove_dir_all(folder).with_context(|| format!("cannot clear {shown}"))?;
+            }
+        }
+        let json = serde_json::to_string_pretty(settings)?;
+        fs::write(self.path.join(SETTINGS_FILE), json)
+            .with_context(|| format!("cannot write in {shown}"))
+    }
+
+    /// Checks that the folder's run is this one, and returns how many epochs it has finished.
+    pub fn resume(&self, settings: &Settings) -> Result<usize> {
+        let shown = self.path.display();
+        let saved = self
+            .saved_settings()
+            .with_context(|| format!("{shown} holds no run to resume"))?;
+        // Parsed back like the saved ones, as serde_json may read a float one bit off.
+        let settings: Settings = serde_json::from_str(&serde_json::to_string(settings)?)?;
+        for (name, now) in &settings.kindling_run {
+            let then = saved.kindling_run.get(name).unwrap_or(&Value::Null);
+            ensure!(
+                then == now,
+                "cannot resume the run in {shown}: its {name} was {then}, and is now {now}"
+            );
+        }
+        Ok(self.last_checkpoint().unwrap_or(0))
+    }
+
+    /// The last epoch of which every part was saved. Burn writes each part atomically.
+    pub fn last_checkpoint(&self) -> Option<usize> {
+        let folder = self.path.join(CHECKPOINT_FOLDER);
+        let is_complete = |epoch: &usize| {
+            let exists = |part| folder.join(format!("{part}-{epoch}.bpk")).exists();
+            CHECKPOINT_PARTS.into_iter().all(exists)
+        };
+        fs::read_dir(&folder)
+            .ok()?
+            .filter_map(|entry| {
+                let name = entry.ok()?.file_name().into_string().ok()?;
+                name.strip_suffix(".bpk")?.rsplit_once('-')?.1.parse().ok()
+            })
+            .filter(is_complete)
+            .max()
+    }
+
+    fn saved_settings(&self) -> Result<Settings> {
+        let json = fs::read_to_string(self.path.join(SETTINGS_FILE))?;
+        Ok(serde_json::from_str(&json)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn settings(epochs: usize) -> Settings {
+        Settings {
+            kindling_run: [("epochs".to_owned(), epochs.into())].into(),
+        }
+    }
+
+    fn save_checkpoint(folder: &Path, epoch: usize, parts: &[&str]) {
+        let folder = folder.join(CHECKPOINT_FOLDER);
+        fs::create_dir_all(&folder).unwrap();
+        for part in parts {
+            fs::write(folder.join(format!("{part}-{epoch}.bpk")), "").unwrap();
+        }
+    }
+
+    #[test]
+    fn resumes_from_the_last_whole_checkpoint_of_the_latest_run() {
+        let dir = tempfile::tempdir().unwrap();
+        let folder = RunFolder::new(dir.path());
+        folder.start_afresh(&settings(20)).unwrap();
+        save_checkpoint(dir.path(), 9, &CHECKPOINT_PARTS);
+        save_checkpoint(dir.path(), 10, &CHECKPOINT_PARTS);
+        save_checkpoint(dir.path(), 11, &["model", "scheduler"]);
+        assert_eq!(folder.resume(&settings(20)).unwrap(), 10);
+
+        folder.start_afresh(&settings(20)).unwrap();
+        assert_eq!(folder.resume(&settings(20)).unwrap(), 0);
+    }
+
+    #[test]
+    fn resuming_with_other_settings_names_the_difference() {
+        let dir = tempfile::tempdir().unwrap();
+        let folder = RunFolder::new(dir.path());
+        folder.start_afresh(&settings(20)).unwrap();
+        let error = folder.resume(&settings(30)).unwrap_err().to_string();
+        assert!(
+            error.ends_with("its epochs was 20, and is now 30"),
+            "{error}"
+        );
+    }
+
+    #[test]
+    fn leaves_a_folder_of_other_files_alone() {
+        let dir = tempfile::tempdir().unwrap();
+        fs::create_dir(dir.path().join("train")).unwrap();
+        fs::write(dir.path().join(SETTINGS_FILE), "{}").unwrap();
+        let folder = RunFolder::new(dir.path());
+        assert!(folder.start_afresh(&settings(1)).is_err());
+        assert!(dir.path().join("train").exists());
+    }
+}

@@ -1,0 +1,128 @@
+//! A part-of-speech tagger: a window encoder over hashed word features, with no padding anywhere.
+
+mod saved;
+
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use burn_kindling::nn::WindowActivation;
+use clap::{ArgGroup, Parser, ValueEnum};
+use kindling_examples::batch::Sample;
+use kindling_examples::evaluation::Predictor;
+use kindling_examples::input::conllu::{self, Sentence};
+use kindling_examples::input::{Source, plain};
+use kindling_examples::labels::Labels;
+use kindling_examples::model::ClassifierConfig;
+use kindling_examples::training::{self, Defaults, TrainingArgs};
+use kindling_examples::{device, features};
+
+const DEFAULTS: Defaults = Defaults {
+    run_dir: "runs/tagger",
+    epochs: 12,
+    batch_size: 3000,
+    learning_rate: 5e-3,
+    dropout: 0.2,
+};
+
+/// Trains and saves a part-of-speech tagger; without --train, uses the one saved in --run-dir.
+#[derive(Parser)]
+#[command(name = "tagger", group(ArgGroup::new("task").args(["eval", "tag"]).required(true)))]
+struct Args {
+    /// CoNLL-U sentences to learn from
+    #[arg(long, value_name = "FILE", requires = "eval")]
+    train: Option<PathBuf>,
+
+    /// CoNLL-U sentences to score the tagger on
+    #[arg(long, value_name = "FILE")]
+    eval: Option<PathBuf>,
+
+    /// Plain text to tag, one sentence a line (- for standard input); prints CoNLL-U
+    #[arg(long, value_name = "FILE", conflicts_with = "train")]
+    tag: Option<PathBuf>,
+
+    /// The encoder's activation
+    #[arg(long, value_enum, default_value_t)]
+    activation: Activation,
+
+    #[command(flatten)]
+    training: TrainingArgs,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum Activation {
+    #[default]
+    Maxout,
+    Mish,
+}
+
+/// Runs the example.
+pub fn main() -> Result<()> {
+    let args: Args = DEFAULTS.parse_args();
+    match (&args.train, &args.eval, &args.tag) {
+        (Some(train), Some(eval), _) => train_and_save(train, eval, &args),
+        (None, Some(eval), _) => score_saved(eval, &args.training),
+        (_, None, Some(text)) => tag_with_saved(text, &args.training),
+        (_, None, None) => unreachable!("clap requires --eval or --tag"),
+    }
+}
+
+fn train_and_save(train: &Path, eval: &Path, args: &Args) -> Result<()> {
+    let train = conllu::parse(&Source::read(train)?)?;
+    let eval = conllu::parse(&Source::read(eval)?)?;
+    let tags = Labels::collect(
+        train.iter().flat_map(|sentence| &sentence.tags),
+        eval.iter().flat_map(|sentence| &sentence.tags),
+    );
+    let (train, eval) = (samples(&train, &tags), samples(&eval, &tags));
+
+    let config = ClassifierConfig::new(tags.count()).with_activation(match args.activation {
+        Activation::Maxout => WindowActivation::Maxout { pieces: 3 },
+        Activation::Mish => WindowActivation::Mish,
+    });
+    let tagger = training::fit(&config, &train, &eval, &args.training)?;
+    saved::save(&args.training.run_dir, &tagger.model, config, tags)?;
+    tagger.print_accuracy(&eval)
+}
+
+fn score_saved(eval: &Path, args: &TrainingArgs) -> Result<()> {
+    let eval = conllu::parse(&Source::read(eval)?)?;
+    let (tagger, tags) = load(args)?;
+    tagger.print_accuracy(&samples(&eval, &tags))
+}
+
+fn tag_with_saved(text: &Path, args: &TrainingArgs) -> Result<()> {
+    let sentences = plain::parse(&Source::read(text)?)?;
+    let (tagger, tags) = load(args)?;
+    let untagged = |words: &Vec<String>| Sample {
+        tokens: features::of_words(words),
+        classes: Vec::new(),
+    };
+    let predictions = tagger.predict(&Vec::from_iter(sentences.iter().map(untagged)))?;
+
+    let mut out = BufWriter::new(io::stdout().lock());
+    for (words, classes) in sentences.into_iter().zip(predictions) {
+        let tags = classes.iter().map(|&c| tags.name_of(c).into()).collect();
+        Sentence { words, tags }.write(&mut out)?;
+    }
+    Ok(out.flush()?)
+}
+
+fn load(args: &TrainingArgs) -> Result<(Predictor, Labels)> {
+    let device = device::select(args.device)?;
+    let (model, tags) = saved::load(&args.run_dir, &device)?;
+    let tagger = Predictor {
+        model,
+        device,
+        batch_size: args.recipe.batch_size,
+    };
+    Ok((tagger, tags))
+}
+
+fn samples(sentences: &[Sentence], tags: &Labels) -> Vec<Sample> {
+    let sample = |sentence: &Sentence| Sample {
+        tokens: features::of_words(&sentence.words),
+        classes: sentence.tags.iter().map(|tag| tags.class_of(tag)).collect(),
+    };
+    sentences.iter().map(sample).collect()
+}

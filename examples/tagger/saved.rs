@@ -1,0 +1,74 @@
+//! A tagger on disk: its weights, and a description from which to rebuild the model around them.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use burn::prelude::*;
+use kindling_examples::labels::Labels;
+use kindling_examples::model::{Classifier, ClassifierConfig};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// Raise this with any change to the token features or the model's layers. Old weights would
+/// still load after a change to the features, and quietly give wrong tags.
+const FORMAT_VERSION: u32 = 1;
+
+const DESCRIPTION_FILE: &str = "tagger.json";
+const WEIGHTS_FILE: &str = "tagger.bpk";
+
+#[derive(Serialize, Deserialize)]
+struct Description {
+    format_version: u32,
+    model: ClassifierConfig,
+    tags: Labels,
+}
+
+pub fn save(
+    folder: &Path,
+    model: &Classifier,
+    config: ClassifierConfig,
+    tags: Labels,
+) -> Result<()> {
+    let description = serde_json::to_string_pretty(&Description {
+        format_version: FORMAT_VERSION,
+        model: config,
+        tags,
+    })?;
+    let failed = || format!("cannot save the tagger in {}", folder.display());
+    let weights = model.clone().save_file(folder.join(WEIGHTS_FILE));
+    weights.with_context(failed)?;
+    fs::write(folder.join(DESCRIPTION_FILE), description).with_context(failed)?;
+    eprintln!("saved the tagger in {}", folder.display());
+    Ok(())
+}
+
+pub fn load(folder: &Path, device: &Device) -> Result<(Classifier, Labels)> {
+    let path = folder.join(DESCRIPTION_FILE);
+    ensure!(
+        path.exists(),
+        "{} holds no saved tagger; make one with --train, or give its --run-dir",
+        folder.display()
+    );
+    let Description { model, tags, .. } =
+        read_description(&path).with_context(|| format!("cannot load {}", path.display()))?;
+
+    let path = folder.join(WEIGHTS_FILE);
+    let model = model.init(0.0, device).try_load_file(&path);
+    let model = model.with_context(|| format!("cannot load {}", path.display()))?;
+    Ok((model, tags))
+}
+
+fn read_description(path: &Path) -> Result<Description> {
+    // The version comes first, as another version's fields may differ.
+    let json: Value = serde_json::from_str(&fs::read_to_string(path)?)?;
+    let version = &json["format_version"];
+    ensure!(
+        *version == FORMAT_VERSION,
+        "its format version is {version}, and this tagger reads version {FORMAT_VERSION}"
+    );
+    let description: Description = serde_json::from_value(json)?;
+    let (tags, classes) = (description.tags.count(), description.model.classes);
+    ensure!(tags == classes, "it has {tags} tags for {classes} classes");
+    Ok(description)
+}

@@ -1,0 +1,136 @@
+//! Runs the examples as a user does. `cargo test` builds them before it runs this.
+
+use std::process::{Command, Output};
+use std::{env, fs};
+
+use tempfile::TempDir;
+
+const SENTENCES: [&str; 4] = [
+    "the/DET dog/NOUN barks/VERB ./PUNCT",
+    "dogs/NOUN bark/VERB",
+    "the/DET bark/NOUN falls/VERB ./PUNCT",
+    "go/VERB",
+];
+
+const INTENTS: &str = "text,label\nWhere is my card?,card\nMy card is lost,card\n\
+                       Send money abroad,transfer\n\"Money, please\",transfer\n";
+
+/// Flex, because tuning kernels for the text models takes minutes on a software adapter.
+const QUICKLY: &str = "--device flex --epochs 12 --batch-size 8 --learning-rate 0.002 --dropout 0";
+const TRAIN_TAGGER: &str = "tagger --train data.conllu --eval data.conllu";
+
+/// A working folder with the data files in it.
+struct Folder(TempDir);
+
+impl Folder {
+    fn new() -> Self {
+        let folder = Self(TempDir::new().unwrap());
+        folder.write("data.conllu", &SENTENCES.map(conllu).concat());
+        folder.write("data.csv", INTENTS);
+        folder
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        fs::write(self.0.path().join(name), text).unwrap();
+    }
+
+    fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.0.path().join(name)).unwrap()
+    }
+
+    fn run(&self, command_line: &str) -> Output {
+        let mut words = command_line.split_whitespace();
+        let this_test = env::current_exe().unwrap();
+        let examples = this_test.ancestors().nth(2).unwrap().join("examples");
+        Command::new(examples.join(words.next().unwrap()))
+            .args(words)
+            .current_dir(self.0.path())
+            .output()
+            .expect("the examples are built; `cargo build --examples` does that")
+    }
+
+    fn stdout_of(&self, command_line: &str) -> String {
+        let output = self.run(command_line);
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.success(), "{command_line}:\n{stderr}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    fn accuracy_of(&self, command_line: &str) -> f64 {
+        let stdout = self.stdout_of(command_line);
+        let figure = stdout.lines().last().unwrap().strip_prefix("accuracy: ");
+        figure.unwrap().parse().unwrap()
+    }
+
+    fn assert_refuses(&self, command_line: &str, message: &str) {
+        let output = self.run(command_line);
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(output.status.code(), Some(1), "{command_line}:\n{stderr}");
+        assert!(stderr.contains(message), "{command_line}:\n{stderr}");
+    }
+}
+
+fn conllu(sentence: &str) -> String {
+    let line = |(id, token): (usize, &str)| {
+        let (word, tag) = token.split_once('/').unwrap();
+        format!("{id}\t{word}\t_\t{tag}\t_\t_\t_\t_\t_\t_\n")
+    };
+    (1..).zip(sentence.split(' ')).map(line).collect::<String>() + "\n"
+}
+
+/// On the best device present, or the one that `BURN_DEVICE` names: so through the kernels.
+#[test]
+fn digits_converges() {
+    let accuracy = Folder::new().accuracy_of("digits");
+    assert!(accuracy > 90.0, "{accuracy}");
+}
+
+#[test]
+fn intent_learns_its_training_data() {
+    let command_line = format!("intent --train data.csv --eval data.csv {QUICKLY}");
+    assert_eq!(Folder::new().accuracy_of(&command_line), 100.0);
+}
+
+#[test]
+fn a_saved_tagger_tags_new_text() {
+    for activation in ["maxout", "mish"] {
+        let folder = Folder::new();
+        let train = format!("{TRAIN_TAGGER} {QUICKLY} --activation {activation}");
+        assert_eq!(folder.accuracy_of(&train), 100.0);
+        let score = "tagger --eval data.conllu --device flex";
+        assert_eq!(folder.accuracy_of(score), 100.0);
+
+        folder.write("new.txt", "dogs bark\nthe bark falls.\n");
+        let tagged = folder.stdout_of("tagger --tag new.txt --device flex");
+        assert_eq!(tagged, conllu(SENTENCES[1]) + &conllu(SENTENCES[2]));
+    }
+}
+
+#[test]
+fn a_resumed_run_ends_with_the_same_weights() {
+    let folder = Folder::new();
+    folder.stdout_of(&format!("{TRAIN_TAGGER} {QUICKLY}"));
+    let uninterrupted = folder.read("runs/tagger/tagger.bpk");
+
+    // As if it was killed while saving its last epoch.
+    let run = folder.0.path().join("runs/tagger");
+    fs::remove_file(run.join("checkpoint/optim-12.bpk")).unwrap();
+    fs::remove_file(run.join("tagger.bpk")).unwrap();
+    let output = folder.run(&format!("{TRAIN_TAGGER} {QUICKLY} --resume"));
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert!(stderr.contains("resuming after epoch 11"), "{stderr}");
+    assert!(folder.read("runs/tagger/tagger.bpk") == uninterrupted);
+}
+
+#[test]
+fn mistakes_get_a_message() {
+    let folder = Folder::new();
+    let score = "tagger --eval data.conllu --device flex";
+    folder.assert_refuses("tagger --eval absent", "cannot read absent");
+    folder.assert_refuses("tagger --eval data.csv", "data.csv:1: expected 10");
+    folder.assert_refuses("digits --device flex --resume", "holds no run to resume");
+    folder.assert_refuses(score, "holds no saved tagger");
+
+    folder.write("tagger.json", r#"{"format_version": 0}"#);
+    folder.assert_refuses(&format!("{score} --run-dir ."), "its format version is 0");
+}
