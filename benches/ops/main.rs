@@ -45,7 +45,8 @@ pub fn main() -> Result<()> {
     let args = Args::parse();
     let device = device::select(args.device)?;
     let mut arena = Arena::new(device, args.millis, !args.no_peers)?;
-    let mut report = Report::new(&arena.client, copy::gb_per_s(&mut arena));
+    let copy_gb_per_s = copy::gb_per_s(&mut arena);
+    let mut report = Report::new(&arena.client, copy_gb_per_s);
 
     for case in Case::all()? {
         for (dtype, name) in [(DType::F32, "f32"), (DType::BF16, "bf16")] {

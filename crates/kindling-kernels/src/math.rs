@@ -46,7 +46,8 @@ fn exp_f64(x: f64) -> f64 {
     // Past these the result is 0 or infinite anyway. A NaN passes through.
     let x = select(x < -800.0, -800.0, select(x > 800.0, 800.0, x));
     let doublings = (f32::cast_from(x) * std::f32::consts::LOG2_E).round();
-    let rest = x - f64::cast_from(doublings) * LN_2_PARTS.0 - f64::cast_from(doublings) * LN_2_PARTS.1;
+    let rest =
+        x - f64::cast_from(doublings) * LN_2_PARTS.0 - f64::cast_from(doublings) * LN_2_PARTS.1;
     let mut series = 1.0f64;
     #[unroll]
     for term in 0..EXP_TERMS {

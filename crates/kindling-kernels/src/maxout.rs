@@ -2,8 +2,8 @@
 
 use cubecl::prelude::*;
 
-use crate::math::{exceeds, infinity};
 use crate::launch::{Order, Output, Strided, Target, accumulator, check, knob};
+use crate::math::{exceeds, infinity};
 use crate::{KernelError, Launcher, TensorHandle};
 
 /// Up to this many pieces, a unit holds all the groups of one output vector in registers.
