@@ -1,14 +1,16 @@
 """Each benchmark case as a skilled PyTorch user would write it, in one or more versions."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 import torch.nn.functional as F
+from torch._higher_order_ops import associative_scan
 
 Case = dict[str, Any]
 Op = Callable[..., torch.Tensor]
+Pair = tuple[torch.Tensor, torch.Tensor]
 
 
 @dataclass
@@ -18,6 +20,8 @@ class Contest:
     versions: dict[str, Op]
     # The versions that torch.compile is tried on.
     compiled: list[str]
+    # Versions that run only compiled, and only forward.
+    forward_only: dict[str, Op] = field(default_factory=dict)
 
 
 def uniform(shape: list[int], dtype: torch.dtype, low: float = -2, high: float = 2) -> torch.Tensor:
@@ -103,6 +107,58 @@ def mish(case: Case, dtype: torch.dtype) -> Contest:
     return Contest([uniform(case["shape"], dtype)], {"mish": F.mish}, ["mish"])
 
 
+def scan(case: Case, dtype: torch.dtype) -> Contest:
+    dim, name = case["dim"], case["op"]
+    x = uniform(case["shape"], dtype, *((0.97, 1.03) if name == "cumprod" else (-2, 2)))
+    op: Callable[[torch.Tensor, int], torch.Tensor] = getattr(torch, name)
+
+    def widened(x: torch.Tensor) -> torch.Tensor:
+        return x.to(torch.promote_types(x.dtype, torch.float32))
+
+    if "lengths" in case:
+        lengths = segment_lengths(case["lengths"], len(x))
+        starts = torch.repeat_interleave(lengths.cumsum(0) - lengths, lengths)
+
+        def restarting(x: torch.Tensor) -> torch.Tensor:
+            sums = widened(x).cumsum(0)
+            return (sums - (sums - x).gather(0, starts)).to(x.dtype)
+
+        return Contest([x], {"less each start": restarting}, ["less each start"])
+
+    versions: dict[str, Op] = {"obvious": lambda x: op(x, dim)}
+    if dtype != torch.float32:
+        versions["in f32"] = lambda x: op(widened(x), dim).to(x.dtype)
+    if dim < x.dim() - 1:
+        versions["transposed"] = lambda x: op(widened(x.mT).contiguous(), -1).mT.to(x.dtype)
+    return Contest([x], versions, [] if case["class"] == "chart" else ["obvious"])
+
+
+def recurrence(case: Case, dtype: torch.dtype) -> Contest:
+    def odd_even(gates: torch.Tensor, inputs: torch.Tensor, dim: int) -> torch.Tensor:
+        """As `stock_scan::recurrence` in the Rust benchmark."""
+        half = inputs.shape[dim] // 2
+        if half == 0:
+            return inputs
+        even_gates, odd_gates = gates.unflatten(dim, (half, 2)).unbind(dim + 1)
+        even_inputs, odd_inputs = inputs.unflatten(dim, (half, 2)).unbind(dim + 1)
+        odd = odd_even(odd_gates * even_gates, odd_gates * even_inputs + odd_inputs, dim)
+        before = torch.cat([torch.zeros_like(odd.narrow(dim, 0, 1)), odd.narrow(dim, 0, half - 1)], dim)
+        return torch.stack([even_gates * before + even_inputs, odd], dim + 1).flatten(dim, dim + 1)
+
+    def join(earlier: Pair, later: Pair) -> Pair:
+        return later[0] * earlier[0], later[0] * earlier[1] + later[1]
+
+    versions: dict[str, Op] = {
+        "odd-even recursion": lambda gates, inputs: odd_even(gates, inputs, case["dim"]),
+    }
+    # The compiler turns this into one kernel, but only for inference.
+    forward_only: dict[str, Op] = {
+        "associative_scan": lambda gates, inputs: associative_scan(join, (gates, inputs), case["dim"])[1],
+    }
+    inputs = [uniform(case["shape"], dtype, 0, 1), uniform(case["shape"], dtype)]
+    return Contest(inputs, versions, [], forward_only)
+
+
 BUILDERS: dict[str, Callable[[Case, torch.dtype], Contest]] = {
     "seq2col": seq2col,
     "segment_sum": pool,
@@ -110,6 +166,10 @@ BUILDERS: dict[str, Callable[[Case, torch.dtype], Contest]] = {
     "segment_max": pool,
     "maxout": maxout,
     "mish": mish,
+    "cumsum": scan,
+    "cumprod": scan,
+    "logcumsumexp": scan,
+    "linear_recurrence": recurrence,
 }
 
 

@@ -5,11 +5,13 @@
 """
 
 import argparse
+import contextlib
 import json
 import multiprocessing
 import statistics
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -51,61 +53,76 @@ def measure(call: Callable[[], object]) -> tuple[float, int]:
     return statistics.median(batch_microseconds(call, calls) for _ in range(BATCHES)), peak
 
 
-def passes(op: Op, inputs: list[torch.Tensor]) -> dict[str, Callable[[], Any]]:
-    leaves = [tensor.detach().requires_grad_() for tensor in inputs]
-    output = op(*leaves)
-    grad = torch.randn_like(output)
-    return {
-        "forward": lambda: op(*inputs),
-        "backward": lambda: torch.autograd.grad(output, leaves, grad, retain_graph=True),
-    }
+@dataclass
+class Contestant:
+    column: str
+    name: str
+    op: Op
+    has_backward: bool = True
+
+    def passes(self, inputs: list[torch.Tensor]) -> dict[str, Callable[[], Any]]:
+        calls: dict[str, Callable[[], Any]] = {"forward": lambda: self.op(*inputs)}
+        if self.has_backward:
+            leaves = [tensor.detach().requires_grad_() for tensor in inputs]
+            output = self.op(*leaves)
+            grad = torch.randn_like(output)
+            calls["backward"] = lambda: torch.autograd.grad(output, leaves, grad, retain_graph=True)
+        return calls
 
 
-def contestants(contest: Contest) -> list[tuple[str, str, Op]]:
-    """Each version, as (column of the result file, name, function)."""
+def compiled(contest: Contest) -> list[Contestant]:
     torch.compiler.reset()
     # Lets one compiled backward graph run many times.
     torch._functorch.config.donated_buffer = False
-    eager = [("torch_eager", name, op) for name, op in contest.versions.items()]
-    compiled = [
-        ("torch_compile", name, torch.compile(contest.versions[name], dynamic=False))
-        for name in contest.compiled
+    ops = {name: contest.versions[name] for name in contest.compiled} | contest.forward_only
+    return [
+        Contestant("torch_compile", name, torch.compile(op, dynamic=False), name in contest.compiled)
+        for name, op in ops.items()
     ]
-    return eager + compiled
+
+
+def time_contestant(contestant: Contestant, inputs: list[torch.Tensor], rows: dict[str, Row]) -> None:
+    column = contestant.column
+    for pass_name, call in contestant.passes(inputs).items():
+        if row := rows.get(pass_name):
+            microseconds, peak = measure(call)
+            row.setdefault(f"{column}_versions", {})[contestant.name] = round(microseconds, 1)
+            if microseconds < row["us"].get(column, float("inf")):
+                row["us"][column], row["peak_bytes"][column] = round(microseconds, 1), peak
 
 
 def time_case(case: Case, dtype: str, rows: dict[str, Row]) -> None:
     """Fill in `rows`, which holds this case's row for each pass."""
     contest = contest_for(case, DTYPES[dtype])
-    if not contest.versions:
-        return
-    expected = next(iter(contest.versions.values()))(*(x.double() for x in contest.inputs))
-    for column, name, op in contestants(contest):
-        calls = passes(op, contest.inputs)
-        error = float((calls["forward"]().double() - expected).norm() / expected.norm())
-        if not error <= ALLOWED_ERROR[dtype]:
-            rows["forward"].setdefault("wrong", []).append(f"{column} {name}")
-            continue
-        for pass_name, call in calls.items():
-            row = rows[pass_name]
-            microseconds, peak = measure(call)
-            row.setdefault(f"{column}_versions", {})[name] = round(microseconds, 1)
-            if microseconds < row["us"].get(column, float("inf")):
-                row["us"][column], row["peak_bytes"][column] = round(microseconds, 1), peak
+    eager = [Contestant("torch_eager", name, op) for name, op in contest.versions.items()]
+    expected = eager[0].op(*(x.double() for x in contest.inputs))
+    for contestant in eager + compiled(contest):
+        label = f"{contestant.column} {contestant.name}"
+        try:
+            error = (contestant.op(*contest.inputs).double() - expected).norm() / expected.norm()
+            if float(error) <= ALLOWED_ERROR[dtype]:
+                time_contestant(contestant, contest.inputs, rows)
+            else:
+                rows["forward"].setdefault("wrong", []).append(label)
+        except RuntimeError as failure:
+            print(f"{label} failed: {str(failure)[:200]}")
+            rows["forward"].setdefault("failed", []).append(label)
 
 
 def compile_case(case: Case, dtype: str) -> None:
     contest = contest_for(case, DTYPES[dtype])
-    for column, _, op in contestants(contest):
-        if column == "torch_compile":
-            for call in passes(op, contest.inputs).values():
+    for contestant in compiled(contest):
+        # The timed run meets the same failure, and records it.
+        with contextlib.suppress(RuntimeError):
+            for call in contestant.passes(contest.inputs).values():
                 call()
     torch.cuda.empty_cache()
 
 
 def precompile(cases: list[Case], workers: int) -> None:
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
-        for job in [pool.submit(compile_case, case, dtype) for case in cases for dtype in DTYPES]:
+        timed = [case for case in cases if case["class"] != "chart"]
+        for job in [pool.submit(compile_case, case, dtype) for case in timed for dtype in DTYPES]:
             job.result()
 
 
@@ -118,7 +135,7 @@ def complete(path: Path, cases: list[Case]) -> None:
             rows = {r["pass"]: r for r in results["cases"] if (r["op"], r["case"], r["dtype"]) == key}
             if rows:
                 time_case(case, dtype, rows)
-                print(*key, rows["forward"]["us"], rows["backward"]["us"], flush=True)
+                print(*key, *(row["us"] for row in rows.values()), flush=True)
                 path.write_text(json.dumps(results, indent=1) + "\n")
                 torch.cuda.empty_cache()
 

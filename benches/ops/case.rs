@@ -16,11 +16,18 @@ pub struct Case {
     pub window: usize,
     #[serde(default)]
     pub pieces: usize,
+    #[serde(default)]
+    pub dim: usize,
 }
 
 impl Case {
     pub fn all() -> Result<Vec<Self>> {
         Ok(serde_json::from_str(include_str!("../cases.json"))?)
+    }
+
+    /// Whether this is a point of the chart, which has only the forward pass, in f32.
+    pub fn is_chart(&self) -> bool {
+        self.class == "chart"
     }
 
     pub fn elements(&self) -> usize {

@@ -10,14 +10,20 @@ use kindling_kernels::{KernelError, Launcher, TensorHandle};
 use super::report::{Figures, Pass};
 use super::timer::Timer;
 
+/// A stock version whose forward pass is this many times slower than another's is not trained.
+const HOPELESS: f64 = 20.0;
+
 pub type Op<'a, const D: usize, const R: usize, const N: usize> =
     Box<dyn Fn([Tensor<D>; N]) -> Tensor<R> + 'a>;
+
+pub type Versions<'a, const D: usize, const R: usize, const N: usize> =
+    Vec<(&'static str, Op<'a, D, R, N>)>;
 
 /// An op of `N` inputs of rank `D`, with a result of rank `R`.
 pub struct Contest<'a, const D: usize, const R: usize, const N: usize> {
     pub inputs: [Tensor<D>; N],
     pub kindling: Op<'a, D, R, N>,
-    pub stock: Vec<(&'static str, Op<'a, D, R, N>)>,
+    pub stock: Versions<'a, D, R, N>,
     /// The fewest bytes that forward and backward can move.
     pub bytes: [usize; 2],
 }
@@ -29,6 +35,7 @@ pub struct Arena {
     pub dtype: DType,
     label: String,
     peers: bool,
+    forward_only: bool,
 }
 
 impl Arena {
@@ -38,17 +45,18 @@ impl Arena {
         };
         Ok(Self {
             client: cube.client(),
-            timer: Timer::new(device.clone(), millis),
+            timer: Timer::new(device.clone(), cube.client(), millis),
             device,
             dtype: DType::F32,
             label: String::new(),
             peers,
+            forward_only: false,
         })
     }
 
-    pub fn begin(&mut self, label: String, dtype: DType) {
+    pub fn begin(&mut self, label: String, dtype: DType, forward_only: bool) {
         self.device.memory_cleanup();
-        (self.label, self.dtype) = (label, dtype);
+        (self.label, self.dtype, self.forward_only) = (label, dtype, forward_only);
     }
 
     pub fn random<const D: usize>(&self, shape: [usize; D]) -> Tensor<D> {
@@ -90,7 +98,7 @@ impl Arena {
             .into()
     }
 
-    /// Times all three passes. `backward` launches the gradient kernels on a given gradient.
+    /// Times each pass. `backward` launches the gradient kernels on a given gradient.
     pub fn run<const D: usize, const R: usize, const N: usize, T>(
         &mut self,
         contest: Contest<D, R, N>,
@@ -104,59 +112,89 @@ impl Arena {
         } = contest;
         let expected = kindling(inputs.clone());
         let weights = self.random(expected.dims());
-        let (grad, client) = (self.handle(weights.clone()), self.client.clone());
-        backward(&Launcher::new(&client), &grad)?;
-
-        let mut passes = [
-            ("forward", Some(bytes[0])),
-            ("backward", Some(bytes[1])),
-            ("train", None),
-        ]
-        .map(|(name, bytes)| Pass::new(name, bytes));
-        passes[0].kindling = self.measure("forward/kindling", || drop(kindling(inputs.clone())));
-        passes[1].kindling = self.measure("backward/kindling", || {
-            drop(backward(&Launcher::new(&client), &grad))
-        });
-        if !self.peers {
-            return Ok(passes.into_iter().take(2).collect());
-        }
-
-        let device = self.device.clone();
+        let (device, client) = (self.device.clone(), self.client.clone());
         // Fusion skips work whose result is dropped unseen, so each result is held over a flush.
         let flush = || device.flush().expect("the device runs the benchmark");
-        let train = |op: &Op<D, R, N>| {
+
+        let mut forward = Pass::new("forward", Some(bytes[0]));
+        forward.kindling = self.measure("forward/kindling", || drop(kindling(inputs.clone())));
+        let stock = if self.peers {
+            self.those_right(stock, &inputs, expected, &mut forward)?
+        } else {
+            Vec::new()
+        };
+        for (name, op) in &stock {
+            let figures = self.measure(&format!("forward/{name}"), || {
+                let _result = op(inputs.clone());
+                flush();
+            });
+            forward.stock.insert(name, figures);
+        }
+        if self.forward_only {
+            return Ok(vec![forward]);
+        }
+
+        let (grad, launcher) = (self.handle(weights.clone()), Launcher::new(&client));
+        backward(&launcher, &grad)?;
+        let mut gradient = Pass::new("backward", Some(bytes[1]));
+        gradient.kindling = self.measure("backward/kindling", || drop(backward(&launcher, &grad)));
+        if !self.peers {
+            return Ok(vec![forward, gradient]);
+        }
+
+        let step = |op: &Op<D, R, N>| {
             let leaves = inputs.clone().map(|input| input.autodiff().require_grad());
-            let _grads = (op(leaves) * weights.clone().autodiff()).sum().backward();
+            let _grads = (op(leaves.clone()) * weights.clone().autodiff())
+                .sum()
+                .backward();
             flush();
         };
-        passes[2].kindling = self.measure("train/kindling", || train(&kindling));
-        for (name, op) in &stock {
+        let mut train = Pass::new("train", None);
+        train.kindling = self.measure("train/kindling", || step(&kindling));
+        let fastest = forward
+            .stock
+            .values()
+            .map(|figures| figures.microseconds)
+            .fold(f64::MAX, f64::min);
+        for (name, op) in stock
+            .iter()
+            .filter(|(name, _)| forward.stock[name].microseconds < HOPELESS * fastest)
+        {
+            train
+                .stock
+                .insert(name, self.measure(&format!("train/{name}"), || step(op)));
+        }
+        Ok(vec![forward, gradient, train])
+    }
+
+    /// The stock versions whose values agree with Kindling's. In f32, one must.
+    fn those_right<'a, const D: usize, const R: usize, const N: usize>(
+        &self,
+        mut stock: Versions<'a, D, R, N>,
+        inputs: &[Tensor<D>; N],
+        expected: Tensor<R>,
+        forward: &mut Pass,
+    ) -> Result<Versions<'a, D, R, N>> {
+        let allowed = if self.dtype == DType::F32 { 1e-3 } else { 5e-2 };
+        stock.retain(|(name, op)| {
             let error = relative_error(op(inputs.clone()), expected.clone());
-            let allowed = if self.dtype == DType::F32 { 1e-3 } else { 5e-2 };
-            if error.is_nan() || error > allowed {
+            let right = error <= allowed;
+            if !right {
                 eprintln!(
                     "{}: stock {name} is off by {error:.1e}, so it is not timed",
                     self.label
                 );
-                passes[0].wrong.push(name);
-                continue;
+                forward.wrong.push(name);
             }
-            let forward = self.measure(&format!("forward/{name}"), || {
-                let _result = op(inputs.clone());
-                flush();
-            });
-            passes[0].stock.insert(name, forward);
-            passes[2]
-                .stock
-                .insert(name, self.measure(&format!("train/{name}"), || train(op)));
-        }
-        let confirmed = stock.is_empty() || !passes[0].stock.is_empty();
+            right
+        });
+        let confirmed = !stock.is_empty() || self.dtype != DType::F32;
         ensure!(
-            confirmed || self.dtype != DType::F32,
+            confirmed,
             "{}: no stock version agrees with Kindling",
             self.label
         );
-        Ok(passes.into())
+        Ok(stock)
     }
 
     fn measure(&mut self, name: &str, mut call: impl FnMut()) -> Figures {

@@ -7,6 +7,8 @@ mod contest;
 mod copy;
 mod ragged;
 mod report;
+mod scan;
+mod stock_scan;
 mod timer;
 
 use std::path::PathBuf;
@@ -54,16 +56,21 @@ pub fn main() -> Result<()> {
             if !args.filters.is_empty() && !args.filters.iter().any(|part| label.contains(part)) {
                 continue;
             }
+            if case.is_chart() && dtype != DType::F32 {
+                continue;
+            }
             if !arena.device.supports_dtype(dtype) {
                 eprintln!("{label}: left out, as the device has no {name}");
                 continue;
             }
-            arena.begin(label, dtype);
+            arena.begin(label, dtype, case.is_chart());
             let passes = match case.op.as_str() {
                 "seq2col" => ragged::seq2col(&mut arena, &case),
                 "segment_sum" | "segment_mean" | "segment_max" => ragged::pool(&mut arena, &case),
                 "maxout" => activation::maxout(&mut arena, &case),
                 "mish" => activation::mish(&mut arena, &case),
+                "cumsum" | "cumprod" | "logcumsumexp" => scan::scan(&mut arena, &case),
+                "linear_recurrence" => scan::recurrence(&mut arena, &case),
                 other => bail!("cases.json names an unknown op, {other}"),
             }?;
             report.add(&case, name, passes);

@@ -1,41 +1,60 @@
 //! Time and memory of a call that only queues work.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use burn::tensor::Device;
 use criterion::{Criterion, SamplingMode};
+use cubecl::future::block_on;
+use cubecl::prelude::Client;
 
 const SAMPLES: usize = 10;
+/// The most untimed calls before a batch. CubeCL passes work on 32 tasks at a time, so an idle
+/// device would otherwise start each batch a few hundred microseconds late.
+const LEAD_IN: u64 = 16;
+/// A call slower than this is timed twice, without criterion.
+const SLOW: Duration = Duration::from_millis(10);
+const HEALTHY: &str = "the device runs the benchmark";
 
 pub struct Timer {
     criterion: Criterion,
+    clock: Clock,
+}
+
+struct Clock {
     device: Device,
+    client: Client,
 }
 
 impl Timer {
-    pub fn new(device: Device, millis: u64) -> Self {
+    pub fn new(device: Device, client: Client, millis: u64) -> Self {
         let criterion = Criterion::default()
             .sample_size(SAMPLES)
             .warm_up_time(Duration::from_millis(millis.div_ceil(4)))
             .measurement_time(Duration::from_millis(millis))
             .nresamples(1001)
             .without_plots();
-        Self { criterion, device }
+        Self {
+            criterion,
+            clock: Clock { device, client },
+        }
     }
 
-    /// The median over criterion's samples, each a batch of back-to-back calls by the wall clock.
+    /// The median over criterion's samples, each a batch of back-to-back calls.
     pub fn microseconds(&mut self, group: &str, name: &str, mut call: impl FnMut()) -> f64 {
         // Compiling and tuning happen here, outside criterion's own warm-up.
-        self.batch(2, &mut call);
+        self.clock.batch(1, 1, &mut call);
+        let once = self.clock.batch(0, 1, &mut call);
+        if once > SLOW {
+            return once.min(self.clock.batch(0, 1, &mut call)).as_secs_f64() * 1e6;
+        }
         let mut samples = Vec::new();
-        let device = self.device.clone();
         let mut group = self.criterion.benchmark_group(group);
         group
             .sampling_mode(SamplingMode::Flat)
             .bench_function(name, |bencher| {
                 bencher.iter_custom(|calls| {
-                    let elapsed = timed_batch(&device, calls, &mut call);
+                    let elapsed = self.clock.batch(calls.min(LEAD_IN), calls, &mut call);
                     samples.push(elapsed.as_secs_f64() * 1e6 / calls as f64);
                     elapsed
                 });
@@ -49,12 +68,13 @@ impl Timer {
     /// The most memory that `call` adds to what is in use. The allocator keeps no peak in bytes,
     /// so a second thread samples it over several calls.
     pub fn peak_bytes(&self, mut call: impl FnMut()) -> u64 {
+        let clock = &self.clock;
         let in_use = || {
-            self.device
+            clock
+                .device
                 .memory_pool_usage()
                 .map_or(0, |usage| usage.bytes_in_use)
         };
-        self.batch(1, &mut call);
         let (before, done) = (in_use(), AtomicBool::new(false));
         std::thread::scope(|scope| {
             let sampler = scope.spawn(|| {
@@ -64,24 +84,31 @@ impl Timer {
                 }
                 peak - before
             });
+            let mut spent = Duration::ZERO;
             for _ in 0..SAMPLES {
-                self.batch(1, &mut call);
+                spent += clock.batch(0, 1, &mut call);
+                if spent > SLOW {
+                    break;
+                }
             }
             done.store(true, Ordering::Relaxed);
             sampler.join().expect("the sampler does not panic")
         })
     }
-
-    fn batch(&self, calls: u64, call: &mut impl FnMut()) {
-        timed_batch(&self.device, calls, call);
-    }
 }
 
-fn timed_batch(device: &Device, calls: u64, call: &mut impl FnMut()) -> Duration {
-    let start = Instant::now();
-    for _ in 0..calls {
-        call();
+impl Clock {
+    /// The time that `calls` take by the device's own clock, gaps between them included.
+    fn batch(&self, lead_in: u64, calls: u64, call: &mut impl FnMut()) -> Duration {
+        let mut run = |calls| {
+            (0..calls).for_each(|_| call());
+            self.device.flush().expect(HEALTHY);
+        };
+        run(lead_in);
+        let window = self.client.profile_start().expect(HEALTHY);
+        run(calls);
+        let elapsed = self.client.profile_end(window).expect(HEALTHY);
+        self.device.sync().expect(HEALTHY);
+        block_on(elapsed.resolve()).expect(HEALTHY).duration()
     }
-    device.sync().expect("the device runs the benchmark");
-    start.elapsed()
 }

@@ -61,3 +61,25 @@ pub(crate) fn index_dtype(op: &str, device: &Device, count: usize) -> DType {
     );
     dtype
 }
+
+/// Checks that `tensor` has `shape`, and the type and device of the op's main `input`.
+#[track_caller]
+pub(crate) fn companion<const D: usize, const P: usize>(
+    op: &str,
+    argument: &str,
+    tensor: &Tensor<P>,
+    input: &Tensor<D>,
+    shape: &[usize],
+) {
+    let (found, dtype) = (tensor.dims(), tensor.dtype());
+    assert!(
+        found == *shape,
+        "{op}: `{argument}` has shape {found:?}, but {shape:?} is needed"
+    );
+    assert!(
+        dtype == input.dtype(),
+        "{op}: `{argument}` has type {dtype:?}, but {:?} is needed",
+        input.dtype()
+    );
+    same_device(op, argument, &tensor.device(), &input.device());
+}

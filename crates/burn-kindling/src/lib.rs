@@ -25,13 +25,18 @@ mod maxout;
 mod mish;
 pub mod nn;
 mod ragged;
+mod scan;
 mod stock;
 
 pub use backend::{is_accelerated, kernel_launches};
 pub use kindling_kernels::ragged::Pooling;
+pub use kindling_kernels::scan::ScanOp;
 pub use maxout::{maxout, maxout_with_indices};
 pub use mish::{mish, mish_with_threshold};
 pub use ragged::{
     Segments, SegmentsError, segment_max, segment_max_with_indices, segment_mean, segment_sum,
     seq2col,
+};
+pub use scan::{
+    ScanOptions, cummax, cummin, cumprod, cumsum, linear_recurrence, logcumsumexp, scan,
 };

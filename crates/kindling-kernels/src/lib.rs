@@ -6,19 +6,23 @@
 //! if no other handle shares its buffer.
 
 // Cube code is lowered, not run: it has no iterators, and no `div_ceil` or `is_multiple_of`.
+// `#[cube]` also generates public items that have no docs.
 #![allow(
+    missing_docs,
     clippy::needless_range_loop,
     clippy::manual_div_ceil,
     clippy::manual_is_multiple_of,
     clippy::too_many_arguments
 )]
 
+mod collective;
 mod error;
 mod launch;
 mod math;
 pub mod maxout;
 pub mod mish;
 pub mod ragged;
+pub mod scan;
 
 pub use cubecl::std::tensor::TensorHandle;
 pub use error::KernelError;

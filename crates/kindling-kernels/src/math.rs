@@ -8,9 +8,26 @@ pub(crate) fn exceeds<A: Float>(challenger: A, holder: A) -> bool {
     (challenger > holder) | (is_nan::<A>(challenger) & !is_nan::<A>(holder))
 }
 
+/// As [`exceeds`], for the minimum.
+#[cube]
+pub(crate) fn undercuts<A: Float>(challenger: A, holder: A) -> bool {
+    (challenger < holder) | (is_nan::<A>(challenger) & !is_nan::<A>(holder))
+}
+
 #[cube]
 pub(crate) fn is_nan<A: Float>(value: A) -> bool {
-    bool::cast_from(value.is_nan())
+    if is_float::<A>() {
+        bool::cast_from(value.is_nan())
+    } else {
+        false.runtime()
+    }
+}
+
+/// A type that is chosen at launch passes for `Float` even when it is an integer.
+#[cube]
+pub(crate) fn is_float<A: Numeric>() -> comptime_type!(bool) {
+    let dtype = elem_type_of::<A>();
+    comptime!(dtype.is_float())
 }
 
 /// Positive infinity. WGSL rejects it as a constant, so it is built from a zero that only the
@@ -54,6 +71,55 @@ fn exp_f64(x: f64) -> f64 {
         series = 1.0 + series * rest * comptime!(1.0 / f64::from(EXP_TERMS - term));
     }
     scaled::<f64>(series, i32::cast_from(doublings))
+}
+
+/// The natural logarithm of a positive number within the range of an f32. As for [`exp`], Vulkan
+/// has none in f64, so that refines the f32's.
+#[cube]
+pub(crate) fn ln<A: Float>(x: A) -> A {
+    let mut log = A::cast_from(f32::cast_from(x).ln());
+    if is_double::<A>() {
+        let excess = x * exp::<A>(-log) - A::new(1.0f32);
+        log += excess - excess * excess * A::new(0.5f32);
+    }
+    log
+}
+
+/// `x` as a fraction, whose magnitude is in `0.5..1`, and a power of two. Zero, infinities and NaN
+/// are their own fractions, with exponent 0.
+#[cube]
+pub(crate) fn split<A: Float>(x: A) -> (A, i32) {
+    let mut fraction = x;
+    let mut exponent = 0i32;
+    // Scaling first makes a subnormal number normal.
+    let small = x.abs() < A::new(1e-30f32);
+    let normal = select(small, x * A::new(TWO_TO_THE_64), x);
+    let bias = select(small, 64i32, 0i32);
+    if is_double::<A>() {
+        let bits = u64::reinterpret(normal);
+        let field = u32::cast_from(bits >> 52) & 0x7ff;
+        let ordinary = field - 1 < 0x7fe;
+        let cleared = bits ^ (u64::cast_from(field ^ 1022) << 52);
+        fraction = select(ordinary, A::reinterpret(cleared), fraction);
+        exponent = select(ordinary, field as i32 - 1022 - bias, exponent);
+    } else {
+        let bits = u32::reinterpret(normal);
+        let field = (bits >> 23) & 0xff;
+        let ordinary = field - 1 < 0xfe;
+        let cleared = (bits & 0x807f_ffff) | 0x3f00_0000;
+        fraction = select(ordinary, A::reinterpret(cleared), fraction);
+        exponent = select(ordinary, field as i32 - 126 - bias, exponent);
+    }
+    (fraction, exponent)
+}
+
+const TWO_TO_THE_64: f32 = (1u128 << 64) as f32;
+
+/// `a * b`, except that a zero wins over an infinity or a NaN.
+#[cube]
+pub(crate) fn times<A: Float>(a: A, b: A) -> A {
+    let zero = A::new(0.0f32);
+    select((a == zero) | (b == zero), zero, a * b)
 }
 
 /// `value * 2^exponent`, for a `value` near 1. Any exponent may be given.

@@ -6,6 +6,7 @@
 pub mod activation;
 mod array;
 pub mod ragged;
+pub mod scan;
 
 pub use array::Array;
 

@@ -120,6 +120,12 @@ pub(crate) fn narrowest_index<B: Backend>(device: &B::Device, count: usize) -> D
         .unwrap_or(DType::U32)
 }
 
+/// Pads or cuts a list of optional tensors, for an op whose last input may be missing.
+pub(crate) fn resized<T, const N: usize, const M: usize>(items: [Option<T>; N]) -> [Option<T>; M] {
+    let mut items = items.into_iter();
+    std::array::from_fn(|_| items.next().flatten())
+}
+
 type State<const N: usize, S> = ([Option<NodeId>; N], S);
 
 struct Step<B: Backend, const N: usize, S>(Box<dyn FnOnce(Pass<B, N, S>) -> Grads<B, N> + Send>);

@@ -2,10 +2,11 @@
 
 use burn::backend::cubecl::elem_type_to_dtype;
 use burn_cubecl::cubecl::client::Client;
-use burn_cubecl::{CubeDevice, kernel::untile, tensor::CubeTensor};
+use burn_cubecl::{CubeBackend, CubeDevice, kernel::untile, tensor::CubeTensor};
 use kindling_kernels::ragged::{DeviceSegments, SegmentCounts};
 use kindling_kernels::{KernelError, Launcher, TensorHandle};
 
+use super::optional::MaybeFloat;
 use crate::check::require;
 
 /// The device that an op's tensors are on.
@@ -35,6 +36,10 @@ impl Site {
         kernel: impl FnOnce(&Launcher) -> Result<TensorHandle, KernelError>,
     ) -> CubeTensor {
         self.tensor(self.launch(kernel))
+    }
+
+    pub fn maybe(&self, result: Option<TensorHandle>) -> MaybeFloat<CubeBackend> {
+        MaybeFloat::new(result.map(|result| self.tensor(result)))
     }
 
     pub fn tensor(&self, result: TensorHandle) -> CubeTensor {

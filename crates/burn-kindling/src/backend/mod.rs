@@ -2,6 +2,7 @@
 
 pub(crate) mod autodiff;
 pub(crate) mod cube;
+pub(crate) mod optional;
 
 use ::burn::tensor::Device;
 use burn_cubecl::CubeDevice;

@@ -3,6 +3,7 @@
 mod expand_window;
 mod hash_embed;
 mod maxout;
+mod min_gru;
 mod mish;
 mod segment_pool;
 mod window_encoder;
@@ -11,6 +12,7 @@ pub use crate::Pooling;
 pub use expand_window::{ExpandWindow, ExpandWindowConfig};
 pub use hash_embed::{HashEmbed, HashEmbedConfig};
 pub use maxout::{Maxout, MaxoutConfig};
+pub use min_gru::{MinGru, MinGruConfig};
 pub use mish::{Mish, MishConfig};
 pub use segment_pool::{SegmentPool, SegmentPoolConfig};
 pub use window_encoder::{WindowActivation, WindowBlock, WindowEncoder, WindowEncoderConfig};

@@ -235,3 +235,50 @@ fn bad_settings_are_refused() {
     let encoder = WindowEncoderConfig::new(8).init(&device);
     assert_refused(|| encoder.forward(x, &segments), &["width 3", "8"]);
 }
+
+#[test]
+fn min_gru_gives_the_same_states_dense_packed_and_step_by_step() {
+    let device = device();
+    let layer = MinGruConfig::new(8, 10).init(&device);
+    let x: Tensor<3> = upload(&random(&[2, 6, 8], 1), DType::F32, &device);
+    let initial: Tensor<2> = upload(&random(&[2, 10], 2), DType::F32, &device);
+    let dense = download(layer.forward(x.clone(), Some(initial.clone())));
+
+    let [replaced, candidates] =
+        [&layer.update, &layer.candidate].map(|linear| download(linear.forward(x.clone())));
+    let replaced = replaced.map(|logit| 1.0 / (1.0 + (-logit).exp()));
+    let inputs = Array::from_fn(&dense.shape, |i| replaced.data[i] * candidates.data[i]);
+    let terms = [&replaced.map(|z| 1.0 - z), &inputs, &random(&[2, 1, 10], 2)];
+    assert_same_output(
+        &dense,
+        &kindling_oracle::scan::recurrence(terms, &along(&[1]), &dense).0,
+        "dense",
+    );
+
+    let segments = Segments::from_lengths(&[6, 6], &device).unwrap();
+    let packed = layer.forward_packed(x.clone().reshape([12, 8]), &segments, Some(initial.clone()));
+    assert_same_output(&download(packed.reshape([2, 6, 10])), &dense, "packed");
+
+    let steps = x.iter_dim(1).scan(initial, |state, step| {
+        *state = layer.step(step.squeeze_dim(1), Some(state.clone()));
+        Some(state.clone())
+    });
+    assert_same_output(
+        &download(Tensor::stack::<3>(steps.collect(), 1)),
+        &dense,
+        "step by step",
+    );
+
+    assert_eq!(
+        layer.to_string(),
+        "MinGru {d_input: 8, d_hidden: 10, params: 180}"
+    );
+    assert_portable(
+        &MinGruConfig::new(8, 10),
+        MinGruConfig::init,
+        |layer, device| {
+            let (x, segments) = batch(8, device);
+            download(layer.forward_packed(x, &segments, None))
+        },
+    );
+}

@@ -9,4 +9,5 @@ mod layers;
 mod maxout;
 mod mish;
 mod ragged;
+mod scan;
 mod segments;

@@ -47,15 +47,25 @@ pub(crate) fn shape(
     }
 }
 
+pub(crate) fn dtype(
+    argument: &'static str,
+    tensor: &TensorHandle,
+    expected: ElemType,
+) -> Result<(), KernelError> {
+    if tensor.dtype == expected {
+        Ok(())
+    } else {
+        Err(wrong_type(argument, tensor.dtype, &expected.to_string()))
+    }
+}
+
 /// Checks that `tensor` has the shape and type of `model`.
 pub(crate) fn like(
     argument: &'static str,
     tensor: &TensorHandle,
     model: &TensorHandle,
 ) -> Result<(), KernelError> {
-    if tensor.dtype != model.dtype {
-        return Err(wrong_type(argument, tensor.dtype, &model.dtype.to_string()));
-    }
+    dtype(argument, tensor, model.dtype)?;
     shape(argument, tensor, model.shape())
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use cubecl::ir::{FloatKind, features::Plane};
+use cubecl::ir::{FloatKind, IntKind, UIntKind, features::Plane};
 use cubecl::prelude::*;
 
 use crate::{KernelError, TensorHandle};
@@ -23,10 +23,12 @@ pub fn launches() -> u64 {
     LAUNCHES.load(Ordering::Relaxed)
 }
 
-/// The type that arithmetic on `storage` runs in: halves widen to f32.
+/// The type that arithmetic on `storage` runs in: anything narrower widens to 32 bits.
 pub(crate) fn accumulator(storage: ElemType) -> ElemType {
     match storage {
-        ElemType::Float(FloatKind::F64) => storage,
+        _ if storage.size() == 8 => storage,
+        ElemType::Int(_) => IntKind::I32.into(),
+        ElemType::UInt(_) => UIntKind::U32.into(),
         _ => FloatKind::F32.into(),
     }
 }
@@ -108,14 +110,24 @@ impl<'a> Launcher<'a> {
         wanted.min(self.max_units)
     }
 
+    /// The size of a plane, if kernels may use plane ops.
+    pub(crate) fn plane(&self) -> Option<usize> {
+        let size = self.client.properties().hardware.plane_size_min as usize;
+        (self.planes && size <= self.max_units).then_some(size)
+    }
+
     /// How many units it takes to fill the device.
     pub(crate) fn resident_units(&self) -> usize {
+        self.multiprocessors() * UNITS_PER_MULTIPROCESSOR
+    }
+
+    pub(crate) fn multiprocessors(&self) -> usize {
         let reported = self
             .client
             .properties()
             .hardware
             .num_streaming_multiprocessors;
-        reported.map_or(ASSUMED_MULTIPROCESSORS, |count| count as usize) * UNITS_PER_MULTIPROCESSOR
+        reported.map_or(ASSUMED_MULTIPROCESSORS, |count| count as usize)
     }
 
     pub(crate) fn shared_bytes(&self) -> usize {

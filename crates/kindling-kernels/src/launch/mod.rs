@@ -6,7 +6,7 @@ mod layout;
 mod source;
 mod target;
 
-pub(crate) use launcher::accumulator;
+pub(crate) use launcher::{Grid, accumulator};
 pub use launcher::{Launcher, launches};
 pub(crate) use layout::{Axis, Order};
 pub(crate) use source::{Source, Strided};

@@ -56,9 +56,16 @@ impl<E: Scalar, N: Size> Source<E, N> {
         #[comptime]
         match &self.scalars {
             ComptimeOption::Some(scalars) => scalars[offset],
-            ComptimeOption::None => self
-                .run(offset, 1usize)
-                .extract_dynamic(offset % N::value()),
+            ComptimeOption::None => {
+                // Selecting keeps the vector in registers, which a run-time index would not.
+                let vector = self.run(offset, 1usize);
+                let mut element = vector.extract(0usize);
+                #[unroll]
+                for lane in 1..N::value() {
+                    element = select(offset % N::value() == lane, vector.extract(lane), element);
+                }
+                element
+            }
         }
     }
 }

@@ -70,6 +70,25 @@ impl Output {
         }
     }
 
+    /// Fills a new output with zeros, for a kernel that writes only part of it.
+    pub fn clear(&self, launcher: &Launcher) -> Result<(), KernelError> {
+        let grid = self.grid(launcher, 1, [])?;
+        // SAFETY: `Target` keeps every write within the output.
+        unsafe {
+            let (client, dtype) = (launcher.client(), self.tensor.dtype);
+            clear::launch_unchecked(
+                client,
+                grid.count,
+                grid.dim,
+                grid.address,
+                self.width,
+                self.arg(),
+                dtype,
+            );
+        }
+        Ok(())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.axis.len() == 0
     }
@@ -149,4 +168,10 @@ impl<E: Scalar, N: Size> Target<E, N> {
             self.write(index, values[item]);
         }
     }
+}
+
+#[cube(launch_unchecked, address_type = "dynamic")]
+fn clear<E: Numeric, N: Size>(out: &mut Target<E, N>, #[define(E)] _dtype: ElemType) {
+    let index = out.share(0usize, 1usize);
+    out.write(index, Vector::new(E::from_int(0)));
 }

@@ -7,4 +7,5 @@ mod table;
 
 pub use pool::{Pooling, pool, pool_backward, pool_max_with_indices};
 pub use seq2col::{seq2col, seq2col_backward, seq2col_shape};
+pub(crate) use table::Boundaries;
 pub use table::{DeviceSegments, SegmentCounts, SegmentTable};

@@ -45,6 +45,10 @@ impl SegmentCounts {
         self.longest
     }
 
+    pub(crate) fn has_empty(&self) -> bool {
+        self.empty > 0
+    }
+
     pub(crate) fn long(&self) -> usize {
         self.long
     }
@@ -194,17 +198,27 @@ impl Boundaries {
         (self.words[mark + 1] + up_to_row.count_ones() - 1) as usize
     }
 
-    pub fn id_of_rank(&self, rank: usize) -> usize {
-        let mut id = rank;
-        if self.occupied_at != 0 {
-            id = self.words[self.occupied_at + rank] as usize;
+    pub fn has_empty(&self) -> bool {
+        self.occupied_at != 0
+    }
+
+    /// `has_empty` must be what [`Self::has_empty`] gives. A caller that branches on it once, for
+    /// many look-ups, keeps their loads in flight together.
+    pub fn id_of_rank(&self, rank: usize, #[comptime] has_empty: bool) -> usize {
+        if has_empty {
+            self.words[self.occupied_at + rank] as usize
+        } else {
+            rank
         }
-        id
     }
 
     /// The segment that holds `row`.
     pub fn id(&self, row: usize) -> usize {
-        self.id_of_rank(self.rank(row))
+        let mut id = self.rank(row);
+        if self.has_empty() {
+            id = self.id_of_rank(id, true);
+        }
+        id
     }
 
     /// Bit `i` tells whether a segment starts at `row + i`. `row` may be `rows`.

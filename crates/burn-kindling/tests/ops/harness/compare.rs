@@ -8,22 +8,23 @@ use super::Array;
 
 /// The error allowed: one rounding to `dtype` of each value, and the noise of accumulating in f32
 /// or f64, which scales with the largest value.
-fn tolerances(dtype: DType) -> (f64, f64) {
-    match dtype {
+pub fn tolerances(dtype: DType, expected: &Array) -> (f64, f64) {
+    let (relative, noise) = match dtype {
         DType::F16 => (2f64.powi(-10), 2e-6),
         DType::BF16 => (2f64.powi(-8), 2e-6),
         DType::F32 => (2e-6, 2e-6),
         DType::F64 => (1e-13, 1e-13),
         _ => (0.0, 0.0),
-    }
+    };
+    let finite = expected.data.iter().filter(|value| value.is_finite());
+    let largest = finite.fold(0.0, |largest: f64, value| largest.max(value.abs()));
+    (relative, noise * largest)
 }
 
 #[track_caller]
 pub fn assert_close(actual: &Array, expected: &Array, dtype: DType, context: &str) {
-    let (relative, noise) = tolerances(dtype);
-    let finite = expected.data.iter().filter(|value| value.is_finite());
-    let largest = finite.fold(0.0, |largest: f64, value| largest.max(value.abs()));
-    assert_within(actual, expected, relative, noise * largest, context);
+    let (relative, absolute) = tolerances(dtype, expected);
+    assert_within(actual, expected, relative, absolute, context);
 }
 
 /// Infinities and NaNs must match exactly.

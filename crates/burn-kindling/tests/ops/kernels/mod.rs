@@ -3,3 +3,4 @@
 mod activation;
 mod ragged;
 mod rig;
+mod scan;

@@ -2,6 +2,7 @@
 
 use burn::backend::cubecl::{dtype_to_elem_type, elem_type_to_dtype};
 use burn::tensor::{DType, TensorData};
+use cubecl::ir::features::Plane;
 use cubecl::prelude::{AddressType, Client};
 use kindling_kernels::{Launcher, TensorHandle};
 
@@ -55,6 +56,8 @@ pub enum Force {
     Nothing,
     Scalars,
     SmallCubes,
+    /// Shuffles where the device does not advertise them, and shared memory where it does.
+    OtherCollectives,
     WideAddresses,
 }
 
@@ -89,6 +92,13 @@ impl Rig {
             ));
             return None;
         }
+        if force == Force::OtherCollectives && client.properties().hardware.plane_size_min == 1 {
+            announce_once(format!(
+                "{} has no planes, so shuffles are not tested",
+                client.name()
+            ));
+            return None;
+        }
         Some(Self {
             client,
             dtype,
@@ -103,6 +113,9 @@ impl Rig {
             Force::Nothing => launcher,
             Force::Scalars => launcher.with_max_vector_width(1),
             Force::SmallCubes => launcher.with_max_units(32),
+            Force::OtherCollectives => {
+                launcher.with_planes(!self.client.features().plane.contains(Plane::Ops))
+            }
             Force::WideAddresses => launcher.with_wide_addresses(),
         }
     }

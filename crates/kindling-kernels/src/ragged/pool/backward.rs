@@ -87,8 +87,9 @@ impl<E: Float, I: Int, N: Size> Pooled<E, I, N> {
         segments: &Boundaries,
         row: usize,
         column: usize,
+        #[comptime] has_empty: bool,
     ) -> Vector<E, N> {
-        let id = segments.id(row);
+        let id = segments.id_of_rank(segments.rank(row), has_empty);
         let mut grad = self.grad.run(id, column);
         if comptime!(self.mean) {
             let scaled = Vector::<A, N>::cast_from(grad) * Vector::new(weight::<A>(segments, id));
@@ -111,6 +112,7 @@ impl<E: Float, I: Int, N: Size> Pooled<E, I, N> {
         first_row: usize,
         first_column: usize,
         columns: usize,
+        #[comptime] has_empty: bool,
     ) -> Vector<E, N> {
         // The mark at the very end starts no segment.
         let later_rows = (segments.rows - 1 - first_row).min(N::value()) as u32;
@@ -121,7 +123,7 @@ impl<E: Float, I: Int, N: Size> Pooled<E, I, N> {
         let mut grads = Vector::<E, N>::empty();
         #[unroll]
         for lane in 0..N::value() {
-            let id = segments.id_of_rank(rank);
+            let id = segments.id_of_rank(rank, has_empty);
             let mut grad = self.grad.element(id, column);
             if comptime!(self.mean) {
                 grad = E::cast_from(A::cast_from(grad) * weight::<A>(segments, id));
@@ -161,14 +163,36 @@ fn pool_gradient<E: Float, A: Float, I: Int, N: Size>(
     #[comptime] items: usize,
     #[define(E, A, I)] _types: [ElemType; 3],
 ) {
+    if segments.has_empty() {
+        spread::<E, A, I, N>(
+            pooled, segments, out, columns, by_columns, straddle, items, true,
+        );
+    } else {
+        spread::<E, A, I, N>(
+            pooled, segments, out, columns, by_columns, straddle, items, false,
+        );
+    }
+}
+
+#[cube]
+fn spread<E: Float, A: Float, I: Int, N: Size>(
+    pooled: &Pooled<E, I, N>,
+    segments: &Boundaries,
+    out: &mut Target<E, N>,
+    columns: usize,
+    by_columns: FastDivmod<usize>,
+    #[comptime] straddle: bool,
+    #[comptime] items: usize,
+    #[comptime] has_empty: bool,
+) {
     let mut values = Array::<Vector<E, N>>::new(items);
     #[unroll]
     for item in 0..items {
         let (row, column) = by_columns.div_mod(out.position(item, items));
         if straddle {
-            values[item] = pooled.across_rows::<A>(segments, row, column, columns);
+            values[item] = pooled.across_rows::<A>(segments, row, column, columns, has_empty);
         } else {
-            values[item] = pooled.within_row::<A>(segments, row, column);
+            values[item] = pooled.within_row::<A>(segments, row, column, has_empty);
         }
     }
     out.write_share(&values, items);

@@ -4,7 +4,7 @@ use cubecl::ir::ElemType;
 
 use super::plan::Plan;
 use super::results::Buffers;
-use super::{Pooling, chunks, ranges};
+use super::{Pooling, chunks, narrow, ranges};
 use crate::launch::{Output, check};
 use crate::ragged::DeviceSegments;
 use crate::{KernelError, Launcher, TensorHandle};
@@ -54,7 +54,11 @@ fn launch(
     let x = stand_in.as_ref().unwrap_or(x);
     let plan = Plan::new(launcher, x, &counts);
     let buffers = Buffers::new(launcher, &plan, pooling, &pooled, indices.as_ref());
-    ranges::launch(launcher, &plan, x, segments, &buffers)?;
+    if plan.narrow {
+        narrow::launch(launcher, x, segments, &buffers)?;
+    } else {
+        ranges::launch(launcher, &plan, x, segments, &buffers)?;
+    }
     if plan.chunks > 0 {
         chunks::launch(launcher, &plan, x, segments, &buffers)?;
     }

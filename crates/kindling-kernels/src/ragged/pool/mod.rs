@@ -3,6 +3,7 @@
 mod backward;
 mod chunks;
 mod forward;
+mod narrow;
 mod partial;
 mod plan;
 mod ranges;

@@ -21,8 +21,13 @@ const MIN_STEPS: usize = 4;
 /// How much deeper a chunk's team is than a short segment's.
 const CHUNK_DEEPENING: usize = 8;
 
+/// Rows of at most one sector are narrow.
+const NARROW_BYTES: usize = 32;
+
 #[derive(Debug)]
 pub(super) struct Plan {
+    /// Whether [`super::narrow`] serves instead of teams.
+    pub narrow: bool,
     pub units: usize,
     pub width: usize,
     /// The rows in one step: 1 unless folded.
@@ -71,7 +76,9 @@ impl Plan {
         let chunk_rows = chunk_depth * fold * knob("CHUNK", MAX_STEPS);
         let split_above = chunk_rows.max(LONG_SEGMENT);
         let splits = counts.longest() > split_above;
+        let few_bytes = columns * x.dtype.size() <= NARROW_BYTES && columns <= units;
         Self {
+            narrow: dense && few_bytes && counts.longest() <= LONG_SEGMENT,
             units,
             width,
             fold,

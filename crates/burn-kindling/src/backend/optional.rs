@@ -1,0 +1,26 @@
+//! Optional tensors, which `#[backend_extension]` cannot take or return as `Option`s.
+
+use burn::backend::tensor::FloatTensor;
+use burn::backend::{Backend, ExtensionType};
+
+use super::burn;
+
+#[derive(ExtensionType)]
+#[extension_type(fusion)]
+pub(crate) enum MaybeFloat<B: Backend> {
+    Absent,
+    Present(FloatTensor<B>),
+}
+
+impl<B: Backend> MaybeFloat<B> {
+    pub fn new(tensor: Option<FloatTensor<B>>) -> Self {
+        tensor.map_or(Self::Absent, Self::Present)
+    }
+
+    pub fn get(self) -> Option<FloatTensor<B>> {
+        match self {
+            Self::Absent => None,
+            Self::Present(tensor) => Some(tensor),
+        }
+    }
+}

@@ -1,0 +1,91 @@
+use burn::config::Config;
+use burn::module::{Content, DisplaySettings, Module, ModuleDisplay};
+use burn::nn::{Linear, LinearConfig};
+use burn::tensor::{Device, Tensor, activation::sigmoid};
+
+use crate::{ScanOptions, Segments, linear_recurrence};
+
+/// Configuration of a [`MinGru`] layer.
+#[derive(Config, Debug)]
+pub struct MinGruConfig {
+    /// The width of the input.
+    pub d_input: usize,
+    /// The width of the state.
+    pub d_hidden: usize,
+}
+
+impl MinGruConfig {
+    /// Builds the layer.
+    pub fn init(&self, device: &Device) -> MinGru {
+        let linear = LinearConfig::new(self.d_input, self.d_hidden);
+        MinGru {
+            update: linear.init(device),
+            candidate: linear.init(device),
+        }
+    }
+}
+
+/// The minimal GRU of Feng et al. 2024, "Were RNNs All We Needed?":
+/// `h[t] = (1 - z[t]) * h[t - 1] + z[t] * candidate(x[t])`, with `z[t] = sigmoid(update(x[t]))`.
+///
+/// Its gates see only the input, so a whole sequence is one [`linear_recurrence`].
+#[derive(Module, Debug)]
+#[module(custom_display)]
+#[non_exhaustive]
+pub struct MinGru {
+    /// Gives how much of the state each step replaces, before the sigmoid.
+    pub update: Linear,
+    /// Gives what replaces it.
+    pub candidate: Linear,
+}
+
+impl MinGru {
+    /// `[batch, length, d_input]` to the state after each step, `[batch, length, d_hidden]`.
+    /// `initial` is `[batch, d_hidden]`, and zeros if `None`.
+    pub fn forward(&self, x: Tensor<3>, initial: Option<Tensor<2>>) -> Tensor<3> {
+        let (gates, inputs) = self.terms(x);
+        let initial = initial.map(|state| state.unsqueeze_dim(1));
+        linear_recurrence(gates, inputs, initial, ScanOptions::dim(1))
+    }
+
+    /// Packed `[rows, d_input]` to `[rows, d_hidden]`. No state passes between segments.
+    /// `initial` is `[segments, d_hidden]`, and zeros if `None`.
+    pub fn forward_packed(
+        &self,
+        x: Tensor<2>,
+        segments: &Segments,
+        initial: Option<Tensor<2>>,
+    ) -> Tensor<2> {
+        let (gates, inputs) = self.terms(x);
+        linear_recurrence(
+            gates,
+            inputs,
+            initial,
+            ScanOptions::dim(0).with_segments(segments),
+        )
+    }
+
+    /// One step: `[batch, d_input]` and the state so far, or `None` at the start, to the next state.
+    pub fn step(&self, x: Tensor<2>, state: Option<Tensor<2>>) -> Tensor<2> {
+        self.forward(x.unsqueeze_dim(1), state).squeeze_dim(1)
+    }
+
+    fn terms<const D: usize>(&self, x: Tensor<D>) -> (Tensor<D>, Tensor<D>) {
+        let replaced = sigmoid(self.update.forward(x.clone()));
+        (1.0 - replaced.clone(), replaced * self.candidate.forward(x))
+    }
+}
+
+impl ModuleDisplay for MinGru {
+    fn custom_settings(&self) -> Option<DisplaySettings> {
+        super::on_one_line()
+    }
+
+    fn custom_content(&self, content: Content) -> Option<Content> {
+        let [d_input, d_hidden] = self.update.weight.shape().dims();
+        content
+            .add("d_input", &d_input)
+            .add("d_hidden", &d_hidden)
+            .optional()
+    }
+}

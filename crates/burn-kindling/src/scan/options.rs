@@ -1,0 +1,90 @@
+use burn::tensor::AsIndex;
+use serde::{Deserialize, Serialize, Serializer, ser::Error};
+
+use crate::Segments;
+
+/// Where and how a [`scan`](super::scan) runs. It starts out inclusive and forward.
+///
+/// ```
+/// # use burn_kindling::ScanOptions;
+/// let from_the_end = ScanOptions::dim(-1).with_reverse(true).with_exclusive(true);
+/// ```
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ScanOptions {
+    /// `None` stands for all dims.
+    dims: Option<Vec<isize>>,
+    #[serde(default)]
+    pub(super) exclusive: bool,
+    #[serde(default)]
+    pub(super) reverse: bool,
+    #[serde(
+        skip_deserializing,
+        skip_serializing_if = "Option::is_none",
+        serialize_with = "refuse"
+    )]
+    pub(super) segments: Option<Segments>,
+}
+
+fn refuse<S: Serializer>(_: &Option<Segments>, _: S) -> Result<S::Ok, S::Error> {
+    Err(S::Error::custom(
+        "ScanOptions that hold segments cannot be serialized",
+    ))
+}
+
+impl ScanOptions {
+    /// Along one dim. A negative one counts from the last.
+    pub fn dim(dim: impl AsIndex) -> Self {
+        Self::dims([dim])
+    }
+
+    /// Along several dims, which are sorted and scanned as one row-major sequence.
+    pub fn dims(dims: impl IntoIterator<Item: AsIndex>) -> Self {
+        Self {
+            dims: Some(dims.into_iter().map(AsIndex::as_index).collect()),
+            ..Self::flat()
+        }
+    }
+
+    /// Along the whole tensor, in row-major order. The result keeps its shape.
+    pub fn flat() -> Self {
+        Self {
+            dims: None,
+            exclusive: false,
+            reverse: false,
+            segments: None,
+        }
+    }
+
+    /// Leaves each element out of its own result, so that the first is the operator's identity.
+    pub fn with_exclusive(mut self, exclusive: bool) -> Self {
+        self.exclusive = exclusive;
+        self
+    }
+
+    /// Runs from the last element to the first.
+    pub fn with_reverse(mut self, reverse: bool) -> Self {
+        self.reverse = reverse;
+        self
+    }
+
+    /// Restarts at each boundary of `segments`, which must cover the one dim that is scanned.
+    pub fn with_segments(mut self, segments: &Segments) -> Self {
+        self.segments = Some(segments.clone());
+        self
+    }
+
+    /// The dims of a tensor of `shape`, sorted and not negative.
+    pub(super) fn resolve_dims(&self, shape: &[usize]) -> Result<Vec<usize>, String> {
+        let Some(dims) = &self.dims else {
+            return Ok((0..shape.len()).collect());
+        };
+        let resolve = |&dim: &isize| {
+            let resolved = dim.try_dim_index(shape.len());
+            resolved.map_err(|_| format!("dim {dim} is out of range for shape {shape:?}"))
+        };
+        let mut dims = dims.iter().map(resolve).collect::<Result<Vec<_>, _>>()?;
+        dims.sort_unstable();
+        Ok(dims)
+    }
+}

@@ -1,0 +1,125 @@
+//! Any scan, seen as a forward scan along the rows of a matrix.
+
+use burn::tensor::kind::{Basic, Numeric};
+use burn::tensor::{Bool, Device, Int, Tensor};
+
+use crate::Segments;
+use crate::scan::backend::Course;
+use crate::stock::indices;
+
+pub(super) struct Rows {
+    shape: Vec<usize>,
+    /// The other dims, then the scanned ones.
+    order: Vec<usize>,
+    count: usize,
+    /// The sequences along each row, in the order that they are scanned.
+    pub lengths: Vec<usize>,
+    /// Each column's place within its sequence.
+    places: Tensor<1, Int>,
+    exclusive: bool,
+    reverse: bool,
+}
+
+impl Rows {
+    pub fn new<const D: usize>(
+        shape: [usize; D],
+        course: &Course,
+        segments: Option<&Segments>,
+        device: &Device,
+    ) -> Self {
+        let others: Vec<usize> = (0..D).filter(|dim| !course.dims.contains(dim)).collect();
+        let size = |dims: &[usize]| dims.iter().map(|&dim| shape[dim]).product();
+        let mut lengths = segments.map_or(vec![size(&course.dims)], |segments| {
+            segments.lengths().to_vec()
+        });
+        if course.reverse {
+            lengths.reverse();
+        }
+        Self {
+            shape: shape.to_vec(),
+            order: [&others[..], &course.dims].concat(),
+            count: size(&others),
+            places: indices(lengths.iter().flat_map(|&len| 0..len), device),
+            lengths,
+            exclusive: course.exclusive,
+            reverse: course.reverse,
+        }
+    }
+
+    pub fn arrange<const D: usize, K: Basic>(&self, x: Tensor<D, K>) -> Tensor<2, K> {
+        let columns = x.shape().num_elements() / self.count;
+        let order: [usize; D] = std::array::from_fn(|place| self.order[place]);
+        self.turn(x.permute(order).reshape([self.count, columns]))
+    }
+
+    /// Gives each element the entry of its sequence, from a tensor that has one for each.
+    pub fn spread<const D: usize>(&self, per_sequence: Tensor<D>) -> Tensor<2> {
+        let ids = self
+            .lengths
+            .iter()
+            .enumerate()
+            .flat_map(|(id, &len)| std::iter::repeat_n(id, len));
+        self.arrange(per_sequence)
+            .select(1, indices(ids, &self.places.device()))
+    }
+
+    /// Undoes [`Self::arrange`] on an inclusive scan. If exclusive, sequences open with `starts`.
+    pub fn finish<const D: usize, K: Basic>(
+        &self,
+        mut scanned: Tensor<2, K>,
+        starts: Tensor<2, K>,
+    ) -> Tensor<D, K> {
+        if self.exclusive {
+            scanned = self.delay(scanned, starts);
+        }
+        let permuted: [usize; D] = std::array::from_fn(|place| self.shape[self.order[place]]);
+        let mut inverse = [0; D];
+        for (place, &dim) in self.order.iter().enumerate() {
+            inverse[dim] = place;
+        }
+        self.turn(scanned).reshape(permuted).permute(inverse)
+    }
+
+    /// Each element's predecessor in its sequence or, where it has none, its entry of `starts`.
+    pub fn delay<K: Basic>(&self, values: Tensor<2, K>, starts: Tensor<2, K>) -> Tensor<2, K> {
+        starts.mask_where(self.reaches_back(1), shift(values, 1))
+    }
+
+    /// Marks the elements whose sequence also holds the one `distance` before.
+    pub fn reaches_back(&self, distance: usize) -> Tensor<2, Bool> {
+        let [columns] = self.places.dims();
+        let reaches = self.places.clone().greater_equal_elem(distance as i64);
+        reaches.unsqueeze::<2>().expand([self.count, columns])
+    }
+
+    /// The distance of each round of doubling.
+    pub fn distances(&self) -> impl Iterator<Item = usize> {
+        let longest = self.lengths.iter().copied().max().unwrap_or(0);
+        (0..)
+            .map(|round| 1 << round)
+            .take_while(move |&distance| distance < longest)
+    }
+
+    /// The inclusive scan of `x` under `join(earlier, later)`.
+    pub fn double<K: Numeric>(
+        &self,
+        x: Tensor<2, K>,
+        join: impl Fn(Tensor<2, K>, Tensor<2, K>) -> Tensor<2, K>,
+    ) -> Tensor<2, K> {
+        self.distances().fold(x, |x, distance| {
+            let joined = join(shift(x.clone(), distance), x.clone());
+            x.mask_where(self.reaches_back(distance), joined)
+        })
+    }
+
+    fn turn<K: Basic>(&self, x: Tensor<2, K>) -> Tensor<2, K> {
+        if self.reverse { x.flip([1]) } else { x }
+    }
+}
+
+/// Moves each row's elements `distance` to the right, and fills in with zeros.
+pub(super) fn shift<K: Basic>(x: Tensor<2, K>, distance: usize) -> Tensor<2, K> {
+    let [rows, columns] = x.dims();
+    let zeros = Tensor::zeros([rows, distance], (&x.device(), x.dtype()));
+    Tensor::cat(vec![zeros, x], 1).narrow(1, 0, columns)
+}

@@ -1,0 +1,243 @@
+use burn::tensor::DType;
+use cubecl::prelude::*;
+use kindling_kernels::ragged::SegmentTable;
+use kindling_kernels::scan::{self as kernels, Acc, Operator, ScanOp, ScanSpec, State, Strategy};
+use kindling_oracle::scan as oracle;
+
+use super::rig::{Force, Layout, Rig, in_every_variant};
+use crate::harness::{Array, *};
+
+/// A scan, and the strategy to force on it.
+#[derive(Debug)]
+struct Trial {
+    shape: Vec<usize>,
+    course: Course,
+    strategy: Option<Strategy>,
+}
+
+impl Trial {
+    /// `way` picks among [`every_way`]. Trials take different ways, as each is a kernel to compile.
+    fn new(shape: &[usize], dims: &[usize], strategy: Option<Strategy>, way: usize) -> Self {
+        let course = every_way(&along(dims))[way].clone();
+        Self {
+            shape: shape.to_vec(),
+            course,
+            strategy,
+        }
+    }
+
+    fn segmented(mut self, longest: usize) -> Self {
+        let rows = self.shape[self.course.dims[0]];
+        let mut left = rows;
+        let wanted = random_lengths(rows.min(60), 0..=longest)
+            .into_iter()
+            .chain([rows, 0]);
+        let cut_to_fit = wanted.map(|len| {
+            let len = len.min(left);
+            left -= len;
+            len
+        });
+        self.course.lengths = Some(cut_to_fit.collect());
+        self
+    }
+
+    fn with_spec<T>(&self, rig: &Rig, run: impl FnOnce(&ScanSpec) -> T) -> T {
+        let upload = |lengths: &Vec<usize>| SegmentTable::new(lengths).unwrap().upload(&rig.client);
+        let segments = self.course.lengths.as_ref().map(upload);
+        let mut spec = ScanSpec::new(&self.course.dims);
+        (spec.exclusive, spec.reverse) = (self.course.exclusive, self.course.reverse);
+        (spec.segments, spec.strategy) = (segments.as_ref(), self.strategy);
+        run(&spec)
+    }
+
+    fn check_scan(&self, rig: &Rig, (op, oracle_op): (ScanOp, Op)) {
+        let (on, what) = (rig.launcher(), format!("{op:?} in {self:?}"));
+        let (x, host) = rig.input(&scannable(oracle_op, &self.shape));
+        let (grad, host_grad) = rig.input(&random(&self.shape, 2));
+        let (value, x_grad) = oracle::scan(&host, oracle_op, &self.course, &host_grad);
+        // Both are given away, so they are overwritten wherever the kernels can.
+        self.with_spec(rig, |spec| {
+            let gradient = kernels::scan_backward(&on, Some(&x), grad, op, spec).unwrap();
+            rig.check(&gradient, &x_grad, &format!("gradient of {what}"));
+            rig.check(&kernels::scan(&on, x, op, spec).unwrap(), &value, &what);
+        });
+    }
+
+    fn check_recurrence(&self, rig: &Rig, with_initial: bool) {
+        let (on, what) = (rig.launcher(), format!("recurrence in {self:?}"));
+        let (gates, host_gates) = rig.input(&random_gates(&self.shape));
+        let (inputs, host_inputs) = rig.input(&random(&self.shape, 1));
+        let (grad, host_grad) = rig.input(&random(&self.shape, 2));
+        let starts = random(&self.course.initial_shape(&self.shape), 4);
+        let (initial, host_initial) =
+            rig.input(&starts.map(|value| value * f64::from(with_initial)));
+        let initial = with_initial.then_some(&initial);
+        let (value, [of_gates, of_inputs, of_initial]) = oracle::recurrence(
+            [&host_gates, &host_inputs, &host_initial],
+            &self.course,
+            &host_grad,
+        );
+
+        self.with_spec(rig, |spec| {
+            let states = kernels::linear_recurrence(&on, &gates, inputs, initial, spec).unwrap();
+            rig.check(&states, &value, &what);
+            let grads = kernels::linear_recurrence_backward(
+                &on,
+                &gates,
+                Some(&states),
+                initial,
+                grad,
+                spec,
+            )
+            .unwrap();
+            rig.check(
+                &grads.inputs,
+                &of_inputs,
+                &format!("inputs' gradient of {what}"),
+            );
+            let (relative, absolute) = gate_tolerances(rig.dtype, &of_gates);
+            let context = format!("gates' gradient of {what}, {rig:?}");
+            assert_within(
+                &rig.read(&grads.gates.unwrap()),
+                &of_gates,
+                relative,
+                absolute,
+                &context,
+            );
+            if with_initial {
+                rig.check(
+                    &grads.initial.unwrap(),
+                    &of_initial,
+                    &format!("initial gradient of {what}"),
+                );
+            }
+        });
+    }
+}
+
+in_every_variant!(sum_kernels);
+in_every_variant!(recurrence_kernels);
+
+fn sum_kernels(rig: &Rig) {
+    for trial in [
+        Trial::new(&[700, 15], &[1], None, 0),
+        Trial::new(&[3, 9001], &[1], Some(Strategy::Relay), 1),
+        Trial::new(&[2, 700, 24], &[1], Some(Strategy::Relay), 2).segmented(40),
+        Trial::new(&[5, 6, 8], &[0, 2], None, 3),
+    ] {
+        trial.check_scan(rig, OPS[0]);
+    }
+}
+
+fn recurrence_kernels(rig: &Rig) {
+    Trial::new(&[3, 4800], &[1], Some(Strategy::Sweep), 0).check_recurrence(rig, true);
+    Trial::new(&[300, 12], &[0], Some(Strategy::Relay), 3)
+        .segmented(9)
+        .check_recurrence(rig, true);
+}
+
+/// Makes a module for each regime, with a test for each operator.
+macro_rules! regimes {
+    ($($name:ident: $dtype:ident, $force:ident, $trial:expr;)+) => {$(
+        mod $name {
+            use super::*;
+
+            fn run(check: impl Fn(&Trial, &Rig)) {
+                if let Some(rig) = Rig::new(DType::$dtype, Layout::Dense, Force::$force) {
+                    check(&$trial, &rig);
+                }
+            }
+
+            #[test]
+            fn sum_and_extrema() {
+                run(|trial, rig| [0, 2, 3].into_iter().for_each(|op| trial.check_scan(rig, OPS[op])));
+            }
+
+            #[test]
+            fn product_and_log_sum_exp() {
+                run(|trial, rig| [1, 4].into_iter().for_each(|op| trial.check_scan(rig, OPS[op])));
+            }
+
+            #[test]
+            fn recurrence() {
+                run(|trial, rig| trial.check_recurrence(rig, trial.shape[0] % 2 == 1));
+            }
+        }
+    )+};
+}
+
+regimes! {
+    short_rows: F32, Nothing, Trial::new(&[901, 7], &[1], None, 1);
+    short_packed_rows: F16, OtherCollectives, Trial::new(&[301, 21], &[1], None, 2).segmented(5);
+    long_rows: BF16, Nothing, Trial::new(&[2, 8192], &[1], Some(Strategy::Sweep), 3);
+    long_odd_rows: F32, OtherCollectives, Trial::new(&[5, 4099], &[1], Some(Strategy::Sweep), 1);
+    one_huge_row: F32, Nothing, Trial::new(&[20_001], &[0], Some(Strategy::Relay), 0);
+    one_packed_row: F64, Nothing, Trial::new(&[9001], &[0], Some(Strategy::Relay), 3).segmented(200);
+    many_lanes: F32, Nothing, Trial::new(&[3, 37, 200], &[1], Some(Strategy::Serial), 1);
+    odd_lanes: F32, Nothing, Trial::new(&[600, 5], &[0], Some(Strategy::Sweep), 2);
+    tall_and_thin: F32, OtherCollectives, Trial::new(&[2501, 16], &[0], Some(Strategy::Relay), 3);
+}
+
+/// Every tier of the relay's tree, and the adoption of late tiles, must give the very same bits.
+#[test]
+fn a_stalled_relay_gives_the_same_bits() {
+    let Some(rig) = Rig::new(DType::F32, Layout::Dense, Force::SmallCubes) else {
+        return;
+    };
+    for shape in [&[36_000][..], &[700, 32]] {
+        let (x, host) = rig.input(&random(shape, 1).map(|value| f64::from(value as f32 / 3.0)));
+        let [relayed, stalled] = [Strategy::Relay, Strategy::RelayStalled].map(|strategy| {
+            let trial = Trial::new(shape, &[0], Some(strategy), 0);
+            trial.with_spec(&rig, |spec| {
+                kernels::scan(&rig.launcher(), x.clone(), ScanOp::Sum, spec).unwrap()
+            })
+        });
+        rig.check(
+            &relayed,
+            &oracle::scan(&host, Op::Sum, &along(&[0]), &host).0,
+            "relayed",
+        );
+        assert_exact(&rig.read(&stalled), &rig.read(&relayed), "stalled");
+    }
+}
+
+/// Carries the last non-zero element forward, which does not commute.
+struct FillForward;
+
+#[cube]
+impl Operator for FillForward {
+    type Parts = Const<1>;
+
+    fn identity() -> State<Const<1>> {
+        Vector::new(Acc::from_int(0))
+    }
+
+    fn lift(x: Acc) -> State<Const<1>> {
+        Vector::new(x)
+    }
+
+    fn combine(earlier: State<Const<1>>, later: State<Const<1>>) -> State<Const<1>> {
+        select(Self::value(later) == Acc::from_int(0), earlier, later)
+    }
+
+    fn value(state: State<Const<1>>) -> Acc {
+        state.extract(0usize)
+    }
+}
+
+#[test]
+fn a_users_operator_keeps_its_order() {
+    let Some(rig) = Rig::new(DType::I32, Layout::Dense, Force::Nothing) else {
+        return;
+    };
+    let (x, _) = rig.input(&Array::from_fn(&[50_000], |i| {
+        if i % 7001 == 0 { i as f64 } else { 0.0 }
+    }));
+    let filled =
+        kernels::scan_with::<FillForward>(&rig.launcher(), x, &ScanSpec::new(&[0])).unwrap();
+    rig.check(
+        &filled,
+        &Array::from_fn(&[50_000], |i| (i / 7001 * 7001) as f64),
+        "filled",
+    );
+}

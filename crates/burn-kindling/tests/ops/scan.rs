@@ -1,0 +1,448 @@
+use burn::tensor::{DType, Device, Int, Tensor};
+use burn_kindling::*;
+use kindling_oracle::scan as oracle;
+
+use crate::harness::*;
+
+fn options(course: &Course, device: &Device) -> ScanOptions {
+    let options = ScanOptions::dims(course.dims.clone());
+    let options = options
+        .with_exclusive(course.exclusive)
+        .with_reverse(course.reverse);
+    match &course.lengths {
+        Some(lengths) => options.with_segments(&Segments::from_lengths(lengths, device).unwrap()),
+        None => options,
+    }
+}
+
+fn scanning<const D: usize>(op: ScanOp, course: &Course) -> impl Fn(Tensor<D>) -> Tensor<D> {
+    move |x| scan(x.clone(), op, options(course, &x.device()))
+}
+
+fn agree<const D: usize>(
+    setting: &Setting,
+    shape: [usize; D],
+    (op, oracle_op): (ScanOp, Op),
+    course: &Course,
+) {
+    let (x, grad) = (scannable(oracle_op, &shape), random(&shape, 2));
+    let (value, x_grad) = oracle::scan(&x, oracle_op, course, &grad);
+    setting.expect(
+        [&x],
+        |[x]| scanning::<D>(op, course)(x),
+        &value,
+        &grad,
+        [&x_grad],
+    );
+}
+
+fn recurrence_agrees<const D: usize>(setting: &Setting, gates: &Array, course: &Course) {
+    let (inputs, grad) = (random(&gates.shape, 1), random(&gates.shape, 2));
+    let initial = random(&course.initial_shape(&gates.shape), 4);
+    let recur = |gates: Tensor<D>, inputs, initial| {
+        linear_recurrence(gates, inputs, initial, options(course, &setting.device))
+    };
+
+    let (value, grads) = oracle::recurrence([gates, &inputs, &initial], course, &grad);
+    let op = |[gates, inputs, initial]: [_; 3]| recur(gates, inputs, Some(initial));
+    setting.expect(
+        [gates, &inputs, &initial],
+        op,
+        &value,
+        &grad,
+        grads.each_ref(),
+    );
+
+    // With no initial state, and gates that want no gradient.
+    let (value, grads) = oracle::recurrence([gates, &inputs, &initial.map(|_| 0.0)], course, &grad);
+    let op = |[inputs]: [Tensor<D>; 1]| {
+        recur(upload(gates, setting.dtype, &inputs.device()), inputs, None)
+    };
+    setting.expect([&inputs], op, &value, &grad, [&grads[1]]);
+}
+
+fn packed(dim: usize, lengths: &[usize]) -> Course {
+    Course {
+        lengths: Some(lengths.to_vec()),
+        ..along(&[dim])
+    }
+}
+
+#[test]
+fn every_operator_agrees_in_every_type() {
+    for setting in in_all_floats() {
+        for op in OPS {
+            agree(&setting, [3, 40], op, &along(&[1]));
+        }
+    }
+}
+
+#[test]
+fn every_operator_agrees_every_way_over_segments() {
+    for setting in in_f32() {
+        for course in every_way(&packed(0, &[0, 7, 1, 0, 22, 3])) {
+            for op in OPS {
+                agree(&setting, [33, 2], op, &course);
+            }
+        }
+    }
+}
+
+#[test]
+fn the_recurrence_agrees_every_way() {
+    for setting in in_f32() {
+        for course in every_way(&packed(1, &[5, 0, 1, 30])) {
+            recurrence_agrees::<3>(&setting, &random_gates(&[2, 36, 4]), &course);
+        }
+        recurrence_agrees::<3>(&setting, &random_gates(&[4, 3, 5]), &along(&[0, 2]));
+    }
+}
+
+#[test]
+fn gates_near_one_carry_far() {
+    // Exact in f32, and close enough to 1 that the first step still counts at the last.
+    let gates = random(&[10_000], 3).map(|value| 1.0 - value.abs() / 8192.0);
+    let (inputs, grad) = (random(&[10_000], 1), random(&[10_000], 2));
+    let (value, [of_gates, of_inputs, _]) =
+        oracle::recurrence([&gates, &inputs, &vector(&[0.0])], &along(&[0]), &grad);
+    for setting in in_f32() {
+        let op = |[gates, inputs]: [Tensor<1>; 2]| {
+            linear_recurrence(gates, inputs, None, ScanOptions::dim(0))
+        };
+        let (states, grads) = setting.differentiate(false, [&gates, &inputs], &grad, op);
+        for (actual, expected) in [
+            (&states, &value),
+            (&grads[0], &of_gates),
+            (&grads[1], &of_inputs),
+        ] {
+            // Each of 10,000 gates adds a rounding error, and those grow as their square root.
+            let (relative, absolute) = tolerances(DType::F32, expected);
+            assert_within(
+                actual,
+                expected,
+                relative,
+                10.0 * absolute,
+                "a long recurrence",
+            );
+        }
+    }
+}
+
+#[test]
+fn several_dims_are_one_sequence() {
+    let x = Array::from_fn(&[2, 2, 2], |i| i as f64 + 1.0);
+    for setting in in_f32() {
+        let sums = |options| download(scan::<3, _>(setting.tensor(&x), ScanOp::Sum, options)).data;
+        assert_eq!(
+            sums(ScanOptions::dims([-1, 0])),
+            [1.0, 3.0, 3.0, 7.0, 8.0, 14.0, 14.0, 22.0]
+        );
+        assert_eq!(
+            sums(ScanOptions::flat()),
+            [1.0, 3.0, 6.0, 10.0, 15.0, 21.0, 28.0, 36.0]
+        );
+    }
+}
+
+#[test]
+fn named_scans_take_views() {
+    type Named = fn(Tensor<2>, isize) -> Tensor<2>;
+    let named: [Named; 5] = [cumsum, cumprod, cummax, cummin, logcumsumexp];
+    for setting in in_f32() {
+        for (op, (_, oracle_op)) in named.into_iter().zip(OPS) {
+            let x = scannable(oracle_op, &[6, 9]);
+            let reference = |grad: &Array| oracle::scan(&x, oracle_op, &along(&[1]), grad);
+            let viewed = |x| transposed_in_memory(op(transposed_in_memory(x), -1));
+            setting.agree(&x, viewed, &reference(&x).0, |grad| reference(grad).1);
+        }
+    }
+}
+
+#[test]
+fn halves_keep_counting() {
+    for setting in settings(&[DType::F16, DType::BF16]) {
+        let sums = download(cumsum::<1, _>(
+            setting.tensor(&Array::full(&[4096], 1.0)),
+            0,
+        ));
+        assert_eq!(sums.data[4095], 4096.0);
+    }
+}
+
+#[test]
+fn sums_repeat_bit_for_bit() {
+    let x: Tensor<1> = upload(
+        &random(&[1 << 22], 1).map(|value| value / 3.0),
+        DType::F32,
+        &device(),
+    );
+    let first = cumsum(x.clone(), 0).into_data();
+    for _ in 0..repeats(50) {
+        assert!(cumsum(x.clone(), 0).into_data().as_bytes() == first.as_bytes());
+    }
+}
+
+#[test]
+fn integer_sums_are_exact_around_every_tile_size() {
+    let exclusive = || ScanOptions::dim(0).with_exclusive(true);
+    let check = |len: usize, runs: usize| {
+        let x: Tensor<1, Int> = upload(
+            &Array::from_fn(&[len], |i| (i % 7) as f64),
+            DType::I32,
+            &device(),
+        );
+        let serial: Vec<i32> = (0..len as i32)
+            .map(|i| i / 7 * 21 + (i % 7) * (i % 7 - 1) / 2)
+            .collect();
+        for _ in 0..runs {
+            let sums = scan(x.clone(), ScanOp::Sum, exclusive()).into_data();
+            assert!(sums.as_slice::<i32>().unwrap() == serial, "length {len}");
+        }
+    };
+    check(1 << 20, repeats(200));
+    for tile in (3..=14).map(|power| 1 << power) {
+        (tile - 1..=tile + 1).for_each(|len| check(len, 1));
+    }
+}
+
+#[test]
+fn integers_wrap_and_have_their_own_identities() {
+    for device in devices() {
+        for dtype in supported(&device, &[DType::I32, DType::I8, DType::U32, DType::I64]) {
+            let scanned = |values: &[f64], op, exclusive| {
+                let x: Tensor<1, Int> = upload(&vector(values), dtype, &device);
+                download(scan(x, op, ScanOptions::dim(0).with_exclusive(exclusive))).data
+            };
+            let range = 2f64.powi(8 * dtype.size() as i32);
+            let (low, high) = if dtype.is_uint() {
+                (0.0, range - 1.0)
+            } else {
+                (-range / 2.0, range / 2.0 - 1.0)
+            };
+            let quarter = range / 4.0;
+            assert_eq!(scanned(&[quarter; 4], ScanOp::Sum, false)[3], 0.0);
+            assert_eq!(scanned(&[3.0, quarter, 4.0], ScanOp::Prod, false)[2], 0.0);
+            assert_eq!(
+                scanned(&[3.0, 2.0, 9.0], ScanOp::Prod, true),
+                [1.0, 3.0, 6.0]
+            );
+            assert_eq!(
+                scanned(&[3.0, 5.0, 4.0], ScanOp::Max, true),
+                [low, 3.0, 5.0]
+            );
+            assert_eq!(
+                scanned(&[3.0, 2.0, 4.0], ScanOp::Min, true),
+                [high, 3.0, 2.0]
+            );
+        }
+    }
+}
+
+#[test]
+fn a_lone_element_scans_to_the_identity() {
+    let (x, course) = (column(&[7.0, 9.0]), every_way(&along(&[1]))[1].clone());
+    for setting in in_f32() {
+        for ((op, _), identity) in OPS.into_iter().zip([0.0, 1.0, -INF, INF, -INF]) {
+            setting.gives::<2, 2>(
+                &x,
+                scanning(op, &course),
+                &column(&[identity; 2]),
+                &column(&[0.0; 2]),
+            );
+        }
+    }
+}
+
+#[test]
+fn empty_tensors_stay_empty() {
+    for setting in in_f32() {
+        for op in OPS {
+            (0..2).for_each(|dim| agree(&setting, [0, 3], op, &along(&[dim])));
+            (0..3).for_each(|dim| agree(&setting, [2, 0, 3], op, &along(&[dim])));
+        }
+        recurrence_agrees::<2>(&setting, &random(&[2, 0], 0), &along(&[1]));
+    }
+}
+
+#[test]
+fn nan_wins_from_there_on_and_the_first_wins_a_tie() {
+    for setting in in_f32() {
+        for (x, nan) in nan_rotations() {
+            for (op, oracle_op) in [OPS[2], OPS[3]] {
+                let (value, x_grad) =
+                    oracle::scan(&vector(&x), oracle_op, &along(&[0]), &vector(&[1.0; 3]));
+                assert!(value.data[nan..].iter().all(|value| value.is_nan()));
+                assert_eq!(x_grad.data[nan], (3 - nan) as f64);
+                setting.gives::<1, 1>(&vector(&x), scanning(op, &along(&[0])), &value, &x_grad);
+            }
+        }
+        for tied in [vector(&[7.0; 3]), vector(&[-INF; 3])] {
+            setting.gives::<1, 1>(&tied, |x| cummax(x, 0), &tied, &vector(&[3.0, 0.0, 0.0]));
+        }
+    }
+}
+
+#[test]
+fn regrouping_a_product_makes_no_infinity() {
+    for setting in in_f32() {
+        let products = |x: &Array| download(cumprod::<1, _>(setting.tensor(x), 0));
+        for len in [64, 100_001] {
+            let zero_first = Array::from_fn(&[len], |i| if i == 0 { 0.0 } else { 1e30 });
+            assert_exact(
+                &products(&zero_first),
+                &Array::full(&[len], 0.0),
+                "after a zero",
+            );
+            let underflow_first = Array::from_fn(&[len], |i| if i < 2 { 1e-30 } else { 1e30 });
+            assert!(
+                products(&underflow_first).data[1..]
+                    .iter()
+                    .all(|&product| product == 0.0)
+            );
+        }
+        // Each run of two factors overflows, though no prefix does.
+        let (tiny, huge) = (2f64.powi(-100), 2f64.powi(100));
+        let swings = Array::from_fn(
+            &[9000],
+            |i| if i % 4 == 1 || i % 4 == 2 { huge } else { tiny },
+        );
+        let expected = Array::from_fn(&[9000], |i| [tiny, 1.0, huge, 1.0][i % 4]);
+        assert_exact(&products(&swings), &expected, "swings");
+    }
+}
+
+#[test]
+fn a_products_gradient_survives_zeros_and_underflow() {
+    let exclusive = Course {
+        exclusive: true,
+        ..along(&[0])
+    };
+    for setting in in_f32() {
+        let inclusive = |x| cumprod::<1, _>(x, 0);
+        setting.gives(
+            &vector(&[3.0, 0.0, 5.0]),
+            inclusive,
+            &vector(&[3.0, 0.0, 0.0]),
+            &vector(&[1.0, 18.0, 0.0]),
+        );
+        let op = scanning::<1>(ScanOp::Prod, &exclusive);
+        setting.gives(
+            &vector(&[2.0, 0.0, 4.0]),
+            op,
+            &vector(&[1.0, 2.0, 0.0]),
+            &vector(&[1.0, 2.0, 0.0]),
+        );
+        let (x, value) = (vector(&[1e-25, 1e-25, 1e30]), vector(&[1e-25, 0.0, 0.0]));
+        setting.gives(&x, inclusive, &value, &vector(&[100_001.0, 1e5, 0.0]));
+        let (x, value) = (
+            vector(&[2.0, 0.0, 1e30, 1e30, 1e30]),
+            vector(&[2.0, 0.0, 0.0, 0.0, 0.0]),
+        );
+        setting.gives(&x, inclusive, &value, &vector(&[1.0, INF, 0.0, 0.0, 0.0]));
+    }
+}
+
+#[test]
+fn log_sums_pass_over_negative_infinity() {
+    let (x, value) = (
+        vector(&[-INF, -INF, 0.0, -INF, 1.0]),
+        vector(&[-INF, -INF, 0.0, 0.0, 1.313_261_7]),
+    );
+    let x_grad = vector(&[0.0, 0.0, 2.268_941_4, 0.0, 0.731_058_6]);
+    for setting in in_f32() {
+        setting.gives::<1, 1>(&x, |x| logcumsumexp(x, 0), &value, &x_grad);
+        let specials = download(logcumsumexp::<1>(
+            setting.tensor(&vector(&[1.0, INF, INF, NAN, 0.0])),
+            0,
+        ));
+        assert_exact(&specials, &vector(&[1.0, INF, INF, NAN, NAN]), "specials");
+    }
+}
+
+#[test]
+fn counts_past_2_to_the_32_elements_or_refuses() {
+    let Some(cube) = cube_device() else { return };
+    let (shape, client) = ([70_000, 65_536], cube.client());
+    let ones = Tensor::<2>::ones([1, 1], &device()).expand(shape);
+    if !client
+        .features()
+        .supports_address(cubecl::prelude::AddressType::U64)
+    {
+        return assert_refused(
+            || cumsum(ones, 0),
+            &["cumsum", "4587520000 elements", "64-bit"],
+        );
+    }
+    if client.name() != "cuda" {
+        return announce("a scan of 2^32 elements needs 19 GB, so it is tested on CUDA only");
+    }
+    for dim in 0..2 {
+        let counts = cumsum(ones.clone(), dim);
+        for row in [0, 32_767, 32_768, 65_536, 69_999] {
+            let expected = Array::from_fn(&[1, 65_536], |column| [row, column][dim] as f64 + 1.0);
+            assert_exact(
+                &download(counts.clone().narrow(0, row, 1)),
+                &expected,
+                "a row of counts",
+            );
+        }
+    }
+}
+
+#[test]
+fn bad_dims_and_shapes_are_refused() {
+    for device in devices() {
+        let x = || Tensor::<2>::ones([4, 3], &device);
+        let sum = |options| scan(x(), ScanOp::Sum, options);
+        let segments = Segments::from_lengths(&[1, 2], &device).unwrap();
+        assert_refused(|| cumsum(x(), 2), &["cumsum", "dim 2", "[4, 3]"]);
+        assert_refused(|| cummax(x(), -3), &["cummax", "dim -3", "[4, 3]"]);
+        assert_refused(
+            || sum(ScanOptions::dims([1, -1])),
+            &["scan", "dim 1 is repeated"],
+        );
+        assert_refused(|| sum(ScanOptions::dims([0; 0])), &["no dims"]);
+        assert_refused(
+            || sum(ScanOptions::dim(0).with_segments(&segments)),
+            &["size 4", "3 rows"],
+        );
+        assert_refused(
+            || sum(ScanOptions::flat().with_segments(&segments)),
+            &["one dim", "[0, 1]"],
+        );
+        assert_refused(
+            || scan(x().int(), ScanOp::LogSumExp, ScanOptions::flat()),
+            &["needs floats"],
+        );
+
+        let recur = |gates, initial| linear_recurrence(gates, x(), initial, ScanOptions::dim(1));
+        assert_refused(
+            || recur(x().transpose(), None),
+            &["linear_recurrence", "`gates`", "[3, 4]", "[4, 3]"],
+        );
+        assert_refused(|| recur(x(), Some(x())), &["`initial`", "[4, 3]", "[4, 1]"]);
+        assert_refused(
+            || recur(x().cast(DType::F16), None),
+            &["`gates`", "F16", "F32"],
+        );
+    }
+}
+
+#[test]
+fn options_serialize_unless_they_hold_segments() {
+    let options = ScanOptions::dims([0, -1]).with_reverse(true);
+    let json = serde_json::to_string(&options).unwrap();
+    assert_eq!(json, r#"{"dims":[0,-1],"exclusive":false,"reverse":true}"#);
+    assert_eq!(serde_json::from_str::<ScanOptions>(&json).unwrap(), options);
+    assert_eq!(
+        serde_json::to_string(&ScanOp::LogSumExp).unwrap(),
+        r#""LogSumExp""#
+    );
+    let packed = options.with_segments(&Segments::single(3, &Device::flex()));
+    assert!(
+        serde_json::to_string(&packed)
+            .unwrap_err()
+            .to_string()
+            .contains("segments")
+    );
+}

@@ -1,0 +1,10 @@
+//! Combining values across the units of a plane or a cube, under any associative operator.
+
+mod cube;
+mod operator;
+mod summary;
+
+pub(crate) use cube::{Team, scan_cube};
+pub use operator::{Acc, Operator, State};
+pub(crate) use operator::{Combiner, Stored};
+pub(crate) use summary::Summary;

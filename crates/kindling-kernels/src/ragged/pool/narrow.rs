@@ -1,0 +1,126 @@
+//! Pooling many short segments whose rows are a few bytes each.
+//!
+//! A vector then spans several segments, so teams would mask off much of what they load. Instead a
+//! cube copies its segments' rows to shared memory in whole vectors, a window at a time, and each
+//! unit walks one column of one segment there.
+
+use cubecl::prelude::*;
+use cubecl::std::FastDivmod;
+
+use super::partial::Partial;
+use super::results::{Buffers, Results};
+use crate::launch::{Order, Strided, knob};
+use crate::ragged::table::{Boundaries, DeviceSegments};
+use crate::{KernelError, Launcher, TensorHandle};
+
+const UNITS: usize = 128;
+/// The vectors that each unit copies for one window.
+const LOADS: usize = 4;
+/// The elements that a unit reads between tests for the end.
+const UNROLL: usize = 4;
+
+pub(super) fn launch(
+    launcher: &Launcher,
+    x: &TensorHandle,
+    segments: &DeviceSegments,
+    buffers: &Buffers,
+) -> Result<(), KernelError> {
+    let (units, width) = (
+        launcher.units_up_to(knob("NU", UNITS)),
+        launcher.vector_width(x.dtype),
+    );
+    let (columns, count) = (x.shape()[1], segments.counts.segments());
+    let cubes = count.div_ceil(units / columns);
+    let grid = launcher.grid(cubes, units, [x, buffers.pooled, &segments.table])?;
+    // SAFETY: `Strided` keeps reads within `x`; a unit past the last segment writes nothing.
+    unsafe {
+        pool_narrow::launch_unchecked(
+            launcher.client(),
+            grid.count,
+            grid.dim,
+            grid.address,
+            width,
+            Strided::arg(x, &Order::logical(2), width),
+            segments.arg(),
+            buffers.results(),
+            columns,
+            units / columns,
+            count,
+            units,
+            knob("NL", LOADS),
+            buffers.types(),
+        );
+    }
+    Ok(())
+}
+
+#[cube(launch_unchecked, address_type = "dynamic")]
+fn pool_narrow<E: Float, A: Float, I: Int, N: Size>(
+    x: &Strided<E, N>,
+    segments: &Boundaries,
+    results: &mut Results<E, I>,
+    by_columns: FastDivmod<usize>,
+    per_cube: usize,
+    count: usize,
+    #[comptime] units: usize,
+    #[comptime] loads: usize,
+    #[define(E, A, I)] _types: [ElemType; 3],
+) {
+    let (reduction, width) = (comptime!(results.reduction), N::value());
+    let (unit, columns) = (UNIT_POS as usize, results.columns);
+    let first = (CUBE_POS * per_cube).min(count);
+    let past = (first + per_cube).min(count);
+    let (in_cube, column) = by_columns.div_mod(unit);
+    let id = (first + in_cube).min(past);
+    let (start, end) = (segments.start(id), segments.start((id + 1).min(past)));
+
+    let window_len = comptime!(units * loads * width);
+    let mut window = Shared::<[E]>::new_aligned_slice(window_len, 16usize);
+    let mut window_start = segments.start(first) * columns / width * width;
+    let cube_end = segments.start(past) * columns;
+    let mut position = start * columns + column;
+    let mut total = Partial::<A>::new(reduction);
+    while window_start < cube_end {
+        let mut loaded = Array::<Vector<E, N>>::new(loads);
+        #[unroll]
+        for load in 0..loads {
+            loaded[load] =
+                x.vector((window_start / width + load * units + unit).min((cube_end - 1) / width));
+        }
+        sync_cube();
+        #[unroll]
+        for load in 0..loads {
+            #[unroll]
+            for lane in 0..width {
+                window[(load * units + unit) * width + lane] = loaded[load].extract(lane);
+            }
+        }
+        sync_cube();
+
+        let stop = (end * columns).min(window_start + window_len);
+        while position + comptime!(UNROLL - 1) * columns < stop {
+            #[unroll]
+            for _ in 0..UNROLL {
+                total.push(
+                    A::cast_from(window[position - window_start]),
+                    position,
+                    reduction,
+                );
+                position += columns;
+            }
+        }
+        while position < stop {
+            total.push(
+                A::cast_from(window[position - window_start]),
+                position,
+                reduction,
+            );
+            position += columns;
+        }
+        window_start += window_len;
+    }
+    if id < past {
+        total.origin = by_columns.div(total.origin);
+        results.write::<A>(id, column, total, start, end);
+    }
+}

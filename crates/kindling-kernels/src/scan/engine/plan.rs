@@ -1,0 +1,239 @@
+//! From a tensor's shape and strides to the engine's geometry.
+
+use cubecl::ir::features::Plane;
+
+use super::tile::GeometryLaunch;
+use crate::collective::Team;
+use crate::launch::{Grid, Order, Output, knob};
+use crate::scan::{ScanSpec, Strategy};
+use crate::{KernelError, Launcher, TensorHandle};
+
+/// The bytes of one step that a cube reads together, across the memory: a cache line.
+const LINE_BYTES: usize = 128;
+/// Sweeping needs this many chains for each multiprocessor, or some would stand idle.
+const CHAINS_TO_SWEEP: usize = 3;
+/// A unit for each lane needs this fraction of the units that fill the device.
+const SERIAL_OCCUPANCY: usize = 4;
+/// Cubes stay this small where every shuffle costs two barriers.
+const UNITS_WITHOUT_PLANES: usize = 64;
+
+/// How a tile learns what came before it in its chain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Carry {
+    /// Nothing did: each chain is one tile.
+    None,
+    /// One cube walks the whole chain.
+    Running,
+    /// Other cubes post it on a [`Board`](super::Board).
+    Relayed,
+}
+
+/// The part of a plan that kernels are compiled for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Shape {
+    pub team: Team,
+    pub along: bool,
+    pub width: usize,
+    /// The vectors that a unit holds of each tensor.
+    pub items: usize,
+    /// Whether sequences begin and end only where runs do.
+    pub aligned: bool,
+    /// The units that load together and then trade vectors, so that each holds a run.
+    pub traders: usize,
+    pub carry: Carry,
+}
+
+impl Shape {
+    /// The independent sequences that a unit holds.
+    pub fn lanes(&self) -> usize {
+        if self.along { 1 } else { self.width }
+    }
+
+    /// The steps in a run.
+    pub fn run(&self) -> usize {
+        self.items * self.width / self.lanes()
+    }
+
+    pub fn tile_steps(&self) -> usize {
+        self.run() * self.team.levels()
+    }
+}
+
+/// How much of each tensor a kernel can afford to hold.
+#[derive(Clone, Copy)]
+pub(crate) struct Budget {
+    pub units: usize,
+    /// The elements that a unit holds, along the memory and across it.
+    pub elements: [usize; 2],
+}
+
+pub(crate) struct Plan<'a> {
+    pub spec: ScanSpec<'a>,
+    pub order: Order,
+    pub shape: Shape,
+    len: usize,
+    inner: usize,
+    elements: usize,
+    /// The steps in a chain.
+    span: usize,
+    pub chains: usize,
+    pub tiles: usize,
+}
+
+impl<'a> Plan<'a> {
+    /// The plan for a tensor that has elements, and whose dims have been checked.
+    pub fn new(launcher: &Launcher, x: &TensorHandle, spec: &ScanSpec<'a>, budget: Budget) -> Self {
+        let (order, inner) = walk_order(x, spec.dims);
+        let len: usize = spec.dims.iter().map(|&dim| x.shape()[dim]).product();
+        let elements = x.shape().num_elements();
+        let along = inner == 1;
+        let plane = launcher.plane();
+        let budget = Budget {
+            units: knob("SU", budget.units),
+            elements: [
+                knob("SE", budget.elements[0]),
+                knob("SA", budget.elements[1]),
+            ],
+        };
+        let units =
+            launcher.units_up_to(plane.map_or(UNITS_WITHOUT_PLANES, |size| budget.units.max(size)));
+
+        let (width, columns) = if along {
+            (launcher.vector_width(x.dtype), 1)
+        } else {
+            let width = launcher
+                .vector_width_dividing(x.dtype, inner)
+                .min(knob("SW", 4));
+            let vectors = elements / len / width;
+            let plenty = vectors * SERIAL_OCCUPANCY >= launcher.resident_units();
+            let line = knob("SL", LINE_BYTES) / (width * x.dtype.size());
+            let columns = match spec.strategy {
+                Some(Strategy::Serial) => units,
+                None if plenty => units,
+                _ => line
+                    .min(vectors.next_power_of_two())
+                    .min(plane.unwrap_or(units / 2))
+                    .max(1),
+            };
+            (width, columns)
+        };
+        // A unit trades its elements through shared memory, and marks them with the bits of a word.
+        let tradable = launcher.shared_bytes() / 2 / (units * x.dtype.size());
+        let held = if along {
+            budget.elements[0].min(1 << tradable.ilog2())
+        } else {
+            budget.elements[1]
+        };
+        let items = (held / width).clamp(1, 16);
+        let syncs = launcher.client().features().plane.contains(Plane::Sync);
+        let mut shape = Shape {
+            team: Team {
+                units,
+                columns,
+                plane,
+            },
+            along,
+            width,
+            items,
+            aligned: false,
+            traders: plane.filter(|_| syncs).unwrap_or(units),
+            carry: Carry::None,
+        };
+        shape.aligned = spec.segments.is_none() && len % shape.run() == 0;
+
+        let (span, chains) = if along {
+            // The fewest rows that are whole vectors, or as many of those as fit a tile.
+            let rows = len * (width / launcher.vector_width_dividing(x.dtype, len));
+            let span = (rows * (shape.tile_steps() / rows).max(1)).min(elements);
+            (span, elements.div_ceil(span))
+        } else {
+            (len, (elements / len / width).div_ceil(columns))
+        };
+        let tiles = span.div_ceil(shape.tile_steps());
+        let can_sweep = chains >= knob("SC", CHAINS_TO_SWEEP) * launcher.multiprocessors();
+        shape.carry = match spec.strategy {
+            _ if tiles == 1 => Carry::None,
+            _ if shape.team.levels() == 1 => Carry::Running,
+            Some(Strategy::Serial | Strategy::Sweep) => Carry::Running,
+            None if can_sweep => Carry::Running,
+            _ => Carry::Relayed,
+        };
+        Self {
+            spec: *spec,
+            order,
+            shape,
+            len,
+            inner,
+            elements,
+            span,
+            chains,
+            tiles,
+        }
+    }
+
+    /// A new tensor like `x`, laid out as the engine writes it.
+    pub fn output(&self, launcher: &Launcher, x: &TensorHandle) -> Output {
+        Output::new(launcher, x.shape(), &self.order, x.dtype, self.shape.width)
+    }
+
+    /// As [`Self::output`], but over `first`, the kernel's first argument, where that is safe.
+    /// A relay may read a tile that another cube is already writing, so there it never is.
+    pub fn output_over(&self, launcher: &Launcher, first: &TensorHandle) -> Output {
+        match self.shape.carry {
+            Carry::Relayed => self.output(launcher, first),
+            _ => Output::reusing(launcher, first, &self.order, self.shape.width),
+        }
+    }
+
+    pub fn grid<'t>(
+        &self,
+        launcher: &Launcher,
+        tensors: impl IntoIterator<Item = &'t TensorHandle>,
+    ) -> Result<Grid, KernelError> {
+        let cubes = if self.shape.carry == Carry::Relayed {
+            self.chains * self.tiles
+        } else {
+            self.chains
+        };
+        launcher.grid(cubes, self.shape.team.units, tensors)
+    }
+
+    pub fn geometry(&self) -> GeometryLaunch {
+        let Shape { width, along, .. } = self.shape;
+        let step_vectors = if along { 1 } else { self.inner / width };
+        GeometryLaunch::new(
+            self.spec.segments.map(|segments| segments.arg()).into(),
+            self.spec.counts().map_or(1, |counts| counts.segments()),
+            self.len,
+            self.len,
+            step_vectors,
+            step_vectors,
+            self.elements.div_ceil(width),
+            self.span,
+            self.chains,
+            self.chains,
+            self.tiles,
+            self.shape,
+        )
+    }
+}
+
+/// The order `[outer, scanned, inner]` that is closest to `x`'s memory, and the size of `inner`.
+pub(crate) fn walk_order(x: &TensorHandle, scanned: &[usize]) -> (Order, usize) {
+    let memory = Order::of_memory(x).0;
+    let innermost = scanned.iter().rfind(|&&dim| x.shape()[dim] > 1);
+    let cut = memory
+        .iter()
+        .position(|dim| Some(dim) == innermost)
+        .unwrap_or(memory.len());
+    let (outer, inner) = memory.split_at(cut);
+    let others = |dims: &[usize]| {
+        dims.iter()
+            .copied()
+            .filter(|dim| !scanned.contains(dim))
+            .collect::<Vec<_>>()
+    };
+    let (outer, inner) = (others(outer), others(inner));
+    let size = inner.iter().map(|&dim| x.shape()[dim]).product();
+    (Order([&outer, scanned, &inner].concat().into()), size)
+}

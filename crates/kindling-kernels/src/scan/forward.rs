@@ -1,0 +1,218 @@
+//! The forward pass of every scan.
+
+use cubecl::ir::UIntKind;
+use cubecl::prelude::*;
+
+use super::engine::run::{Initial, fold, replay};
+use super::engine::{Board, BoardBuffer, Budget, Geometry, Market, Plan, Walk, Width, Word};
+use super::operators::{Extremum, LogSumExp, Product, Sum, WrappingProduct};
+use super::spec::{ScanOp, ScanSpec, check_dims};
+use crate::collective::{Acc, Combiner, Operator, Stored};
+use crate::launch::{Strided, Target, accumulator, check};
+use crate::{KernelError, Launcher, TensorHandle};
+
+const ONE_INPUT: Budget = Budget {
+    units: 128,
+    elements: [32, 32],
+};
+const TWO_INPUTS: Budget = Budget {
+    units: 256,
+    elements: [16, 32],
+};
+
+/// Scans `x`, which holds floats or integers, with a built-in operator.
+pub fn scan(
+    launcher: &Launcher,
+    mut x: TensorHandle,
+    op: ScanOp,
+    spec: &ScanSpec,
+) -> Result<TensorHandle, KernelError> {
+    let dtype = x.dtype;
+    if matches!(op, ScanOp::Sum | ScanOp::Prod) {
+        // The bits are the same, and only unsigned overflow is defined in every kernel language.
+        x.dtype = unsigned(dtype);
+    }
+    let mut scanned = match op {
+        ScanOp::Sum => scan_with::<Sum>(launcher, x, spec),
+        ScanOp::Prod if dtype.is_float() => checked::<Product>(launcher, x, spec),
+        ScanOp::Prod => scan_with::<WrappingProduct>(launcher, x, spec),
+        ScanOp::Max => scan_with::<Extremum<true>>(launcher, x, spec),
+        ScanOp::Min => scan_with::<Extremum<false>>(launcher, x, spec),
+        ScanOp::LogSumExp => {
+            check::float("x", &x).and_then(|()| scan_with::<LogSumExp>(launcher, x, spec))
+        }
+    }?;
+    scanned.dtype = dtype;
+    Ok(scanned)
+}
+
+fn unsigned(dtype: ElemType) -> ElemType {
+    match (dtype, dtype.size()) {
+        (ElemType::Int(_), 1) => UIntKind::U8.into(),
+        (ElemType::Int(_), 2) => UIntKind::U16.into(),
+        (ElemType::Int(_), 4) => UIntKind::U32.into(),
+        (ElemType::Int(_), 8) => UIntKind::U64.into(),
+        _ => dtype,
+    }
+}
+
+/// Scans `x` with any associative operator.
+///
+/// This one carries the last non-zero element forward, and does not commute:
+///
+/// ```
+/// use cubecl::prelude::*;
+/// use kindling_kernels::scan::{Acc, Operator, ScanSpec, State, scan_with};
+/// use kindling_kernels::{KernelError, Launcher, TensorHandle};
+///
+/// struct FillForward;
+///
+/// #[cube]
+/// impl Operator for FillForward {
+///     type Parts = Const<1>;
+///
+///     fn identity() -> State<Const<1>> {
+///         Vector::new(Acc::from_int(0))
+///     }
+///
+///     fn lift(x: Acc) -> State<Const<1>> {
+///         Vector::new(x)
+///     }
+///
+///     fn combine(earlier: State<Const<1>>, later: State<Const<1>>) -> State<Const<1>> {
+///         select(Self::value(later) == Acc::from_int(0), earlier, later)
+///     }
+///
+///     fn value(state: State<Const<1>>) -> Acc {
+///         state.extract(0usize)
+///     }
+/// }
+///
+/// /// Turns `[3, 0, 0, 5, 0]` into `[3, 3, 3, 5, 5]`.
+/// fn fill_forward(client: &Client, x: TensorHandle) -> Result<TensorHandle, KernelError> {
+///     scan_with::<FillForward>(&Launcher::new(client), x, &ScanSpec::new(&[0]))
+/// }
+/// ```
+pub fn scan_with<O: Operator>(
+    launcher: &Launcher,
+    x: TensorHandle,
+    spec: &ScanSpec,
+) -> Result<TensorHandle, KernelError> {
+    checked::<O>(launcher, x, spec)
+}
+
+fn checked<O: Combiner>(
+    launcher: &Launcher,
+    x: TensorHandle,
+    spec: &ScanSpec,
+) -> Result<TensorHandle, KernelError> {
+    if !matches!(
+        x.dtype,
+        ElemType::Float(_) | ElemType::Int(_) | ElemType::UInt(_)
+    ) {
+        return Err(check::wrong_type("x", x.dtype, "a float or an integer"));
+    }
+    check_dims(x.shape(), spec.dims, spec.counts())?;
+    launch::<O>(launcher, x, None, None, spec)
+}
+
+/// Launches on arguments that have been checked.
+pub(super) fn launch<O: Combiner>(
+    launcher: &Launcher,
+    x: TensorHandle,
+    gates: Option<&TensorHandle>,
+    initial: Option<&TensorHandle>,
+    spec: &ScanSpec,
+) -> Result<TensorHandle, KernelError> {
+    if x.shape().num_elements() == 0 {
+        return Ok(x);
+    }
+    let plan = Plan::new(
+        launcher,
+        &x,
+        spec,
+        if gates.is_some() {
+            TWO_INPUTS
+        } else {
+            ONE_INPUT
+        },
+    );
+    let (order, width) = (&plan.order, plan.shape.width);
+    let out = plan.output_over(launcher, &x);
+    let board = BoardBuffer::new::<O>(launcher, &plan, x.dtype)?;
+    let grid = plan.grid(
+        launcher,
+        [Some(&x), gates, initial, board.tensor()]
+            .into_iter()
+            .flatten(),
+    )?;
+    // SAFETY: `Strided` and `Target` keep every access within its tensor, and the board has room
+    // for every node of the plan's tree.
+    unsafe {
+        scan_forward::launch_unchecked::<O, Stored, Acc, Word, Width>(
+            launcher.client(),
+            grid.count,
+            grid.dim,
+            grid.address,
+            Strided::arg(&x, order, width),
+            gates.map(|gates| Strided::arg(gates, order, width)).into(),
+            initial
+                .map(|initial| Strided::arg(initial, order, 1))
+                .into(),
+            out.arg(),
+            plan.geometry(),
+            board.arg(),
+            spec.reverse,
+            spec.exclusive,
+            [x.dtype, accumulator(x.dtype), board.word],
+            plan.shape.width,
+        );
+    }
+    Ok(out.finish())
+}
+
+#[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
+fn scan_forward<O: Combiner, E: Float, A: Float, W: Int, V: Size>(
+    x: &Strided<Stored, Width>,
+    gates: &ComptimeOption<Strided<Stored, Width>>,
+    initial: &Initial,
+    out: &mut Target<Stored, Width>,
+    geometry: &Geometry,
+    board: &ComptimeOption<Board>,
+    #[comptime] reverse: bool,
+    #[comptime] exclusive: bool,
+    #[define(E, A, W)] _types: [ElemType; 3],
+    #[define(V)] _width: usize,
+) {
+    let mut market = Market::new(comptime!(geometry.shape));
+    let mut walk = Walk::<O>::new(geometry, board, reverse);
+    while walk.active {
+        let tile = walk.tile(geometry);
+        let fetched = tile.fetch(x);
+        let gates = #[comptime]
+        match gates {
+            ComptimeOption::Some(gates) => tile.arrange(tile.fetch(gates), &mut market),
+            ComptimeOption::None => tile.blank(),
+        };
+        let mut elements = tile.arrange(fetched, &mut market);
+
+        let prefix = walk.prefix(
+            &fold::<O>(geometry, &tile, &elements, &gates, initial, reverse),
+            board,
+        );
+        if walk.delivers {
+            replay::<O>(
+                geometry,
+                &tile,
+                prefix,
+                &mut elements,
+                &gates,
+                initial,
+                reverse,
+                exclusive,
+            );
+            tile.store(&elements, &mut market, out);
+        }
+        walk.advance();
+    }
+}

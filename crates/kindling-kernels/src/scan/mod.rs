@@ -1,0 +1,18 @@
+//! Scans: running sums, products, maxima and more, along any dims, with their gradients.
+//!
+//! One engine serves every [`Operator`]. It is deterministic, reads and writes each element once,
+//! and never waits without bound.
+
+mod backward;
+mod engine;
+mod forward;
+mod operators;
+mod recurrence;
+mod spec;
+
+pub use crate::collective::{Acc, Operator, State};
+pub use crate::math::infinity;
+pub use backward::scan_backward;
+pub use forward::{scan, scan_with};
+pub use recurrence::{RecurrenceGrads, linear_recurrence, linear_recurrence_backward};
+pub use spec::{ScanOp, ScanSpec, Strategy, check_dims, initial_shape};

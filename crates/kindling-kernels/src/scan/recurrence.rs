@@ -1,0 +1,247 @@
+//! The linear recurrence `h[t] = gates[t] * h[t - 1] + inputs[t]`.
+
+use cubecl::prelude::*;
+
+use super::backward::flow_back;
+use super::engine::run::{Initial, restart, starting_at, step_at};
+use super::engine::{
+    Board, BoardBuffer, Budget, Geometry, Market, Plan, Tile, Walk, Width, Word, walk_order,
+};
+use super::forward;
+use super::operators::Recurrence;
+use super::spec::{ScanSpec, initial_shape};
+use crate::collective::{Acc, Combiner, Stored, Summary};
+use crate::launch::{Output, Strided, Target, accumulator, check};
+use crate::math::times;
+use crate::{KernelError, Launcher, TensorHandle};
+
+const BUDGET: Budget = Budget {
+    units: 256,
+    elements: [16, 16],
+};
+
+/// The gradients of a [`linear_recurrence`].
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct RecurrenceGrads {
+    /// Present if the states were given.
+    pub gates: Option<TensorHandle>,
+    /// The gradient of the inputs.
+    pub inputs: TensorHandle,
+    /// Present if the initial state was given.
+    pub initial: Option<TensorHandle>,
+}
+
+/// The state after each step or, if `spec` is exclusive, before it. It starts from `initial`, whose
+/// shape is [`initial_shape`], or else from zero.
+pub fn linear_recurrence(
+    launcher: &Launcher,
+    gates: &TensorHandle,
+    inputs: TensorHandle,
+    initial: Option<&TensorHandle>,
+    spec: &ScanSpec,
+) -> Result<TensorHandle, KernelError> {
+    check_arguments(gates, ("inputs", &inputs), initial, spec)?;
+    forward::launch::<Recurrence>(launcher, inputs, Some(gates), initial, spec)
+}
+
+fn check_arguments(
+    gates: &TensorHandle,
+    (name, other): (&'static str, &TensorHandle),
+    initial: Option<&TensorHandle>,
+    spec: &ScanSpec,
+) -> Result<(), KernelError> {
+    check::float("gates", gates)?;
+    check::like(name, other, gates)?;
+    let shape = initial_shape(gates.shape(), spec.dims, spec.counts())?;
+    initial.map_or(Ok(()), |initial| {
+        check::dtype("initial", initial, gates.dtype)?;
+        check::shape("initial", initial, &shape)
+    })
+}
+
+/// All gradients from one pass against the recurrence. `states` is the forward pass's result, and
+/// is needed only for the gradient of the gates.
+pub fn linear_recurrence_backward(
+    launcher: &Launcher,
+    gates: &TensorHandle,
+    states: Option<&TensorHandle>,
+    initial: Option<&TensorHandle>,
+    grad: TensorHandle,
+    spec: &ScanSpec,
+) -> Result<RecurrenceGrads, KernelError> {
+    check_arguments(gates, ("grad", &grad), initial, spec)?;
+    states.map_or(Ok(()), |states| check::like("states", states, gates))?;
+    let empty = gates.shape().num_elements() == 0;
+    let (order, _) = walk_order(gates, spec.dims);
+    let of_initial =
+        initial.map(|initial| Output::new(launcher, initial.shape(), &order, initial.dtype, 1));
+    // A sequence with no steps has no unit to write its gradient.
+    let has_empty = empty || spec.counts().is_some_and(|counts| counts.has_empty());
+    if let Some(unreached) = of_initial
+        .as_ref()
+        .filter(|out| has_empty && !out.is_empty())
+    {
+        unreached.clear(launcher)?;
+    }
+    if empty {
+        return Ok(RecurrenceGrads {
+            gates: states.cloned(),
+            inputs: grad,
+            initial: of_initial.map(Output::finish),
+        });
+    }
+
+    let plan = Plan::new(launcher, gates, spec, BUDGET);
+    let width = plan.shape.width;
+    let of_inputs = plan.output_over(launcher, &grad);
+    let of_gates = states.map(|_| plan.output(launcher, gates));
+    let board = BoardBuffer::new::<Recurrence>(launcher, &plan, gates.dtype)?;
+    let tensors = [Some(gates), Some(&grad), states, initial, board.tensor()];
+    let grid = plan.grid(launcher, tensors.into_iter().flatten())?;
+    // SAFETY: `Strided` and `Target` keep every access within its tensor, and the board has room
+    // for every node of the plan's tree.
+    unsafe {
+        recurrence_gradient::launch_unchecked::<Stored, Acc, Word, Width>(
+            launcher.client(),
+            grid.count,
+            grid.dim,
+            grid.address,
+            Strided::arg(&grad, &order, width),
+            Strided::arg(gates, &order, width),
+            states
+                .map(|states| Strided::arg(states, &order, width))
+                .into(),
+            initial
+                .map(|initial| Strided::arg(initial, &order, 1))
+                .into(),
+            of_inputs.arg(),
+            of_gates.as_ref().map(Output::arg).into(),
+            of_initial.as_ref().map(Output::arg).into(),
+            plan.geometry(),
+            board.arg(),
+            spec.reverse,
+            spec.exclusive,
+            [gates.dtype, accumulator(gates.dtype), board.word],
+            plan.shape.width,
+        );
+    }
+    Ok(RecurrenceGrads {
+        gates: of_gates.map(Output::finish),
+        inputs: of_inputs.finish(),
+        initial: of_initial.map(Output::finish),
+    })
+}
+
+#[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
+fn recurrence_gradient<E: Float, A: Float, W: Int, V: Size>(
+    grad: &Strided<Stored, Width>,
+    gates: &Strided<Stored, Width>,
+    states: &ComptimeOption<Strided<Stored, Width>>,
+    initial: &Initial,
+    of_inputs: &mut Target<Stored, Width>,
+    of_gates: &mut ComptimeOption<Target<Stored, Width>>,
+    of_initial: &mut ComptimeOption<Target<Stored, Const<1>>>,
+    geometry: &Geometry,
+    board: &ComptimeOption<Board>,
+    #[comptime] reverse: bool,
+    #[comptime] exclusive: bool,
+    #[define(E, A, W)] _types: [ElemType; 3],
+    #[define(V)] _width: usize,
+) {
+    let shape = comptime!(geometry.shape);
+    let mut market = Market::new(shape);
+    let mut walk = Walk::<Recurrence>::new(geometry, board, comptime!(!reverse));
+    while walk.active {
+        let tile = walk.tile(geometry);
+        let (fetched_gates, fetched_grad) = (tile.fetch(gates), tile.fetch(grad));
+        let mut priors = #[comptime]
+        match states {
+            ComptimeOption::Some(states) => prior_states(
+                geometry,
+                &tile,
+                states,
+                initial,
+                &mut market,
+                reverse,
+                exclusive,
+            ),
+            ComptimeOption::None => tile.blank(),
+        };
+        let gates = tile.arrange(fetched_gates, &mut market);
+        let grads = tile.arrange(fetched_grad, &mut market);
+
+        let flows = flow_back(
+            &mut walk, geometry, board, &tile, &gates, &grads, reverse, exclusive,
+        );
+        if walk.delivers {
+            tile.store(&flows, &mut market, of_inputs);
+            #[comptime]
+            if let ComptimeOption::Some(of_gates) = of_gates {
+                #[unroll]
+                for at in 0..comptime!(shape.items * shape.width) {
+                    priors[at] = times::<Acc>(priors[at], flows[at]);
+                }
+                tile.store(&priors, &mut market, of_gates);
+            }
+            #[comptime]
+            if let ComptimeOption::Some(of_initial) = of_initial {
+                #[unroll]
+                for step in 0..comptime!(shape.run()) {
+                    if tile.opens(step, reverse) & tile.holds(step) {
+                        let sequence = geometry.sequence(&tile, step);
+                        #[unroll]
+                        for lane in 0..comptime!(shape.lanes()) {
+                            let at = comptime!(step * shape.lanes() + lane);
+                            let mut flow = times::<Acc>(gates[at], flows[at]);
+                            if exclusive {
+                                flow += grads[at];
+                            }
+                            of_initial.write(sequence + lane, Vector::cast_from(flow));
+                        }
+                    }
+                }
+            }
+        }
+        walk.advance();
+    }
+}
+
+/// The state before each step of the run.
+#[cube]
+fn prior_states(
+    geometry: &Geometry,
+    tile: &Tile,
+    states: &Strided<Stored, Width>,
+    initial: &Initial,
+    market: &mut Market,
+    #[comptime] reverse: bool,
+    #[comptime] exclusive: bool,
+) -> Array<Acc> {
+    let (run, lanes) = (comptime!(tile.shape.run()), comptime!(tile.shape.lanes()));
+    let fetched = tile.fetch(states);
+    let mut prior = Summary::<Recurrence>::identity(lanes);
+    if comptime!(!exclusive) {
+        let previous = tile.fetch_previous(states, reverse);
+        #[unroll]
+        for lane in 0..lanes {
+            prior.states[lane] = starting_at::<Recurrence>(previous[lane]);
+        }
+    }
+    let mut priors = tile.arrange(fetched, market);
+    if comptime!(!exclusive) {
+        #[unroll]
+        for turn in 0..run {
+            let step = comptime!(step_at(turn, run, reverse));
+            restart::<Recurrence>(&mut prior, geometry, tile, initial, step, reverse, true);
+            #[unroll]
+            for lane in 0..lanes {
+                let at = comptime!(step * lanes + lane);
+                let after = starting_at::<Recurrence>(priors[at]);
+                priors[at] = Recurrence::value(prior.states[lane]);
+                prior.states[lane] = after;
+            }
+        }
+    }
+    priors
+}

@@ -1,0 +1,178 @@
+//! Scans, each as a serial loop over one sequence at a time.
+
+use crate::Array;
+use crate::ragged::spans;
+
+/// The operators.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub enum Op {
+    Sum,
+    Prod,
+    Max,
+    Min,
+    LogSumExp,
+}
+
+impl Op {
+    fn identity(self) -> f64 {
+        match self {
+            Self::Sum => 0.0,
+            Self::Prod => 1.0,
+            Self::Max | Self::LogSumExp => f64::NEG_INFINITY,
+            Self::Min => f64::INFINITY,
+        }
+    }
+
+    /// The next result, and its slopes with respect to the one before and to `x`.
+    fn step(self, before: f64, x: f64, first: bool) -> (f64, f64, f64) {
+        let choose = |beats: bool| {
+            let wins = first || (!before.is_nan() && (x.is_nan() || beats));
+            if wins {
+                (x, 0.0, 1.0)
+            } else {
+                (before, 1.0, 0.0)
+            }
+        };
+        match self {
+            Self::Sum => (before + x, 1.0, 1.0),
+            Self::Prod => (before * x, x, before),
+            Self::Max => choose(x > before),
+            Self::Min => choose(x < before),
+            Self::LogSumExp if x == f64::NEG_INFINITY => (before, 1.0, 0.0),
+            Self::LogSumExp => {
+                let after = before.max(x) + (-(before - x).abs()).exp().ln_1p();
+                (after, (before - after).exp(), (x - after).exp())
+            }
+        }
+    }
+}
+
+/// Where and how a scan runs.
+#[derive(Clone, Debug, Default)]
+pub struct Course {
+    /// In rising order.
+    pub dims: Vec<usize>,
+    /// Whether each result leaves its own element out.
+    pub exclusive: bool,
+    /// Whether the scan runs backwards.
+    pub reverse: bool,
+    /// The lengths of the segments, if there are any.
+    pub lengths: Option<Vec<usize>>,
+}
+
+impl Course {
+    /// The shape of a recurrence's initial state, for inputs of `shape`.
+    pub fn initial_shape(&self, shape: &[usize]) -> Vec<usize> {
+        let mut shape = shape.to_vec();
+        for &dim in &self.dims {
+            shape[dim] = self.lengths.as_ref().map_or(1, Vec::len);
+        }
+        shape
+    }
+
+    /// For each element of the initial state, the positions of its sequence in scanning order.
+    fn sequences(&self, x: &Array) -> Vec<Vec<usize>> {
+        let initial = Array::full(&self.initial_shape(&x.shape), 0.0);
+        let spans = spans(self.lengths.as_deref().unwrap_or(&[usize::MAX]));
+        let mut sequences = vec![Vec::new(); initial.data.len()];
+        for position in 0..x.data.len() {
+            let mut coordinates = x.coordinates(position);
+            for &dim in &self.dims {
+                coordinates[dim] = spans.partition_point(|span| span.end <= coordinates[dim]);
+            }
+            sequences[initial.position(&coordinates)].push(position);
+        }
+        if self.reverse {
+            sequences.iter_mut().for_each(|sequence| sequence.reverse());
+        }
+        sequences
+    }
+
+    /// Steps through one sequence from `state`, then back. Gives the gradient of that first state.
+    /// `step` is as [`Op::step`], by position; `visit` gets a position, its result, the state
+    /// before it, its slope, and the gradient of the state after it.
+    fn sweep(
+        &self,
+        sequence: &[usize],
+        mut state: f64,
+        grad: &Array,
+        step: impl Fn(f64, usize) -> (f64, f64, f64),
+        mut visit: impl FnMut(usize, [f64; 4]),
+    ) -> f64 {
+        let mut steps = Vec::new();
+        for &position in sequence {
+            let (after, carried, own) = step(state, position);
+            steps.push((position, state, after, carried, own));
+            state = after;
+        }
+        let mut flow = 0.0;
+        for (position, before, after, carried, own) in steps.into_iter().rev() {
+            let (late, early) = if self.exclusive {
+                (0.0, grad.data[position])
+            } else {
+                (grad.data[position], 0.0)
+            };
+            flow += late;
+            visit(
+                position,
+                [
+                    if self.exclusive { before } else { after },
+                    before,
+                    own,
+                    flow,
+                ],
+            );
+            flow = carried * flow + early;
+        }
+        flow
+    }
+}
+
+/// A scan's result, and the gradient of `x`.
+pub fn scan(x: &Array, op: Op, course: &Course, grad: &Array) -> (Array, Array) {
+    let (mut value, mut x_grad) = (x.clone(), x.clone());
+    for sequence in course.sequences(x) {
+        let step = |before, position| op.step(before, x.data[position], position == sequence[0]);
+        course.sweep(
+            &sequence,
+            op.identity(),
+            grad,
+            step,
+            |position, [result, _, slope, flow]| {
+                (value.data[position], x_grad.data[position]) = (result, slope * flow);
+            },
+        );
+    }
+    (value, x_grad)
+}
+
+/// A linear recurrence's result, and the gradients of its gates, inputs and initial state.
+pub fn recurrence(
+    [gates, inputs, initial]: [&Array; 3],
+    course: &Course,
+    grad: &Array,
+) -> (Array, [Array; 3]) {
+    let (mut value, mut of_gates, mut of_inputs) = (gates.clone(), gates.clone(), gates.clone());
+    let mut of_initial = initial.clone();
+    for (index, sequence) in course.sequences(gates).iter().enumerate() {
+        let step = |before: f64, at: usize| {
+            (
+                gates.data[at] * before + inputs.data[at],
+                gates.data[at],
+                1.0,
+            )
+        };
+        of_initial.data[index] = course.sweep(
+            sequence,
+            initial.data[index],
+            grad,
+            step,
+            |at, [result, before, _, flow]| {
+                (value.data[at], of_gates.data[at], of_inputs.data[at]) =
+                    (result, before * flow, flow);
+            },
+        );
+    }
+    (value, [of_gates, of_inputs, of_initial])
+}
