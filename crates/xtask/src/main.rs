@@ -9,6 +9,8 @@ mod shell;
 mod system_llvm;
 mod vulkan;
 
+use std::process::ExitCode;
+
 use anyhow::Result;
 use clap::{Args, Parser};
 
@@ -66,11 +68,17 @@ impl RunOptions {
     }
 }
 
-fn main() -> Result<()> {
-    match Task::parse() {
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
         Task::Demo(options) => options.cargo(&["run", "--example", "digits"]),
         Task::Test(options) => options.cargo(&["test", "--no-fail-fast"]),
         Task::Lint => lint::run(),
         Task::GpuPack(options) => pack::run(&options),
+    };
+    // One line, with no backtrace of xtask to bury what the failed command printed.
+    if let Err(error) = outcome {
+        eprintln!("xtask: {error:#}");
+        return ExitCode::FAILURE;
     }
+    ExitCode::SUCCESS
 }
