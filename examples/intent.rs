@@ -15,7 +15,7 @@ use kindling_examples::training::{self, Defaults, TrainingArgs};
 
 const DEFAULTS: Defaults = Defaults {
     run_dir: "runs/intent",
-    epochs: 20,
+    epochs: 10,
     batch_size: 2500,
     learning_rate: 5e-3,
     dropout: 0.25,
