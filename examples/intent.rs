@@ -10,7 +10,7 @@ use kindling_examples::features;
 use kindling_examples::input::Source;
 use kindling_examples::input::table::{self, ColumnNames, LabelledText};
 use kindling_examples::labels::Labels;
-use kindling_examples::model::ClassifierConfig;
+use kindling_examples::text_model::{TextModel, TextModelConfig};
 use kindling_examples::training::{self, Defaults, TrainingArgs};
 
 const DEFAULTS: Defaults = Defaults {
@@ -52,8 +52,8 @@ pub fn main() -> Result<()> {
     let (train, eval) = (samples(&train, &labels), samples(&eval, &labels));
 
     let config =
-        ClassifierConfig::new(labels.count()).with_pooling(vec![Pooling::Mean, Pooling::Max]);
-    training::fit(&config, &train, &eval, &args.training)?.print_accuracy(&eval)
+        TextModelConfig::new(labels.count()).with_pooling(vec![Pooling::Mean, Pooling::Max]);
+    training::fit::<TextModel>(&config, &train, &eval, &args.training)?.print_accuracy(&eval)
 }
 
 fn samples(texts: &[LabelledText], labels: &Labels) -> Vec<Sample> {

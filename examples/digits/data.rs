@@ -2,13 +2,11 @@
 
 use anyhow::{Context, Result};
 
-/// An image's width and height.
-pub const SIDE: u32 = 8;
 /// The value of the darkest pixel; a blank one is 0.
 pub const MAX_INK: u32 = 16;
 pub const CLASSES: usize = 10;
 
-const PIXELS: usize = (SIDE * SIDE) as usize;
+const PIXELS: usize = 8 * 8;
 const HELD_OUT_EVERY: usize = 5;
 
 pub struct Image {

@@ -1,20 +1,20 @@
 //! Handwritten digits, each taken as the ragged sequence of its inked pixels.
 
 mod data;
+mod model;
 
 use anyhow::Result;
-use burn_kindling::nn::{Pooling, WindowActivation};
 use clap::Parser;
 use kindling_examples::batch::Sample;
 use kindling_examples::features::Features;
-use kindling_examples::model::ClassifierConfig;
 use kindling_examples::training::{self, Defaults, TrainingArgs};
 
-use self::data::{CLASSES, Image, MAX_INK, SIDE};
+use self::data::{CLASSES, Image, MAX_INK};
+use self::model::{PixelVotes, PixelVotesConfig};
 
 const DEFAULTS: Defaults = Defaults {
     run_dir: "runs/digits",
-    epochs: 3,
+    epochs: 8,
     batch_size: 1500,
     learning_rate: 1e-2,
     dropout: 0.0,
@@ -34,15 +34,8 @@ pub fn main() -> Result<()> {
     let (train, eval) = data::split()?;
     let (train, eval) = (samples(&train), samples(&eval));
 
-    // Small enough for a software Vulkan driver.
-    let config = ClassifierConfig::new(CLASSES)
-        .with_table_rows(1024)
-        .with_feature_width(8)
-        .with_width(32)
-        .with_depth(1)
-        .with_activation(WindowActivation::Maxout { pieces: 2 })
-        .with_pooling(vec![Pooling::Mean, Pooling::Max]);
-    training::fit(&config, &train, &eval, &args.training)?.print_accuracy(&eval)
+    let config = PixelVotesConfig::new(CLASSES);
+    training::fit::<PixelVotes>(&config, &train, &eval, &args.training)?.print_accuracy(&eval)
 }
 
 fn samples(images: &[Image]) -> Vec<Sample> {
@@ -57,8 +50,7 @@ fn samples(images: &[Image]) -> Vec<Sample> {
     images.iter().map(sample).collect()
 }
 
-/// Where a pixel is and how dark, apart and together.
+/// A pixel's position, paired with whether its ink passes each quarter of the scale.
 fn features(position: u32, ink: u32) -> Features {
-    let is_dark = u32::from(ink > MAX_INK / 2);
-    [position, 2 * position + is_dark, position % SIDE, ink]
+    [0, 1, 2, 3].map(|quarters| 2 * position + u32::from(ink > quarters * MAX_INK / 4))
 }

@@ -5,19 +5,19 @@ use burn::prelude::*;
 
 use crate::batch::{self, Sample, Sequences};
 use crate::device::ensure_kernels_ran;
-use crate::model::Classifier;
+use crate::network::Network;
 
 /// A model in inference mode, with the device that it is on.
-pub struct Predictor {
+pub struct Predictor<N> {
     /// The model.
-    pub model: Classifier,
+    pub model: N,
     /// Where its weights are.
     pub device: Device,
     /// Tokens a batch. At the size used in training, the kernels are already tuned.
     pub batch_size: usize,
 }
 
-impl Predictor {
+impl<N: Network> Predictor<N> {
     /// The classes predicted for each sample, whose own classes are not looked at.
     pub fn predict(&self, samples: &[Sample]) -> Result<Vec<Vec<usize>>> {
         let mut predictions = vec![Vec::new(); samples.len()];

@@ -1,7 +1,7 @@
-//! What the examples share. [`model`] is where Kindling's layers are put together.
+//! What the examples share. [`text_model`] is where Kindling's layers are put together.
 //!
 //! Data goes one way: [`input`] reads files, [`features`] and [`labels`] turn them into
-//! [`batch::Sample`]s, [`training`] fits a [`model::Classifier`], and [`evaluation`] scores it.
+//! [`batch::Sample`]s, [`training`] fits a [`network::Network`], and [`evaluation`] scores it.
 
 pub mod batch;
 pub mod device;
@@ -9,6 +9,7 @@ pub mod evaluation;
 pub mod features;
 pub mod input;
 pub mod labels;
-pub mod model;
+pub mod network;
+pub mod text_model;
 pub mod tokenizer;
 pub mod training;

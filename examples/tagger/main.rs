@@ -13,7 +13,7 @@ use kindling_examples::evaluation::Predictor;
 use kindling_examples::input::conllu::{self, Sentence};
 use kindling_examples::input::{Source, plain};
 use kindling_examples::labels::Labels;
-use kindling_examples::model::ClassifierConfig;
+use kindling_examples::text_model::{TextModel, TextModelConfig};
 use kindling_examples::training::{self, Defaults, TrainingArgs};
 use kindling_examples::{device, features};
 
@@ -76,11 +76,11 @@ fn train_and_save(train: &Path, eval: &Path, args: &Args) -> Result<()> {
     );
     let (train, eval) = (samples(&train, &tags), samples(&eval, &tags));
 
-    let config = ClassifierConfig::new(tags.count()).with_activation(match args.activation {
+    let config = TextModelConfig::new(tags.count()).with_activation(match args.activation {
         Activation::Maxout => WindowActivation::Maxout { pieces: 3 },
         Activation::Mish => WindowActivation::Mish,
     });
-    let tagger = training::fit(&config, &train, &eval, &args.training)?;
+    let tagger = training::fit::<TextModel>(&config, &train, &eval, &args.training)?;
     saved::save(&args.training.run_dir, &tagger.model, config, tags)?;
     tagger.print_accuracy(&eval)
 }
@@ -108,7 +108,7 @@ fn tag_with_saved(text: &Path, args: &TrainingArgs) -> Result<()> {
     Ok(out.flush()?)
 }
 
-fn load(args: &TrainingArgs) -> Result<(Predictor, Labels)> {
+fn load(args: &TrainingArgs) -> Result<(Predictor<TextModel>, Labels)> {
     let device = device::select(args.device)?;
     let (model, tags) = saved::load(&args.run_dir, &device)?;
     let tagger = Predictor {

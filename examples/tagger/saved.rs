@@ -6,7 +6,8 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use burn::prelude::*;
 use kindling_examples::labels::Labels;
-use kindling_examples::model::{Classifier, ClassifierConfig};
+use kindling_examples::network::Network;
+use kindling_examples::text_model::{TextModel, TextModelConfig};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -20,16 +21,11 @@ const WEIGHTS_FILE: &str = "tagger.bpk";
 #[derive(Serialize, Deserialize)]
 struct Description {
     format_version: u32,
-    model: ClassifierConfig,
+    model: TextModelConfig,
     tags: Labels,
 }
 
-pub fn save(
-    folder: &Path,
-    model: &Classifier,
-    config: ClassifierConfig,
-    tags: Labels,
-) -> Result<()> {
+pub fn save(folder: &Path, model: &TextModel, config: TextModelConfig, tags: Labels) -> Result<()> {
     let description = serde_json::to_string_pretty(&Description {
         format_version: FORMAT_VERSION,
         model: config,
@@ -43,7 +39,7 @@ pub fn save(
     Ok(())
 }
 
-pub fn load(folder: &Path, device: &Device) -> Result<(Classifier, Labels)> {
+pub fn load(folder: &Path, device: &Device) -> Result<(TextModel, Labels)> {
     let path = folder.join(DESCRIPTION_FILE);
     ensure!(
         path.exists(),
@@ -54,7 +50,7 @@ pub fn load(folder: &Path, device: &Device) -> Result<(Classifier, Labels)> {
         read_description(&path).with_context(|| format!("cannot load {}", path.display()))?;
 
     let path = folder.join(WEIGHTS_FILE);
-    let model = model.init(0.0, device).try_load_file(&path);
+    let model = TextModel::new(&model, 0.0, device).try_load_file(&path);
     let model = model.with_context(|| format!("cannot load {}", path.display()))?;
     Ok((model, tags))
 }

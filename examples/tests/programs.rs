@@ -82,7 +82,7 @@ fn conllu(sentence: &str) -> String {
 #[test]
 fn digits_converges() {
     let accuracy = Folder::new().accuracy_of("digits");
-    assert!(accuracy > 90.0, "{accuracy}");
+    assert!(accuracy > 92.0, "{accuracy}");
 }
 
 #[test]

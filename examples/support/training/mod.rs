@@ -1,17 +1,18 @@
-//! Training a [`Classifier`](crate::model::Classifier) with burn-train.
+//! Training a [`Network`] with burn-train.
 
 mod args;
 mod loader;
 mod progress;
 mod run_folder;
 mod schedule;
+mod step;
 
 use std::io::{IsTerminal, stdout};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use burn::module::Module;
 use burn::optim::AdamWConfig;
-use burn::prelude::*;
 use burn::train::checkpoint::KeepLastNCheckpoints;
 use burn::train::metric::{AccuracyMetric, LossMetric};
 use burn::train::{Learner, SupervisedTraining};
@@ -21,10 +22,11 @@ use self::loader::Loader;
 use self::progress::EpochLines;
 use self::run_folder::{RunFolder, Settings};
 use self::schedule::warm_up_then_decay;
+use self::step::WithLoss;
 use crate::batch::{self, Sample};
 use crate::device;
 use crate::evaluation::Predictor;
-use crate::model::ClassifierConfig;
+use crate::network::Network;
 
 const WEIGHT_DECAY: f32 = 0.01;
 
@@ -33,12 +35,12 @@ const CHECKPOINTS_KEPT: usize = 2;
 
 /// Trains a model and returns it as the last epoch left it. `eval` is scored after each epoch for
 /// display only: nothing is chosen by it.
-pub fn fit(
-    config: &ClassifierConfig,
+pub fn fit<N: Network>(
+    config: &N::Config,
     train: &[Sample],
     eval: &[Sample],
     args: &TrainingArgs,
-) -> Result<Predictor> {
+) -> Result<Predictor<N>> {
     let recipe = &args.recipe;
     let device = device::select(args.device)?;
     let folder = RunFolder::new(&args.run_dir);
@@ -51,10 +53,10 @@ pub fn fit(
     };
 
     device.seed(recipe.seed);
-    let model = config.init(recipe.dropout, &device.clone().autodiff());
+    let network = N::new(config, recipe.dropout, &device.clone().autodiff());
     eprintln!(
         "training {} parameters on {} sequences, {} tokens",
-        model.num_params(),
+        Module::num_params(&network),
         train.len(),
         batch::token_count(train),
     );
@@ -63,7 +65,7 @@ pub fn fit(
     let eval = Loader::new(eval, recipe, epochs_done, &device);
     let steps = train.batches_in(recipe.epochs);
     let learner = Learner::new(
-        model,
+        WithLoss { network },
         AdamWConfig::new().with_weight_decay(WEIGHT_DECAY).init(),
         warm_up_then_decay(recipe.learning_rate, steps)?,
     );
@@ -94,7 +96,7 @@ pub fn fit(
         args.run_dir.join("experiment.log").display(),
     );
     Ok(Predictor {
-        model: result.model,
+        model: result.model.network,
         device,
         batch_size: recipe.batch_size,
     })

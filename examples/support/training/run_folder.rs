@@ -11,7 +11,6 @@ use serde_json::{Value, json};
 use super::Recipe;
 use crate::batch::Sample;
 use crate::features;
-use crate::model::ClassifierConfig;
 
 const SETTINGS_FILE: &str = "run.json";
 const CHECKPOINT_FOLDER: &str = "checkpoint";
@@ -27,7 +26,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn new(recipe: &Recipe, model: &ClassifierConfig, train: &[Sample]) -> Result<Self> {
+    pub fn new(recipe: &Recipe, model: &impl Serialize, train: &[Sample]) -> Result<Self> {
         let mut values: BTreeMap<String, Value> = serde_json::from_value(json!(recipe))?;
         values.extend(serde_json::from_value::<BTreeMap<_, _>>(json!(model))?);
         values.insert("training data's checksum".into(), checksum(train).into());

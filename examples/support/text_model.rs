@@ -1,0 +1,87 @@
+//! The network behind `tagger` and `intent`: embed, encode, pool if asked, classify.
+
+use burn::nn::{Dropout, DropoutConfig, LayerNorm, LayerNormConfig, Linear, LinearConfig};
+use burn::prelude::*;
+use burn_kindling::nn::{
+    HashEmbed, HashEmbedConfig, Maxout, MaxoutConfig, Pooling, SegmentPool, SegmentPoolConfig,
+    WindowActivation, WindowEncoder, WindowEncoderConfig,
+};
+
+use crate::batch::Sequences;
+use crate::features::FEATURE_COUNT;
+use crate::network::Network;
+
+/// The shape of a [`TextModel`].
+#[derive(Config, Debug)]
+pub struct TextModelConfig {
+    /// How many classes there are to choose from.
+    pub classes: usize,
+    /// Rows of the embedding table.
+    #[config(default = 16384)]
+    pub table_rows: usize,
+    /// Width of one feature's embedding.
+    #[config(default = 64)]
+    pub feature_width: usize,
+    /// Width of a token in the encoder.
+    #[config(default = 96)]
+    pub width: usize,
+    /// Encoder blocks. Each lets a token see one token further on either side.
+    #[config(default = 4)]
+    pub depth: usize,
+    /// The encoder's activation.
+    #[config(default = "WindowActivation::Maxout { pieces: 3 }")]
+    pub activation: WindowActivation,
+    /// How a sequence's tokens become one row. With none, each token is classified.
+    #[config(default = "Vec::new()")]
+    pub pooling: Vec<Pooling>,
+}
+
+/// Classifies each token of a ragged batch or, with pooling, each sequence.
+#[derive(Module, Debug)]
+pub struct TextModel {
+    embed: HashEmbed,
+    mix: Maxout,
+    norm: LayerNorm,
+    encoder: WindowEncoder,
+    pool: Option<SegmentPool>,
+    head: Linear,
+    dropout: Dropout,
+}
+
+impl Network for TextModel {
+    type Config = TextModelConfig;
+
+    fn new(config: &TextModelConfig, dropout: f64, device: &Device) -> Self {
+        let pool = SegmentPoolConfig::new(config.pooling.clone());
+        let head_width = config.width * config.pooling.len().max(1);
+        Self {
+            embed: HashEmbedConfig::new(config.table_rows, config.feature_width).init(device),
+            mix: MaxoutConfig::new(FEATURE_COUNT * config.feature_width, config.width).init(device),
+            norm: LayerNormConfig::new(config.width).init(device),
+            encoder: WindowEncoderConfig::new(config.width)
+                .with_depth(config.depth)
+                .with_window(1)
+                .with_activation(config.activation)
+                .with_dropout(dropout)
+                .init(device),
+            pool: (!config.pooling.is_empty()).then(|| pool.init()),
+            head: LinearConfig::new(head_width, config.classes).init(device),
+            dropout: DropoutConfig::new(dropout).init(),
+        }
+    }
+
+    fn forward(&self, Sequences { features, segments }: Sequences) -> Tensor<2> {
+        let x = self.dropout.forward(self.embed.forward(features));
+        let x = self.norm.forward(self.mix.forward(x));
+        let x = self.encoder.forward(x, &segments);
+        let x = match &self.pool {
+            Some(pool) => pool.forward(x, &segments),
+            None => x,
+        };
+        self.head.forward(self.dropout.forward(x))
+    }
+
+    fn predictions_for(&self, tokens: usize) -> usize {
+        if self.pool.is_some() { 1 } else { tokens }
+    }
+}
