@@ -2,11 +2,11 @@
 
 use std::env;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use burn::tensor::Device;
 use burn_kindling::{is_accelerated, kernel_launches};
 use clap::ValueEnum;
-use cubecl::device::WgpuDeviceKind;
+use cubecl::device::{DeviceUnavailable, WgpuDeviceKind};
 
 const DEVICE_VARIABLE: &str = "BURN_DEVICE";
 
@@ -55,8 +55,14 @@ impl DeviceChoice {
             Self::Wgpu => cubecl::Device::wgpu(WgpuDeviceKind::DefaultDevice),
             Self::Cpu => cubecl::Device::cpu(),
         };
-        let device = runtime_device.with_context(|| format!("cannot use {}", self.name()))?;
-        Ok((self, Device::new(device)))
+        let name = self.name();
+        match runtime_device {
+            Ok(device) => Ok((self, Device::new(device))),
+            Err(DeviceUnavailable::NotLinked(_)) => {
+                bail!("this build has no {name} runtime; build with `--features {name}`")
+            }
+            Err(_) => bail!("this machine has no {name} device; `--device flex` needs none"),
+        }
     }
 }
 
