@@ -19,7 +19,7 @@ use kindling_examples::{device, features};
 
 const DEFAULTS: Defaults = Defaults {
     run_dir: "runs/tagger",
-    epochs: 12,
+    epochs: 10,
     batch_size: 3000,
     learning_rate: 5e-3,
     dropout: 0.2,
