@@ -9,6 +9,7 @@ use clap::ValueEnum;
 use cubecl::device::{DeviceUnavailable, WgpuDeviceKind};
 
 const DEVICE_VARIABLE: &str = "BURN_DEVICE";
+const TUNING_VARIABLE: &str = "CUBECL_AUTOTUNE_LEVEL";
 
 /// The value of `--device`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
@@ -64,6 +65,17 @@ impl DeviceChoice {
             Err(_) => bail!("this machine has no {name} device; `--device flex` needs none"),
         }
     }
+}
+
+/// As [`select`], for a short run with matmuls. Burn compiles some dozens of candidates for each
+/// matmul shape, and as many again for each op fused into one; a small model never earns that back.
+pub fn select_for_models(choice: DeviceChoice) -> Result<Device> {
+    burn_cubecl::fusion::remove("Matmul").map_err(|error| anyhow!("{error:?}"))?;
+    if env::var_os(TUNING_VARIABLE).is_none() {
+        // SAFETY: as in `select`.
+        unsafe { env::set_var(TUNING_VARIABLE, "minimal") };
+    }
+    select(choice)
 }
 
 /// Finds the device, makes it Burn's default, and says on standard error which it is.

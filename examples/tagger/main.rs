@@ -109,7 +109,7 @@ fn tag_with_saved(text: &Path, args: &TrainingArgs) -> Result<()> {
 }
 
 fn load(args: &TrainingArgs) -> Result<(Predictor<TextModel>, Labels)> {
-    let device = device::select(args.device)?;
+    let device = device::select_for_models(args.device)?;
     let (model, tags) = saved::load(&args.run_dir, &device)?;
     let tagger = Predictor {
         model,

@@ -42,7 +42,7 @@ pub fn fit<N: Network>(
     args: &TrainingArgs,
 ) -> Result<Predictor<N>> {
     let recipe = &args.recipe;
-    let device = device::select(args.device)?;
+    let device = device::select_for_models(args.device)?;
     let folder = RunFolder::new(&args.run_dir);
     let settings = Settings::new(recipe, config, train)?;
     let epochs_done = if args.resume {

@@ -43,7 +43,7 @@ pub(crate) fn scan_cube<O: Combiner>(
 ) -> (Summary<O>, Summary<O>) {
     let mut before = Summary::<O>::identity(comptime!(own.lanes));
     let mut total = Summary::<O>::identity(comptime!(own.lanes));
-    total.set_if(true, own);
+    total.set(own);
     if comptime!(team.levels() > 1) {
         let group = comptime!(team.group());
         let unit = UNIT_POS as usize;
@@ -86,12 +86,12 @@ pub(crate) fn scan_cube<O: Combiner>(
             if comptime!(turn > 0) {
                 earlier_groups.set_if(unit / group == next, &total);
                 let extended = total.then(&joined);
-                joined.set_if(true, &extended);
+                joined.set(&extended);
             }
-            total.set_if(true, &joined);
+            total.set(&joined);
         }
         let joined = earlier_groups.then(&before);
-        before.set_if(true, &joined);
+        before.set(&joined);
     }
     (before, total)
 }
@@ -123,7 +123,7 @@ fn shift<O: Combiner>(
         sync_cube();
         spare.set(unit, own);
         sync_cube();
-        shifted.set_if(true, &spare.get((unit + ahead) % comptime!(team.units)));
+        shifted.set(&spare.get((unit + ahead) % comptime!(team.units)));
     }
     shifted
 }

@@ -32,6 +32,14 @@ impl<O: Combiner> Summary<O> {
         self.flags & 1 == 1
     }
 
+    pub fn set(&mut self, other: &Summary<O>) {
+        #[unroll]
+        for lane in 0..comptime!(self.lanes) {
+            self.states[lane] = other.states[lane];
+        }
+        self.flags = other.flags;
+    }
+
     /// Becomes a copy of `other`, if `wanted`.
     pub fn set_if(&mut self, wanted: bool, other: &Summary<O>) {
         #[unroll]

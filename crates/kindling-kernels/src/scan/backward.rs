@@ -208,7 +208,7 @@ fn scan_gradient<O: Differentiable, E: Float, A: Float, W: Int, V: Size>(
                 entry.states[lane] = entries[place + lane];
             }
             let joined = entry.then(&prefix);
-            prefix.set_if(true, &joined);
+            prefix.set(&joined);
         }
         let (gates, weights) = slopes::<O>(geometry, &tile, prefix, &elements, reverse);
 

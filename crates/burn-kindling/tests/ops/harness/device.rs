@@ -26,7 +26,8 @@ static CUBE: LazyLock<Option<cubecl::Device>> = LazyLock::new(|| {
 
 /// Prints past the test runner's capture, so that what is not tested is always seen.
 pub fn announce(message: &str) {
-    writeln!(std::io::stderr(), "note: {message}").unwrap();
+    let line = format!("note: {message}\n");
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
 }
 
 pub fn cube_device() -> Option<cubecl::Device> {

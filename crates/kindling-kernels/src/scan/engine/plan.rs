@@ -14,8 +14,12 @@ const LINE_BYTES: usize = 128;
 const CHAINS_TO_SWEEP: usize = 3;
 /// A unit for each lane needs this fraction of the units that fill the device.
 const SERIAL_OCCUPANCY: usize = 4;
-/// Cubes stay this small where every shuffle costs two barriers.
-const UNITS_WITHOUT_PLANES: usize = 64;
+/// A device without planes is a processor, or emulated on one. It has no latency to hide, pays
+/// dearly for each barrier, and takes seconds to compile a large tile.
+const WITHOUT_PLANES: Budget = Budget {
+    units: 32,
+    elements: [8, 8],
+};
 
 /// How a tile learns what came before it in its chain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -95,8 +99,13 @@ impl<'a> Plan<'a> {
                 knob("SA", budget.elements[1]),
             ],
         };
-        let units =
-            launcher.units_up_to(plane.map_or(UNITS_WITHOUT_PLANES, |size| budget.units.max(size)));
+        let device = launcher.client().properties();
+        let budget = if device.features.plane.contains(Plane::Ops) {
+            budget
+        } else {
+            WITHOUT_PLANES
+        };
+        let units = launcher.units_up_to(budget.units.max(plane.unwrap_or(1)));
 
         let (width, columns) = if along {
             (launcher.vector_width(x.dtype), 1)
@@ -125,7 +134,7 @@ impl<'a> Plan<'a> {
             budget.elements[1]
         };
         let items = (held / width).clamp(1, 16);
-        let syncs = launcher.client().features().plane.contains(Plane::Sync);
+        let syncs = device.features.plane.contains(Plane::Sync);
         let mut shape = Shape {
             team: Team {
                 units,
@@ -150,7 +159,9 @@ impl<'a> Plan<'a> {
             (len, (elements / len / width).div_ceil(columns))
         };
         let tiles = span.div_ceil(shape.tile_steps());
-        let can_sweep = chains >= knob("SC", CHAINS_TO_SWEEP) * launcher.multiprocessors();
+        // The CPU runtime runs one cube at a time, so a relay would gain it nothing.
+        let can_sweep = device.hardware.num_cpu_cores.is_some()
+            || chains >= knob("SC", CHAINS_TO_SWEEP) * launcher.multiprocessors();
         shape.carry = match spec.strategy {
             _ if tiles == 1 => Carry::None,
             _ if shape.team.levels() == 1 => Carry::Running,

@@ -87,14 +87,14 @@ impl<O: Combiner> Walk<O> {
     pub fn prefix(&mut self, run: &Summary<O>, board: &ComptimeOption<Board>) -> Summary<O> {
         let (mut before, total) =
             scan_cube::<O>(run, comptime!(self.shape.team), comptime!(self.reverse));
-        self.total.set_if(true, &total);
+        self.total.set(&total);
         #[comptime]
         if let ComptimeOption::Some(board) = board {
             self.look_back(board);
         }
         if comptime!(self.shape.carry != Carry::None) {
             let joined = self.carried.then(&before);
-            before.set_if(true, &joined);
+            before.set(&joined);
         }
         before
     }
@@ -104,7 +104,7 @@ impl<O: Combiner> Walk<O> {
             Carry::None => self.active = false,
             Carry::Running => {
                 let joined = self.carried.then(&self.total);
-                self.carried.set_if(true, &joined);
+                self.carried.set(&joined);
                 self.current += 1;
                 self.active = self.current < self.tiles;
             }
@@ -120,7 +120,7 @@ impl<O: Combiner> Walk<O> {
         let (team, lanes) = (comptime!(self.shape.team), comptime!(self.shape.lanes()));
         let radix = comptime!(team.levels());
         let level = UNIT_POS as usize / comptime!(team.columns);
-        self.carried.set_if(true, &Summary::<O>::identity(lanes));
+        self.carried.set(&Summary::<O>::identity(lanes));
         self.next = self.own;
 
         let mut node = self.current;
@@ -155,8 +155,8 @@ impl<O: Combiner> Walk<O> {
                     self.own,
                 );
                 let (carried, total) = (siblings.then(&self.carried), siblings.then(&self.total));
-                self.carried.set_if(true, &carried);
-                self.total.set_if(true, &total);
+                self.carried.set(&carried);
+                self.total.set(&total);
             }
             owes &= earlier_siblings == radix - 1;
             node /= radix;
