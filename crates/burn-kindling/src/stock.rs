@@ -48,3 +48,17 @@ pub(crate) fn holds_maximum<const D: usize>(
     let largest = numbers.clone().equal(group_max(numbers));
     nan.bool_or(largest.bool_and(group_has_nan.bool_not()))
 }
+
+/// Marks where `challenger` takes over from `holder` as an extremum: NaN wins, and the holder keeps
+/// a tie.
+pub(crate) fn displaces<const D: usize>(
+    challenger: Tensor<D>,
+    holder: Tensor<D>,
+    beats: fn(Tensor<D>, Tensor<D>) -> Tensor<D, Bool>,
+) -> Tensor<D, Bool> {
+    let first_nan = challenger
+        .clone()
+        .is_nan()
+        .bool_and(holder.clone().is_nan().bool_not());
+    beats(challenger, holder).bool_or(first_nan)
+}

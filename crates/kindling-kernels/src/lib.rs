@@ -16,11 +16,13 @@
 )]
 
 mod collective;
+pub mod elementwise;
 mod error;
 mod launch;
 mod math;
 pub mod maxout;
 pub mod mish;
+pub mod patches;
 pub mod ragged;
 pub mod scan;
 

@@ -115,6 +115,23 @@ pub(crate) fn split<A: Float>(x: A) -> (A, i32) {
 
 const TWO_TO_THE_64: f32 = (1u128 << 64) as f32;
 
+/// `1 / x` to within an ulp, for `x` from 1 to 1e37. A true division branches on its special
+/// cases, which makes a kernel on halves bound by arithmetic.
+#[cube]
+pub(crate) fn reciprocal<A: Float>(x: A) -> A {
+    if is_double::<A>() {
+        x.recip()
+    } else {
+        // Negating the bits negates the logarithm, to within 5%. One cubic step and one of
+        // Newton's make that exact.
+        let one = A::new(1.0f32);
+        let guess = A::reinterpret(0x7ef3_11c7u32 - u32::reinterpret(x));
+        let error = fma(-x, guess, one);
+        let better = fma(guess, fma(error, error, error), guess);
+        fma(better, fma(-x, better, one), better)
+    }
+}
+
 /// `a * b`, except that a zero wins over an infinity or a NaN.
 #[cube]
 pub(crate) fn times<A: Float>(a: A, b: A) -> A {

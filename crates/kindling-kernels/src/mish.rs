@@ -6,7 +6,7 @@
 use cubecl::prelude::*;
 
 use crate::launch::{Order, Output, Strided, Target, accumulator, check, knob};
-use crate::math::exp;
+use crate::math::{exp, reciprocal};
 use crate::{KernelError, Launcher, TensorHandle};
 
 /// From here up mish equals `x` to the last bit of an f64; not far above, `n` overflows an f32.
@@ -86,7 +86,7 @@ fn mish<A: Float>(x: A, threshold: A) -> (A, A) {
     let finite = select(x < floor, floor, x);
     let e = exp::<A>(finite);
     let n = e * (e + A::new(2.0f32));
-    let inverse = (n + A::new(2.0f32)).recip();
+    let inverse = reciprocal::<A>(n + A::new(2.0f32));
     let gate = n * inverse;
     let gate_slope = A::new(4.0f32) * (n - e) * inverse * inverse;
     let linear = x >= threshold;

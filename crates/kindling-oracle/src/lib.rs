@@ -5,6 +5,8 @@
 
 pub mod activation;
 mod array;
+pub mod elementwise;
+pub mod patches;
 pub mod ragged;
 pub mod scan;
 

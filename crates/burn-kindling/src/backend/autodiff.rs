@@ -38,11 +38,6 @@ impl<B: Backend, C: CheckpointStrategy, const N: usize> Node<B, C, N> {
         }
     }
 
-    /// Which inputs need a gradient.
-    pub fn tracked(&self) -> [bool; N] {
-        self.inputs.each_ref().map(|input| input.is_tracked())
-    }
-
     /// Names the inputs that backward reads. Checkpointing may recompute them instead.
     pub fn keeping(mut self, keep: [bool; N]) -> Self {
         self.keep = keep;

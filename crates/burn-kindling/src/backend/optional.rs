@@ -24,3 +24,12 @@ impl<B: Backend> MaybeFloat<B> {
         }
     }
 }
+
+impl MaybeFloatMetadata {
+    pub fn shape(&self) -> Option<&[usize]> {
+        match self {
+            Self::Absent => None,
+            Self::Present(spec) => Some(&spec.shape),
+        }
+    }
+}

@@ -5,6 +5,9 @@ mod hash_embed;
 mod maxout;
 mod min_gru;
 mod mish;
+mod pairwise_merge;
+mod patches;
+mod scale_bias;
 mod segment_pool;
 mod window_encoder;
 
@@ -14,6 +17,9 @@ pub use hash_embed::{HashEmbed, HashEmbedConfig};
 pub use maxout::{Maxout, MaxoutConfig};
 pub use min_gru::{MinGru, MinGruConfig};
 pub use mish::{Mish, MishConfig};
+pub use pairwise_merge::{PairwiseMerge, PairwiseMergeConfig};
+pub use patches::{Fold, FoldConfig, Unfold, UnfoldConfig};
+pub use scale_bias::{ScaleBias, ScaleBiasConfig};
 pub use segment_pool::{SegmentPool, SegmentPoolConfig};
 pub use window_encoder::{WindowActivation, WindowBlock, WindowEncoder, WindowEncoderConfig};
 

@@ -18,11 +18,20 @@ pub(crate) struct Team {
     pub columns: usize,
     /// The size of a plane, if plane ops may be used.
     pub plane: Option<usize>,
+    /// Whether any summary can have flags. Scanning without them is a third less work.
+    pub flags: bool,
 }
 
 impl Team {
     pub fn levels(&self) -> usize {
         self.units / self.columns
+    }
+
+    pub fn with_flags(self) -> Self {
+        Self {
+            flags: true,
+            ..self
+        }
     }
 
     /// The units that scan together first.
@@ -55,6 +64,7 @@ pub(crate) fn scan_cube<O: Combiner>(
         let mut spare = Slots::<O>::new(
             comptime!(if team.plane.is_some() { 1 } else { team.units }),
             comptime!(own.lanes),
+            comptime!(team.flags),
         );
         #[unroll]
         for round in 0..comptime!((group / team.columns).ilog2() as usize) {
@@ -71,7 +81,11 @@ pub(crate) fn scan_cube<O: Combiner>(
 
         let groups = comptime!(team.units / group);
         let column = unit % comptime!(team.columns);
-        let mut totals = Slots::<O>::new(comptime!(groups * team.columns), comptime!(own.lanes));
+        let mut totals = Slots::<O>::new(
+            comptime!(groups * team.columns),
+            comptime!(own.lanes),
+            comptime!(team.flags),
+        );
         // A caller in a loop may still be reading the last round's totals.
         sync_cube();
         if depth == comptime!(group / team.columns - 1) {
@@ -112,7 +126,9 @@ fn shift<O: Combiner>(
         for lane in 0..comptime!(own.lanes) {
             shifted.states[lane] = shuffle::<State<O::Parts>>(own.states[lane], distance, reverse);
         }
-        shifted.flags = shuffle::<u32>(own.flags, distance, reverse);
+        if comptime!(team.flags) {
+            shifted.flags = shuffle::<u32>(own.flags, distance, reverse);
+        }
     } else {
         let unit = UNIT_POS as usize;
         let ahead = comptime!(if reverse {

@@ -6,5 +6,5 @@ mod summary;
 
 pub(crate) use cube::{Team, scan_cube};
 pub use operator::{Acc, Operator, State};
-pub(crate) use operator::{Combiner, Stored};
+pub(crate) use operator::{Combiner, Stored, Sum};
 pub(crate) use summary::Summary;

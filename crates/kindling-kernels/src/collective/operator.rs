@@ -87,3 +87,26 @@ impl<O: Operator> Combiner for O {
         <O as Operator>::value(state)
     }
 }
+
+pub(crate) struct Sum;
+
+#[cube]
+impl Operator for Sum {
+    type Parts = Const<1>;
+
+    fn identity() -> State<Const<1>> {
+        Vector::new(Acc::from_int(0))
+    }
+
+    fn lift(x: Acc) -> State<Const<1>> {
+        Vector::new(x)
+    }
+
+    fn combine(earlier: State<Const<1>>, later: State<Const<1>>) -> State<Const<1>> {
+        earlier + later
+    }
+
+    fn value(state: State<Const<1>>) -> Acc {
+        state.extract(0usize)
+    }
+}

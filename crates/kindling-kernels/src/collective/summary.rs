@@ -71,16 +71,23 @@ pub(super) struct Slots<O: Combiner> {
     count: usize,
     #[cube(comptime)]
     lanes: usize,
+    #[cube(comptime)]
+    keeps_flags: bool,
 }
 
 #[cube]
 impl<O: Combiner> Slots<O> {
-    pub fn new(#[comptime] count: usize, #[comptime] lanes: usize) -> Slots<O> {
+    pub fn new(
+        #[comptime] count: usize,
+        #[comptime] lanes: usize,
+        #[comptime] keeps_flags: bool,
+    ) -> Slots<O> {
         Slots::<O> {
             states: Shared::new_slice(comptime!(count * lanes)),
             flags: Shared::new_slice(count),
             count,
             lanes,
+            keeps_flags,
         }
     }
 
@@ -90,7 +97,9 @@ impl<O: Combiner> Slots<O> {
         for lane in 0..comptime!(self.lanes) {
             summary.states[lane] = self.states[comptime!(lane * self.count) + slot];
         }
-        summary.flags = self.flags[slot];
+        if comptime!(self.keeps_flags) {
+            summary.flags = self.flags[slot];
+        }
         summary
     }
 
@@ -99,6 +108,8 @@ impl<O: Combiner> Slots<O> {
         for lane in 0..comptime!(self.lanes) {
             self.states[comptime!(lane * self.count) + slot] = summary.states[lane];
         }
-        self.flags[slot] = summary.flags;
+        if comptime!(self.keeps_flags) {
+            self.flags[slot] = summary.flags;
+        }
     }
 }

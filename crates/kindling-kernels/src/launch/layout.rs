@@ -32,6 +32,20 @@ impl Order {
         order
     }
 
+    /// The order `[outer, middle, inner]` that is closest to this one, and the size of `inner`.
+    pub fn around(&self, middle: &[usize], shape: &[usize]) -> (Self, usize) {
+        let innermost = middle.iter().rfind(|&&dim| shape[dim] > 1);
+        let cut = self.0.iter().position(|dim| Some(dim) == innermost);
+        let (outer, inner) = self.0.split_at(cut.unwrap_or(self.0.len()));
+        let is_other = |dim: &&usize| !middle.contains(dim);
+        let (outer, inner) = (outer.iter().filter(is_other), inner.iter().filter(is_other));
+        let size = inner.clone().map(|&dim| shape[dim]).product();
+        (
+            Self(outer.chain(middle).chain(inner).copied().collect()),
+            size,
+        )
+    }
+
     /// The strides of a tensor that is dense when walked in this order, which holds all its dims.
     pub fn dense_strides(&self, shape: &[usize]) -> Strides {
         let mut strides = Strides::new(shape);

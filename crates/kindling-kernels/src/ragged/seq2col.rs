@@ -50,7 +50,7 @@ pub fn seq2col(
     let vectors = slot_vectors(launcher, x.dtype, columns);
     let out = Output::row_major(launcher, &shape, x.dtype, vectors.width);
     if !out.is_empty() {
-        let items = knob("S2C", 2);
+        let items = if vectors.straddle { 1 } else { 2 };
         let grid = out.grid(launcher, items, [x, &segments.table])?;
         // SAFETY: `neighbour` yields only rows of `x`, and columns stay below its width.
         unsafe {

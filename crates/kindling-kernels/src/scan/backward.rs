@@ -17,8 +17,9 @@ use crate::math::times;
 use crate::{KernelError, Launcher, TensorHandle};
 
 const BUDGET: Budget = Budget {
-    units: 256,
-    elements: [16, 16],
+    inputs: 2,
+    units: 128,
+    elements: [32, 32],
 };
 
 /// The gradient of [`scan`] with respect to `x`, given that of its result.

@@ -5,17 +5,19 @@ use cubecl::prelude::*;
 
 use super::engine::run::{Initial, fold, replay};
 use super::engine::{Board, BoardBuffer, Budget, Geometry, Market, Plan, Walk, Width, Word};
-use super::operators::{Extremum, LogSumExp, Product, Sum, WrappingProduct};
+use super::operators::{Extremum, LogSumExp, Product, WrappingProduct};
 use super::spec::{ScanOp, ScanSpec, check_dims};
-use crate::collective::{Acc, Combiner, Operator, Stored};
+use crate::collective::{Acc, Combiner, Operator, Stored, Sum};
 use crate::launch::{Strided, Target, accumulator, check};
 use crate::{KernelError, Launcher, TensorHandle};
 
 const ONE_INPUT: Budget = Budget {
+    inputs: 1,
     units: 128,
     elements: [32, 32],
 };
 const TWO_INPUTS: Budget = Budget {
+    inputs: 2,
     units: 256,
     elements: [16, 32],
 };

@@ -4,7 +4,7 @@ use cubecl::prelude::*;
 
 use crate::collective::{Acc, Combiner, Operator, State, Stored};
 use crate::math::{
-    exceeds, exp, infinity, is_double, is_float, ln, scaled, split, times, undercuts,
+    exceeds, exp, infinity, is_double, is_float, ln, reciprocal, scaled, split, times, undercuts,
 };
 
 /// An operator whose scan has a gradient.
@@ -29,29 +29,6 @@ fn pair<P: Size>(first: Acc, second: Acc) -> State<P> {
     let mut state = State::<P>::new(first);
     state.insert(1usize, second);
     state
-}
-
-pub(super) struct Sum;
-
-#[cube]
-impl Operator for Sum {
-    type Parts = Const<1>;
-
-    fn identity() -> One {
-        One::new(number(0i64))
-    }
-
-    fn lift(x: Acc) -> One {
-        One::new(x)
-    }
-
-    fn combine(earlier: One, later: One) -> One {
-        earlier + later
-    }
-
-    fn value(state: One) -> Acc {
-        state.extract(0usize)
-    }
 }
 
 /// The product of integers, which wraps and so needs none of [`Product`]'s care.
@@ -242,7 +219,7 @@ impl Differentiable for LogSumExp {
     fn slopes(before: Two, x: Acc, _first: bool) -> (Acc, Acc) {
         let (for_before, for_x) = rescalings(before.extract(0usize), x);
         let kept = before.extract(1usize) * for_before;
-        let inverse = (kept + for_x).recip();
+        let inverse = reciprocal::<Acc>(kept + for_x);
         (
             kept * inverse,
             select(x == -infinity::<Acc>(), number(0i64), for_x * inverse),

@@ -4,20 +4,19 @@ use cubecl::prelude::*;
 
 use super::backward::flow_back;
 use super::engine::run::{Initial, restart, starting_at, step_at};
-use super::engine::{
-    Board, BoardBuffer, Budget, Geometry, Market, Plan, Tile, Walk, Width, Word, walk_order,
-};
+use super::engine::{Board, BoardBuffer, Budget, Geometry, Market, Plan, Tile, Walk, Width, Word};
 use super::forward;
 use super::operators::Recurrence;
 use super::spec::{ScanSpec, initial_shape};
 use crate::collective::{Acc, Combiner, Stored, Summary};
-use crate::launch::{Output, Strided, Target, accumulator, check};
+use crate::launch::{Order, Output, Strided, Target, accumulator, check};
 use crate::math::times;
 use crate::{KernelError, Launcher, TensorHandle};
 
 const BUDGET: Budget = Budget {
+    inputs: 3,
     units: 256,
-    elements: [16, 16],
+    elements: [16, 32],
 };
 
 /// The gradients of a [`linear_recurrence`].
@@ -73,7 +72,7 @@ pub fn linear_recurrence_backward(
     check_arguments(gates, ("grad", &grad), initial, spec)?;
     states.map_or(Ok(()), |states| check::like("states", states, gates))?;
     let empty = gates.shape().num_elements() == 0;
-    let (order, _) = walk_order(gates, spec.dims);
+    let (order, _) = Order::of_memory(gates).around(spec.dims, gates.shape());
     let of_initial =
         initial.map(|initial| Output::new(launcher, initial.shape(), &order, initial.dtype, 1));
     // A sequence with no steps has no unit to write its gradient.

@@ -28,7 +28,7 @@ pub enum Strategy {
     Serial,
     /// One cube walks each sequence, or several short ones. For many sequences.
     Sweep,
-    /// Cubes take a tile each and pass their totals on. For a few long sequences.
+    /// Cubes take a few tiles each and pass their totals on. For a few long sequences.
     Relay,
     /// `Relay` on the worst schedule: the last tile starts first, and no cube waits. It gives the
     /// same bits far more slowly, and exists so that tests can show that.

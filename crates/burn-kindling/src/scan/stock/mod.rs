@@ -9,7 +9,7 @@ use kindling_kernels::scan::ScanOp;
 
 use super::backend::Course;
 use crate::Segments;
-use crate::stock::{degenerate, in_full_precision, widen};
+use crate::stock::{degenerate, displaces, in_full_precision, widen};
 use rows::Rows;
 
 pub(super) fn float_scan<const D: usize>(
@@ -133,13 +133,9 @@ fn pick(
     later: Tensor<2>,
     beats: fn(Tensor<2>, Tensor<2>) -> Tensor<2, Bool>,
 ) -> Tensor<2> {
-    let first_nan = later
-        .clone()
-        .is_nan()
-        .bool_and(earlier.clone().is_nan().bool_not());
     earlier
         .clone()
-        .mask_where(beats(later.clone(), earlier).bool_or(first_nan), later)
+        .mask_where(displaces(later.clone(), earlier, beats), later)
 }
 
 fn log_add_exp(a: Tensor<2>, b: Tensor<2>) -> Tensor<2> {

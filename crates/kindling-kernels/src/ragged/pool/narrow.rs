@@ -5,7 +5,6 @@
 //! unit walks one column of one segment there.
 
 use cubecl::prelude::*;
-use cubecl::std::FastDivmod;
 
 use super::partial::Partial;
 use super::results::{Buffers, Results};
@@ -13,7 +12,7 @@ use crate::launch::{Order, Strided, knob};
 use crate::ragged::table::{Boundaries, DeviceSegments};
 use crate::{KernelError, Launcher, TensorHandle};
 
-const UNITS: usize = 128;
+const UNITS: usize = 256;
 /// The vectors that each unit copies for one window.
 const LOADS: usize = 4;
 /// The elements that a unit reads between tests for the end.
@@ -43,9 +42,9 @@ pub(super) fn launch(
             Strided::arg(x, &Order::logical(2), width),
             segments.arg(),
             buffers.results(),
-            columns,
-            units / columns,
             count,
+            columns,
+            knob("NR", UNROLL),
             units,
             knob("NL", LOADS),
             buffers.types(),
@@ -54,23 +53,24 @@ pub(super) fn launch(
     Ok(())
 }
 
+/// `columns` is comptime, as there are at most 16, and the inner loop is then a load and an add.
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn pool_narrow<E: Float, A: Float, I: Int, N: Size>(
     x: &Strided<E, N>,
     segments: &Boundaries,
     results: &mut Results<E, I>,
-    by_columns: FastDivmod<usize>,
-    per_cube: usize,
     count: usize,
+    #[comptime] columns: usize,
+    #[comptime] unroll: usize,
     #[comptime] units: usize,
     #[comptime] loads: usize,
     #[define(E, A, I)] _types: [ElemType; 3],
 ) {
     let (reduction, width) = (comptime!(results.reduction), N::value());
-    let (unit, columns) = (UNIT_POS as usize, results.columns);
+    let (unit, per_cube) = (UNIT_POS as usize, comptime!(units / columns));
     let first = (CUBE_POS * per_cube).min(count);
     let past = (first + per_cube).min(count);
-    let (in_cube, column) = by_columns.div_mod(unit);
+    let (in_cube, column) = (unit / columns, unit % columns);
     let id = (first + in_cube).min(past);
     let (start, end) = (segments.start(id), segments.start((id + 1).min(past)));
 
@@ -97,30 +97,27 @@ fn pool_narrow<E: Float, A: Float, I: Int, N: Size>(
         }
         sync_cube();
 
-        let stop = (end * columns).min(window_start + window_len);
-        while position + comptime!(UNROLL - 1) * columns < stop {
-            #[unroll]
-            for _ in 0..UNROLL {
-                total.push(
-                    A::cast_from(window[position - window_start]),
-                    position,
-                    reduction,
-                );
-                position += columns;
+        let mut at = position.max(window_start) - window_start;
+        let stop = (end * columns)
+            .max(window_start)
+            .min(window_start + window_len)
+            - window_start;
+        #[unroll]
+        for stage in 0..2usize {
+            let reads = comptime!(if stage == 0 { unroll } else { 1 });
+            while at + comptime!((reads - 1) * columns) < stop {
+                #[unroll]
+                for _ in 0..reads {
+                    total.push(A::cast_from(window[at]), window_start + at, reduction);
+                    at += columns;
+                }
             }
         }
-        while position < stop {
-            total.push(
-                A::cast_from(window[position - window_start]),
-                position,
-                reduction,
-            );
-            position += columns;
-        }
+        position = window_start + at;
         window_start += window_len;
     }
     if id < past {
-        total.origin = by_columns.div(total.origin);
+        total.origin /= columns;
         results.write::<A>(id, column, total, start, end);
     }
 }

@@ -3,6 +3,7 @@
 use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
+use super::Pooling;
 use super::partial::{Board, Partial, Reduction, neutral};
 use super::plan::Plan;
 use super::results::{Buffers, Chunks, Results};
@@ -61,7 +62,7 @@ pub(super) fn launch(
             buffers.results(),
             buffers.chunks(plan),
             plan.units,
-            knob("LOADS", 4),
+            knob("LOADS", if x.dtype.size() == 2 { 8 } else { 4 }),
             buffers.types(),
         );
     }
@@ -131,7 +132,8 @@ impl<E: Float, N: Size> Rows<E, N> {
                 for lane in 0..width {
                     // The origin is the row or, when folded, the position in the whole input.
                     let mut origin = step;
-                    let mut inside = step <= last;
+                    // Past the end the last row repeats, which cannot change a maximum.
+                    let mut inside = (step <= last) | comptime!(reduction.pooling == Pooling::Max);
                     if comptime!(self.folded.is_some()) {
                         origin = step * step_elements + vector * width + lane;
                         // One comparison, as a position before the range wraps to a huge one.

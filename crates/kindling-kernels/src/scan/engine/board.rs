@@ -1,9 +1,9 @@
 //! How cubes hand totals to each other within one launch.
 //!
-//! Totals form a tree whose radix is the team's number of levels. Tier 0 has each tile's total, and
-//! the last tile under any higher node posts that node too. A tile's prefix is then the earlier
+//! Totals form a tree whose radix is the team's number of levels. Tier 0 has each leg's total, and
+//! the last leg under any higher node posts that node too. A leg's prefix is then the earlier
 //! siblings of each of its ancestors, read one for each level of the team. That grouping depends on
-//! the tile's number alone, so the result never depends on timing.
+//! the leg's number alone, so the result never depends on timing.
 //!
 //! Each word carries a tag beside its payload, so no fence is needed, and no runtime is left out.
 
@@ -12,7 +12,7 @@ use cubecl::prelude::*;
 
 use super::plan::{Carry, Plan};
 use crate::collective::{Acc, Combiner, State, Summary, Team};
-use crate::launch::{Output, accumulator, buffer, knob};
+use crate::launch::{Output, accumulator, buffer};
 use crate::math::is_double;
 use crate::scan::Strategy;
 use crate::{KernelError, Launcher, TensorHandle};
@@ -26,12 +26,12 @@ const POSTED: u32 = 2;
 /// The words before the tree: the ticket counter, padded so that it has a cache line to itself.
 const HEADER: usize = 32;
 
-/// The order in which cubes take tiles.
+/// The order in which cubes take legs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Dealing {
     /// By position, where cubes are known to start in that order.
     InOrder,
-    /// By a counter, so that every earlier tile has a cube that is already running.
+    /// By a counter, so that every earlier leg has a cube that is already running.
     Tickets,
     Backwards,
 }
@@ -40,6 +40,7 @@ pub(crate) enum Dealing {
 pub(crate) struct BoardBuffer {
     words: Option<TensorHandle>,
     pub word: ElemType,
+    legs: usize,
     chain_words: usize,
     dealing: Dealing,
 }
@@ -63,7 +64,7 @@ impl BoardBuffer {
         };
         let pieces = accumulator(dtype).size() * 2 / word.size();
         let team = plan.shape.team;
-        let nodes = std::iter::successors(Some(plan.tiles), |&count| {
+        let nodes = std::iter::successors(Some(plan.legs()), |&count| {
             (team.levels() > 1 && count > 0).then(|| count / team.levels())
         });
         let chain_words =
@@ -79,12 +80,13 @@ impl BoardBuffer {
         }
         let dealing = match plan.spec.strategy {
             Some(Strategy::RelayStalled) => Dealing::Backwards,
-            _ if client.name() == "cuda" && knob("TICKET", 0) == 0 => Dealing::InOrder,
+            _ if client.name() == "cuda" => Dealing::InOrder,
             _ => Dealing::Tickets,
         };
         Ok(Self {
             words,
             word,
+            legs: plan.legs(),
             chain_words,
             dealing,
         })
@@ -100,8 +102,15 @@ impl BoardBuffer {
         } else {
             PATIENCE
         };
-        let board =
-            |words| BoardLaunch::new(buffer(words), self.chain_words, patience, self.dealing);
+        let board = |words| {
+            BoardLaunch::new(
+                buffer(words),
+                self.legs,
+                self.chain_words,
+                patience,
+                self.dealing,
+            )
+        };
         self.words.as_ref().map(board).into()
     }
 }
@@ -109,6 +118,7 @@ impl BoardBuffer {
 #[derive(CubeType, CubeLaunch)]
 pub(crate) struct Board {
     words: Box<[Atomic<Word>]>,
+    pub legs: usize,
     chain_words: usize,
     patience: u32,
     #[cube(comptime)]

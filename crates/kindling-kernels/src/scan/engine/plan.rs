@@ -12,11 +12,16 @@ use crate::{KernelError, Launcher, TensorHandle};
 const LINE_BYTES: usize = 128;
 /// Sweeping needs this many chains for each multiprocessor, or some would stand idle.
 const CHAINS_TO_SWEEP: usize = 3;
+/// The input that one cube of a relay takes. What all resident cubes take must fit the cache.
+const LEG_BYTES: usize = 32 << 10;
+/// A forced relay has legs of this many tiles, so that small tests reach every part of it.
+const FORCED_LEG_TILES: usize = 2;
 /// A unit for each lane needs this fraction of the units that fill the device.
 const SERIAL_OCCUPANCY: usize = 4;
 /// A device without planes is a processor, or emulated on one. It has no latency to hide, pays
 /// dearly for each barrier, and takes seconds to compile a large tile.
 const WITHOUT_PLANES: Budget = Budget {
+    inputs: 1,
     units: 32,
     elements: [8, 8],
 };
@@ -66,6 +71,7 @@ impl Shape {
 /// How much of each tensor a kernel can afford to hold.
 #[derive(Clone, Copy)]
 pub(crate) struct Budget {
+    pub inputs: usize,
     pub units: usize,
     /// The elements that a unit holds, along the memory and across it.
     pub elements: [usize; 2],
@@ -82,17 +88,20 @@ pub(crate) struct Plan<'a> {
     span: usize,
     pub chains: usize,
     pub tiles: usize,
+    /// The tiles that one cube of a relay takes.
+    leg_tiles: usize,
 }
 
 impl<'a> Plan<'a> {
     /// The plan for a tensor that has elements, and whose dims have been checked.
     pub fn new(launcher: &Launcher, x: &TensorHandle, spec: &ScanSpec<'a>, budget: Budget) -> Self {
-        let (order, inner) = walk_order(x, spec.dims);
+        let (order, inner) = Order::of_memory(x).around(spec.dims, x.shape());
         let len: usize = spec.dims.iter().map(|&dim| x.shape()[dim]).product();
         let elements = x.shape().num_elements();
         let along = inner == 1;
         let plane = launcher.plane();
         let budget = Budget {
+            inputs: budget.inputs,
             units: knob("SU", budget.units),
             elements: [
                 knob("SE", budget.elements[0]),
@@ -140,6 +149,7 @@ impl<'a> Plan<'a> {
                 units,
                 columns,
                 plane,
+                flags: true,
             },
             along,
             width,
@@ -169,7 +179,19 @@ impl<'a> Plan<'a> {
             None if can_sweep => Carry::Running,
             _ => Carry::Relayed,
         };
+        // With one sequence to a chain, and no steps past its end, nothing hides what came before.
+        shape.team.flags = !shape.aligned || span != len || len % shape.tile_steps() != 0;
+
+        let tile_bytes = units * items * width * x.dtype.size() * budget.inputs;
+        let most = (knob("SG", LEG_BYTES >> 10) << 10) / tile_bytes;
+        let spare = chains * tiles / (CHAINS_TO_SWEEP * launcher.multiprocessors());
+        let leg_tiles = if spec.strategy.is_some() {
+            FORCED_LEG_TILES
+        } else {
+            most.min(spare).max(1)
+        };
         Self {
+            leg_tiles,
             spec: *spec,
             order,
             shape,
@@ -180,6 +202,10 @@ impl<'a> Plan<'a> {
             chains,
             tiles,
         }
+    }
+
+    pub fn legs(&self) -> usize {
+        self.tiles.div_ceil(self.leg_tiles)
     }
 
     /// A new tensor like `x`, laid out as the engine writes it.
@@ -202,7 +228,7 @@ impl<'a> Plan<'a> {
         tensors: impl IntoIterator<Item = &'t TensorHandle>,
     ) -> Result<Grid, KernelError> {
         let cubes = if self.shape.carry == Carry::Relayed {
-            self.chains * self.tiles
+            self.chains * self.legs()
         } else {
             self.chains
         };
@@ -224,27 +250,8 @@ impl<'a> Plan<'a> {
             self.chains,
             self.chains,
             self.tiles,
+            self.leg_tiles,
             self.shape,
         )
     }
-}
-
-/// The order `[outer, scanned, inner]` that is closest to `x`'s memory, and the size of `inner`.
-pub(crate) fn walk_order(x: &TensorHandle, scanned: &[usize]) -> (Order, usize) {
-    let memory = Order::of_memory(x).0;
-    let innermost = scanned.iter().rfind(|&&dim| x.shape()[dim] > 1);
-    let cut = memory
-        .iter()
-        .position(|dim| Some(dim) == innermost)
-        .unwrap_or(memory.len());
-    let (outer, inner) = memory.split_at(cut);
-    let others = |dims: &[usize]| {
-        dims.iter()
-            .copied()
-            .filter(|dim| !scanned.contains(dim))
-            .collect::<Vec<_>>()
-    };
-    let (outer, inner) = (others(outer), others(inner));
-    let size = inner.iter().map(|&dim| x.shape()[dim]).product();
-    (Order([&outer, scanned, &inner].concat().into()), size)
 }

@@ -32,7 +32,9 @@ pub(crate) fn restart<O: Combiner>(
     #[comptime] settled: bool,
 ) {
     let opens = tile.opens(step, reverse);
-    summary.flags |= u32::cast_from(opens);
+    if comptime!(tile.shape.team.flags) {
+        summary.flags |= u32::cast_from(opens);
+    }
     #[comptime]
     match initial {
         ComptimeOption::Some(initial) => {

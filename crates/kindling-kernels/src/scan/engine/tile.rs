@@ -25,6 +25,7 @@ pub(crate) struct Geometry {
     pub chains: usize,
     pub by_chains: FastDivmod<usize>,
     pub tiles: usize,
+    pub leg_tiles: usize,
     #[cube(comptime)]
     pub shape: Shape,
 }

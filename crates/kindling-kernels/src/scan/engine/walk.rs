@@ -1,8 +1,12 @@
 //! Which tiles a cube takes, and how it learns what came before each.
 //!
-//! In a relay a cube owns one tile. If a total that it needs is late, it does not wait on: it
-//! *adopts* the earlier tile that owes it, posts that total itself, and returns to its own. Every
-//! adoption that completes posts something new, so a cube finishes even if no other ever runs.
+//! In a relay a cube owns one *leg* of a few tiles. It totals them, trades totals with the other
+//! cubes, finishes the last tile from its registers, and revisits the others, which are still in
+//! the cache. A trade takes longer than a load, so it has to be spread over that much data.
+//!
+//! If a total that it needs is late, a cube does not wait on: it *adopts* the earlier leg that owes
+//! it, posts that total itself, and returns to its own. Every adoption that completes posts
+//! something new, so a cube finishes even if no other ever runs.
 
 use cubecl::prelude::*;
 
@@ -11,23 +15,27 @@ use super::plan::{Carry, Shape};
 use super::tile::{Geometry, Tile};
 use crate::collective::{Combiner, Summary, Team, scan_cube};
 
-/// All fields but `carried` are the same in every unit of the cube.
+/// All fields but the summaries are the same in every unit of the cube.
+/// Tiles and legs are numbered here in the order of the scan.
 #[derive(CubeType)]
 pub(crate) struct Walk<O: Combiner> {
     pub chain: usize,
-    /// Tiles are numbered here in the order of the scan.
-    current: usize,
-    own: usize,
-    tiles: usize,
-    /// Whether the last [`Self::prefix`] was for this cube's own tile, and complete.
-    pub delivers: bool,
     pub active: bool,
-    /// Everything before the current tile.
+    /// Whether the last [`Self::prefix`] was complete, and for a tile that this cube writes.
+    pub delivers: bool,
+    /// Everything before the current tile or, until a leg has been traded, all of that in the leg.
     pub carried: Summary<O>,
     /// The current tile's total.
     total: Summary<O>,
-    /// Where to go next, if not `current + 1`.
-    next: usize,
+    /// Everything before the current leg.
+    entry: Summary<O>,
+    current: usize,
+    tiles: usize,
+    leg_tiles: usize,
+    leg: usize,
+    own_leg: usize,
+    next_leg: usize,
+    revisiting: bool,
     #[cube(comptime)]
     shape: Shape,
     #[cube(comptime)]
@@ -42,29 +50,31 @@ impl<O: Combiner> Walk<O> {
         #[comptime] reverse: bool,
     ) -> Walk<O> {
         let mut chain = CUBE_POS;
-        let mut own = 0usize;
-        let mut active = chain < geometry.chains;
+        let mut leg = 0usize;
         #[comptime]
         if let ComptimeOption::Some(board) = board {
             // Chains vary fastest, so cubes that run together read neighbouring memory.
-            let (tile, dealt) = geometry
+            let (dealt_leg, dealt_chain) = geometry
                 .by_chains
-                .div_mod(board.deal(geometry.chains * geometry.tiles));
-            chain = dealt;
-            own = tile;
-            active = tile < geometry.tiles;
+                .div_mod(board.deal(geometry.chains * board.legs));
+            chain = dealt_chain;
+            leg = dealt_leg;
         }
-        let shape = comptime!(geometry.shape);
+        let (shape, current) = (comptime!(geometry.shape), leg * geometry.leg_tiles);
         Walk::<O> {
             chain,
-            current: own,
-            own,
-            tiles: geometry.tiles,
+            active: (chain < geometry.chains) & (current < geometry.tiles),
             delivers: true,
-            active,
             carried: Summary::<O>::identity(comptime!(shape.lanes())),
             total: Summary::<O>::identity(comptime!(shape.lanes())),
-            next: own,
+            entry: Summary::<O>::identity(comptime!(shape.lanes())),
+            current,
+            tiles: geometry.tiles,
+            leg_tiles: geometry.leg_tiles,
+            leg,
+            own_leg: leg,
+            next_leg: leg,
+            revisiting: false,
             shape,
             reverse,
         }
@@ -90,7 +100,13 @@ impl<O: Combiner> Walk<O> {
         self.total.set(&total);
         #[comptime]
         if let ComptimeOption::Some(board) = board {
-            self.look_back(board);
+            self.delivers = self.revisiting;
+            if self.ends_leg() {
+                let mut leg_total = self.carried.then(&total);
+                self.trade(board, &mut leg_total);
+                let joined = self.entry.then(&self.carried);
+                self.carried.set(&joined);
+            }
         }
         if comptime!(self.shape.carry != Carry::None) {
             let joined = self.carried.then(&before);
@@ -103,35 +119,55 @@ impl<O: Combiner> Walk<O> {
         match comptime!(self.shape.carry) {
             Carry::None => self.active = false,
             Carry::Running => {
-                let joined = self.carried.then(&self.total);
-                self.carried.set(&joined);
-                self.current += 1;
+                self.step_on();
                 self.active = self.current < self.tiles;
             }
             Carry::Relayed => {
-                self.current = self.next;
-                self.active = !self.delivers;
+                if self.ends_leg() {
+                    self.revisiting = self.delivers;
+                    self.leg = self.next_leg;
+                    self.current = self.leg * self.leg_tiles;
+                    self.carried
+                        .set(&Summary::<O>::identity(comptime!(self.shape.lanes())));
+                    self.carried.set_if(self.revisiting, &self.entry);
+                } else {
+                    self.step_on();
+                }
+                self.active = !(self.revisiting & self.ends_leg());
             }
         }
     }
 
-    /// Climbs the board's tree from the current tile, posting what it owes and reading its prefix.
-    fn look_back(&mut self, board: &Board) {
-        let (team, lanes) = (comptime!(self.shape.team), comptime!(self.shape.lanes()));
+    fn step_on(&mut self) {
+        let joined = self.carried.then(&self.total);
+        self.carried.set(&joined);
+        self.current += 1;
+    }
+
+    fn ends_leg(&self) -> bool {
+        self.current + 1 == self.tiles.min((self.leg + 1) * self.leg_tiles)
+    }
+
+    /// Climbs the board's tree from the current leg, posting what it owes and reading its entry.
+    fn trade(&mut self, board: &Board, total: &mut Summary<O>) {
+        let (team, lanes) = (
+            comptime!(self.shape.team.with_flags()),
+            comptime!(self.shape.lanes()),
+        );
         let radix = comptime!(team.levels());
         let level = UNIT_POS as usize / comptime!(team.columns);
-        self.carried.set(&Summary::<O>::identity(lanes));
-        self.next = self.own;
+        self.entry.set(&Summary::<O>::identity(lanes));
+        self.next_leg = self.own_leg;
 
-        let mut node = self.current;
+        let mut node = self.leg;
         let mut tier_start = 0usize;
-        let mut tier_nodes = self.tiles;
-        let mut tiles_under = 1usize;
+        let mut tier_nodes = board.legs;
+        let mut legs_under = 1usize;
         let mut owes = true;
         let mut late = false;
         while ((node > 0) | owes) & !late {
             if owes & (level == 0) {
-                board.post::<O>(self.chain, tier_start + node, &self.total, team);
+                board.post::<O>(self.chain, tier_start + node, &*total, team);
             }
             let earlier_siblings = node % radix;
             let eldest = node - earlier_siblings;
@@ -149,22 +185,22 @@ impl<O: Combiner> Walk<O> {
                 let (_, siblings) = scan_cube::<O>(&sibling, team, false);
                 let lateness = largest_of_columns(siblings.flags / 2, team) as usize;
                 late = lateness > 0;
-                self.next = select(
+                self.next_leg = select(
                     late,
-                    (eldest + radix - lateness + 1) * tiles_under - 1,
-                    self.own,
+                    (eldest + radix - lateness + 1) * legs_under - 1,
+                    self.own_leg,
                 );
-                let (carried, total) = (siblings.then(&self.carried), siblings.then(&self.total));
-                self.carried.set(&carried);
-                self.total.set(&total);
+                let (entry, parent) = (siblings.then(&self.entry), siblings.then(&*total));
+                self.entry.set(&entry);
+                total.set(&parent);
             }
             owes &= earlier_siblings == radix - 1;
             node /= radix;
             tier_start += tier_nodes;
             tier_nodes /= radix;
-            tiles_under *= radix;
+            legs_under *= radix;
         }
-        self.delivers = !late & (self.current == self.own);
+        self.delivers = !late & (self.leg == self.own_leg);
     }
 }
 

@@ -1,0 +1,67 @@
+use burn::config::Config;
+use burn::module::{Content, DisplaySettings, Module, ModuleDisplay};
+use burn::tensor::Tensor;
+
+use crate::{BinaryOp, pairwise, pairwise_scalar};
+
+/// Configuration of a [`PairwiseMerge`] layer.
+#[derive(Config, Debug)]
+pub struct PairwiseMergeConfig {
+    /// The op between the two inputs.
+    pub pairwise: BinaryOp,
+    /// An op between that result and `scalar`.
+    pub then: Option<BinaryOp>,
+    /// The second operand of `then`.
+    #[config(default = 0.0)]
+    pub scalar: f64,
+}
+
+impl PairwiseMergeConfig {
+    /// Builds the layer.
+    pub fn init(&self) -> PairwiseMerge {
+        PairwiseMerge {
+            pairwise: self.pairwise,
+            then: self.then,
+            scalar: self.scalar,
+        }
+    }
+}
+
+/// Merges two tensors in one kernel: [`pairwise_scalar`] as a layer, with its ops from a config.
+#[derive(Module, Debug)]
+#[module(custom_display)]
+pub struct PairwiseMerge {
+    #[module(skip)]
+    pairwise: BinaryOp,
+    #[module(skip)]
+    then: Option<BinaryOp>,
+    scalar: f64,
+}
+
+impl PairwiseMerge {
+    /// Merges `x` and `y`, which broadcast against each other.
+    #[track_caller]
+    pub fn forward<const D: usize>(&self, x: Tensor<D>, y: Tensor<D>) -> Tensor<D> {
+        match self.then {
+            Some(then) => pairwise_scalar(x, y, self.pairwise, then, self.scalar),
+            None => pairwise(x, y, self.pairwise),
+        }
+    }
+}
+
+impl ModuleDisplay for PairwiseMerge {
+    fn custom_settings(&self) -> Option<DisplaySettings> {
+        super::on_one_line()
+    }
+
+    fn custom_content(&self, content: Content) -> Option<Content> {
+        let content = content.add_debug_attribute("pairwise", &self.pairwise);
+        match self.then {
+            Some(then) => content
+                .add_debug_attribute("then", &then)
+                .add("scalar", &self.scalar),
+            None => content,
+        }
+        .optional()
+    }
+}

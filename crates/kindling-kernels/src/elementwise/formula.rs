@@ -1,0 +1,218 @@
+//! What to compute, and how operands line up.
+
+use cubecl::prelude::*;
+
+use super::ops::{BinaryOp, Form};
+use super::table::{Point, evaluate};
+use crate::launch::{Strided, accumulator, check};
+use crate::math::times;
+use crate::{KernelError, Launcher, TensorHandle};
+
+/// `then(op(x, y), scalar) + z`, where the second stage and `z` are optional.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Formula {
+    /// The first stage.
+    pub op: BinaryOp,
+    /// The second stage, and its scalar.
+    pub then: Option<(BinaryOp, f64)>,
+    /// Stands for `y` when no tensor is given.
+    pub constant: f64,
+    /// The dim of `x` that the first dim of `y` and of `z` lines up with. They may have fewer dims.
+    pub dim: usize,
+}
+
+impl Formula {
+    /// Just `op(x, y)`.
+    pub fn new(op: BinaryOp) -> Self {
+        Self {
+            op,
+            then: None,
+            constant: 0.0,
+            dim: 0,
+        }
+    }
+
+    /// The shape of the result, for operands of these shapes.
+    pub fn output_shape(
+        &self,
+        x: &[usize],
+        y: Option<&[usize]>,
+    ) -> Result<Vec<usize>, KernelError> {
+        let mut shape = x.to_vec();
+        let y = y.unwrap_or_default();
+        let misfit = || check::wrong_shape("y", y, format!("one that broadcasts with {x:?}"));
+        let lined_up = shape
+            .get_mut(self.dim..)
+            .and_then(|rest| rest.get_mut(..y.len()));
+        for (size, &other) in lined_up.ok_or_else(misfit)?.iter_mut().zip(y) {
+            if *size == 1 {
+                *size = other;
+            } else if other != 1 && other != *size {
+                return Err(misfit());
+            }
+        }
+        check::elements(&shape)?;
+        Ok(shape)
+    }
+
+    /// Whether the backward pass reads `x` and `y`, given which of the two want a gradient.
+    pub fn backward_reads(&self, wanted: [bool; 2]) -> [bool; 2] {
+        let (first, any) = (self.op.slopes_read(), wanted[0] || wanted[1]);
+        let second = self.then.is_some_and(|(then, _)| then.slopes_read()[0][0]);
+        [0, 1].map(|input| {
+            (any && second) || (wanted[0] && first[0][input]) || (wanted[1] && first[1][input])
+        })
+    }
+
+    /// Checks that the device can compute this in `dtype`.
+    pub fn check_supported(&self, launcher: &Launcher, dtype: ElemType) -> Result<(), KernelError> {
+        let runtime = launcher.client().name();
+        let mut ops = [Some(self.op), self.then.map(|(then, _)| then)]
+            .into_iter()
+            .flatten();
+        match ops.find(|op| op.is_transcendental()) {
+            // Vulkan would return noise.
+            Some(op) if dtype.size() == 8 && runtime.starts_with("wgpu") => Err(
+                KernelError::Argument(format!("{op:?} is not available in f64 on {runtime}")),
+            ),
+            _ => Ok(()),
+        }
+    }
+
+    /// `shape` with ones around it, so that its first dim is `self.dim` of `rank`.
+    pub(super) fn lined_up(&self, shape: &[usize], rank: usize) -> Vec<usize> {
+        let size = |dim: usize| dim.checked_sub(self.dim).and_then(|own| shape.get(own));
+        (0..rank)
+            .map(|dim| size(dim).copied().unwrap_or(1))
+            .collect()
+    }
+
+    /// A view of `y` or `z` in the result's `shape`.
+    pub(super) fn spread(
+        &self,
+        argument: &'static str,
+        operand: &TensorHandle,
+        shape: &[usize],
+    ) -> Result<TensorHandle, KernelError> {
+        expand(argument, operand.clone(), self.dim, shape)
+    }
+
+    pub(super) fn arg(&self, dtype: ElemType) -> RecipeLaunch {
+        let (then, scalar) = self.then.unzip();
+        let numbers = [
+            self.op.numbers(),
+            then.map_or([0.0; 2], BinaryOp::numbers),
+            [scalar.unwrap_or(0.0), self.constant],
+        ];
+        let mut arg = SequenceArg::new();
+        for &number in numbers.as_flattened() {
+            arg.push(InputScalar::new(number, accumulator(dtype)));
+        }
+        RecipeLaunch::new(arg, Form(self.op), then.map(Form))
+    }
+}
+
+/// A view of `operand` in `shape`, with its first dim at `first`, repeated wherever it has size 1.
+pub(super) fn expand(
+    argument: &'static str,
+    operand: TensorHandle,
+    first: usize,
+    shape: &[usize],
+) -> Result<TensorHandle, KernelError> {
+    let mut strides = vec![0; shape.len()];
+    for (own, (&size, &stride)) in operand
+        .shape()
+        .iter()
+        .zip(operand.strides().iter())
+        .enumerate()
+    {
+        match shape.get(first + own) {
+            Some(&full) if full == size => strides[first + own] = stride,
+            Some(_) if size == 1 => {}
+            _ => {
+                return Err(check::wrong_shape(
+                    argument,
+                    operand.shape(),
+                    format!("one that broadcasts to {shape:?}"),
+                ));
+            }
+        }
+    }
+    Ok(TensorHandle::new(
+        operand.handle,
+        shape.to_vec(),
+        strides,
+        operand.dtype,
+    ))
+}
+
+/// A [`Formula`] on the device.
+#[derive(CubeType, CubeLaunch)]
+pub(super) struct Recipe {
+    /// Two for each stage's op, then the scalar, then the constant.
+    numbers: Sequence<InputScalar>,
+    #[cube(comptime)]
+    op: Form,
+    #[cube(comptime)]
+    then: Option<Form>,
+}
+
+#[cube]
+impl Recipe {
+    pub fn constant<A: Float>(&self) -> A {
+        self.number::<A>(5usize)
+    }
+
+    /// The value before `z` is added, with its slopes by `x` and by `y`.
+    pub fn at<A: Float>(&self, x: A, y: A) -> Point<A> {
+        let mut at = evaluate::<A>(
+            x,
+            y,
+            self.number::<A>(0usize),
+            self.number::<A>(1usize),
+            comptime!(self.op),
+        );
+        if comptime!(self.then.is_some()) {
+            let (scalar, then) = (self.number::<A>(4usize), comptime!(self.then.unwrap()));
+            let second = evaluate::<A>(
+                at.value,
+                scalar,
+                self.number::<A>(2usize),
+                self.number::<A>(3usize),
+                then,
+            );
+            at.value = second.value;
+            at.by_a = times::<A>(second.by_a, at.by_a);
+            at.by_b = times::<A>(second.by_a, at.by_b);
+        }
+        at
+    }
+
+    pub fn values<A: Float, N: Size>(&self, x: Vector<A, N>, y: Vector<A, N>) -> Vector<A, N> {
+        let mut values = Vector::<A, N>::empty();
+        #[unroll]
+        for lane in 0..N::value() {
+            values.insert(lane, self.at::<A>(x.extract(lane), y.extract(lane)).value);
+        }
+        values
+    }
+
+    fn number<A: Float>(&self, #[comptime] index: usize) -> A {
+        self.numbers[index].get::<A>()
+    }
+}
+
+/// Vector number `index` of an operand, or `absent` in every lane if there is no such operand.
+#[cube]
+pub(super) fn read<E: Float, A: Float, N: Size>(
+    operand: &ComptimeOption<Strided<E, N>>,
+    index: usize,
+    absent: A,
+) -> Vector<A, N> {
+    #[comptime]
+    match operand {
+        ComptimeOption::Some(operand) => Vector::cast_from(operand.vector(index)),
+        ComptimeOption::None => Vector::new(absent),
+    }
+}

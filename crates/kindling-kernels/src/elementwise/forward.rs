@@ -1,0 +1,83 @@
+use cubecl::prelude::*;
+
+use super::formula::{Formula, Recipe, expand, read};
+use super::tiled;
+use crate::launch::{Order, Output, Strided, Target, accumulator, check, knob};
+use crate::{KernelError, Launcher, TensorHandle};
+
+/// Computes `formula`. The result is laid out like `x`, or like `y` if only that is full-sized.
+pub fn forward(
+    launcher: &Launcher,
+    formula: &Formula,
+    x: TensorHandle,
+    y: Option<&TensorHandle>,
+    z: Option<&TensorHandle>,
+) -> Result<TensorHandle, KernelError> {
+    check::float("x", &x)?;
+    formula.check_supported(launcher, x.dtype)?;
+    let shape = formula.output_shape(x.shape(), y.map(|y| &y.shape()[..]))?;
+    let spread = |argument, operand: Option<&TensorHandle>| {
+        let checked = operand.map(|operand| {
+            check::dtype(argument, operand, x.dtype)
+                .and_then(|()| formula.spread(argument, operand, &shape))
+        });
+        checked.transpose()
+    };
+    let (y, z) = (spread("y", y)?, spread("z", z)?);
+    let x_is_full = x.shape()[..] == shape[..];
+    let x = expand("x", x, 0, &shape)?;
+    let order = Order::of_memory(y.as_ref().filter(|_| !x_is_full).unwrap_or(&x));
+    if let (Some(y), None) = (&y, &z)
+        && let Some(orders) = tiled::crossing(&order, y)
+    {
+        return tiled::launch(launcher, formula, Some(&x), y, orders);
+    }
+
+    let width = launcher.vector_width(x.dtype);
+    let out = Output::reusing(launcher, &x, &order, width);
+    if !out.is_empty() {
+        let items = knob("EW", 2);
+        let grid = out.grid(launcher, items, [&x].into_iter().chain(&y).chain(&z))?;
+        // SAFETY: `Strided` and `Target` keep every access within its tensor.
+        unsafe {
+            elementwise_forward::launch_unchecked(
+                launcher.client(),
+                grid.count,
+                grid.dim,
+                grid.address,
+                width,
+                Strided::arg(&x, &order, width),
+                y.as_ref().map(|y| Strided::arg(y, &order, width)).into(),
+                z.as_ref().map(|z| Strided::arg(z, &order, width)).into(),
+                out.arg(),
+                formula.arg(x.dtype),
+                items,
+                [x.dtype, accumulator(x.dtype)],
+            );
+        }
+    }
+    Ok(out.finish())
+}
+
+#[cube(launch_unchecked, address_type = "dynamic")]
+fn elementwise_forward<E: Float, A: Float, N: Size>(
+    x: &Strided<E, N>,
+    y: &ComptimeOption<Strided<E, N>>,
+    z: &ComptimeOption<Strided<E, N>>,
+    out: &mut Target<E, N>,
+    recipe: &Recipe,
+    #[comptime] items: usize,
+    #[define(E, A)] _types: [ElemType; 2],
+) {
+    let mut values = Array::<Vector<E, N>>::new(items);
+    #[unroll]
+    for item in 0..items {
+        let index = out.share(item, items);
+        let y = read::<E, A, N>(y, index, recipe.constant::<A>());
+        // Adding a negative zero changes nothing, so the compiler drops it.
+        let z = read::<E, A, N>(z, index, A::new(-0.0f32));
+        values[item] =
+            Vector::cast_from(recipe.values::<A, N>(Vector::cast_from(x.vector(index)), y) + z);
+    }
+    out.write_share(&values, items);
+}

@@ -1,0 +1,144 @@
+//! The forward pass when `y` runs through memory along another dim than the result does.
+//!
+//! A unit takes a square of vectors, loads `y` along its own dim, and transposes in registers.
+//! A cube is a square of such units, so both operands move in whole cache lines.
+
+use cubecl::prelude::*;
+use cubecl::std::FastDivmod;
+
+use super::formula::{Formula, Recipe, read};
+use super::ops::BinaryOp;
+use crate::launch::{Order, Output, Strided, Target, accumulator};
+use crate::{KernelError, Launcher, TensorHandle};
+
+/// A shorter dim leaves most of a cube idle, and the cache absorbs its strided reads anyway.
+const SHORTEST_SIDE: usize = 16;
+/// The units that lie side by side along the result's rows.
+const ACROSS: usize = 8;
+
+/// If `y` is contiguous along another dim than the last of `order`: that order with `y`'s dim moved
+/// to second last, which suits the result, and the same with the last two swapped, which suits `y`.
+pub(super) fn crossing(order: &Order, y: &TensorHandle) -> Option<[Order; 2]> {
+    let (shape, strides) = (y.shape(), y.strides());
+    let last = *order.0.iter().rfind(|&&dim| shape[dim] > 1)?;
+    let own = (0..shape.len()).find(|&dim| strides[dim] == 1 && shape[dim] >= SHORTEST_SIDE)?;
+    let crosses = strides[last] > 1 && shape[last] >= SHORTEST_SIDE && !shape.contains(&0);
+    let others = || {
+        order
+            .0
+            .iter()
+            .copied()
+            .filter(|&dim| dim != own && dim != last)
+    };
+    crosses.then(|| [[own, last], [last, own]].map(|pair| Order(others().chain(pair).collect())))
+}
+
+/// A copy of `x` that is contiguous along its last dim, if `x` is transposed enough to need one.
+pub(crate) fn with_last_dim_contiguous(
+    launcher: &Launcher,
+    x: &TensorHandle,
+) -> Result<Option<TensorHandle>, KernelError> {
+    let orders = crossing(&Order::logical(x.shape().len()), x);
+    orders
+        .map(|orders| launch(launcher, &Formula::new(BinaryOp::Copy), None, x, orders))
+        .transpose()
+}
+
+pub(super) fn launch(
+    launcher: &Launcher,
+    formula: &Formula,
+    x: Option<&TensorHandle>,
+    y: &TensorHandle,
+    [order, y_order]: [Order; 2],
+) -> Result<TensorHandle, KernelError> {
+    let [rows, columns] = [2, 1].map(|back| y.shape()[order.0[order.0.len() - back]]);
+    let width = launcher.vector_width_dividing(y.dtype, rows | columns);
+    let out = Output::new(launcher, y.shape(), &order, y.dtype, width);
+
+    let units = launcher.units_up_to(crate::launch::knob("TU", 64));
+    let across = crate::launch::knob("TA", ACROSS).min(units);
+    let (down_squares, across_squares) = (rows / width, columns / width);
+    let (down_cubes, across_cubes) = (
+        down_squares.div_ceil(units / across),
+        across_squares.div_ceil(across),
+    );
+    let matrices = y.shape().num_elements() / (rows * columns);
+    let grid = launcher.grid(
+        matrices * down_cubes * across_cubes,
+        units,
+        x.into_iter().chain([y]),
+    )?;
+    // SAFETY: `Strided` and `Target` keep every access within its tensor.
+    unsafe {
+        elementwise_tiled::launch_unchecked(
+            launcher.client(),
+            grid.count,
+            grid.dim,
+            grid.address,
+            width,
+            x.map(|x| Strided::arg(x, &order, width)).into(),
+            Strided::arg(y, &y_order, width),
+            out.arg(),
+            formula.arg(y.dtype),
+            SquaresLaunch::new(
+                down_squares,
+                across_squares,
+                down_cubes,
+                across_cubes,
+                across,
+            ),
+            [y.dtype, accumulator(y.dtype)],
+        );
+    }
+    Ok(out.finish())
+}
+
+/// How many squares, and cubes of them, cover one matrix.
+#[derive(CubeType, CubeLaunch)]
+struct Squares {
+    down: usize,
+    across: usize,
+    cubes_down: FastDivmod<usize>,
+    cubes_across: FastDivmod<usize>,
+    #[cube(comptime)]
+    units_across: usize,
+}
+
+#[cube(launch_unchecked, address_type = "dynamic")]
+fn elementwise_tiled<E: Float, A: Float, N: Size>(
+    x: &ComptimeOption<Strided<E, N>>,
+    y: &Strided<E, N>,
+    out: &mut Target<E, N>,
+    recipe: &Recipe,
+    squares: &Squares,
+    #[define(E, A)] _types: [ElemType; 2],
+) {
+    let (width, units_across) = (N::value(), comptime!(squares.units_across));
+    let (rest, cube_across) = squares.cubes_across.div_mod(CUBE_POS);
+    let (matrix, cube_down) = squares.cubes_down.div_mod(rest);
+    let across = cube_across * units_across + UNIT_POS as usize % units_across;
+    let down = cube_down * (CUBE_DIM as usize / units_across) + UNIT_POS as usize / units_across;
+    if (across < squares.across) & (down < squares.down) {
+        let first = (matrix * squares.down + down) * width * squares.across + across;
+        let y_first = (matrix * squares.across + across) * width * squares.down + down;
+        let mut rows = Array::<Vector<A, N>>::new(width);
+        let mut columns = Array::<Vector<E, N>>::new(width);
+        #[unroll]
+        for line in 0..width {
+            rows[line] = read::<E, A, N>(x, first + line * squares.across, A::new(0.0f32));
+            columns[line] = y.vector(y_first + line * squares.down);
+        }
+        #[unroll]
+        for row in 0..width {
+            let mut turned = Vector::<A, N>::empty();
+            #[unroll]
+            for column in 0..width {
+                turned.insert(column, A::cast_from(columns[column].extract(row)));
+            }
+            out.write(
+                first + row * squares.across,
+                Vector::cast_from(recipe.values::<A, N>(rows[row], turned)),
+            );
+        }
+    }
+}

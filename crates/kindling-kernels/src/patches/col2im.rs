@@ -1,0 +1,190 @@
+use cubecl::prelude::*;
+use cubecl::std::FastDivmod;
+
+use super::geometry::{Geometry, Vertical};
+use super::line::{Lines, Reach};
+use crate::launch::{Output, Target, accumulator, check};
+use crate::{KernelError, Launcher, TensorHandle};
+
+/// Up to this many taps in all, and with no rows to skip, a unit has every load in flight together.
+const UNROLLED_TAPS: usize = 9;
+
+/// `[batch, channels * taps, patches]` to `[batch, channels, height, width]`, summing overlaps.
+pub fn col2im(
+    launcher: &Launcher,
+    columns: &TensorHandle,
+    geometry: &Geometry,
+) -> Result<TensorHandle, KernelError> {
+    check::float("columns", columns)?;
+    let shape = geometry.images_shape(columns.shape())?;
+    let ([_, channels, height, width], [down, across]) = (shape, geometry.windows());
+    let patches_across = geometry.positions()[1];
+    let reach = Reach::new(launcher, columns.dtype, across, [width, patches_across]);
+    let out = Output::row_major(launcher, &shape, columns.dtype, reach.width);
+    if out.is_empty() {
+        return Ok(out.finish());
+    }
+
+    let strides = columns.strides();
+    let strides = [
+        strides[0],
+        strides[1],
+        strides[2] * patches_across,
+        strides[2],
+    ];
+    let vectors = width / reach.width;
+    let row_jobs = vectors.div_ceil(if reach.unrolled.is_some() {
+        across.stride
+    } else {
+        1
+    });
+    let jobs = out.vectors() / vectors * row_jobs;
+    let grid = launcher.grid(
+        jobs.div_ceil(launcher.units()),
+        launcher.units(),
+        [columns, &out.tensor],
+    )?;
+    // SAFETY: `Lines` reads only rows and columns that exist; `Target` guards every write.
+    unsafe {
+        fold::launch_unchecked(
+            launcher.client(),
+            grid.count,
+            grid.dim,
+            grid.address,
+            reach.width,
+            Lines::arg(columns, strides, patches_across, reach.width),
+            out.arg(),
+            geometry.vertical(),
+            JobsLaunch::new(jobs, vectors, row_jobs, height, channels, across.padding[0]),
+            reach,
+            down.stride == 1 && down.kernel * across.kernel <= UNROLLED_TAPS,
+            [columns.dtype, accumulator(columns.dtype)],
+        );
+    }
+    Ok(out.finish())
+}
+
+/// A job is the pixels of one row that one vector of patches starts in: `stride` vectors of them.
+#[derive(CubeType, CubeLaunch)]
+struct Jobs {
+    count: usize,
+    /// The vectors in a row of the image.
+    vectors: usize,
+    by_row_jobs: FastDivmod<usize>,
+    by_rows: FastDivmod<usize>,
+    by_channels: FastDivmod<usize>,
+    left_padding: usize,
+}
+
+#[cube(launch_unchecked, address_type = "dynamic")]
+fn fold<E: Float, A: Float, N: Size>(
+    columns: &Lines<E, N>,
+    out: &mut Target<E, N>,
+    vertical: &Vertical,
+    jobs: &Jobs,
+    #[comptime] reach: Reach,
+    #[comptime] unroll_rows: bool,
+    #[define(E, A)] _types: [ElemType; 2],
+) {
+    let job = CUBE_POS * CUBE_DIM as usize + UNIT_POS as usize;
+    if job >= jobs.count {
+        terminate!();
+    }
+    let (image_row, own) = jobs.by_row_jobs.div_mod(job);
+    let (plane, row) = jobs.by_rows.div_mod(image_row);
+    let (batch, channel) = jobs.by_channels.div_mod(plane);
+    let held = comptime!(if reach.unrolled.is_some() {
+        reach.stride
+    } else {
+        1
+    });
+    let mut sums = Array::<A>::new(comptime!(held * reach.width));
+    #[unroll]
+    for pixel in 0..comptime!(held * reach.width) {
+        sums[pixel] = A::new(0.0f32);
+    }
+
+    #[unroll(unroll_rows)]
+    for tap_row in 0..comptime!(vertical.kernel) {
+        let (padded, reached) = (
+            row + vertical.padding,
+            tap_row * comptime!(vertical.dilation),
+        );
+        let patch_row = (padded - reached) / comptime!(vertical.stride);
+        let on_stride = (padded - reached) % comptime!(vertical.stride) == 0;
+        let exists = (padded >= reached) & on_stride & (patch_row < vertical.positions);
+        let first_tap = (channel * comptime!(vertical.kernel) + tap_row) * comptime!(reach.kernel);
+        if exists | unroll_rows {
+            add_taps::<E, A, N>(
+                &mut sums,
+                columns,
+                (batch, first_tap, patch_row),
+                exists,
+                own,
+                jobs.left_padding,
+                reach,
+            );
+        }
+    }
+
+    #[unroll]
+    for item in 0..held {
+        let mut pixels = Vector::<A, N>::empty();
+        #[unroll]
+        for lane in 0..N::value() {
+            pixels.insert(lane, sums[item * N::value() + lane]);
+        }
+        if own * held + item < jobs.vectors {
+            out.write(
+                image_row * jobs.vectors + own * held + item,
+                Vector::cast_from(pixels),
+            );
+        }
+    }
+}
+
+/// Adds what one row of taps gives this unit's pixels. `line` is the batch, the row's first tap
+/// and the row of patches.
+#[cube]
+fn add_taps<E: Float, A: Float, N: Size>(
+    sums: &mut Array<A>,
+    columns: &Lines<E, N>,
+    line: (usize, usize, usize),
+    exists: bool,
+    own: usize,
+    left_padding: usize,
+    #[comptime] reach: Reach,
+) {
+    let (batch, first_tap, patch_row) = line;
+    let (zero, stride) = (E::new(0.0f32), comptime!(reach.stride));
+    if comptime!(reach.unrolled.is_some()) {
+        #[unroll]
+        for tap in 0..comptime!(reach.kernel) {
+            let start = columns.start(batch, first_tap + tap, patch_row);
+            #[unroll]
+            for lane in 0..N::value() {
+                // This tap reaches every `stride`th pixel, from neighbouring patches.
+                let pixel =
+                    comptime!(reach.tap(tap).rem_euclid(stride as isize) as usize + lane * stride);
+                let at =
+                    comptime!(reach.split((pixel as isize - reach.tap(tap)) / stride as isize));
+                sums[pixel] += A::cast_from(
+                    columns
+                        .shifted(start, exists, own, comptime!(at.0), zero)
+                        .extract(comptime!(at.1)),
+                );
+            }
+        }
+    } else {
+        for tap in 0..comptime!(reach.kernel) {
+            let (padded, reached) = (own + left_padding, tap * comptime!(reach.dilation));
+            let hits = exists & (padded >= reached) & ((padded - reached) % stride == 0);
+            let start = columns.start(batch, first_tap + tap, patch_row);
+            sums[0] += A::cast_from(
+                columns
+                    .vector(start, hits, (padded - reached) / stride, 0usize, zero)
+                    .extract(0usize),
+            );
+        }
+    }
+}

@@ -1,0 +1,138 @@
+use cubecl::prelude::*;
+use cubecl::std::FastDivmod;
+
+use super::geometry::{Geometry, Vertical};
+use super::line::{Lines, Reach};
+use crate::elementwise::with_last_dim_contiguous;
+use crate::launch::{Output, Target, accumulator, check};
+use crate::{KernelError, Launcher, TensorHandle};
+
+/// `[batch, channels, height, width]` to a dense `[batch, channels * taps, patches]`.
+pub fn im2col(
+    launcher: &Launcher,
+    x: &TensorHandle,
+    geometry: &Geometry,
+    pad_value: f64,
+) -> Result<TensorHandle, KernelError> {
+    check::float("x", x)?;
+    let shape = geometry.columns_shape(x.shape())?;
+    let ([_, across], [rows, columns]) = (geometry.windows(), geometry.positions());
+    let reach = Reach::new(launcher, x.dtype, across, [geometry.size()[1], columns]);
+    let out = Output::row_major(launcher, &shape, x.dtype, reach.width);
+    if out.is_empty() {
+        return Ok(out.finish());
+    }
+
+    // Every pixel is read once for each tap, so a channels-last input repays one transposed copy.
+    // An image with no pixels is all padding, but a runtime cannot bind its empty buffer.
+    let stand_in = match x.shape().num_elements() {
+        0 => Some(Output::row_major(launcher, &[1, 1, 1, reach.width], x.dtype, 1).finish()),
+        _ => with_last_dim_contiguous(launcher, x)?,
+    };
+    let source = stand_in.as_ref().unwrap_or(x);
+    let strides = std::array::from_fn(|dim| source.strides()[dim]);
+    let (jobs, vectors) = (out.vectors() / across.kernel, columns / reach.width);
+    let grid = launcher.grid(
+        jobs.div_ceil(launcher.units()),
+        launcher.units(),
+        [source, &out.tensor],
+    )?;
+    // SAFETY: `Lines` reads only rows and columns that exist; `Target` guards every write.
+    unsafe {
+        unfold::launch_unchecked(
+            launcher.client(),
+            grid.count,
+            grid.dim,
+            grid.address,
+            reach.width,
+            Lines::arg(source, strides, geometry.size()[1], reach.width),
+            out.arg(),
+            geometry.vertical(),
+            JobsLaunch::new(
+                jobs,
+                vectors,
+                vectors,
+                rows,
+                x.shape()[1],
+                across.padding[0],
+            ),
+            InputScalar::new(pad_value, accumulator(x.dtype)),
+            reach,
+            x.dtype,
+        );
+    }
+    Ok(out.finish())
+}
+
+/// A job is one vector of one row of patches, for one row of taps of one channel.
+#[derive(CubeType, CubeLaunch)]
+struct Jobs {
+    count: usize,
+    vectors: usize,
+    by_vectors: FastDivmod<usize>,
+    by_rows: FastDivmod<usize>,
+    by_channels: FastDivmod<usize>,
+    left_padding: usize,
+}
+
+#[cube(launch_unchecked, address_type = "dynamic")]
+fn unfold<E: Float, N: Size>(
+    x: &Lines<E, N>,
+    out: &mut Target<E, N>,
+    vertical: &Vertical,
+    jobs: &Jobs,
+    pad_value: InputScalar,
+    #[comptime] reach: Reach,
+    #[define(E)] _dtype: ElemType,
+) {
+    let job = CUBE_POS * CUBE_DIM as usize + UNIT_POS as usize;
+    if job >= jobs.count {
+        terminate!();
+    }
+    let (rest, vector) = jobs.by_vectors.div_mod(job);
+    let (tap_row, patch_row) = jobs.by_rows.div_mod(rest);
+    let (batch, channel) = jobs
+        .by_channels
+        .div_mod(tap_row / comptime!(vertical.kernel));
+    let row = patch_row * comptime!(vertical.stride)
+        + tap_row % comptime!(vertical.kernel) * comptime!(vertical.dilation)
+        - vertical.padding;
+    let (start, exists, pad) = (
+        x.start(batch, channel, row),
+        row < vertical.size,
+        pad_value.get::<E>(),
+    );
+
+    let plane = vertical.positions * jobs.vectors;
+    let first = tap_row * comptime!(reach.kernel) * plane + patch_row * jobs.vectors + vector;
+    let own = vector * comptime!(reach.stride);
+    if comptime!(reach.unrolled.is_some()) {
+        let mut taps = Array::<Vector<E, N>>::new(comptime!(reach.kernel));
+        #[unroll]
+        for tap in 0..comptime!(reach.kernel) {
+            let mut picked = Vector::<E, N>::empty();
+            #[unroll]
+            for lane in 0..N::value() {
+                let at = comptime!(reach.split(reach.tap(tap) + (lane * reach.stride) as isize));
+                picked.insert(
+                    lane,
+                    x.shifted(start, exists, own, comptime!(at.0), pad)
+                        .extract(comptime!(at.1)),
+                );
+            }
+            taps[tap] = picked;
+        }
+        #[unroll]
+        for tap in 0..comptime!(reach.kernel) {
+            out.write(first + tap * plane, taps[tap]);
+        }
+    } else {
+        for tap in 0..comptime!(reach.kernel) {
+            let column = own + tap * comptime!(reach.dilation);
+            out.write(
+                first + tap * plane,
+                x.vector(start, exists, column, jobs.left_padding, pad),
+            );
+        }
+    }
+}
