@@ -9,7 +9,7 @@ use burn::prelude::*;
 use burn_kindling::nn::{HashEmbed, HashEmbedConfig};
 use burn_kindling::{maxout, segment_sum};
 use kindling_examples::batch::Sequences;
-use kindling_examples::features::FEATURE_COUNT;
+use kindling_examples::features::{FEATURE_COUNT, Features};
 use kindling_examples::network::Network;
 
 #[derive(Config, Debug)]
@@ -30,6 +30,7 @@ pub struct PixelVotes {
 
 impl Network for PixelVotes {
     type Config = PixelVotesConfig;
+    type Token = Features;
 
     fn new(config: &PixelVotesConfig, dropout: f64, device: &Device) -> Self {
         Self {

@@ -3,13 +3,23 @@
 use burn::prelude::*;
 use burn_kindling::{Segments, SegmentsError};
 
-use crate::features::{FEATURE_COUNT, Features};
+use crate::features::Features;
+
+/// One element of a sequence: the ids that a model looks up for it.
+pub trait Token: AsRef<[u32]> + Clone + Send + Sync + 'static {
+    /// How many ids a token has.
+    const IDS: usize;
+}
+
+impl<const N: usize> Token for [u32; N] {
+    const IDS: usize = N;
+}
 
 /// One sequence and its right answers.
 #[derive(Clone, Debug)]
-pub struct Sample {
+pub struct Sample<T = Features> {
     /// The sequence.
-    pub tokens: Vec<Features>,
+    pub tokens: Vec<T>,
     /// One class for each token when tagging; otherwise one for the whole sequence. None when
     /// the answers are not known.
     pub classes: Vec<usize>,
@@ -18,7 +28,7 @@ pub struct Sample {
 /// Several samples' tokens on a device.
 #[derive(Clone, Debug)]
 pub struct Sequences {
-    /// `[tokens, FEATURE_COUNT]`.
+    /// `[tokens, Token::IDS]`.
     pub features: Tensor<2, Int>,
     /// Which rows of `features` belong to which sample.
     pub segments: Segments,
@@ -26,8 +36,8 @@ pub struct Sequences {
 
 impl Sequences {
     /// Uploads the tokens of the samples at `indices`.
-    pub fn new(
-        samples: &[Sample],
+    pub fn new<T: Token>(
+        samples: &[Sample<T>],
         indices: &[usize],
         device: &Device,
     ) -> Result<Self, SegmentsError> {
@@ -35,9 +45,9 @@ impl Sequences {
         let lengths: Vec<usize> = sequences().map(Vec::len).collect();
         let segments = Segments::from_lengths(&lengths, device)?;
 
-        let ids = sequences().flat_map(|tokens| tokens.as_flattened());
+        let ids = sequences().flatten().flat_map(T::as_ref);
         let ids: Vec<i32> = ids.map(|id| id.cast_signed()).collect();
-        let ids = TensorData::new(ids, [segments.rows(), FEATURE_COUNT]);
+        let ids = TensorData::new(ids, [segments.rows(), T::IDS]);
         let features = Tensor::from_data(ids, device);
         Ok(Self { features, segments })
     }
@@ -54,8 +64,8 @@ pub struct Batch {
 
 impl Batch {
     /// Uploads the samples at `indices`.
-    pub fn new(
-        samples: &[Sample],
+    pub fn new<T: Token>(
+        samples: &[Sample<T>],
         indices: &[usize],
         device: &Device,
     ) -> Result<Self, SegmentsError> {
@@ -72,7 +82,7 @@ impl Batch {
 ///
 /// The batches take equal shares of the tokens, leaving no small one at the end, because Burn
 /// spends seconds tuning its kernels whenever a size reaches a new power of two.
-pub fn plan(samples: &[Sample], batch_size: usize, seed: u64) -> Vec<Vec<usize>> {
+pub fn plan<T>(samples: &[Sample<T>], batch_size: usize, seed: u64) -> Vec<Vec<usize>> {
     let mut order: Vec<usize> = (0..samples.len()).collect();
     fastrand::Rng::with_seed(seed).shuffle(&mut order);
 
@@ -91,7 +101,7 @@ pub fn plan(samples: &[Sample], batch_size: usize, seed: u64) -> Vec<Vec<usize>>
 }
 
 /// The number of tokens in all of `samples`.
-pub fn token_count(samples: &[Sample]) -> usize {
+pub fn token_count<T>(samples: &[Sample<T>]) -> usize {
     samples.iter().map(|sample| sample.tokens.len()).sum()
 }
 
@@ -131,6 +141,6 @@ mod tests {
     fn no_batch_is_empty() {
         assert_eq!(plan(&samples([500]), 10, 0), [[0]]);
         assert_eq!(plan(&samples([2]), usize::MAX, 0), [[0]]);
-        assert!(plan(&[], 10, 0).is_empty());
+        assert!(plan(&samples([]), 10, 0).is_empty());
     }
 }

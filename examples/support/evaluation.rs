@@ -19,7 +19,7 @@ pub struct Predictor<N> {
 
 impl<N: Network> Predictor<N> {
     /// The classes predicted for each sample, whose own classes are not looked at.
-    pub fn predict(&self, samples: &[Sample]) -> Result<Vec<Vec<usize>>> {
+    pub fn predict(&self, samples: &[Sample<N::Token>]) -> Result<Vec<Vec<usize>>> {
         let mut predictions = vec![Vec::new(); samples.len()];
         for indices in batch::plan(samples, self.batch_size, 0) {
             let sequences = Sequences::new(samples, &indices, &self.device)?;
@@ -36,7 +36,7 @@ impl<N: Network> Predictor<N> {
     }
 
     /// Prints `accuracy: NN.NN`, the percentage of classes predicted rightly.
-    pub fn print_accuracy(&self, samples: &[Sample]) -> Result<()> {
+    pub fn print_accuracy(&self, samples: &[Sample<N::Token>]) -> Result<()> {
         let predicted = self.predict(samples)?.concat();
         let expected = samples.iter().flat_map(|sample| &sample.classes);
         let right = expected.zip(&predicted).filter(|(a, b)| a == b).count();

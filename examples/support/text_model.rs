@@ -8,7 +8,7 @@ use burn_kindling::nn::{
 };
 
 use crate::batch::Sequences;
-use crate::features::FEATURE_COUNT;
+use crate::features::{FEATURE_COUNT, Features};
 use crate::network::Network;
 
 /// The shape of a [`TextModel`].
@@ -50,6 +50,7 @@ pub struct TextModel {
 
 impl Network for TextModel {
     type Config = TextModelConfig;
+    type Token = Features;
 
     fn new(config: &TextModelConfig, dropout: f64, device: &Device) -> Self {
         let pool = SegmentPoolConfig::new(config.pooling.clone());

@@ -78,7 +78,8 @@ impl Source {
         (1..).zip(self.text.lines())
     }
 
-    pub(super) fn text(&self) -> &str {
+    /// The whole text.
+    pub fn text(&self) -> &str {
         &self.text
     }
 

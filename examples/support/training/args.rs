@@ -87,7 +87,8 @@ fn set_default(command: Command, (flag, value): (&str, String)) -> Command {
     command.mut_arg(flag, |arg| arg.required(false).default_value(value))
 }
 
-fn positive() -> RangedU64ValueParser<usize> {
+/// Parses a flag that counts something, from 1.
+pub fn positive() -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..=u64::from(u32::MAX))
 }
 

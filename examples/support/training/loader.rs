@@ -9,20 +9,25 @@ use burn::data::dataset::DatasetError;
 use burn::tensor::Device;
 
 use super::Recipe;
-use crate::batch::{self, Batch, Sample};
+use crate::batch::{self, Batch, Sample, Token};
 
 /// Batches by tokens, where Burn's own loader counts samples. An epoch's order depends only on
 /// the seed and the epoch's number, so a resumed run sees the batches that it would have seen.
 #[derive(Clone)]
-pub struct Loader {
-    samples: Arc<[Sample]>,
+pub struct Loader<T> {
+    samples: Arc<[Sample<T>]>,
     recipe: Recipe,
     next_epoch: Arc<AtomicUsize>,
     device: Device,
 }
 
-impl Loader {
-    pub fn new(samples: &[Sample], recipe: &Recipe, epochs_done: usize, device: &Device) -> Self {
+impl<T: Token> Loader<T> {
+    pub fn new(
+        samples: &[Sample<T>],
+        recipe: &Recipe,
+        epochs_done: usize,
+        device: &Device,
+    ) -> Self {
         Self {
             samples: samples.into(),
             recipe: recipe.clone(),
@@ -43,7 +48,7 @@ impl Loader {
     }
 }
 
-impl DataLoader<Batch> for Loader {
+impl<T: Token> DataLoader<Batch> for Loader<T> {
     fn iter(&self) -> Box<dyn DataLoaderIterator<Batch> + '_> {
         let epoch = self.next_epoch.fetch_add(1, Ordering::Relaxed);
         Box::new(Epoch {
@@ -71,13 +76,13 @@ impl DataLoader<Batch> for Loader {
     }
 }
 
-struct Epoch<'a> {
-    loader: &'a Loader,
+struct Epoch<'a, T> {
+    loader: &'a Loader<T>,
     batches: vec::IntoIter<Vec<usize>>,
     samples_done: usize,
 }
 
-impl Iterator for Epoch<'_> {
+impl<T: Token> Iterator for Epoch<'_, T> {
     type Item = Result<Batch, DatasetError>;
 
     fn next(&mut self) -> Option<Self::Item> {
@@ -88,7 +93,7 @@ impl Iterator for Epoch<'_> {
     }
 }
 
-impl DataLoaderIterator<Batch> for Epoch<'_> {
+impl<T: Token> DataLoaderIterator<Batch> for Epoch<'_, T> {
     fn progress(&self) -> Progress {
         let unit = Some("sequences".to_owned());
         Progress::new(self.samples_done, self.loader.num_items(), unit)

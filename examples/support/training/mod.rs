@@ -17,7 +17,7 @@ use burn::train::checkpoint::KeepLastNCheckpoints;
 use burn::train::metric::{AccuracyMetric, LossMetric};
 use burn::train::{Learner, SupervisedTraining};
 
-pub use self::args::{Defaults, Recipe, TrainingArgs};
+pub use self::args::{Defaults, Recipe, TrainingArgs, positive};
 use self::loader::Loader;
 use self::progress::EpochLines;
 use self::run_folder::{RunFolder, Settings};
@@ -37,8 +37,8 @@ const CHECKPOINTS_KEPT: usize = 2;
 /// display only: nothing is chosen by it.
 pub fn fit<N: Network>(
     config: &N::Config,
-    train: &[Sample],
-    eval: &[Sample],
+    train: &[Sample<N::Token>],
+    eval: &[Sample<N::Token>],
     args: &TrainingArgs,
 ) -> Result<Predictor<N>> {
     let recipe = &args.recipe;

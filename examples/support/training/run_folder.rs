@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Recipe;
-use crate::batch::Sample;
+use crate::batch::{Sample, Token};
 use crate::features;
 
 const SETTINGS_FILE: &str = "run.json";
@@ -26,7 +26,11 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn new(recipe: &Recipe, model: &impl Serialize, train: &[Sample]) -> Result<Self> {
+    pub fn new(
+        recipe: &Recipe,
+        model: &impl Serialize,
+        train: &[Sample<impl Token>],
+    ) -> Result<Self> {
         let mut values: BTreeMap<String, Value> = serde_json::from_value(json!(recipe))?;
         values.extend(serde_json::from_value::<BTreeMap<_, _>>(json!(model))?);
         values.insert("training data's checksum".into(), checksum(train).into());
@@ -36,10 +40,11 @@ impl Settings {
     }
 }
 
-fn checksum(samples: &[Sample]) -> u32 {
+fn checksum(samples: &[Sample<impl Token>]) -> u32 {
     let numbers = samples.iter().flat_map(|sample| {
         let classes = sample.classes.iter().map(|&class| class as u32);
-        sample.tokens.as_flattened().iter().copied().chain(classes)
+        let ids = sample.tokens.iter().flat_map(AsRef::as_ref);
+        ids.copied().chain(classes)
     });
     features::hash(numbers.flat_map(u32::to_le_bytes))
 }

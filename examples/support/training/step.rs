@@ -7,8 +7,6 @@ use burn::train::{ClassificationOutput, InferenceStep, TrainOutput, TrainStep};
 use crate::batch::Batch;
 use crate::network::Network;
 
-const LABEL_SMOOTHING: f32 = 0.1;
-
 /// A network under a cross-entropy loss.
 #[derive(Module, Debug)]
 pub struct WithLoss<N> {
@@ -22,7 +20,7 @@ impl<N: Network> InferenceStep for WithLoss<N> {
     fn step(&self, batch: Batch) -> ClassificationOutput {
         let logits = self.network.forward(batch.sequences);
         let loss = CrossEntropyLossConfig::new()
-            .with_smoothing(Some(LABEL_SMOOTHING))
+            .with_smoothing(N::LABEL_SMOOTHING)
             .init(&logits.device())
             .forward(logits.clone(), batch.targets.clone());
         ClassificationOutput::new(loss, logits, batch.targets)
