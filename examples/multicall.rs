@@ -21,6 +21,7 @@ programs! {
     bench = "../benches/ops/main.rs",
     digits = "digits/main.rs",
     intent = "intent.rs",
+    min_gru = "min_gru/main.rs",
     tagger = "tagger/main.rs",
 }
 

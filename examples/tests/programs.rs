@@ -106,6 +106,27 @@ fn a_saved_tagger_tags_new_text() {
     }
 }
 
+/// Chance is 12.5.
+#[test]
+fn min_gru_recalls_a_distant_key() {
+    let accuracy = Folder::new().accuracy_of("min_gru --device flex --epochs 2");
+    assert!(accuracy > 95.0, "{accuracy}");
+}
+
+/// What follows an `a` depends on the characters before it, so the state must be carried.
+#[test]
+fn min_gru_continues_a_text_step_by_step() {
+    let folder = Folder::new();
+    folder.write("chant.txt", &"abaçadé\r\n".repeat(200));
+    let train = "min_gru --text chant.txt --device flex --width 16 --epochs 8 --batch-size 128";
+    let sample = format!("{train} --prompt aba --length 12 --temperature 0");
+    let stdout = folder.stdout_of(&sample);
+    assert!(stdout.starts_with("abaçadé\nabaçadé\naccuracy"), "{stdout}");
+
+    assert_eq!(folder.stdout_of(&format!("{sample} --resume")), stdout);
+    folder.assert_refuses(&format!("{train} --prompt z"), "'z' is not in the text");
+}
+
 #[test]
 fn a_resumed_run_ends_with_the_same_weights() {
     let folder = Folder::new();
@@ -129,6 +150,7 @@ fn mistakes_get_a_message() {
     folder.assert_refuses("tagger --eval absent", "cannot read absent");
     folder.assert_refuses("tagger --eval data.csv", "data.csv:1: expected 10");
     folder.assert_refuses("digits --device flex --resume", "holds no run to resume");
+    folder.assert_refuses("min_gru --text data.csv", "at least 257 characters");
     folder.assert_refuses(score, "holds no saved tagger");
 
     folder.write("tagger.json", r#"{"format_version": 0}"#);

@@ -1,0 +1,144 @@
+//! An embedding, residual `MinGru` blocks and a linear layer.
+//!
+//! Every matrix but the last is `width` square, so Burn has few matmul shapes to tune.
+
+use burn::module::Param;
+use burn::nn::{
+    Dropout, DropoutConfig, Embedding, EmbeddingConfig, LayerNorm, LayerNormConfig, Linear,
+    LinearConfig,
+};
+use burn::prelude::*;
+use burn_kindling::nn::{MinGru, MinGruConfig};
+use burn_kindling::{Segments, mish};
+use kindling_examples::batch::Sequences;
+use kindling_examples::network::Network;
+
+/// A token with one id: its number in the alphabet.
+pub type Symbol = [u32; 1];
+
+#[derive(Config, Debug)]
+pub struct CharModelConfig {
+    symbols: usize,
+    width: usize,
+    depth: usize,
+    /// For how many steps the slowest channels remember before any training.
+    memory: usize,
+    /// Whether to predict only at the end of each sequence.
+    #[config(default = false)]
+    last_only: bool,
+}
+
+#[derive(Module, Debug)]
+pub struct CharModel {
+    embed: Embedding,
+    blocks: Vec<Block>,
+    head: Linear,
+    last_only: bool,
+}
+
+/// All that a [`CharModel`] keeps of the symbols so far: each block's state.
+pub struct State(Vec<Option<Tensor<2>>>);
+
+impl Network for CharModel {
+    type Config = CharModelConfig;
+    type Token = Symbol;
+
+    /// Smoothing would teach the model to scatter random characters through its samples.
+    const LABEL_SMOOTHING: Option<f32> = None;
+
+    fn new(config: &CharModelConfig, dropout: f64, device: &Device) -> Self {
+        let block = |_| Block::new(config, dropout, device);
+        Self {
+            embed: EmbeddingConfig::new(config.symbols, config.width).init(device),
+            blocks: (0..config.depth).map(block).collect(),
+            head: LinearConfig::new(config.width, config.symbols).init(device),
+            last_only: config.last_only,
+        }
+    }
+
+    fn forward(&self, Sequences { features, segments }: Sequences) -> Tensor<2> {
+        let mut x = self.embed.forward(features).squeeze_dim(1);
+        for block in &self.blocks {
+            x = block.forward(x, &segments);
+        }
+        if self.last_only {
+            x = last_rows(x, &segments);
+        }
+        self.head.forward(x)
+    }
+
+    fn predictions_for(&self, tokens: usize) -> usize {
+        if self.last_only { 1 } else { tokens }
+    }
+}
+
+impl CharModel {
+    /// The state before any symbol.
+    pub fn start(&self) -> State {
+        State(vec![None; self.blocks.len()])
+    }
+
+    /// Takes one symbol into `state`, and gives the logits of the next.
+    pub fn step(&self, symbol: u32, state: &mut State, device: &Device) -> Tensor<1> {
+        let ids = Tensor::from_data([[symbol.cast_signed()]], device);
+        let mut x = self.embed.forward(ids).squeeze_dim(1);
+        for (block, state) in self.blocks.iter().zip(&mut state.0) {
+            x = block.step(x, state);
+        }
+        self.head.forward(x).squeeze_dim(0)
+    }
+}
+
+#[derive(Module, Debug)]
+struct Block {
+    norm: LayerNorm,
+    gru: MinGru,
+    mix: Linear,
+    dropout: Dropout,
+}
+
+impl Block {
+    fn new(config: &CharModelConfig, dropout: f64, device: &Device) -> Self {
+        let width = config.width;
+        let mut gru = MinGruConfig::new(width, width).init(device);
+        gru.update.bias = Some(Param::from_tensor(update_biases(config, device)));
+        Self {
+            norm: LayerNormConfig::new(width).init(device),
+            gru,
+            mix: LinearConfig::new(width, width).init(device),
+            dropout: DropoutConfig::new(dropout).init(),
+        }
+    }
+
+    fn forward(&self, x: Tensor<2>, segments: &Segments) -> Tensor<2> {
+        let input = self.norm.forward(x.clone());
+        x + self.read_out(self.gru.forward_packed(input, segments, None))
+    }
+
+    fn step(&self, x: Tensor<2>, state: &mut Option<Tensor<2>>) -> Tensor<2> {
+        let next = self.gru.step(self.norm.forward(x.clone()), state.take());
+        *state = Some(next.clone());
+        x + self.read_out(next)
+    }
+
+    fn read_out(&self, states: Tensor<2>) -> Tensor<2> {
+        self.dropout.forward(self.mix.forward(mish(states)))
+    }
+}
+
+/// A channel with bias `-ln(t)` remembers for about `t` steps; these spread `t` from 1 to `memory`.
+/// With biases near zero, every step would halve the state, and no gradient would reach far back.
+fn update_biases(config: &CharModelConfig, device: &Device) -> Tensor<1> {
+    let spacing = (config.memory as f32).ln() / config.width as f32;
+    let biases = (1..=config.width).map(|channel| -spacing * channel as f32);
+    Tensor::from_data(Vec::from_iter(biases).as_slice(), device)
+}
+
+fn last_rows(x: Tensor<2>, segments: &Segments) -> Tensor<2> {
+    let rows = segments.lengths().iter().scan(0, |end, &length| {
+        *end += length as i32;
+        Some(*end - 1)
+    });
+    let rows = Tensor::from_data(Vec::from_iter(rows).as_slice(), &x.device());
+    x.select(0, rows)
+}
