@@ -159,6 +159,44 @@ def recurrence(case: Case, dtype: torch.dtype) -> Contest:
     return Contest(inputs, versions, [], forward_only)
 
 
+def laid_out(shape: list[int], dtype: torch.dtype, case: Case) -> torch.Tensor:
+    x = uniform(shape, dtype)
+    return x.movedim(1, -1).contiguous().movedim(-1, 1) if case.get("layout") == "channels_last" else x
+
+
+def patches(case: Case, dtype: torch.dtype) -> Contest:
+    options = {name: case["patches"][name] for name in ["stride", "dilation", "padding"]}
+    kernel, size = case["patches"]["kernel"], case["shape"][2:]
+    if case["op"] == "im2col":
+        versions: dict[str, Op] = {"unfold": lambda x: F.unfold(x, kernel, **options)}
+        return Contest([laid_out(case["shape"], dtype, case)], versions, ["unfold"])
+    shape = F.unfold(torch.empty(case["shape"], device="meta"), kernel, **options).shape
+    versions = {"fold": lambda columns: F.fold(columns, size, kernel, **options)}
+    return Contest([laid_out(list(shape), dtype, case)], versions, ["fold"])
+
+
+def scale_bias(case: Case, dtype: torch.dtype) -> Contest:
+    parameters = [uniform([case["shape"][1], 1, 1], dtype) for _ in range(2)]
+    versions: dict[str, Op] = {
+        "obvious": lambda x, scale, bias: x * scale + bias,
+        "addcmul": lambda x, scale, bias: torch.addcmul(bias, x, scale),
+    }
+    return Contest([laid_out(case["shape"], dtype, case), *parameters], versions, ["obvious"])
+
+
+def pairwise_scalar(case: Case, dtype: torch.dtype) -> Contest:
+    rows, columns = case["shape"]
+    match case.get("layout"):
+        case "transposed":
+            y = uniform([columns, rows], dtype).T
+        case "row":
+            y = uniform([1, columns], dtype)
+        case _:
+            y = uniform([rows, columns], dtype)
+    versions: dict[str, Op] = {"obvious": lambda x, y: (x + y) * 1.5}
+    return Contest([uniform(case["shape"], dtype), y], versions, ["obvious"])
+
+
 BUILDERS: dict[str, Callable[[Case, torch.dtype], Contest]] = {
     "seq2col": seq2col,
     "segment_sum": pool,
@@ -170,6 +208,10 @@ BUILDERS: dict[str, Callable[[Case, torch.dtype], Contest]] = {
     "cumprod": scan,
     "logcumsumexp": scan,
     "linear_recurrence": recurrence,
+    "im2col": patches,
+    "col2im": patches,
+    "scale_bias": scale_bias,
+    "pairwise_scalar": pairwise_scalar,
 }
 
 

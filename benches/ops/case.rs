@@ -18,6 +18,8 @@ pub struct Case {
     pub pieces: usize,
     #[serde(default)]
     pub dim: usize,
+    pub patches: Option<Patches>,
+    pub layout: Option<Layout>,
 }
 
 impl Case {
@@ -33,6 +35,26 @@ impl Case {
     pub fn elements(&self) -> usize {
         self.shape.iter().product()
     }
+}
+
+/// The same along both axes.
+#[derive(Clone, Copy, Debug, Deserialize)]
+pub struct Patches {
+    pub kernel: usize,
+    pub stride: usize,
+    pub dilation: usize,
+    pub padding: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Layout {
+    /// The first input has its dim 1 innermost in memory.
+    ChannelsLast,
+    /// The second input is transposed in memory.
+    Transposed,
+    /// The second input is one row.
+    Row,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]

@@ -7,6 +7,7 @@ use burn_cubecl::CubeBackend;
 use cubecl::prelude::Client;
 use kindling_kernels::{KernelError, Launcher, TensorHandle};
 
+use super::case::Layout;
 use super::report::{Figures, Pass};
 use super::timer::Timer;
 
@@ -33,6 +34,8 @@ pub struct Arena {
     pub client: Client,
     pub timer: Timer,
     pub dtype: DType,
+    /// Whether to time the stock versions that are convolutions.
+    pub convolutions: bool,
     label: String,
     peers: bool,
     forward_only: bool,
@@ -48,6 +51,7 @@ impl Arena {
             timer: Timer::new(device.clone(), cube.client(), millis),
             device,
             dtype: DType::F32,
+            convolutions: false,
             label: String::new(),
             peers,
             forward_only: false,
@@ -72,6 +76,26 @@ impl Arena {
             (&self.device, self.dtype),
         );
         self.settled(self.settled(flat).reshape(shape))
+    }
+
+    /// As [`Self::random`], with dim 1 innermost in memory if the case says so.
+    pub fn random_in<const D: usize>(
+        &self,
+        shape: [usize; D],
+        layout: Option<Layout>,
+    ) -> Tensor<D> {
+        if layout != Some(Layout::ChannelsLast) {
+            return self.random(shape);
+        }
+        let mut stored = shape;
+        stored[1..].rotate_left(1);
+        self.settled(self.random(stored).movedim(-1, 1))
+    }
+
+    fn random_like<const D: usize>(&self, model: Tensor<D>) -> Tensor<D> {
+        let (shape, model) = (model.dims(), self.handle(model));
+        let channels_last = D == 4 && model.strides()[1] == 1;
+        self.random_in(shape, channels_last.then_some(Layout::ChannelsLast))
     }
 
     /// Computes `tensor` now, so that Fusion folds none of its making into what is timed.
@@ -111,7 +135,8 @@ impl Arena {
             bytes,
         } = contest;
         let expected = kindling(inputs.clone());
-        let weights = self.random(expected.dims());
+        // The incoming gradient is laid out like the result, as it is in a real model.
+        let weights = self.random_like(expected.clone());
         let (device, client) = (self.device.clone(), self.client.clone());
         // Fusion skips work whose result is dropped unseen, so each result is held over a flush.
         let flush = || device.flush().expect("the device runs the benchmark");

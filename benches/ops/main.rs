@@ -5,6 +5,8 @@ mod activation;
 mod case;
 mod contest;
 mod copy;
+mod elementwise;
+mod patches;
 mod ragged;
 mod report;
 mod scan;
@@ -34,6 +36,9 @@ struct Args {
     /// Time Kindling's forward and backward passes alone, unchecked: for tuning and profiling
     #[arg(long)]
     no_peers: bool,
+    /// Also time Burn's unfold4d and fold4d. They are convolutions, which take minutes to tune
+    #[arg(long)]
+    convolutions: bool,
     /// Milliseconds to spend measuring each figure
     #[arg(long, default_value_t = 100)]
     millis: u64,
@@ -47,6 +52,7 @@ pub fn main() -> Result<()> {
     let args = Args::parse();
     let device = device::select(args.device)?;
     let mut arena = Arena::new(device, args.millis, !args.no_peers)?;
+    arena.convolutions = args.convolutions;
     let copy_gb_per_s = copy::gb_per_s(&mut arena);
     let mut report = Report::new(&arena.client, copy_gb_per_s);
 
@@ -71,6 +77,10 @@ pub fn main() -> Result<()> {
                 "mish" => activation::mish(&mut arena, &case),
                 "cumsum" | "cumprod" | "logcumsumexp" => scan::scan(&mut arena, &case),
                 "linear_recurrence" => scan::recurrence(&mut arena, &case),
+                "im2col" => patches::im2col(&mut arena, &case),
+                "col2im" => patches::col2im(&mut arena, &case),
+                "scale_bias" => elementwise::scale_bias(&mut arena, &case),
+                "pairwise_scalar" => elementwise::pairwise_scalar(&mut arena, &case),
                 other => bail!("cases.json names an unknown op, {other}"),
             }?;
             report.add(&case, name, passes);

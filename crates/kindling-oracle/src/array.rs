@@ -11,7 +11,11 @@ impl Array {
     /// An array of these elements, which must fill `shape`.
     pub fn new(shape: &[usize], data: impl Into<Vec<f64>>) -> Self {
         let data = data.into();
-        assert_eq!(data.len(), shape.iter().product::<usize>(), "data for {shape:?}");
+        assert_eq!(
+            data.len(),
+            shape.iter().product::<usize>(),
+            "data for {shape:?}"
+        );
         Self {
             shape: shape.to_vec(),
             data,

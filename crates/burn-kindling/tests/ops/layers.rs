@@ -1,9 +1,10 @@
 use burn::config::Config;
 use burn::module::Module;
+use burn::nn::BatchNormConfig;
 use burn::optim::{AdamConfig, GradientsParams};
 use burn::tensor::{DType, Device, Int, Tensor};
-use burn_kindling::Segments;
 use burn_kindling::nn::*;
+use burn_kindling::{PatchOptions, Segments};
 use kindling_oracle::{activation, ragged};
 
 use crate::harness::*;
@@ -281,4 +282,94 @@ fn min_gru_gives_the_same_states_dense_packed_and_step_by_step() {
             download(layer.forward_packed(x, &segments, None))
         },
     );
+}
+
+#[test]
+fn unfold_and_fold_undo_each_other_where_patches_tile() {
+    let options = PatchOptions::new([2, 3]).with_stride([2, 3]);
+    let images = |device: &Device| upload::<4, _>(&random(&[2, 3, 4, 6], 1), DType::F32, device);
+    let (unfold, fold) = (
+        UnfoldConfig::new(options.clone()),
+        FoldConfig::new([4, 6], options),
+    );
+    let columns = |device: &Device| unfold.init().forward(images(device));
+    assert_eq!(columns(&device()).dims(), [2, 18, 4]);
+    assert_exact(
+        &download(fold.init().forward(columns(&device()))),
+        &random(&[2, 3, 4, 6], 1),
+        "images",
+    );
+
+    assert_portable(
+        &unfold,
+        |config, _| config.init(),
+        |layer, device| download(layer.forward(images(device))),
+    );
+    assert_portable(
+        &fold,
+        |config, _| config.init(),
+        |layer, device| download(layer.forward(columns(device))),
+    );
+    assert_refused(
+        || FoldConfig::new([1, 1], PatchOptions::new([2, 2])).init(),
+        &["does not fit"],
+    );
+}
+
+#[test]
+fn scale_bias_stands_in_for_a_trained_batch_norm() {
+    let device = device();
+    let x = |device: &Device| upload::<3, _>(&random(&[6, 4, 5], 1), DType::F32, device);
+    let mut norm = BatchNormConfig::new(4)
+        .with_momentum(0.5)
+        .init(&device.clone().autodiff());
+    let grads = (norm.forward(x(&device).autodiff() + 1) * x(&device))
+        .sum()
+        .backward();
+    let grads = GradientsParams::from_grads(grads, &norm);
+    norm = AdamConfig::new().init().step(0.3, norm, grads);
+    let norm = norm.valid();
+
+    let layer = ScaleBias::from_batch_norm(&norm);
+    assert_close(
+        &download(layer.forward(x(&device))),
+        &download(norm.forward(x(&device))),
+        DType::F32,
+        "folded",
+    );
+    assert_eq!(
+        layer.to_string(),
+        "ScaleBias {channels: 4, dim: 1, bias: true, params: 8}"
+    );
+    let loaded = ScaleBiasConfig::new(4)
+        .init(&device)
+        .load_record(layer.clone().into_record());
+    assert_exact(
+        &download(loaded.forward(x(&device))),
+        &download(layer.forward(x(&device))),
+        "loaded",
+    );
+    let config = ScaleBiasConfig::new(5).with_dim(-1).with_bias(false);
+    assert_portable(&config, ScaleBiasConfig::init, |layer, device| {
+        download(layer.forward(x(device)))
+    });
+}
+
+#[test]
+fn pairwise_merge_takes_its_ops_from_json() {
+    let config =
+        PairwiseMergeConfig::load_binary(br#"{"pairwise": "Sub", "then": "Max", "scalar": 1.0}"#)
+            .unwrap();
+    let run = |layer: &PairwiseMerge, device: &Device| {
+        download(layer.forward::<1>(
+            Tensor::from_floats([5.0, 1.0], device),
+            Tensor::from_floats([2.0], device),
+        ))
+    };
+    assert_eq!(run(&config.init(), &device()).data, [3.0, 1.0]);
+    assert_eq!(
+        config.init().to_string(),
+        "PairwiseMerge {pairwise: Sub, then: Max, scalar: 1}"
+    );
+    assert_portable(&config, |config, _| config.init(), run);
 }

@@ -3,11 +3,13 @@
 //! The modules here go through the public functions. Those under `kernels` call the kernels
 //! directly, to force each variant and to hand them layouts that only some runtimes produce.
 
+mod elementwise;
 mod harness;
 mod kernels;
 mod layers;
 mod maxout;
 mod mish;
+mod patches;
 mod ragged;
 mod scan;
 mod segments;

@@ -1,6 +1,8 @@
 //! The kernels themselves, in every variant.
 
 mod activation;
+mod elementwise;
+mod patches;
 mod ragged;
 mod rig;
 mod scan;

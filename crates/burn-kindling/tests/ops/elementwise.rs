@@ -1,0 +1,353 @@
+use burn::tensor::{DType, Tensor};
+use burn_kindling::BinaryOp::*;
+use burn_kindling::{
+    BinaryOp, Condition, affine, bias, pairwise, pairwise_scalar, scale, scale_bias,
+};
+use kindling_oracle::elementwise as oracle;
+
+use crate::harness::*;
+
+type Then = Option<(BinaryOp, f64)>;
+
+fn merge<const D: usize>([x, y]: [Tensor<D>; 2], op: BinaryOp, then: Then) -> Tensor<D> {
+    match then {
+        Some((then, scalar)) => pairwise_scalar(x, y, op, then, scalar),
+        None => pairwise(x, y, op),
+    }
+}
+
+fn expected([x, y]: [&Array; 2], op: BinaryOp, then: Then) -> (Array, Array, [Array; 3]) {
+    let size = |(&a, &b): (&usize, &usize)| if a == 1 { b } else { a };
+    let grad = random(
+        &x.shape.iter().zip(&y.shape).map(size).collect::<Vec<_>>(),
+        9,
+    );
+    let (value, grads) = oracle::formula([x, y, &y.map(|_| 0.0)], op, then, &grad);
+    (value, grad, grads)
+}
+
+fn agree<const D: usize>(setting: &Setting, inputs: [&Array; 2], op: BinaryOp, then: Then) {
+    let (value, grad, [of_x, of_y, _]) = expected(inputs, op, then);
+    setting.expect(
+        inputs,
+        |inputs| merge::<D>(inputs, op, then),
+        &value,
+        &grad,
+        [&of_x, &of_y],
+    );
+}
+
+/// Every pair from a grid that has ties, zeros and both signs, less those outside `op`'s domain.
+fn pairs(op: BinaryOp) -> [Array; 2] {
+    let grid = [-3.0, -2.0, -0.5, 0.0, 0.5, 1.0, 1.5, 2.0, 3.5];
+    let defined = |&(a, b): &(f64, f64)| match op {
+        Div | FloorDiv | TruncDiv | FloorMod | FMod | Remainder => b != 0.0,
+        ReverseDiv | ReverseMod => a != 0.0,
+        Pow | PowDerivative => a > 0.0,
+        ReversePow => b > 0.0,
+        _ => true,
+    };
+    let (a, b): (Vec<_>, Vec<_>) = grid
+        .iter()
+        .flat_map(|&a| grid.map(|b| (a, b)))
+        .filter(defined)
+        .unzip();
+    [vector(&a), vector(&b)]
+}
+
+/// Checks each op in both stages, in values and gradients.
+fn both_stages(ops: &[BinaryOp]) {
+    for (&op, setting) in ops
+        .iter()
+        .flat_map(|op| in_f32().into_iter().map(move |setting| (op, setting)))
+    {
+        let [a, b] = pairs(op);
+        // In the second stage, `Copy` hands it its first operand unchanged.
+        let second = (vector(&[-2.0, -0.5, 0.5, 1.0, 1.5, 3.5]), Some((op, 1.5)));
+        let second = if matches!(op, Pow | PowDerivative) {
+            (second.0.map(f64::abs), second.1)
+        } else {
+            second
+        };
+        for (inputs, first, then) in [
+            ([&a, &b], op, None),
+            ([&second.0, &second.0], Copy, second.1),
+        ] {
+            let (value, grad, [of_x, of_y, _]) = expected(inputs, first, then);
+            let (actual, grads) = setting.differentiate(false, inputs, &grad, |inputs| {
+                merge::<1>(inputs, first, then)
+            });
+            for (actual, expected) in [(&actual, &value), (&grads[0], &of_x), (&grads[1], &of_y)] {
+                // Vulkan promises its arctangent to no better than this.
+                let relative = if op == Atan2 { 5e-4 } else { 2e-6 };
+                let context = format!("{first:?} then {then:?}, {setting:?}");
+                assert_within(
+                    actual,
+                    expected,
+                    relative,
+                    tolerances(DType::F32, expected).1,
+                    &context,
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn arithmetic_ops() {
+    both_stages(&[
+        Add,
+        Sub,
+        Mul,
+        Div,
+        ReverseSub,
+        ReverseDiv,
+        SquaredDiff,
+        SafeDiv,
+        Axpy { alpha: -1.5 },
+    ]);
+}
+
+#[test]
+fn transcendental_ops() {
+    both_stages(&[
+        Pow,
+        ReversePow,
+        PowDerivative,
+        Atan2,
+        LogPoisson { full: false },
+        LogPoisson { full: true },
+        Elu,
+    ]);
+}
+
+#[test]
+fn selecting_ops() {
+    both_stages(&[Max, Min, AbsMax, AbsMin, Copy, LeakyRelu, Clip]);
+}
+
+#[test]
+fn rounding_ops() {
+    both_stages(&[FloorDiv, TruncDiv, FloorMod, ReverseMod, FMod, Remainder]);
+}
+
+#[test]
+fn comparing_ops() {
+    both_stages(&[Eq, Ne, Lt, Le, Gt, Ge, And, Or, Xor]);
+}
+
+#[test]
+fn error_ops() {
+    both_stages(&[
+        Close { epsilon: 0.5 },
+        RelativeError,
+        RelativeErrorAbove {
+            threshold: 0.3,
+            min_abs: 1.0,
+        },
+    ]);
+}
+
+#[test]
+fn conditional_ops() {
+    both_stages(&[SetIf(Condition::Gt(1.0)), ReplaceIf(Condition::AbsLt(1.0))]);
+}
+
+/// Checks values alone, at points where slopes are not defined.
+fn values_agree(op: BinaryOp, a: &[f64], b: &[f64]) {
+    let (a, b) = (column(a), Array::new(&[1, b.len()], b));
+    for setting in in_f32() {
+        let actual = download(pairwise::<2>(setting.tensor(&a), setting.tensor(&b), op));
+        assert_close(
+            &actual,
+            &expected([&a, &b], op, None).0,
+            DType::F32,
+            &format!("{op:?}, {setting:?}"),
+        );
+    }
+}
+
+#[test]
+fn every_condition() {
+    use Condition as C;
+    let compared = [
+        C::Eq,
+        C::Ne,
+        C::Lt,
+        C::Le,
+        C::Gt,
+        C::Ge,
+        C::AbsEq,
+        C::AbsNe,
+        C::AbsLt,
+        C::AbsLe,
+        C::AbsGt,
+        C::AbsGe,
+    ];
+    let (value, epsilon) = (1.0, 0.5);
+    let others = [
+        C::Within { value, epsilon },
+        C::Outside { value, epsilon },
+        C::Nan,
+        C::Infinite,
+    ];
+    for condition in compared
+        .map(|compare| compare(1.0))
+        .into_iter()
+        .chain(others)
+    {
+        values_agree(
+            ReplaceIf(condition),
+            &[-INF, -2.0, -1.0, 0.0, 0.5, 1.0, 1.5, 2.0, INF, NAN],
+            &[7.0],
+        );
+    }
+}
+
+#[test]
+fn special_values() {
+    let specials = [NAN, -INF, -2.0, 0.0, 3.0, INF];
+    for op in [Max, Min, AbsMax, AbsMin, Eq, Ne, Le, And, Xor] {
+        values_agree(op, &specials, &specials);
+    }
+    values_agree(Pow, &[-2.0, 0.0, 1.0, NAN], &[-1.0, 0.0, 0.5, 2.0, 3.0]);
+    values_agree(FMod, &[1000.3f32.into(), 5.0], &[0.1f32.into(), INF]);
+    for setting in in_f32() {
+        let [seven, two] = [7.0, 2.0].map(|value| setting.tensor::<1>(&vector(&[value])));
+        assert_eq!(download(pairwise(seven, two, Remainder)).data, [-1.0]);
+    }
+}
+
+#[test]
+fn operands_broadcast_in_every_type() {
+    for setting in in_all_floats() {
+        agree::<3>(
+            &setting,
+            [&random(&[5, 1, 8], 1), &random(&[1, 3, 8], 2)],
+            Mul,
+            Some((Max, -1.0)),
+        );
+    }
+    for setting in in_f32() {
+        agree::<2>(
+            &setting,
+            [&random(&[0, 3], 1), &random(&[1, 3], 2)],
+            Mul,
+            None,
+        );
+    }
+}
+
+#[test]
+fn nothing_shared_is_overwritten() {
+    let (x, row) = (random(&[6, 8], 1), random(&[1, 8], 2));
+    for setting in in_f32() {
+        let same = |x: Tensor<2>| pairwise_scalar(x.clone(), x, Mul, Add, 1.0);
+        setting.gives(&x, same, &x.map(|v| v * v + 1.0), &x.map(|v| 2.0 * v));
+
+        // Both are uniquely owned, but a row has no room for the result, expanded or not.
+        let (sums, ..) = expected([&row, &x], Add, None);
+        for row in [
+            setting.tensor::<2>(&row),
+            setting.tensor::<2>(&row).expand([6, 8]),
+        ] {
+            let kept = setting.tensor(&x);
+            assert_exact(&download(pairwise(row, kept.clone(), Add)), &sums, "sums");
+            assert_exact(&download(kept), &x, "the other operand");
+        }
+    }
+}
+
+#[test]
+fn scale_and_bias_agree_along_any_dims() {
+    let (x, grad) = (random(&[3, 4, 5, 8], 1), random(&[3, 4, 5, 8], 4));
+    for setting in in_all_floats() {
+        let (s, b) = (random(&[1, 4, 5, 1], 2), random(&[1, 4, 5, 1], 3));
+        let (value, grads) = oracle::formula([&x, &s, &b], Mul, None, &grad);
+        let op = |[x, s, b]: [Tensor<4>; 3]| scale_bias(x, s.reshape([4, 5]), b.reshape([4, 5]), 1);
+        setting.expect([&x, &s, &b], op, &value, &grad, grads.each_ref());
+    }
+    for setting in in_f32() {
+        let last = random(&[1, 1, 1, 8], 2);
+        type Op = fn(Tensor<4>, Tensor<1>, isize) -> Tensor<4>;
+        for (op, binary) in [(scale as Op, Mul), (bias, Add)] {
+            let (value, grad, [of_x, of_last, _]) = expected([&x, &last], binary, None);
+            let apply =
+                |[x, last]: [Tensor<4>; 2]| op(transposed_in_memory(x), last.reshape([8]), -1);
+            setting.expect([&x, &last], apply, &value, &grad, [&of_x, &of_last]);
+
+            // A frozen parameter, and then a frozen input.
+            let apply = |[x]: [Tensor<4>; 1]| op(x, setting.tensor::<4>(&last).reshape([8]), 3);
+            setting.expect([&x], apply, &value, &grad, [&of_x]);
+            let apply = |[last]: [Tensor<4>; 1]| op(setting.tensor(&x), last.reshape([8]), 3);
+            setting.expect([&last], apply, &value, &grad, [&of_last]);
+        }
+        setting.gives::<4, 4>(
+            &x,
+            |x| affine(x, 2.5, -1.0),
+            &x.map(|v| 2.5 * v - 1.0),
+            &x.map(|_| 2.5),
+        );
+    }
+}
+
+#[test]
+fn summed_gradients_repeat_bit_for_bit() {
+    let x = random(&[300, 6, 50], 1).map(|value| value / 3.0);
+    let setting = &in_f32()[0];
+    let op = |[x, s]: [Tensor<3>; 2]| scale::<3, 1>(x, s.reshape([6]), 1);
+    let run = || setting.differentiate(false, [&x, &random(&[1, 6, 1], 2)], &x, op);
+    let first = run();
+    (0..repeats(20)).for_each(|_| assert_eq!(run(), first));
+}
+
+#[test]
+fn mismatches_are_refused() {
+    for device in devices() {
+        let (x, ones) = (
+            || Tensor::<2>::ones([4, 3], &device),
+            |len| Tensor::<1>::ones([len], &device),
+        );
+        assert_refused(
+            || scale_bias(x(), ones(3), ones(4), 1),
+            &["scale_bias", "`bias`", "[4]", "[3]"],
+        );
+        assert_refused(
+            || scale(x(), ones(3), 0),
+            &["scale", "`scale`", "[3]", "[4]"],
+        );
+        assert_refused(|| bias(x(), ones(3), 2), &["bias", "[4, 3]", "dim 2"]);
+        assert_refused(|| scale(x(), x(), -1), &["2 dims", "dim -1"]);
+        assert_refused(
+            || pairwise(x(), x().transpose(), Add),
+            &["pairwise", "[3, 4]", "[4, 3]"],
+        );
+        assert_refused(
+            || pairwise_scalar(x(), x().cast(DType::F16), Add, Mul, 2.0),
+            &["pairwise_scalar", "F16"],
+        );
+    }
+}
+
+#[test]
+fn f64_powers_are_right_or_refused() {
+    let on_wgpu = matches!(cube_device(), Some(cubecl::Device::Wgpu(_)));
+    for setting in settings(&[DType::F64]) {
+        let [a, b] = pairs(Pow);
+        if on_wgpu && burn_kindling::is_accelerated(&setting.device) {
+            assert_refused(
+                || pairwise::<1>(setting.tensor(&a), setting.tensor(&b), Pow),
+                &["Pow", "f64", "wgpu"],
+            );
+        } else {
+            agree::<1>(&setting, [&a, &b], Pow, None);
+        }
+    }
+}
+
+#[test]
+fn ops_are_their_names_in_serde() {
+    assert_eq!(serde_json::to_string(&Add).unwrap(), r#""Add""#);
+    let op: BinaryOp = serde_json::from_str(r#"{"SetIf": {"AbsGt": 2.0}}"#).unwrap();
+    assert_eq!(op, SetIf(Condition::AbsGt(2.0)));
+}

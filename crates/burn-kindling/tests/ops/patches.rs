@@ -1,0 +1,194 @@
+use burn::tensor::ops::ConvOptions;
+use burn::tensor::{Tensor, module::conv2d};
+use burn_kindling::{PatchOptions, col2im, im2col};
+use kindling_oracle::patches::Patches;
+
+use crate::harness::*;
+
+const PLAIN: Patches = Patches {
+    kernel: [3, 3],
+    stride: [1, 1],
+    dilation: [1, 1],
+    padding: [[1; 2]; 2],
+};
+
+fn options(patches: Patches) -> PatchOptions {
+    let options = PatchOptions::new(patches.kernel)
+        .with_stride(patches.stride)
+        .with_dilation(patches.dilation);
+    options.with_uneven_padding(patches.padding[0], patches.padding[1])
+}
+
+/// Checks both ops, which `options` must make fall as `patches` say.
+fn agree(setting: &Setting, shape: [usize; 4], patches: Patches, options: &PatchOptions) {
+    let x = random(&shape, 1);
+    let unfolded = patches.im2col(&x, 1.5);
+    let unfold = |x| im2col(transposed_in_memory(x), options.clone().with_pad_value(1.5));
+    setting.agree(&x, unfold, &unfolded, |grad| patches.col2im(grad, &shape));
+
+    let columns = random(&unfolded.shape, 2);
+    let fold = |columns| {
+        col2im(
+            columns,
+            [shape[2], shape[3]],
+            options.clone().with_pad_value(1.5),
+        )
+    };
+    setting.agree(&columns, fold, &patches.col2im(&columns, &shape), |grad| {
+        patches.im2col(grad, 0.0)
+    });
+}
+
+#[test]
+fn agrees_in_every_type() {
+    for setting in in_all_floats() {
+        agree(
+            &setting,
+            [2, 2, 4, 8],
+            PLAIN,
+            &PatchOptions::new([3, 3]).with_padding([1, 1]),
+        );
+    }
+}
+
+#[test]
+fn takes_strides_dilation_and_uneven_padding() {
+    let patches = Patches {
+        kernel: [2, 3],
+        stride: [3, 2],
+        dilation: [2, 1],
+        padding: [[0, 3], [2, 1]],
+    };
+    for setting in in_f32() {
+        agree(&setting, [2, 3, 7, 9], patches, &options(patches));
+    }
+}
+
+#[test]
+fn same_padding_puts_an_odd_unit_last_and_never_goes_below_zero() {
+    let patches = Patches {
+        kernel: [4, 1],
+        stride: [2, 3],
+        dilation: [1, 1],
+        padding: [[1, 2], [0, 0]],
+    };
+    let same = PatchOptions::new([4, 1])
+        .with_stride([2, 3])
+        .with_same_padding();
+    assert_eq!(same.positions([5, 8]), [3, 3]);
+    for setting in in_f32() {
+        agree(&setting, [1, 2, 5, 8], patches, &same);
+    }
+}
+
+#[test]
+fn takes_empty_batches_and_images() {
+    let tall = Patches {
+        padding: [[2, 2], [1, 1]],
+        ..PLAIN
+    };
+    for setting in in_f32() {
+        agree(&setting, [0, 2, 4, 4], PLAIN, &options(PLAIN));
+        agree(&setting, [2, 1, 0, 4], tall, &options(tall));
+    }
+}
+
+#[test]
+fn an_infinite_pixel_stays_in_its_own_entries() {
+    let x = Array::from_fn(&[1, 1, 3, 3], |i| if i == 4 { INF } else { 1.0 });
+    for setting in in_f32() {
+        let columns = download(im2col(setting.tensor(&x), options(PLAIN)));
+        assert_eq!(
+            columns
+                .data
+                .iter()
+                .filter(|entry| !entry.is_finite())
+                .count(),
+            9
+        );
+        assert_exact(&columns, &PLAIN.im2col(&x, 0.0), "columns");
+    }
+}
+
+#[test]
+fn im2col_and_matmul_are_a_convolution() {
+    let (x, weight, grad) = (
+        random(&[2, 3, 7, 6], 1),
+        random(&[4, 3, 3, 2], 2),
+        random(&[2, 4, 4, 4], 3),
+    );
+    let by_columns = |[x, weight]: [Tensor<4>; 2]| {
+        let options = PatchOptions::new([3, 2])
+            .with_stride([2, 1])
+            .with_dilation([1, 2])
+            .with_padding([1, 0]);
+        weight
+            .reshape([1, 4, 18])
+            .matmul(im2col(x, options))
+            .reshape([2, 4, 4, 4])
+    };
+    // The reference runs on Flex, where a convolution needs no tuning. Eight-bit data is exact in TF32.
+    let reference = in_f32().pop().unwrap();
+    let stock = |[x, weight]: [Tensor<4>; 2]| {
+        conv2d(x, weight, None, ConvOptions::new([2, 1], [1, 0], [1, 2], 1))
+    };
+    let (value, grads) = reference.differentiate(false, [&x, &weight], &grad, stock);
+    for setting in in_f32() {
+        setting.expect([&x, &weight], by_columns, &value, &grad, grads.each_ref());
+    }
+}
+
+#[test]
+fn bad_geometry_is_refused() {
+    for device in devices() {
+        let unfold = |options| im2col(Tensor::ones([1, 1, 3, 3], &device), options);
+        let fold = |options| col2im(Tensor::ones([1, 4, 3], &device), [3, 3], options);
+        let two = || PatchOptions::new([2, 2]);
+        for (options, parts) in [
+            (
+                two().with_padding([usize::MAX / 2 + 1, 0]),
+                ["9223372036854775808", "limit"],
+            ),
+            (
+                two().with_stride([1, 0]),
+                ["stride along the width", "not 0"],
+            ),
+            (
+                two().with_stride([0, 1]).with_same_padding(),
+                ["stride along the height", "not 0"],
+            ),
+            (
+                two().with_dilation([usize::MAX, 1]).with_same_padding(),
+                ["dilation", "18446744073709551615"],
+            ),
+            (PatchOptions::new([0, 1]), ["kernel size", "not 0"]),
+            (
+                PatchOptions::new([6, 2]).with_padding([1, 1]),
+                ["kernel of 6", "padded height of 5"],
+            ),
+        ] {
+            assert_refused(
+                || unfold(options.clone()),
+                &[&["im2col"], &parts[..]].concat(),
+            );
+            assert_refused(|| fold(options), &[&["col2im"], &parts[..]].concat());
+        }
+        assert_refused(|| fold(two()), &["col2im", "[1, 4, 3]", "4 columns"]);
+    }
+}
+
+#[test]
+fn options_survive_json_even_with_an_infinite_pad_value() {
+    for options in [
+        options(PLAIN),
+        PatchOptions::new([2, 3])
+            .with_same_padding()
+            .with_pad_value(-INF),
+    ] {
+        let json = serde_json::to_string(&options).unwrap();
+        assert_eq!(
+            serde_json::from_str::<PatchOptions>(&json).unwrap(),
+            options
+        );
+    }
+}
