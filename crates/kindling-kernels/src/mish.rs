@@ -24,7 +24,7 @@ pub fn forward(
     let (order, width) = (Order::of_memory(&x), launcher.vector_width(x.dtype));
     let out = Output::reusing(launcher, &x, &order, width);
     if !out.is_empty() {
-        let items = knob("MISH", 2);
+        let items = knob("MISH", 1);
         let grid = out.grid(launcher, items, [&x])?;
         // SAFETY: `Strided` and `Target` keep every access within its tensor.
         unsafe {

@@ -54,6 +54,9 @@ pub(crate) fn scan_cube<O: Combiner>(
     let mut total = Summary::<O>::identity(comptime!(own.lanes));
     total.set(own);
     if comptime!(team.levels() > 1) {
+        // A shuffle takes in only the units that reach it together, and after a loop or a branch
+        // they need not. This also keeps a caller in a loop from overwriting totals still being read.
+        sync_cube();
         let group = comptime!(team.group());
         let unit = UNIT_POS as usize;
         let mut depth = unit % group / comptime!(team.columns);
@@ -86,8 +89,6 @@ pub(crate) fn scan_cube<O: Combiner>(
             comptime!(own.lanes),
             comptime!(team.flags),
         );
-        // A caller in a loop may still be reading the last round's totals.
-        sync_cube();
         if depth == comptime!(group / team.columns - 1) {
             totals.set(unit / group * comptime!(team.columns) + column, &total);
         }

@@ -178,6 +178,7 @@ impl Pass<'_> {
                     self.formula.arg(grad.dtype),
                     columns * splits,
                     vectors,
+                    group.is_some_and(|(_, summed)| summed[1]),
                     if partials.is_some() {
                         crate::launch::knob("EL", LOADS)
                     } else {
@@ -219,6 +220,7 @@ fn elementwise_gradient<E: Float, A: Float, N: Size>(
     recipe: &Recipe,
     units: usize,
     vectors: usize,
+    #[comptime] y_is_summed: bool,
     #[comptime] loads: usize,
     #[define(E, A)] _types: [ElemType; 2],
 ) {
@@ -233,6 +235,8 @@ fn elementwise_gradient<E: Float, A: Float, N: Size>(
         totals[operand] = zeros;
     }
 
+    // A summed `y` is the same all down a column.
+    let fixed_y = read::<E, A, N>(y, unit, recipe.constant::<A>());
     let mut index = unit;
     while index < vectors {
         let mut grads = Array::<Vector<E, N>>::new(loads);
@@ -242,7 +246,11 @@ fn elementwise_gradient<E: Float, A: Float, N: Size>(
         for load in 0..loads {
             grads[load] = grad.vector(index + load * units);
             xs[load] = read::<E, A, N>(x, index + load * units, A::new(0.0f32));
-            ys[load] = read::<E, A, N>(y, index + load * units, recipe.constant::<A>());
+            ys[load] = if y_is_summed {
+                fixed_y
+            } else {
+                read::<E, A, N>(y, index + load * units, recipe.constant::<A>())
+            };
         }
         #[unroll]
         for load in 0..loads {

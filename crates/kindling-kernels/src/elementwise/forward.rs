@@ -36,7 +36,7 @@ pub fn forward(
     let width = launcher.vector_width(x.dtype);
     let out = Output::reusing(launcher, &x, &order, width);
     if !out.is_empty() {
-        let items = knob("EW", 2);
+        let items = knob("EW", 1);
         let grid = out.grid(launcher, items, [&x].into_iter().chain(&y).chain(&z))?;
         // SAFETY: `Strided` and `Target` keep every access within its tensor.
         unsafe {

@@ -74,8 +74,8 @@ impl Partials {
                 knob("RL", ROWS_BY_LANE)
             };
         let splits = usual
-            .max((filling / 2).min(rows / FEWEST_ROWS))
-            .clamp(1, 4 * filling);
+            .max((filling / knob("FILL", 2)).min(rows / FEWEST_ROWS))
+            .clamp(1, (knob("CAP", 16) * filling).div_ceil(4));
         let per_channel = if joins_lanes { inner / width } else { inner };
         let operands = summed.iter().filter(|&&summed| summed).count();
         let stored = [operands, splits, shape.iter().product(), per_channel];

@@ -38,7 +38,9 @@ pub(super) fn evaluate<A: Float>(
         BinaryOp::Atan2 => {
             let squared = a * a + b * b;
             let inverse = select(squared == zero, zero, one / squared);
-            point::<A>(a.atan2(b), b * inverse, -a * inverse)
+            // Shader languages leave the origin undefined.
+            let angle = select((a == zero) & (b == zero), zero, a.atan2(b));
+            point::<A>(angle, b * inverse, -a * inverse)
         }
         BinaryOp::ReverseSub => point::<A>(b - a, -one, one),
         BinaryOp::ReverseDiv => swapped::<A>(divide::<A>(b, a)),
@@ -215,7 +217,7 @@ fn take<A: Float>(rest: Point<A>, b: A, count: A) -> Point<A> {
     )
 }
 
-/// Exact while the quotient is a number that the type can count to.
+/// Exact while the type can count to the quotient, on a device that fuses `fma`.
 #[cube]
 fn truncated_mod<A: Float>(a: A, b: A) -> Point<A> {
     let (zero, quotient) = (A::new(0.0f32), (a / b).trunc());

@@ -14,7 +14,7 @@ use crate::{KernelError, Launcher, TensorHandle};
 /// A shorter dim leaves most of a cube idle, and the cache absorbs its strided reads anyway.
 const SHORTEST_SIDE: usize = 16;
 /// The units that lie side by side along the result's rows.
-const ACROSS: usize = 8;
+const ACROSS: usize = 16;
 
 /// If `y` is contiguous along another dim than the last of `order`: that order with `y`'s dim moved
 /// to second last, which suits the result, and the same with the last two swapped, which suits `y`.
@@ -55,7 +55,7 @@ pub(super) fn launch(
     let width = launcher.vector_width_dividing(y.dtype, rows | columns);
     let out = Output::new(launcher, y.shape(), &order, y.dtype, width);
 
-    let units = launcher.units_up_to(crate::launch::knob("TU", 64));
+    let units = launcher.units_up_to(crate::launch::knob("TU", 256));
     let across = crate::launch::knob("TA", ACROSS).min(units);
     let (down_squares, across_squares) = (rows / width, columns / width);
     let (down_cubes, across_cubes) = (

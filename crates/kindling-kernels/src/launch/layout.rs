@@ -128,7 +128,7 @@ impl Axis {
         for &(_, stride) in &self.dims {
             strides.push(stride);
         }
-        LayoutLaunch::new(sizes, strides)
+        LayoutLaunch::new(sizes, strides, self.run())
     }
 }
 
@@ -138,6 +138,7 @@ pub(crate) struct Layout {
     /// The outermost size is not needed.
     sizes: Sequence<FastDivmod<usize>>,
     strides: Sequence<usize>,
+    run: usize,
 }
 
 #[cube]
@@ -153,6 +154,17 @@ impl Layout {
             rest = outer;
         }
         offset + rest * self.strides[inner_dims]
+    }
+
+    /// The positions from this one to the end of the innermost dim.
+    pub fn left_in_run(&self, position: usize) -> usize {
+        let inner_dims = self.sizes.len();
+        self.run
+            - if comptime!(inner_dims > 0) {
+                self.sizes[0].modulo(position)
+            } else {
+                position
+            }
     }
 
     /// The stride of the innermost dim.

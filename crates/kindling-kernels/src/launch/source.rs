@@ -77,6 +77,8 @@ pub(crate) enum Spacing {
     Even,
     /// At one offset: the innermost dim is broadcast.
     Repeated,
+    /// At two offsets at most: the innermost dim is broadcast, and is not whole vectors.
+    RepeatedTwice,
     /// Side by side, except that the last read is cut short.
     DenseWithTail,
     /// Across the ends of rows.
@@ -99,6 +101,8 @@ impl<E: Scalar, N: Size> Strided<E, N> {
         let (source, spacing) = if axis.run() % width != 0 {
             if axis.is_dense() && axis.len() > width && starts_aligned(tensor, width) {
                 (Source::bind(tensor, true, true), Spacing::DenseWithTail)
+            } else if axis.step() == 0 && axis.run() > width {
+                (Source::bind(tensor, false, true), Spacing::RepeatedTwice)
             } else {
                 (Source::bind(tensor, false, true), Spacing::Scattered)
             }
@@ -128,6 +132,19 @@ impl<E: Scalar, N: Size> Strided<E, N> {
                 .source
                 .run(self.layout.offset(position), self.layout.step()),
             Spacing::Repeated => Vector::new(self.element(position)),
+            Spacing::RepeatedTwice => {
+                let (first, last) = (
+                    self.element(position),
+                    self.element(position + N::value() - 1),
+                );
+                let first_lanes = self.layout.left_in_run(position);
+                let mut lanes = Vector::<E, N>::empty();
+                #[unroll]
+                for lane in 0..N::value() {
+                    lanes.insert(lane, select(lane < first_lanes, first, last));
+                }
+                lanes
+            }
             Spacing::DenseWithTail => {
                 if position + N::value() <= self.len {
                     self.source.run(position, 1usize)

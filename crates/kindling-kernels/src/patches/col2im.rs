@@ -3,6 +3,7 @@ use cubecl::std::FastDivmod;
 
 use super::geometry::{Geometry, Vertical};
 use super::line::{Lines, Reach};
+use crate::elementwise::with_last_dim_contiguous;
 use crate::launch::{Output, Target, accumulator, check};
 use crate::{KernelError, Launcher, TensorHandle};
 
@@ -25,6 +26,13 @@ pub fn col2im(
         return Ok(out.finish());
     }
 
+    // Gathering transposed halves two bytes at a time is slower than copying them first.
+    let copy = if columns.dtype.size() == 2 {
+        with_last_dim_contiguous(launcher, columns)?
+    } else {
+        None
+    };
+    let columns = copy.as_ref().unwrap_or(columns);
     let strides = columns.strides();
     let strides = [
         strides[0],
@@ -104,15 +112,23 @@ fn fold<E: Float, A: Float, N: Size>(
         sums[pixel] = A::new(0.0f32);
     }
 
+    // Without dilation, only every `stride`th row of taps can reach this row.
+    let spacing = comptime!(if vertical.dilation == 1 {
+        vertical.stride
+    } else {
+        1
+    });
+    let padded = row + vertical.padding;
     #[unroll(unroll_rows)]
-    for tap_row in 0..comptime!(vertical.kernel) {
-        let (padded, reached) = (
-            row + vertical.padding,
-            tap_row * comptime!(vertical.dilation),
-        );
+    for turn in 0..comptime!(vertical.kernel.div_ceil(spacing)) {
+        let tap_row = padded % spacing + turn * spacing;
+        let reached = tap_row * comptime!(vertical.dilation);
         let patch_row = (padded - reached) / comptime!(vertical.stride);
         let on_stride = (padded - reached) % comptime!(vertical.stride) == 0;
-        let exists = (padded >= reached) & on_stride & (patch_row < vertical.positions);
+        let exists = (tap_row < comptime!(vertical.kernel))
+            & (padded >= reached)
+            & on_stride
+            & (patch_row < vertical.positions);
         let first_tap = (channel * comptime!(vertical.kernel) + tap_row) * comptime!(reach.kernel);
         if exists | unroll_rows {
             add_taps::<E, A, N>(

@@ -143,6 +143,10 @@ impl Setting {
 pub fn transposed_in_memory<const D: usize>(x: Tensor<D>) -> Tensor<D> {
     let swapped = x.swap_dims(0, D - 1);
     let shape = swapped.dims();
+    if shape.contains(&0) {
+        // There is no memory to rearrange, and `reshape` would read a 0 as "unchanged".
+        return swapped.swap_dims(0, D - 1);
+    }
     let dense = swapped
         .reshape([shape.iter().product::<usize>()])
         .reshape(shape);

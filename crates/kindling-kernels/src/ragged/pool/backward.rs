@@ -37,7 +37,7 @@ pub fn pool_backward(
     let shape = [segments.counts.rows(), columns];
     let out = Output::row_major(launcher, &shape, grad.dtype, vectors.width);
     if !out.is_empty() {
-        let items = knob("POOLB", 2);
+        let items = knob("POOLB", 3);
         let grid = out.grid(
             launcher,
             items,

@@ -45,7 +45,15 @@ pub(super) struct Plan {
 
 impl Plan {
     pub fn new(launcher: &Launcher, x: &TensorHandle, counts: &SegmentCounts) -> Self {
-        let units = launcher.units_up_to(knob("POOLU", 256));
+        // Smaller cubes finish closer together, but leave a chunk's team less depth.
+        let units = launcher.units_up_to(knob(
+            "POOLU",
+            if counts.longest() > LONG_SEGMENT {
+                256
+            } else {
+                128
+            },
+        ));
         let columns = x.shape()[1];
         let widest = launcher.vector_width(x.dtype);
         let dividing = launcher.vector_width_dividing(x.dtype, columns);

@@ -135,7 +135,7 @@ impl<'a> Plan<'a> {
             };
             (width, columns)
         };
-        // A unit trades its elements through shared memory, and marks them with the bits of a word.
+        // A unit trades its elements through shared memory.
         let tradable = launcher.shared_bytes() / 2 / (units * x.dtype.size());
         let held = if along {
             budget.elements[0].min(1 << tradable.ilog2())

@@ -44,8 +44,8 @@ pub(crate) struct Tile {
     /// The number within `inner` of the run's first lane.
     lane: usize,
     /// A bit for each step that is the first of its sequence in memory, and for each that is last.
-    heads: u32,
-    tails: u32,
+    heads: Array<u32>,
+    tails: Array<u32>,
     #[cube(comptime)]
     pub shape: Shape,
 }
@@ -66,7 +66,6 @@ impl Geometry {
         let mut step = in_chain;
         let mut steps = 0usize;
         let mut lane = 0usize;
-        let mut place = in_chain.min(self.len - 1);
         if comptime!(shape.along) {
             let (width, traders) = (comptime!(shape.width), comptime!(shape.traders));
             let start = chain * self.span;
@@ -77,7 +76,6 @@ impl Geometry {
             count += (end - first.min(end) + traders - 1) / traders;
             step += start;
             steps += self.span - in_chain.min(self.span);
-            place = self.by_len.modulo(in_chain);
         } else {
             let columns = comptime!(shape.team.columns);
             let (outer, vector) = self
@@ -90,11 +88,21 @@ impl Geometry {
             lane += vector * comptime!(shape.width);
         }
 
-        let mut heads = u32::cast_from(place == 0);
-        let mut tails = u32::cast_from(place + run == self.len) << comptime!(run as u32 - 1);
-        if comptime!(!shape.aligned) {
-            heads = self.starts_from(place);
-            tails = self.starts_from(place + 1);
+        let words = comptime!(run.div_ceil(32));
+        let mut heads = Array::<u32>::new(words);
+        let mut tails = Array::<u32>::new(words);
+        #[unroll]
+        for word in 0..words {
+            let place = self.by_len.modulo(in_chain + word * 32);
+            if comptime!(shape.aligned) {
+                let left = comptime!(run - word * 32);
+                heads[word] = u32::cast_from((place == 0) & (word == 0));
+                tails[word] = u32::cast_from((place + left == self.len) & (left <= 32))
+                    << comptime!((left as u32 - 1) % 32);
+            } else {
+                heads[word] = self.starts_from(place);
+                tails[word] = self.starts_from(place + 1);
+            }
         }
         let count = count.min(items);
         Tile {
@@ -120,7 +128,7 @@ impl Geometry {
             row_starts = segments.starts_from(0usize);
         }
         let mut next_row = self.len - place;
-        while next_row < comptime!(self.shape.run()) {
+        while next_row < comptime!(self.shape.run().min(32)) {
             starts |= row_starts << next_row as u32;
             next_row += self.len;
         }
@@ -143,8 +151,13 @@ impl Geometry {
 impl Tile {
     /// Whether a scan in this direction starts afresh at `step`.
     pub fn opens(&self, #[comptime] step: usize, #[comptime] reverse: bool) -> bool {
-        let marks = if reverse { self.tails } else { self.heads };
-        marks & comptime!(1u32 << step) != 0
+        let word = comptime!(step / 32);
+        let marks = if reverse {
+            self.tails[word]
+        } else {
+            self.heads[word]
+        };
+        marks & comptime!(1u32 << (step % 32)) != 0
     }
 
     pub fn holds(&self, step: usize) -> bool {
