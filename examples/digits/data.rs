@@ -5,8 +5,10 @@ use anyhow::{Context, Result};
 /// The value of the darkest pixel; a blank one is 0.
 pub const MAX_INK: u32 = 16;
 pub const CLASSES: usize = 10;
+/// An image's height and width.
+pub const SIDE: usize = 8;
 
-const PIXELS: usize = 8 * 8;
+const PIXELS: usize = SIDE * SIDE;
 const HELD_OUT_EVERY: usize = 5;
 
 pub struct Image {

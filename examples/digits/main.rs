@@ -1,16 +1,18 @@
-//! Handwritten digits, each taken as the ragged sequence of its inked pixels.
+//! Handwritten digits, as ragged sequences of inked pixels or as whole images.
 
+mod conv;
 mod data;
-mod model;
+mod votes;
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 use kindling_examples::batch::Sample;
-use kindling_examples::features::Features;
+use kindling_examples::network::Network;
 use kindling_examples::training::{self, Defaults, TrainingArgs};
 
-use self::data::{CLASSES, Image, MAX_INK};
-use self::model::{PixelVotes, PixelVotesConfig};
+use self::conv::{ConvNet, ConvNetConfig};
+use self::data::{CLASSES, Image};
+use self::votes::{PixelVotes, PixelVotesConfig};
 
 const DEFAULTS: Defaults = Defaults {
     run_dir: "runs/digits",
@@ -24,33 +26,38 @@ const DEFAULTS: Defaults = Defaults {
 #[derive(Parser)]
 #[command(name = "digits")]
 struct Args {
+    /// The network to train
+    #[arg(long, value_enum, default_value_t)]
+    model: Model,
+
     #[command(flatten)]
     training: TrainingArgs,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum Model {
+    /// Inked pixels vote for templates; quick to start on any device
+    #[default]
+    Votes,
+    /// Two convolutions, built from im2col and matmul; more accurate
+    Conv,
 }
 
 /// Runs the example.
 pub fn main() -> Result<()> {
     let args: Args = DEFAULTS.parse_args();
+    match args.model {
+        Model::Votes => learn::<PixelVotes>(&PixelVotesConfig::new(CLASSES), votes::sample, &args),
+        Model::Conv => learn::<ConvNet>(&ConvNetConfig::new(CLASSES), conv::sample, &args),
+    }
+}
+
+fn learn<N: Network>(
+    config: &N::Config,
+    sample: fn(&Image) -> Sample<N::Token>,
+    args: &Args,
+) -> Result<()> {
     let (train, eval) = data::split()?;
-    let (train, eval) = (samples(&train), samples(&eval));
-
-    let config = PixelVotesConfig::new(CLASSES);
-    training::fit::<PixelVotes>(&config, &train, &eval, &args.training)?.print_accuracy(&eval)
-}
-
-fn samples(images: &[Image]) -> Vec<Sample> {
-    let sample = |image: &Image| Sample {
-        tokens: (0..)
-            .zip(image.pixels)
-            .filter(|&(_, ink)| ink > 0)
-            .map(|(position, ink)| features(position, ink))
-            .collect(),
-        classes: vec![image.digit],
-    };
-    images.iter().map(sample).collect()
-}
-
-/// A pixel's position, paired with whether its ink passes each quarter of the scale.
-fn features(position: u32, ink: u32) -> Features {
-    [0, 1, 2, 3].map(|quarters| 2 * position + u32::from(ink > quarters * MAX_INK / 4))
+    let [train, eval] = [train, eval].map(|images| Vec::from_iter(images.iter().map(sample)));
+    training::fit::<N>(config, &train, &eval, &args.training)?.print_accuracy(&eval)
 }

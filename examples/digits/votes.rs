@@ -8,9 +8,28 @@ use burn::nn::{Dropout, DropoutConfig};
 use burn::prelude::*;
 use burn_kindling::nn::{HashEmbed, HashEmbedConfig};
 use burn_kindling::{maxout, segment_sum};
-use kindling_examples::batch::Sequences;
+use kindling_examples::batch::{Sample, Sequences};
 use kindling_examples::features::{FEATURE_COUNT, Features};
 use kindling_examples::network::Network;
+
+use super::data::{Image, MAX_INK};
+
+/// The ragged sequence of an image's inked pixels.
+pub fn sample(image: &Image) -> Sample {
+    Sample {
+        tokens: (0..)
+            .zip(image.pixels)
+            .filter(|&(_, ink)| ink > 0)
+            .map(|(position, ink)| features(position, ink))
+            .collect(),
+        classes: vec![image.digit],
+    }
+}
+
+/// A pixel's position, paired with whether its ink passes each quarter of the scale.
+fn features(position: u32, ink: u32) -> Features {
+    [0, 1, 2, 3].map(|quarters| 2 * position + u32::from(ink > quarters * MAX_INK / 4))
+}
 
 #[derive(Config, Debug)]
 pub struct PixelVotesConfig {
