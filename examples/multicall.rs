@@ -19,6 +19,7 @@ macro_rules! programs {
 
 programs! {
     bench = "../benches/ops/main.rs",
+    cross_backend = "cross_backend/main.rs",
     digits = "digits/main.rs",
     intent = "intent.rs",
     min_gru = "min_gru/main.rs",

@@ -37,12 +37,13 @@ impl DeviceChoice {
         }
     }
 
-    fn name(self) -> String {
+    /// As `--device` spells it.
+    pub fn name(self) -> String {
         format!("{self:?}").to_lowercase()
     }
 
-    /// The device, and the choice that names it outright.
-    fn find(self) -> Result<(Self, Device)> {
+    /// The device, and the choice that names it outright; or why there is none.
+    pub fn find(self) -> Result<(Self, Device)> {
         let runtime_device = match self {
             Self::Auto => {
                 return Self::Cuda
@@ -67,14 +68,22 @@ impl DeviceChoice {
     }
 }
 
-/// As [`select`], for a short run with matmuls. Burn compiles some dozens of candidates for each
-/// matmul shape, and as many again for each op fused into one; a small model never earns that back.
-pub fn select_for_models(choice: DeviceChoice) -> Result<Device> {
+/// Cuts down Burn's autotuning. It compiles some dozens of candidates for each matmul shape, and as
+/// many again for each op fused into one; a short run never earns that back.
+///
+/// It sets `CUBECL_AUTOTUNE_LEVEL`, so call it before the program starts any thread.
+pub fn tune_briefly() -> Result<()> {
     burn_cubecl::fusion::remove("Matmul").map_err(|error| anyhow!("{error:?}"))?;
     if env::var_os(TUNING_VARIABLE).is_none() {
         // SAFETY: as in `select`.
         unsafe { env::set_var(TUNING_VARIABLE, "minimal") };
     }
+    Ok(())
+}
+
+/// As [`select`], for a short run with matmuls: it calls [`tune_briefly`] first.
+pub fn select_for_models(choice: DeviceChoice) -> Result<Device> {
+    tune_briefly()?;
     select(choice)
 }
 

@@ -86,6 +86,28 @@ fn digits_converges() {
 }
 
 #[test]
+fn digits_conv_reaches_97_percent() {
+    let accuracy = Folder::new().accuracy_of("digits --model conv --device flex");
+    assert!(accuracy >= 97.0, "{accuracy}");
+}
+
+#[test]
+fn cross_backend_agrees_with_the_reference() {
+    let stdout = Folder::new().stdout_of("cross_backend --device flex");
+    let rows = stdout.lines().filter(|line| line.contains(" flex "));
+    let verdict = format!("all {} ops agree with the reference\n", rows.count());
+    assert!(stdout.ends_with(&verdict), "{stdout}");
+    assert!(!stdout.contains("stock exceeds"), "{stdout}");
+}
+
+/// Rounding to f32 is a mismatch when no error is allowed.
+#[test]
+fn cross_backend_fails_on_a_mismatch() {
+    let command_line = "cross_backend --device flex --tolerance 0";
+    Folder::new().assert_refuses(command_line, "rows exceed the tolerance");
+}
+
+#[test]
 fn intent_learns_its_training_data() {
     let command_line = format!("intent --train data.csv --eval data.csv {QUICKLY}");
     assert_eq!(Folder::new().accuracy_of(&command_line), 100.0);

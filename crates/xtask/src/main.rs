@@ -9,7 +9,7 @@ mod shell;
 mod system_llvm;
 mod vulkan;
 
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
 use anyhow::Result;
 use clap::{Args, Parser};
@@ -22,7 +22,7 @@ use crate::runtime::Runtime;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Train the digits example through the kernels
+    /// Show every op on every backend, then train the digits example through the kernels
     Demo(RunOptions),
     /// Run every test, doctests included, through the kernels
     Test(RunOptions),
@@ -41,14 +41,25 @@ struct RunOptions {
     #[command(flatten)]
     build: BuildOptions,
 
-    /// Passed on to the example or to each test binary
+    /// Passed on to the digits example or to each test binary
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     args: Vec<String>,
 }
 
 impl RunOptions {
-    /// Readies the runtime, then runs a cargo command whose programs use it.
-    fn cargo(&self, command: &[&str]) -> Result<()> {
+    fn demo(&self) -> Result<()> {
+        let (runtime, build) = self.prepare()?;
+        shell::run(&mut build.cargo(&["run", "--example", "cross_backend"]))?;
+        self.run_on(runtime, build.cargo(&["run", "--example", "digits"]))
+    }
+
+    fn test(&self) -> Result<()> {
+        let (runtime, build) = self.prepare()?;
+        self.run_on(runtime, build.cargo(&["test", "--no-fail-fast"]))
+    }
+
+    /// Readies the runtime, and picks a build that has it.
+    fn prepare(&self) -> Result<(Runtime, Build)> {
         let runtime = self.runtime.unwrap_or_else(Runtime::best_present);
         eprintln!("xtask: using the {runtime} runtime");
         let build = match runtime {
@@ -58,9 +69,13 @@ impl RunOptions {
             }
             Runtime::Cuda | Runtime::Cpu => Build::with_llvm(&self.build)?,
         };
+        Ok((runtime, build))
+    }
+
+    /// Runs a cargo command whose programs get our arguments and use `runtime`.
+    fn run_on(&self, runtime: Runtime, mut cargo: Command) -> Result<()> {
         shell::run(
-            build
-                .cargo(command)
+            cargo
                 .arg("--")
                 .args(&self.args)
                 .env("BURN_DEVICE", runtime.to_string()),
@@ -70,8 +85,8 @@ impl RunOptions {
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
-        Task::Demo(options) => options.cargo(&["run", "--example", "digits"]),
-        Task::Test(options) => options.cargo(&["test", "--no-fail-fast"]),
+        Task::Demo(options) => options.demo(),
+        Task::Test(options) => options.test(),
         Task::Lint => lint::run(),
         Task::GpuPack(options) => pack::run(&options),
     };

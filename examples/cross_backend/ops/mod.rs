@@ -1,0 +1,31 @@
+//! For each public op: its inputs, its reference, and the same thing in plain Burn.
+//!
+//! The stock versions use no matmul or convolution and few reductions, because Burn takes seconds
+//! to tune each of those. The benchmark has the fastest stock versions, at realistic sizes.
+
+mod activation;
+mod elementwise;
+mod patches;
+mod ragged;
+mod scan;
+
+use anyhow::Result;
+use burn::tensor::Device;
+
+use super::{arrays, trial};
+
+type Measure = fn(&Device) -> Result<trial::Comparison>;
+
+macro_rules! by_name {
+    ($($family:ident: $($op:ident),+;)+) => {
+        &[$($((stringify!($op), $family::$op),)+)+]
+    };
+}
+
+pub const ALL: &[(&str, Measure)] = by_name! {
+    activation: mish, mish_with_threshold, maxout, maxout_with_indices;
+    ragged: seq2col, segment_sum, segment_mean, segment_max, segment_max_with_indices;
+    scan: cumsum, cumprod, cummax, cummin, logcumsumexp, scan, linear_recurrence;
+    patches: im2col, col2im;
+    elementwise: scale_bias, scale, bias, affine, pairwise, pairwise_scalar;
+};
