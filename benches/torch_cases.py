@@ -71,7 +71,9 @@ def pool(case: Case, dtype: torch.dtype) -> Contest:
     def scattered(x: torch.Tensor) -> torch.Tensor:
         if kind == "max":
             index = ids[:, None].expand(rows, width)
-            return x.new_empty(len(lengths), width).scatter_reduce(0, index, x, "amax", include_self=False)
+            return x.new_empty(len(lengths), width).scatter_reduce(
+                0, index, x, "amax", include_self=False
+            )
         wide = x.to(torch.promote_types(x.dtype, torch.float32))
         sums = wide.new_zeros(len(lengths), width).index_add_(0, ids, wide)
         return (sums / lengths[:, None] if kind == "mean" else sums).to(x.dtype)
@@ -89,9 +91,16 @@ def pool(case: Case, dtype: torch.dtype) -> Contest:
         versions["reshape"] = lambda x: reduce(x.view(-1, size, width))
     elif rule == "half_then":
         versions["reshape"] = lambda x: torch.cat(
-            [reduce(half.view(-1, n, width)) for half, n in zip(x.chunk(2), [rows // 2, size], strict=True)]
+            [
+                reduce(half.view(-1, n, width))
+                for half, n in zip(x.chunk(2), [rows // 2, size], strict=True)
+            ]
         )
-    return Contest([uniform(case["shape"], dtype)], versions, ["reshape" if "reshape" in versions else "scatter"])
+    return Contest(
+        [uniform(case["shape"], dtype)],
+        versions,
+        ["reshape" if "reshape" in versions else "scatter"],
+    )
 
 
 def maxout(case: Case, dtype: torch.dtype) -> Contest:
@@ -142,7 +151,9 @@ def recurrence(case: Case, dtype: torch.dtype) -> Contest:
         even_gates, odd_gates = gates.unflatten(dim, (half, 2)).unbind(dim + 1)
         even_inputs, odd_inputs = inputs.unflatten(dim, (half, 2)).unbind(dim + 1)
         odd = odd_even(odd_gates * even_gates, odd_gates * even_inputs + odd_inputs, dim)
-        before = torch.cat([torch.zeros_like(odd.narrow(dim, 0, 1)), odd.narrow(dim, 0, half - 1)], dim)
+        before = torch.cat(
+            [torch.zeros_like(odd.narrow(dim, 0, 1)), odd.narrow(dim, 0, half - 1)], dim
+        )
         return torch.stack([even_gates * before + even_inputs, odd], dim + 1).flatten(dim, dim + 1)
 
     def join(earlier: Pair, later: Pair) -> Pair:
@@ -153,7 +164,9 @@ def recurrence(case: Case, dtype: torch.dtype) -> Contest:
     }
     # The compiler turns this into one kernel, but only for inference.
     forward_only: dict[str, Op] = {
-        "associative_scan": lambda gates, inputs: associative_scan(join, (gates, inputs), case["dim"])[1],
+        "associative_scan": lambda gates, inputs: associative_scan(
+            join, (gates, inputs), case["dim"]
+        )[1],
     }
     inputs = [uniform(case["shape"], dtype, 0, 1), uniform(case["shape"], dtype)]
     return Contest(inputs, versions, [], forward_only)
@@ -161,7 +174,9 @@ def recurrence(case: Case, dtype: torch.dtype) -> Contest:
 
 def laid_out(shape: list[int], dtype: torch.dtype, case: Case) -> torch.Tensor:
     x = uniform(shape, dtype)
-    return x.movedim(1, -1).contiguous().movedim(-1, 1) if case.get("layout") == "channels_last" else x
+    return (
+        x.movedim(1, -1).contiguous().movedim(-1, 1) if case.get("layout") == "channels_last" else x
+    )
 
 
 def patches(case: Case, dtype: torch.dtype) -> Contest:

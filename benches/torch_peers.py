@@ -1,7 +1,7 @@
 """Time PyTorch on the cases in a result file, and add its figures to that file.
 
-    python3 benches/torch_peers.py --precompile          # optional: fills the compile cache
-    python3 benches/torch_peers.py docs/results/h100.json
+python3 benches/torch_peers.py --precompile          # optional: fills the compile cache
+python3 benches/torch_peers.py docs/results/h100.json
 """
 
 import argparse
@@ -76,12 +76,16 @@ def compiled(contest: Contest) -> list[Contestant]:
     torch._functorch.config.donated_buffer = False
     ops = {name: contest.versions[name] for name in contest.compiled} | contest.forward_only
     return [
-        Contestant("torch_compile", name, torch.compile(op, dynamic=False), name in contest.compiled)
+        Contestant(
+            "torch_compile", name, torch.compile(op, dynamic=False), name in contest.compiled
+        )
         for name, op in ops.items()
     ]
 
 
-def time_contestant(contestant: Contestant, inputs: list[torch.Tensor], rows: dict[str, Row]) -> None:
+def time_contestant(
+    contestant: Contestant, inputs: list[torch.Tensor], rows: dict[str, Row]
+) -> None:
     column = contestant.column
     for pass_name, call in contestant.passes(inputs).items():
         if row := rows.get(pass_name):
@@ -132,7 +136,9 @@ def complete(path: Path, cases: list[Case]) -> None:
     for case in cases:
         for dtype in DTYPES:
             key = (case["op"], case["case"], dtype)
-            rows = {r["pass"]: r for r in results["cases"] if (r["op"], r["case"], r["dtype"]) == key}
+            rows = {
+                r["pass"]: r for r in results["cases"] if (r["op"], r["case"], r["dtype"]) == key
+            }
             if rows:
                 time_case(case, dtype, rows)
                 print(*key, *(row["us"] for row in rows.values()), flush=True)
@@ -141,11 +147,21 @@ def complete(path: Path, cases: list[Case]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     task = parser.add_mutually_exclusive_group(required=True)
-    task.add_argument("results", nargs="?", type=Path, help="the file that the Rust benchmark wrote")
-    task.add_argument("--precompile", type=int, nargs="?", const=8, metavar="WORKERS",
-                      help="only compile, several cases at a time")
+    task.add_argument(
+        "results", nargs="?", type=Path, help="the file that the Rust benchmark wrote"
+    )
+    task.add_argument(
+        "--precompile",
+        type=int,
+        nargs="?",
+        const=8,
+        metavar="WORKERS",
+        help="only compile, several cases at a time",
+    )
     args = parser.parse_args()
     cases = json.loads(Path(__file__).with_name("cases.json").read_text())
     if args.precompile:

@@ -13,16 +13,17 @@ mod scan;
 mod stock_scan;
 mod timer;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use burn::tensor::DType;
 use clap::Parser;
 use kindling_examples::device::{self, DeviceChoice};
 
 use self::case::Case;
 use self::contest::Arena;
-use self::report::Report;
+use self::report::{Pass, Report};
 
 #[derive(Parser)]
 struct Args {
@@ -56,6 +57,7 @@ pub fn main() -> Result<()> {
     let copy_gb_per_s = copy::gb_per_s(&mut arena);
     let mut report = Report::new(&arena.client, copy_gb_per_s);
 
+    let mut failures = Vec::new();
     for case in Case::all()? {
         for (dtype, name) in [(DType::F32, "f32"), (DType::BF16, "bf16")] {
             let label = format!("{}/{}/{name}", case.op, case.case);
@@ -69,21 +71,13 @@ pub fn main() -> Result<()> {
                 eprintln!("{label}: left out, as the device has no {name}");
                 continue;
             }
-            arena.begin(label, dtype, case.is_chart());
-            let passes = match case.op.as_str() {
-                "seq2col" => ragged::seq2col(&mut arena, &case),
-                "segment_sum" | "segment_mean" | "segment_max" => ragged::pool(&mut arena, &case),
-                "maxout" => activation::maxout(&mut arena, &case),
-                "mish" => activation::mish(&mut arena, &case),
-                "cumsum" | "cumprod" | "logcumsumexp" => scan::scan(&mut arena, &case),
-                "linear_recurrence" => scan::recurrence(&mut arena, &case),
-                "im2col" => patches::im2col(&mut arena, &case),
-                "col2im" => patches::col2im(&mut arena, &case),
-                "scale_bias" => elementwise::scale_bias(&mut arena, &case),
-                "pairwise_scalar" => elementwise::pairwise_scalar(&mut arena, &case),
-                other => bail!("cases.json names an unknown op, {other}"),
-            }?;
-            report.add(&case, name, passes);
+            arena.begin(label.clone(), dtype, case.is_chart());
+            // One case that fails, in stock Burn perhaps, should not cost the rest of a long run.
+            match catch_unwind(AssertUnwindSafe(|| run(&mut arena, &case))) {
+                Ok(Ok(passes)) => report.add(&case, name, passes),
+                Ok(Err(error)) => failures.push(format!("{label}: {error}")),
+                Err(_) => failures.push(format!("{label}: panicked")),
+            }
             // After every case, so that a run that is cut short keeps what it measured.
             if let Some(path) = &args.out {
                 report.write(path)?;
@@ -91,5 +85,22 @@ pub fn main() -> Result<()> {
         }
     }
     report.print();
+    ensure!(failures.is_empty(), "{}", failures.join("\n"));
     Ok(())
+}
+
+fn run(arena: &mut Arena, case: &Case) -> Result<Vec<Pass>> {
+    match case.op.as_str() {
+        "seq2col" => ragged::seq2col(arena, case),
+        "segment_sum" | "segment_mean" | "segment_max" => ragged::pool(arena, case),
+        "maxout" => activation::maxout(arena, case),
+        "mish" => activation::mish(arena, case),
+        "cumsum" | "cumprod" | "logcumsumexp" => scan::scan(arena, case),
+        "linear_recurrence" => scan::recurrence(arena, case),
+        "im2col" => patches::im2col(arena, case),
+        "col2im" => patches::col2im(arena, case),
+        "scale_bias" => elementwise::scale_bias(arena, case),
+        "pairwise_scalar" => elementwise::pairwise_scalar(arena, case),
+        other => bail!("cases.json names an unknown op, {other}"),
+    }
 }

@@ -5,10 +5,11 @@
 //! its kernels. Nothing reads back from the device. A tensor passed by value may be overwritten,
 //! if no other handle shares its buffer.
 
-// Cube code is lowered, not run: it has no iterators, and no `div_ceil` or `is_multiple_of`.
-// `#[cube]` also generates public items that have no docs.
+// `#[cube]` code is lowered, not run: it has no iterators, `div_ceil` or `is_multiple_of`. The macro
+// also generates public items with no docs, and binds type parameters that a body need not name.
 #![allow(
     missing_docs,
+    clippy::extra_unused_type_parameters,
     clippy::needless_range_loop,
     clippy::manual_div_ceil,
     clippy::manual_is_multiple_of,

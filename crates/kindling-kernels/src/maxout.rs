@@ -2,12 +2,15 @@
 
 use cubecl::prelude::*;
 
-use crate::launch::{Order, Output, Strided, Target, accumulator, check, knob};
+use crate::launch::{Order, Output, Strided, Target, accumulator, check};
 use crate::math::{exceeds, infinity};
 use crate::{KernelError, Launcher, TensorHandle};
 
 /// Up to this many pieces, a unit holds all the groups of one output vector in registers.
 const FEW_PIECES: usize = 8;
+
+/// Few enough that backward's staged vectors fit the least shared memory that a runtime has.
+const STAGING_UNITS: usize = 128;
 
 /// The shape of maxout's result for an input of `shape`.
 pub fn output_shape(shape: &[usize], pieces: usize) -> Result<Vec<usize>, KernelError> {
@@ -109,7 +112,7 @@ pub fn backward(
     );
     let out = Output::row_major(launcher, &shape, grad.dtype, width);
     if !out.is_empty() {
-        let units = launcher.units_up_to(knob("MAXU", 128));
+        let units = launcher.units_up_to(STAGING_UNITS);
         let items = if pieces <= FEW_PIECES { pieces } else { 1 };
         let cubes = out.vectors().div_ceil(units * items);
         let grid = launcher.grid(cubes, units, [winners, grad, &out.tensor])?;

@@ -5,7 +5,7 @@
 
 use cubecl::prelude::*;
 
-use crate::launch::{Order, Output, Strided, Target, accumulator, check, knob};
+use crate::launch::{Order, Output, Strided, Target, accumulator, check};
 use crate::math::{exp, reciprocal};
 use crate::{KernelError, Launcher, TensorHandle};
 
@@ -24,8 +24,7 @@ pub fn forward(
     let (order, width) = (Order::of_memory(&x), launcher.vector_width(x.dtype));
     let out = Output::reusing(launcher, &x, &order, width);
     if !out.is_empty() {
-        let items = knob("MISH", 1);
-        let grid = out.grid(launcher, items, [&x])?;
+        let grid = out.grid(launcher, 1, [&x])?;
         // SAFETY: `Strided` and `Target` keep every access within its tensor.
         unsafe {
             mish_forward::launch_unchecked(
@@ -37,7 +36,6 @@ pub fn forward(
                 Strided::arg(&x, &order, width),
                 out.arg(),
                 InputScalar::new(threshold.min(SATURATION), accumulator(x.dtype)),
-                items,
                 [x.dtype, accumulator(x.dtype)],
             );
         }
@@ -57,8 +55,7 @@ pub fn backward(
     let (order, width) = (Order::of_memory(x), launcher.vector_width(x.dtype));
     let out = Output::reusing(launcher, &grad, &order, width);
     if !out.is_empty() {
-        let items = knob("MISHB", 2);
-        let grid = out.grid(launcher, items, [x, &grad])?;
+        let grid = out.grid(launcher, 1, [x, &grad])?;
         // SAFETY: `Strided` and `Target` keep every access within its tensor.
         unsafe {
             mish_backward::launch_unchecked(
@@ -71,7 +68,6 @@ pub fn backward(
                 Strided::arg(x, &order, width),
                 out.arg(),
                 InputScalar::new(threshold.min(SATURATION), accumulator(x.dtype)),
-                items,
                 [x.dtype, accumulator(x.dtype)],
             );
         }
@@ -101,25 +97,16 @@ fn mish_forward<E: Float, A: Float, N: Size>(
     x: &Strided<E, N>,
     out: &mut Target<E, N>,
     threshold: InputScalar,
-    #[comptime] items: usize,
     #[define(E, A)] _types: [ElemType; 2],
 ) {
-    let mut values = Array::<Vector<E, N>>::new(items);
+    let index = out.share(0usize, 1usize);
+    let mut lanes = Vector::<A, N>::cast_from(x.vector(index));
     #[unroll]
-    for item in 0..items {
-        values[item] = x.vector(out.share(item, items));
+    for lane in 0..N::value() {
+        let (value, _) = mish::<A>(lanes.extract(lane), threshold.get::<A>());
+        lanes.insert(lane, value);
     }
-    #[unroll]
-    for item in 0..items {
-        let mut lanes = Vector::<A, N>::cast_from(values[item]);
-        #[unroll]
-        for lane in 0..N::value() {
-            let (value, _) = mish::<A>(lanes.extract(lane), threshold.get::<A>());
-            lanes.insert(lane, value);
-        }
-        values[item] = Vector::cast_from(lanes);
-    }
-    out.write_share(&values, items);
+    out.write(index, Vector::cast_from(lanes));
 }
 
 #[cube(launch_unchecked, address_type = "dynamic")]
@@ -128,25 +115,15 @@ fn mish_backward<E: Float, A: Float, N: Size>(
     x: &Strided<E, N>,
     out: &mut Target<E, N>,
     threshold: InputScalar,
-    #[comptime] items: usize,
     #[define(E, A)] _types: [ElemType; 2],
 ) {
-    let mut inputs = Array::<Vector<E, N>>::new(items);
-    let mut grads = Array::<Vector<E, N>>::new(items);
+    let index = out.share(0usize, 1usize);
+    let flow = Vector::<A, N>::cast_from(grad.vector(index));
+    let mut lanes = Vector::<A, N>::cast_from(x.vector(index));
     #[unroll]
-    for item in 0..items {
-        inputs[item] = x.vector(out.share(item, items));
-        grads[item] = grad.vector(out.share(item, items));
+    for lane in 0..N::value() {
+        let (_, slope) = mish::<A>(lanes.extract(lane), threshold.get::<A>());
+        lanes.insert(lane, slope);
     }
-    #[unroll]
-    for item in 0..items {
-        let mut lanes = Vector::<A, N>::cast_from(inputs[item]);
-        #[unroll]
-        for lane in 0..N::value() {
-            let (_, slope) = mish::<A>(lanes.extract(lane), threshold.get::<A>());
-            lanes.insert(lane, slope);
-        }
-        grads[item] = Vector::cast_from(lanes * Vector::cast_from(grads[item]));
-    }
-    out.write_share(&grads, items);
+    out.write(index, Vector::cast_from(lanes * flow));
 }

@@ -13,7 +13,7 @@ use crate::math::times;
 use crate::{KernelError, Launcher, TensorHandle};
 
 /// The rows that a unit has in flight.
-const LOADS: usize = 4;
+const LOADS: usize = 2;
 
 /// The gradients of `x`, `y` and `z`, for each that has its shape in `wanted`.
 ///
@@ -153,7 +153,7 @@ impl Pass<'_> {
                 launcher.units(),
                 tensors,
             )?;
-            let sums = |p: &Partials| SumsLaunch::new(buffer(&p.values), p.summed, p.joins_lanes);
+            let sums = |p: &Partials| SumsLaunch::new(buffer(&p.values), p.summed);
             // SAFETY: `Strided` and `Target` keep every access within its tensor, and `partials`
             // has a place for each unit's sums.
             unsafe {
@@ -163,6 +163,7 @@ impl Pass<'_> {
                     grid.dim,
                     grid.address,
                     width,
+                    partials.as_ref().map_or(1, |p| p.lanes),
                     Strided::arg(grad, order, width),
                     self.operands[0]
                         .as_ref()
@@ -179,11 +180,7 @@ impl Pass<'_> {
                     columns * splits,
                     vectors,
                     group.is_some_and(|(_, summed)| summed[1]),
-                    if partials.is_some() {
-                        crate::launch::knob("EL", LOADS)
-                    } else {
-                        1
-                    },
+                    if partials.is_some() { LOADS } else { 1 },
                     [grad.dtype, accumulator(grad.dtype)],
                 );
             }
@@ -200,23 +197,21 @@ impl Pass<'_> {
 }
 
 #[derive(CubeType, CubeLaunch)]
-struct Sums<A: Float> {
-    values: Box<[A]>,
+struct Sums<A: Float, L: Size> {
+    values: Box<[Vector<A, L>]>,
     #[cube(comptime)]
     summed: [bool; 3],
-    #[cube(comptime)]
-    joins_lanes: bool,
 }
 
 /// `units` is a multiple of the vectors in a row, so each unit stays in its column.
 #[cube(launch_unchecked, address_type = "dynamic")]
-fn elementwise_gradient<E: Float, A: Float, N: Size>(
+fn elementwise_gradient<E: Float, A: Float, N: Size, L: Size>(
     grad: &Strided<E, N>,
     x: &ComptimeOption<Strided<E, N>>,
     y: &ComptimeOption<Strided<E, N>>,
     of_x: &mut ComptimeOption<Target<E, N>>,
     of_y: &mut ComptimeOption<Target<E, N>>,
-    sums: &mut ComptimeOption<Sums<A>>,
+    sums: &mut ComptimeOption<Sums<A, L>>,
     recipe: &Recipe,
     units: usize,
     vectors: usize,
@@ -288,19 +283,14 @@ fn elementwise_gradient<E: Float, A: Float, N: Size>(
                         .count()
                 );
                 let place = earlier * units + unit;
-                if comptime!(sums.joins_lanes) {
-                    let mut total = totals[operand].extract(0usize);
-                    #[unroll]
-                    for lane in 1..N::value() {
-                        total += totals[operand].extract(lane);
-                    }
-                    sums.values[place] = total;
-                } else {
-                    #[unroll]
-                    for lane in 0..N::value() {
-                        sums.values[place * N::value() + lane] = totals[operand].extract(lane);
-                    }
+                let mut kept = Vector::<A, L>::new(A::new(0.0f32));
+                #[unroll]
+                for lane in 0..N::value() {
+                    let (lanes, total) = (L::value(), totals[operand].extract(lane));
+                    let into = comptime!(lane % lanes);
+                    kept.insert(into, kept.extract(into) + total);
                 }
+                sums.values[place] = kept;
             }
         }
     }

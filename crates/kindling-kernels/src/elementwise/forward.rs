@@ -2,7 +2,7 @@ use cubecl::prelude::*;
 
 use super::formula::{Formula, Recipe, expand, read};
 use super::tiled;
-use crate::launch::{Order, Output, Strided, Target, accumulator, check, knob};
+use crate::launch::{Order, Output, Strided, Target, accumulator, check};
 use crate::{KernelError, Launcher, TensorHandle};
 
 /// Computes `formula`. The result is laid out like `x`, or like `y` if only that is full-sized.
@@ -36,8 +36,7 @@ pub fn forward(
     let width = launcher.vector_width(x.dtype);
     let out = Output::reusing(launcher, &x, &order, width);
     if !out.is_empty() {
-        let items = knob("EW", 1);
-        let grid = out.grid(launcher, items, [&x].into_iter().chain(&y).chain(&z))?;
+        let grid = out.grid(launcher, 1, [&x].into_iter().chain(&y).chain(&z))?;
         // SAFETY: `Strided` and `Target` keep every access within its tensor.
         unsafe {
             elementwise_forward::launch_unchecked(
@@ -51,7 +50,6 @@ pub fn forward(
                 z.as_ref().map(|z| Strided::arg(z, &order, width)).into(),
                 out.arg(),
                 formula.arg(x.dtype),
-                items,
                 [x.dtype, accumulator(x.dtype)],
             );
         }
@@ -66,18 +64,12 @@ fn elementwise_forward<E: Float, A: Float, N: Size>(
     z: &ComptimeOption<Strided<E, N>>,
     out: &mut Target<E, N>,
     recipe: &Recipe,
-    #[comptime] items: usize,
     #[define(E, A)] _types: [ElemType; 2],
 ) {
-    let mut values = Array::<Vector<E, N>>::new(items);
-    #[unroll]
-    for item in 0..items {
-        let index = out.share(item, items);
-        let y = read::<E, A, N>(y, index, recipe.constant::<A>());
-        // Adding a negative zero changes nothing, so the compiler drops it.
-        let z = read::<E, A, N>(z, index, A::new(-0.0f32));
-        values[item] =
-            Vector::cast_from(recipe.values::<A, N>(Vector::cast_from(x.vector(index)), y) + z);
-    }
-    out.write_share(&values, items);
+    let index = out.share(0usize, 1usize);
+    let y = read::<E, A, N>(y, index, recipe.constant::<A>());
+    // Adding a negative zero changes nothing, so the compiler drops it.
+    let z = read::<E, A, N>(z, index, A::new(-0.0f32));
+    let value = recipe.values::<A, N>(Vector::cast_from(x.vector(index)), y) + z;
+    out.write(index, Vector::cast_from(value));
 }

@@ -4,17 +4,18 @@ use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
 use crate::collective::{Acc, Stored, Sum, Summary, Team, scan_cube};
-use crate::launch::{Order, Output, Target, accumulator, buffer, knob};
+use crate::launch::{Order, Output, Target, accumulator, buffer};
 use crate::{KernelError, Launcher, TensorHandle};
 
 /// The rows that a unit sums, if it leaves one sum for each operand. It takes more if it leaves one
 /// for each lane, so that the sums stay a small part of the traffic.
-const ROWS_JOINED: usize = 16;
+const ROWS_JOINED: usize = 32;
 const ROWS_BY_LANE: usize = 64;
 /// To fill the device, a unit may take as few rows as this.
 const FEWEST_ROWS: usize = 4;
 /// Where channels are adjacent in memory, a cube finishes a sector's worth.
 const ADJACENT_CHANNELS: usize = 8;
+const LARGEST_CUBE: usize = 1024;
 /// The loads that a unit has in flight.
 const LOADS: usize = 8;
 
@@ -30,8 +31,8 @@ pub(super) struct Partials {
     pub columns: usize,
     /// The units that share each column.
     pub splits: usize,
-    /// Whether a vector lies within one channel, so that its lanes are added up at once.
-    pub joins_lanes: bool,
+    /// The sums that a unit leaves for each operand: one if its vector lies within one channel.
+    pub lanes: usize,
     per_channel: usize,
     shape: Vec<usize>,
     dtype: ElemType,
@@ -69,13 +70,13 @@ impl Partials {
         let filling = launcher.resident_units().div_ceil(columns.max(1));
         let usual = rows
             / if joins_lanes {
-                knob("RJ", ROWS_JOINED)
+                ROWS_JOINED
             } else {
-                knob("RL", ROWS_BY_LANE)
+                ROWS_BY_LANE
             };
         let splits = usual
-            .max((filling / knob("FILL", 2)).min(rows / FEWEST_ROWS))
-            .clamp(1, (knob("CAP", 16) * filling).div_ceil(4));
+            .max((filling / 2).min(rows / FEWEST_ROWS))
+            .clamp(1, filling);
         let per_channel = if joins_lanes { inner / width } else { inner };
         let operands = summed.iter().filter(|&&summed| summed).count();
         let stored = [operands, splits, shape.iter().product(), per_channel];
@@ -87,7 +88,7 @@ impl Partials {
             columns,
             // With nothing to sum no unit runs, and the gradients are zero.
             splits: if rows == 0 { 0 } else { splits },
-            joins_lanes,
+            lanes: if joins_lanes { 1 } else { width },
             per_channel,
             shape: shape.to_vec(),
             dtype: grad.dtype,
@@ -108,7 +109,14 @@ impl Partials {
                 .flatten()
                 .try_for_each(|output| output.clear(launcher))?;
         } else if channels > 0 {
-            let (units, plane) = (launcher.units(), launcher.plane());
+            let plane = launcher.plane();
+            // Few cubes with long sums are bound by latency, so they take all the units they can.
+            let long = terms > LARGEST_CUBE && plane.is_some();
+            let units = if long {
+                launcher.units_up_to(LARGEST_CUBE)
+            } else {
+                launcher.units()
+            };
             let columns = match (terms, self.per_channel) {
                 (..=LOADS, _) => units,
                 (_, 1) => ADJACENT_CHANNELS

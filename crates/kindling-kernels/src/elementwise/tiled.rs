@@ -55,8 +55,8 @@ pub(super) fn launch(
     let width = launcher.vector_width_dividing(y.dtype, rows | columns);
     let out = Output::new(launcher, y.shape(), &order, y.dtype, width);
 
-    let units = launcher.units_up_to(crate::launch::knob("TU", 256));
-    let across = crate::launch::knob("TA", ACROSS).min(units);
+    let units = launcher.units();
+    let across = ACROSS.min(units);
     let (down_squares, across_squares) = (rows / width, columns / width);
     let (down_cubes, across_cubes) = (
         down_squares.div_ceil(units / across),

@@ -8,7 +8,7 @@ use cubecl::std::FastDivmod;
 
 use super::matrix::{Matrix, RowVectors};
 use super::table::{Boundaries, DeviceSegments, SegmentCounts};
-use crate::launch::{Output, Target, accumulator, check, knob};
+use crate::launch::{Output, Target, accumulator, check};
 use crate::{KernelError, Launcher, TensorHandle};
 
 /// Up to this window, the backward pass has the loads of all slots in flight together.
@@ -86,8 +86,7 @@ pub fn seq2col_backward(
     let vectors = slot_vectors(launcher, grad.dtype, columns);
     let out = Output::row_major(launcher, &[rows, columns], grad.dtype, vectors.width);
     if !out.is_empty() {
-        let items = knob("S2CB", 1);
-        let grid = out.grid(launcher, items, [grad, &segments.table])?;
+        let grid = out.grid(launcher, 1, [grad, &segments.table])?;
         // SAFETY: `neighbour` yields only rows of `grad`, and columns stay within their slot.
         unsafe {
             seq2col_gradient::launch_unchecked(
@@ -100,7 +99,6 @@ pub fn seq2col_backward(
                 segments.arg(),
                 out.arg(),
                 SlotsLaunch::new(columns, columns, window, vectors.straddle),
-                items,
                 [grad.dtype, accumulator(grad.dtype)],
             );
         }
@@ -202,25 +200,20 @@ fn seq2col_gradient<E: Float, A: Float, N: Size>(
     segments: &Boundaries,
     out: &mut Target<E, N>,
     slots: &Slots,
-    #[comptime] items: usize,
     #[define(E, A)] _types: [ElemType; 2],
 ) {
     let last = comptime!(2 * slots.window);
     let unrolled = comptime!(slots.window <= UNROLLED_WINDOW);
-    let mut values = Array::<Vector<E, N>>::new(items);
-    #[unroll]
-    for item in 0..items {
-        let (row, column) = slots.by_columns.div_mod(out.position(item, items));
-        let mut sum = Vector::<A, N>::new(A::new(0.0f32));
-        #[unroll(unrolled)]
-        for slot in 0..comptime!(last + 1) {
-            // The row in our slot `slot` holds us in the mirrored one.
-            let mirrored = (last - slot) * slots.columns;
-            let span = slots.neighbour(segments, row, slot, mirrored);
-            let next = slots.neighbour(segments, row + 1, slot, mirrored);
-            sum += Vector::cast_from(slots.fetch::<E, N>(grad, span, next, column));
-        }
-        values[item] = Vector::cast_from(sum);
+    let (row, column) = slots.by_columns.div_mod(out.position(0usize, 1usize));
+    let mut sum = Vector::<A, N>::new(A::new(0.0f32));
+    #[unroll(unrolled)]
+    for slot in 0..comptime!(last + 1) {
+        // The row in our slot `slot` holds us in the mirrored one.
+        let mirrored = (last - slot) * slots.columns;
+        let span = slots.neighbour(segments, row, slot, mirrored);
+        let next = slots.neighbour(segments, row + 1, slot, mirrored);
+        sum += Vector::cast_from(slots.fetch::<E, N>(grad, span, next, column));
     }
-    out.write_share(&values, items);
+    let index = out.share(0usize, 1usize);
+    out.write(index, Vector::cast_from(sum));
 }

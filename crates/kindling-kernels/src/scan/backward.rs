@@ -22,6 +22,13 @@ const BUDGET: Budget = Budget {
     elements: [32, 32],
 };
 
+/// Exponentials take the registers that a longer run would.
+const LOG_SUM_EXP_BUDGET: Budget = Budget {
+    inputs: 2,
+    units: 256,
+    elements: [16, 16],
+};
+
 /// The gradient of [`scan`] with respect to `x`, given that of its result.
 /// [`ScanOp::Sum`] does not need `x`.
 pub fn scan_backward(
@@ -43,10 +50,10 @@ pub fn scan_backward(
                 ..*spec
             },
         ),
-        ScanOp::Prod => launch::<Product>(launcher, x()?, grad, spec),
-        ScanOp::Max => launch::<Extremum<true>>(launcher, x()?, grad, spec),
-        ScanOp::Min => launch::<Extremum<false>>(launcher, x()?, grad, spec),
-        ScanOp::LogSumExp => launch::<LogSumExp>(launcher, x()?, grad, spec),
+        ScanOp::Prod => launch::<Product>(launcher, x()?, grad, spec, BUDGET),
+        ScanOp::Max => launch::<Extremum<true>>(launcher, x()?, grad, spec, BUDGET),
+        ScanOp::Min => launch::<Extremum<false>>(launcher, x()?, grad, spec, BUDGET),
+        ScanOp::LogSumExp => launch::<LogSumExp>(launcher, x()?, grad, spec, LOG_SUM_EXP_BUDGET),
     }
 }
 
@@ -55,13 +62,14 @@ fn launch<O: Differentiable>(
     x: &TensorHandle,
     grad: TensorHandle,
     spec: &ScanSpec,
+    budget: Budget,
 ) -> Result<TensorHandle, KernelError> {
     check::like("grad", &grad, x)?;
     check_dims(x.shape(), spec.dims, spec.counts())?;
     if x.shape().num_elements() == 0 {
         return Ok(grad);
     }
-    let plan = Plan::new(launcher, x, spec, BUDGET);
+    let plan = Plan::new(launcher, x, spec, budget);
     let (order, width) = (&plan.order, plan.shape.width);
     let entries = (plan.tiles > 1)
         .then(|| find_entries::<O>(launcher, x, &plan))
@@ -211,9 +219,10 @@ fn scan_gradient<O: Differentiable, E: Float, A: Float, W: Int, V: Size>(
             let joined = entry.then(&prefix);
             prefix.set(&joined);
         }
-        let (gates, weights) = slopes::<O>(geometry, &tile, prefix, &elements, reverse);
-
-        let grads = tile.arrange(fetched_grad, &mut market);
+        let mut grads = tile.arrange(fetched_grad, &mut market);
+        let (gates, weights) = slopes::<O>(
+            geometry, &tile, prefix, &elements, &mut grads, reverse, exclusive,
+        );
         let mut results = flow_back(
             &mut walk, geometry, board, &tile, &gates, &grads, reverse, exclusive,
         );
@@ -228,14 +237,17 @@ fn scan_gradient<O: Differentiable, E: Float, A: Float, W: Int, V: Size>(
     }
 }
 
-/// Each step's slopes: with respect to the result before it, and to its own element.
+/// Each step's slopes: with respect to the state before it, and to its own element. It also turns
+/// `grads`, those of the results, into those of the states that the results come from.
 #[cube]
 fn slopes<O: Differentiable>(
     geometry: &Geometry,
     tile: &Tile,
     mut prefix: Summary<O>,
     elements: &Array<Acc>,
+    grads: &mut Array<Acc>,
     #[comptime] reverse: bool,
+    #[comptime] exclusive: bool,
 ) -> (Array<Acc>, Array<Acc>) {
     let (run, lanes) = (comptime!(tile.shape.run()), comptime!(tile.shape.lanes()));
     let mut gates = tile.blank();
@@ -260,7 +272,13 @@ fn slopes<O: Differentiable>(
                 O::slopes(prefix.states[lane], elements[at], tile.opens(step, reverse));
             gates[at] = gate;
             weights[at] = weight;
-            prefix.states[lane] = O::advance(prefix.states[lane], elements[at], elements[at]);
+            let before = prefix.states[lane];
+            prefix.states[lane] = O::advance(before, elements[at], elements[at]);
+            grads[at] *= O::value_slope(if exclusive {
+                before
+            } else {
+                prefix.states[lane]
+            });
         }
     }
     (gates, weights)

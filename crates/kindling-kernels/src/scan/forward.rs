@@ -4,7 +4,7 @@ use cubecl::ir::UIntKind;
 use cubecl::prelude::*;
 
 use super::engine::run::{Initial, fold, replay};
-use super::engine::{Board, BoardBuffer, Budget, Geometry, Market, Plan, Walk, Width, Word};
+use super::engine::{Board, BoardBuffer, Budget, Carry, Geometry, Market, Plan, Walk, Width, Word};
 use super::operators::{Extremum, LogSumExp, Product, WrappingProduct};
 use super::spec::{ScanOp, ScanSpec, check_dims};
 use crate::collective::{Acc, Combiner, Operator, Stored, Sum};
@@ -19,8 +19,43 @@ const ONE_INPUT: Budget = Budget {
 const TWO_INPUTS: Budget = Budget {
     inputs: 2,
     units: 256,
-    elements: [16, 32],
+    elements: [16, 64],
 };
+
+/// A relay is bound by how much data waits on each trade, so where the operator leaves registers
+/// free its tiles are larger. Marks for restarts take some of them back.
+fn plan<'a, O: Combiner>(
+    launcher: &Launcher,
+    x: &TensorHandle,
+    gated: bool,
+    spec: &ScanSpec<'a>,
+) -> Plan<'a> {
+    let plan = Plan::new(
+        launcher,
+        x,
+        spec,
+        if gated { TWO_INPUTS } else { ONE_INPUT },
+    );
+    if plan.shape.carry != Carry::Relayed || O::Parts::value() > 1 || x.dtype.size() > 4 {
+        return plan;
+    }
+    let units = if spec.segments.is_some() && plan.shape.along {
+        64
+    } else {
+        128
+    };
+    let across = if x.dtype.size() == 4 { 64 } else { 32 };
+    Plan::new(
+        launcher,
+        x,
+        spec,
+        Budget {
+            inputs: 1,
+            units,
+            elements: [64, across],
+        },
+    )
+}
 
 /// Scans `x`, which holds floats or integers, with a built-in operator.
 pub fn scan(
@@ -129,16 +164,7 @@ pub(super) fn launch<O: Combiner>(
     if x.shape().num_elements() == 0 {
         return Ok(x);
     }
-    let plan = Plan::new(
-        launcher,
-        &x,
-        spec,
-        if gates.is_some() {
-            TWO_INPUTS
-        } else {
-            ONE_INPUT
-        },
-    );
+    let plan = plan::<O>(launcher, &x, gates.is_some(), spec);
     let (order, width) = (&plan.order, plan.shape.width);
     let out = plan.output_over(launcher, &x);
     let board = BoardBuffer::new::<O>(launcher, &plan, x.dtype)?;

@@ -10,9 +10,12 @@ use crate::math::{
 /// An operator whose scan has a gradient.
 #[cube]
 pub(super) trait Differentiable: Combiner {
-    /// The slopes of one step's result: with respect to the result before it, and to its element
+    /// The slopes of the state after one step: with respect to the state before it, and to its element
     /// `x`. `before` is settled, and `first` says that it stands for no elements.
     fn slopes(before: State<Self::Parts>, x: Acc, first: bool) -> (Acc, Acc);
+
+    /// The slope of a settled state's value with respect to that state.
+    fn value_slope(state: State<Self::Parts>) -> Acc;
 }
 
 type One = State<Const<1>>;
@@ -106,6 +109,10 @@ impl<const MAX: bool> Differentiable for Extremum<MAX> {
         let wins = first | displaces(x, before.extract(0usize), MAX);
         (Acc::cast_from(!wins), Acc::cast_from(wins))
     }
+
+    fn value_slope(_state: One) -> Acc {
+        number(1i64)
+    }
 }
 
 /// The product of floats. A stretch may leave the type's range where no prefix does, so a state is
@@ -174,6 +181,10 @@ impl Differentiable for Product {
     fn slopes(before: Four, x: Acc, _first: bool) -> (Acc, Acc) {
         (x, before.extract(0usize))
     }
+
+    fn value_slope(_state: Four) -> Acc {
+        number(1i64)
+    }
 }
 
 /// A state is the largest element, and the sum of `exp(x - largest)`.
@@ -214,16 +225,20 @@ impl Operator for LogSumExp {
     }
 }
 
+/// The gradient follows the sum, not its logarithm. Most gates are then exactly 1, so their
+/// rounding errors do not pile up along a sequence.
 #[cube]
 impl Differentiable for LogSumExp {
     fn slopes(before: Two, x: Acc, _first: bool) -> (Acc, Acc) {
         let (for_before, for_x) = rescalings(before.extract(0usize), x);
-        let kept = before.extract(1usize) * for_before;
-        let inverse = reciprocal::<Acc>(kept + for_x);
         (
-            kept * inverse,
-            select(x == -infinity::<Acc>(), number(0i64), for_x * inverse),
+            for_before,
+            select(x == -infinity::<Acc>(), number(0i64), for_x),
         )
+    }
+
+    fn value_slope(state: Two) -> Acc {
+        reciprocal::<Acc>(state.extract(1usize))
     }
 }
 

@@ -16,7 +16,7 @@ use crate::{KernelError, Launcher, TensorHandle};
 const BUDGET: Budget = Budget {
     inputs: 3,
     units: 256,
-    elements: [16, 32],
+    elements: [16, 64],
 };
 
 /// The gradients of a [`linear_recurrence`].

@@ -6,10 +6,13 @@ use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
 use super::Pooling;
-use crate::launch::{Output, Target, accumulator, check, knob};
+use crate::launch::{Output, Target, accumulator, check};
 use crate::ragged::matrix::{Matrix, RowVectors};
 use crate::ragged::table::{Boundaries, DeviceSegments};
 use crate::{KernelError, Launcher, TensorHandle};
+
+/// The vectors that each unit takes.
+const ITEMS: usize = 3;
 
 /// The gradient of a pooling with respect to its input, given that of its result.
 /// [`Pooling::Max`] needs the `indices` of its forward pass; the others take `None`.
@@ -37,10 +40,9 @@ pub fn pool_backward(
     let shape = [segments.counts.rows(), columns];
     let out = Output::row_major(launcher, &shape, grad.dtype, vectors.width);
     if !out.is_empty() {
-        let items = knob("POOLB", 3);
         let grid = out.grid(
             launcher,
-            items,
+            ITEMS,
             [grad, &segments.table].into_iter().chain(indices),
         )?;
         let index = indices.map_or(u32::elem_type_native(), |indices| indices.dtype);
@@ -63,7 +65,7 @@ pub fn pool_backward(
                 columns,
                 columns,
                 vectors.straddle,
-                items,
+                ITEMS,
                 [grad.dtype, accumulator(grad.dtype), index],
             );
         }

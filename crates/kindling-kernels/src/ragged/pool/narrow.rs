@@ -8,13 +8,12 @@ use cubecl::prelude::*;
 
 use super::partial::Partial;
 use super::results::{Buffers, Results};
-use crate::launch::{Order, Strided, knob};
+use crate::launch::{Order, Strided};
 use crate::ragged::table::{Boundaries, DeviceSegments};
 use crate::{KernelError, Launcher, TensorHandle};
 
-const UNITS: usize = 256;
 /// The vectors that each unit copies for one window.
-const LOADS: usize = 4;
+const LOADS: usize = 6;
 /// The elements that a unit reads between tests for the end.
 const UNROLL: usize = 4;
 
@@ -24,10 +23,7 @@ pub(super) fn launch(
     segments: &DeviceSegments,
     buffers: &Buffers,
 ) -> Result<(), KernelError> {
-    let (units, width) = (
-        launcher.units_up_to(knob("NU", UNITS)),
-        launcher.vector_width(x.dtype),
-    );
+    let (units, width) = (launcher.units(), launcher.vector_width(x.dtype));
     let (columns, count) = (x.shape()[1], segments.counts.segments());
     let cubes = count.div_ceil(units / columns);
     let grid = launcher.grid(cubes, units, [x, buffers.pooled, &segments.table])?;
@@ -44,9 +40,8 @@ pub(super) fn launch(
             buffers.results(),
             count,
             columns,
-            knob("NR", UNROLL),
             units,
-            knob("NL", LOADS),
+            LOADS.min(launcher.shared_bytes() / (units * width * x.dtype.size())),
             buffers.types(),
         );
     }
@@ -61,7 +56,6 @@ fn pool_narrow<E: Float, A: Float, I: Int, N: Size>(
     results: &mut Results<E, I>,
     count: usize,
     #[comptime] columns: usize,
-    #[comptime] unroll: usize,
     #[comptime] units: usize,
     #[comptime] loads: usize,
     #[define(E, A, I)] _types: [ElemType; 3],
@@ -104,7 +98,7 @@ fn pool_narrow<E: Float, A: Float, I: Int, N: Size>(
             - window_start;
         #[unroll]
         for stage in 0..2usize {
-            let reads = comptime!(if stage == 0 { unroll } else { 1 });
+            let reads = comptime!(if stage == 0 { UNROLL } else { 1 });
             while at + comptime!((reads - 1) * columns) < stop {
                 #[unroll]
                 for _ in 0..reads {

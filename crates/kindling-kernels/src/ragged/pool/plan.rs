@@ -7,7 +7,7 @@
 //!
 //! Rows that are not whole vectors are *folded*: several together, which are, count as one step.
 
-use crate::launch::{Axis, Order, knob};
+use crate::launch::{Axis, Order};
 use crate::ragged::matrix::rows_are_vectors;
 use crate::ragged::table::{LONG_SEGMENT, SegmentCounts};
 use crate::{Launcher, TensorHandle};
@@ -46,14 +46,11 @@ pub(super) struct Plan {
 impl Plan {
     pub fn new(launcher: &Launcher, x: &TensorHandle, counts: &SegmentCounts) -> Self {
         // Smaller cubes finish closer together, but leave a chunk's team less depth.
-        let units = launcher.units_up_to(knob(
-            "POOLU",
-            if counts.longest() > LONG_SEGMENT {
-                256
-            } else {
-                128
-            },
-        ));
+        let units = launcher.units_up_to(if counts.longest() > LONG_SEGMENT {
+            256
+        } else {
+            128
+        });
         let columns = x.shape()[1];
         let widest = launcher.vector_width(x.dtype);
         let dividing = launcher.vector_width_dividing(x.dtype, columns);
@@ -78,10 +75,9 @@ impl Plan {
         let steps = counts.rows() / counts.segments() / fold;
         let to_fill = launcher.resident_units() / (counts.segments() * vectors);
         let depth = (steps / MAX_STEPS).max(to_fill.min(steps / MIN_STEPS));
-        let depth = knob("DEPTH", depth);
         let segment_depth = depth.next_power_of_two().min(max_depth);
         let chunk_depth = (segment_depth * CHUNK_DEEPENING).min(max_depth);
-        let chunk_rows = chunk_depth * fold * knob("CHUNK", MAX_STEPS);
+        let chunk_rows = chunk_depth * fold * MAX_STEPS;
         let split_above = chunk_rows.max(LONG_SEGMENT);
         let splits = counts.longest() > split_above;
         let few_bytes = columns * x.dtype.size() <= NARROW_BYTES && columns <= units;

@@ -7,7 +7,7 @@ use super::Pooling;
 use super::partial::{Board, Partial, Reduction, neutral};
 use super::plan::Plan;
 use super::results::{Buffers, Chunks, Results};
-use crate::launch::{Order, Strided, knob};
+use crate::launch::{Order, Strided};
 use crate::ragged::matrix::{Matrix, RowVectors};
 use crate::ragged::table::{Boundaries, DeviceSegments};
 use crate::{KernelError, Launcher, TensorHandle};
@@ -62,7 +62,7 @@ pub(super) fn launch(
             buffers.results(),
             buffers.chunks(plan),
             plan.units,
-            knob("LOADS", if x.dtype.size() == 2 { 8 } else { 4 }),
+            if x.dtype.size() == 2 { 8 } else { 4 },
             buffers.types(),
         );
     }

@@ -4,14 +4,16 @@ use cubecl::ir::features::Plane;
 
 use super::tile::GeometryLaunch;
 use crate::collective::Team;
-use crate::launch::{Grid, Order, Output, knob};
+use crate::launch::{Grid, Order, Output};
 use crate::scan::{ScanSpec, Strategy};
 use crate::{KernelError, Launcher, TensorHandle};
 
 /// The bytes of one step that a cube reads together, across the memory: a cache line.
 const LINE_BYTES: usize = 128;
-/// Sweeping needs this many chains for each multiprocessor, or some would stand idle.
-const CHAINS_TO_SWEEP: usize = 3;
+/// Across the memory each lane is a sequence with a state to exchange, so wider vectors lose.
+const ACROSS_WIDTH: usize = 4;
+/// Sweeping must give each multiprocessor this many units, or it would often stand idle.
+const UNITS_TO_SWEEP: usize = 384;
 /// The input that one cube of a relay takes. What all resident cubes take must fit the cache.
 const LEG_BYTES: usize = 32 << 10;
 /// A forced relay has legs of this many tiles, so that small tests reach every part of it.
@@ -100,14 +102,6 @@ impl<'a> Plan<'a> {
         let elements = x.shape().num_elements();
         let along = inner == 1;
         let plane = launcher.plane();
-        let budget = Budget {
-            inputs: budget.inputs,
-            units: knob("SU", budget.units),
-            elements: [
-                knob("SE", budget.elements[0]),
-                knob("SA", budget.elements[1]),
-            ],
-        };
         let device = launcher.client().properties();
         let budget = if device.features.plane.contains(Plane::Ops) {
             budget
@@ -121,10 +115,10 @@ impl<'a> Plan<'a> {
         } else {
             let width = launcher
                 .vector_width_dividing(x.dtype, inner)
-                .min(knob("SW", 4));
+                .min(ACROSS_WIDTH);
             let vectors = elements / len / width;
             let plenty = vectors * SERIAL_OCCUPANCY >= launcher.resident_units();
-            let line = knob("SL", LINE_BYTES) / (width * x.dtype.size());
+            let line = LINE_BYTES / (width * x.dtype.size());
             let columns = match spec.strategy {
                 Some(Strategy::Serial) => units,
                 None if plenty => units,
@@ -171,7 +165,7 @@ impl<'a> Plan<'a> {
         let tiles = span.div_ceil(shape.tile_steps());
         // The CPU runtime runs one cube at a time, so a relay would gain it nothing.
         let can_sweep = device.hardware.num_cpu_cores.is_some()
-            || chains >= knob("SC", CHAINS_TO_SWEEP) * launcher.multiprocessors();
+            || chains * units >= UNITS_TO_SWEEP * launcher.multiprocessors();
         shape.carry = match spec.strategy {
             _ if tiles == 1 => Carry::None,
             _ if shape.team.levels() == 1 => Carry::Running,
@@ -183,8 +177,8 @@ impl<'a> Plan<'a> {
         shape.team.flags = !shape.aligned || span != len || len % shape.tile_steps() != 0;
 
         let tile_bytes = units * items * width * x.dtype.size() * budget.inputs;
-        let most = (knob("SG", LEG_BYTES >> 10) << 10) / tile_bytes;
-        let spare = chains * tiles / (CHAINS_TO_SWEEP * launcher.multiprocessors());
+        let most = LEG_BYTES / tile_bytes;
+        let spare = chains * tiles * units / (UNITS_TO_SWEEP * launcher.multiprocessors());
         let leg_tiles = if spec.strategy.is_some() {
             FORCED_LEG_TILES
         } else {
