@@ -26,7 +26,7 @@ pub struct PackOptions {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Half {
-    /// The op tests and the unit tests
+    /// The op tests
     Tests,
     /// The examples and the benchmark
     Programs,
@@ -49,7 +49,8 @@ pub fn run(options: &PackOptions) -> Result<()> {
     archive.add_commit(&commit()?)?;
 
     if options.includes(Half::Tests) {
-        for test in executables::build(&build, &["test", "--no-run", "--lib", "--test=ops"])? {
+        // Unit tests use no device, and each would bring another part of LLVM.
+        for test in executables::build(&build, &["test", "--no-run", "--test=ops"])? {
             archive.add_test(&test)?;
         }
     }
