@@ -1,6 +1,6 @@
 """Time PyTorch on the cases in a result file, and add its figures to that file.
 
-python3 benches/torch_peers.py --precompile          # optional: fills the compile cache
+python3 benches/torch_peers.py docs/results/h100.json --precompile 8  # optional: fills the compile cache
 python3 benches/torch_peers.py docs/results/h100.json
 """
 
@@ -26,6 +26,8 @@ BATCH_MICROSECONDS = 10_000
 HEAD_START_CYCLES = 20_000_000
 
 Row = dict[str, Any]
+# A case, a dtype, and its row for each pass.
+Job = tuple[Case, str, dict[str, Row]]
 
 
 def batch_microseconds(call: Callable[[], object], calls: int) -> float:
@@ -123,51 +125,46 @@ def compile_case(case: Case, dtype: str) -> None:
     torch.cuda.empty_cache()
 
 
-def precompile(cases: list[Case], workers: int) -> None:
+def precompile(jobs: list[Job], workers: int) -> None:
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
-        timed = [case for case in cases if case["class"] != "chart"]
-        for job in [pool.submit(compile_case, case, dtype) for case in timed for dtype in DTYPES]:
-            job.result()
+        compiling = [(case, dtype) for case, dtype, _ in jobs if case["class"] != "chart"]
+        for future in [pool.submit(compile_case, case, dtype) for case, dtype in compiling]:
+            future.result()
 
 
-def complete(path: Path, cases: list[Case]) -> None:
-    results = json.loads(path.read_text())
-    results["torch"] = torch.__version__
-    for case in cases:
+def pending(results: dict[str, Any]) -> list[Job]:
+    """The cases that the Rust benchmark has timed and PyTorch has not, so that a run can resume."""
+    jobs = []
+    for case in json.loads(Path(__file__).with_name("cases.json").read_text()):
         for dtype in DTYPES:
             key = (case["op"], case["case"], dtype)
             rows = {
                 r["pass"]: r for r in results["cases"] if (r["op"], r["case"], r["dtype"]) == key
             }
-            if rows:
-                time_case(case, dtype, rows)
-                print(*key, *(row["us"] for row in rows.values()), flush=True)
-                path.write_text(json.dumps(results, indent=1) + "\n")
-                torch.cuda.empty_cache()
+            if rows and "torch_eager" not in rows["forward"]["us"]:
+                jobs.append((case, dtype, rows))
+    return jobs
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    task = parser.add_mutually_exclusive_group(required=True)
-    task.add_argument(
-        "results", nargs="?", type=Path, help="the file that the Rust benchmark wrote"
-    )
-    task.add_argument(
-        "--precompile",
-        type=int,
-        nargs="?",
-        const=8,
-        metavar="WORKERS",
-        help="only compile, several cases at a time",
+    parser.add_argument("results", type=Path, help="the file that the Rust benchmark wrote")
+    parser.add_argument(
+        "--precompile", type=int, metavar="WORKERS", help="only compile, several cases at a time"
     )
     args = parser.parse_args()
-    cases = json.loads(Path(__file__).with_name("cases.json").read_text())
+    results = json.loads(args.results.read_text())
     if args.precompile:
-        precompile(cases, args.precompile)
-    else:
-        complete(args.results, cases)
+        precompile(pending(results), args.precompile)
+        return
+    results["torch"] = torch.__version__
+    for case, dtype, rows in pending(results):
+        time_case(case, dtype, rows)
+        print(case["op"], case["case"], dtype, *(row["us"] for row in rows.values()), flush=True)
+        args.results.write_text(json.dumps(results, indent=1) + "\n")
+        torch.cuda.empty_cache()
 
 
 if __name__ == "__main__":

@@ -45,3 +45,7 @@ pub use ragged::{
 pub use scan::{
     ScanOptions, cummax, cummin, cumprod, cumsum, linear_recurrence, logcumsumexp, scan,
 };
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct Readme;

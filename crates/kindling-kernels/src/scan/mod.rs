@@ -1,7 +1,6 @@
 //! Scans: running sums, products, maxima and more, along any dims, with their gradients.
 //!
-//! One engine serves every [`Operator`]. It is deterministic, reads and writes each element once,
-//! and never waits without bound.
+//! One engine serves every [`Operator`]. It is deterministic, and never waits without bound.
 
 mod backward;
 mod engine;
