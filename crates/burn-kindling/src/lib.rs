@@ -22,6 +22,8 @@
 mod backend;
 mod check;
 mod elementwise;
+mod embedding;
+mod install;
 mod maxout;
 mod mish;
 pub mod nn;
@@ -32,16 +34,15 @@ mod stock;
 
 pub use backend::{is_accelerated, kernel_launches};
 pub use elementwise::{affine, bias, pairwise, pairwise_scalar, scale, scale_bias};
+pub use embedding::*;
+pub use install::*;
 pub use kindling_kernels::elementwise::{BinaryOp, Condition};
 pub use kindling_kernels::ragged::Pooling;
 pub use kindling_kernels::scan::ScanOp;
 pub use maxout::{maxout, maxout_with_indices};
 pub use mish::{mish, mish_with_threshold};
 pub use patches::{PatchOptions, col2im, im2col};
-pub use ragged::{
-    Segments, SegmentsError, segment_max, segment_max_with_indices, segment_mean, segment_sum,
-    seq2col,
-};
+pub use ragged::*;
 pub use scan::{
     ScanOptions, cummax, cummin, cumprod, cumsum, linear_recurrence, logcumsumexp, scan,
 };

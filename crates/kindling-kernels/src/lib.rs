@@ -18,6 +18,7 @@
 
 mod collective;
 pub mod elementwise;
+pub mod embedding;
 mod error;
 mod launch;
 mod math;

@@ -6,6 +6,7 @@
 pub mod activation;
 mod array;
 pub mod elementwise;
+pub mod embedding;
 pub mod patches;
 pub mod ragged;
 pub mod scan;

@@ -4,7 +4,9 @@
 //! directly, to force each variant and to hand them layouts that only some runtimes produce.
 
 mod elementwise;
+mod embedding;
 mod harness;
+mod install;
 mod kernels;
 mod layers;
 mod maxout;

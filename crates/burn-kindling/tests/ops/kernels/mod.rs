@@ -2,6 +2,7 @@
 
 mod activation;
 mod elementwise;
+mod embedding;
 mod patches;
 mod ragged;
 mod rig;

@@ -1,0 +1,1 @@
+//! Running Burn's own cumulative ops on Kindling's scan.
