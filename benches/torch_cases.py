@@ -1,106 +1,14 @@
 """Each benchmark case as a skilled PyTorch user would write it, in one or more versions."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
 
 import torch
 import torch.nn.functional as F
+import torch_ragged as ragged
 from torch._higher_order_ops import associative_scan
+from torch_contest import Case, Contest, Op, uniform
 
-Case = dict[str, Any]
-Op = Callable[..., torch.Tensor]
 Pair = tuple[torch.Tensor, torch.Tensor]
-
-
-@dataclass
-class Contest:
-    inputs: list[torch.Tensor]
-    # The first version, run in f64, is the reference for them all.
-    versions: dict[str, Op]
-    # The versions that torch.compile is tried on.
-    compiled: list[str]
-    # Versions that run only compiled, and only forward.
-    forward_only: dict[str, Op] = field(default_factory=dict)
-
-
-def uniform(shape: list[int], dtype: torch.dtype, low: float = -2, high: float = 2) -> torch.Tensor:
-    return torch.empty(shape, device="cuda").uniform_(low, high).to(dtype)
-
-
-def segment_lengths(rule: dict[str, int], rows: int) -> torch.Tensor:
-    """The lengths that `Lengths::covering` gives in the Rust benchmark."""
-    [(kind, size)] = rule.items()
-    if kind == "up_to":
-        word = 0xFFFFFFFF
-        hashes = torch.arange(rows * 4 // size, device="cuda") * 0x9E3779B1 & word
-        wanted = 1 + (((hashes ^ (hashes >> 15)) * 0x85EBCA6B & word) >> 8) % size
-    else:
-        wanted = torch.full([rows // size + 1], size, device="cuda")
-        if kind == "half_then":
-            wanted[0] = rows // 2
-    lengths = F.pad(wanted.cumsum(0).clamp(max=rows), (1, 0)).diff()
-    return lengths[lengths > 0]
-
-
-def seq2col(case: Case, dtype: torch.dtype) -> Contest:
-    rows, window = case["shape"][0], case["window"]
-    ids = torch.repeat_interleave(segment_lengths(case["lengths"], rows))
-    neighbours = F.pad(ids, (window, window), value=-1).unfold(0, 2 * window + 1, 1)
-    inside = (neighbours == ids[:, None])[:, :, None].contiguous()
-
-    def shifted(x: torch.Tensor) -> torch.Tensor:
-        padded = F.pad(x, (0, 0, window, window))
-        slots = [padded[slot : slot + rows] for slot in range(2 * window + 1)]
-        return torch.where(inside, torch.stack(slots, 1), 0).flatten(1)
-
-    def unfolded(x: torch.Tensor) -> torch.Tensor:
-        slots = F.pad(x, (0, 0, window, window)).unfold(0, 2 * window + 1, 1).transpose(1, 2)
-        return torch.where(inside, slots, 0).flatten(1)
-
-    versions: dict[str, Op] = {"shift and mask": shifted, "unfold and mask": unfolded}
-    return Contest([uniform(case["shape"], dtype)], versions, ["shift and mask"])
-
-
-def pool(case: Case, dtype: torch.dtype) -> Contest:
-    rows, width = case["shape"]
-    kind = case["op"].removeprefix("segment_")
-    lengths = segment_lengths(case["lengths"], rows)
-    offsets, ids = F.pad(lengths.cumsum(0), (1, 0)), torch.repeat_interleave(lengths)
-
-    def scattered(x: torch.Tensor) -> torch.Tensor:
-        if kind == "max":
-            index = ids[:, None].expand(rows, width)
-            return x.new_empty(len(lengths), width).scatter_reduce(
-                0, index, x, "amax", include_self=False
-            )
-        wide = x.to(torch.promote_types(x.dtype, torch.float32))
-        sums = wide.new_zeros(len(lengths), width).index_add_(0, ids, wide)
-        return (sums / lengths[:, None] if kind == "mean" else sums).to(x.dtype)
-
-    def reduce(groups: torch.Tensor) -> torch.Tensor:
-        return groups.amax(1) if kind == "max" else getattr(groups, kind)(1)
-
-    versions: dict[str, Op] = {
-        "scatter": scattered,
-        "segment_reduce": lambda x: torch.segment_reduce(x, kind, offsets=offsets, unsafe=True),
-    }
-    # Reshaping serves only these very lengths, so it shows what knowing them in advance is worth.
-    [(rule, size)] = case["lengths"].items()
-    if rule == "equal":
-        versions["reshape"] = lambda x: reduce(x.view(-1, size, width))
-    elif rule == "half_then":
-        versions["reshape"] = lambda x: torch.cat(
-            [
-                reduce(half.view(-1, n, width))
-                for half, n in zip(x.chunk(2), [rows // 2, size], strict=True)
-            ]
-        )
-    return Contest(
-        [uniform(case["shape"], dtype)],
-        versions,
-        ["reshape" if "reshape" in versions else "scatter"],
-    )
 
 
 def maxout(case: Case, dtype: torch.dtype) -> Contest:
@@ -125,7 +33,7 @@ def scan(case: Case, dtype: torch.dtype) -> Contest:
         return x.to(torch.promote_types(x.dtype, torch.float32))
 
     if "lengths" in case:
-        lengths = segment_lengths(case["lengths"], len(x))
+        lengths = ragged.segment_lengths(case["lengths"], len(x))
         starts = torch.repeat_interleave(lengths.cumsum(0) - lengths, lengths)
 
         def restarting(x: torch.Tensor) -> torch.Tensor:
@@ -213,10 +121,17 @@ def pairwise_scalar(case: Case, dtype: torch.dtype) -> Contest:
 
 
 BUILDERS: dict[str, Callable[[Case, torch.dtype], Contest]] = {
-    "seq2col": seq2col,
-    "segment_sum": pool,
-    "segment_mean": pool,
-    "segment_max": pool,
+    "seq2col": ragged.seq2col,
+    "segment_sum": ragged.pool,
+    "segment_mean": ragged.pool,
+    "segment_max": ragged.pool,
+    "segment_min": ragged.pool,
+    "segment_softmax": ragged.softmax,
+    "segment_broadcast": ragged.broadcast,
+    "segment_first": ragged.end_rows,
+    "segment_last": ragged.end_rows,
+    "pad": ragged.pad,
+    "unpad": ragged.unpad,
     "maxout": maxout,
     "mish": mish,
     "cumsum": scan,

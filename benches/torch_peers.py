@@ -16,7 +16,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch_cases import Case, Contest, Op, contest_for
+from torch_cases import contest_for
+from torch_contest import Case, Contest, Op
 
 DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
 # The same limits as the Rust benchmark's, on the norm of the error over that of the result.

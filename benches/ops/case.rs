@@ -12,6 +12,9 @@ pub struct Case {
     pub class: String,
     pub shape: Vec<usize>,
     pub lengths: Option<Lengths>,
+    /// The length of a padded batch. `shape` is that of its packed rows.
+    #[serde(default)]
+    pub length: usize,
     #[serde(default)]
     pub window: usize,
     #[serde(default)]

@@ -8,6 +8,8 @@ mod copy;
 mod elementwise;
 mod patches;
 mod ragged;
+mod ragged_gather;
+mod ragged_softmax;
 mod report;
 mod scan;
 mod stock_scan;
@@ -92,7 +94,12 @@ pub fn main() -> Result<()> {
 fn run(arena: &mut Arena, case: &Case) -> Result<Vec<Pass>> {
     match case.op.as_str() {
         "seq2col" => ragged::seq2col(arena, case),
-        "segment_sum" | "segment_mean" | "segment_max" => ragged::pool(arena, case),
+        "segment_sum" | "segment_mean" | "segment_max" | "segment_min" => ragged::pool(arena, case),
+        "segment_softmax" => ragged_softmax::softmax(arena, case),
+        "segment_broadcast" => ragged_gather::broadcast(arena, case),
+        "segment_first" | "segment_last" => ragged_gather::end_rows(arena, case),
+        "pad" => ragged_gather::pad(arena, case),
+        "unpad" => ragged_gather::unpad(arena, case),
         "maxout" => activation::maxout(arena, case),
         "mish" => activation::mish(arena, case),
         "cumsum" | "cumprod" | "logcumsumexp" => scan::scan(arena, case),

@@ -4,10 +4,10 @@ use burn_kindling::{Pooling, Segments};
 use cubecl::prelude::Scalar;
 use kindling_kernels::Launcher;
 use kindling_kernels::ragged::{self as kernels, DeviceSegments, SegmentTable};
-use kindling_oracle::ragged::spans;
 
 use super::case::Case;
 use super::contest::{Arena, Contest, Op};
+use super::ragged_gather::stock_pad;
 use super::report::Pass;
 
 /// A case's segments, in each form that some contestant needs.
@@ -35,6 +35,21 @@ impl Packing {
     /// One 32-bit offset for each segment.
     pub fn bytes(&self) -> usize {
         self.lengths.len() * size_of::<u32>()
+    }
+
+    /// The shape of each run of segments of one length.
+    pub fn runs(&self, width: usize) -> Vec<[usize; 3]> {
+        let runs = self.lengths.chunk_by(usize::eq);
+        runs.map(|run| [run.len(), run[0], width]).collect()
+    }
+
+    /// The length of every segment, if they all have the same.
+    pub fn common_length(&self) -> Option<usize> {
+        let longest = self.segments.longest();
+        self.lengths
+            .iter()
+            .all(|&len| len == longest)
+            .then_some(longest)
     }
 
     /// Each row's segment.
@@ -106,6 +121,7 @@ pub fn pool(arena: &mut Arena, case: &Case) -> Result<Vec<Pass>> {
     let (pooling, op): (_, fn(_, &_) -> _) = match case.op.as_str() {
         "segment_sum" => (Pooling::Sum, burn_kindling::segment_sum),
         "segment_mean" => (Pooling::Mean, burn_kindling::segment_mean),
+        "segment_min" => (Pooling::Min, burn_kindling::segment_min),
         _ => (Pooling::Max, burn_kindling::segment_max),
     };
 
@@ -117,9 +133,16 @@ pub fn pool(arena: &mut Arena, case: &Case) -> Result<Vec<Pass>> {
     };
     let launcher = Launcher::new(&arena.client);
     let find_winners = || {
-        kernels::pool_max_with_indices(&launcher, &arena.handle(x.clone()), &packing.table, index)
+        kernels::pool_with_indices(
+            &launcher,
+            &arena.handle(x.clone()),
+            &packing.table,
+            pooling,
+            index,
+        )
     };
-    let winners = (pooling == Pooling::Max)
+    let winners = pooling
+        .has_winner()
         .then(find_winners)
         .transpose()?
         .map(|(_, winners)| winners);
@@ -127,7 +150,7 @@ pub fn pool(arena: &mut Arena, case: &Case) -> Result<Vec<Pass>> {
     let pooled = packing.lengths.len() * width;
     let values = (case.elements() + pooled) * arena.dtype.size() + packing.bytes();
     let mut stock = vec![("pad and reduce", padded(arena, &packing, width, pooling))];
-    if pooling != Pooling::Max {
+    if !pooling.has_winner() {
         stock.push(("scatter", scattered(arena, &packing, width, pooling)));
     }
     let contest = Contest {
@@ -188,16 +211,12 @@ fn padded(
         let reduced = match pooling {
             Pooling::Sum => groups.sum_dim(1),
             Pooling::Mean => groups.mean_dim(1),
+            Pooling::Min => groups.min_dim(1),
             _ => groups.max_dim(1),
         };
         reduced.squeeze_dim::<2>(1)
     };
-    let runs: Vec<_> = packing
-        .lengths
-        .chunk_by(usize::eq)
-        .map(|run| [run.len(), run[0], width])
-        .collect();
-    match runs[..] {
+    match packing.runs(width)[..] {
         [only] => Box::new(move |[x]| reduce(x.reshape(only))),
         [head, tail] => Box::new(move |[x]| {
             let cut = head[0] * head[1];
@@ -209,34 +228,8 @@ fn padded(
         }),
         _ => {
             assert_eq!(pooling, Pooling::Sum, "zeros pad only a sum");
-            let (count, longest) = (
-                packing.lengths.len(),
-                *packing.lengths.iter().max().expect("segments"),
-            );
-            let spans = spans(&packing.lengths);
-            let places = || {
-                spans
-                    .iter()
-                    .flat_map(|span| (span.start..span.start + longest).map(|row| (row, span.end)))
-            };
-            let column = |values: Tensor<1, _>| {
-                values
-                    .unsqueeze_dim::<2>(1)
-                    .expand([count * longest, width])
-            };
-            let sources = column(arena.indices(places().map(|(row, end)| row.min(end - 1))));
-            let padding = arena
-                .indices(places().map(|(row, end)| usize::from(row >= end)))
-                .bool();
-            let padding = arena.settled(
-                padding
-                    .unsqueeze_dim::<2>(1)
-                    .expand([count * longest, width]),
-            );
-            Box::new(move |[x]| {
-                let rows = x.gather(0, sources.clone()).mask_fill(padding.clone(), 0);
-                reduce(rows.reshape([count, longest, width]))
-            })
+            let pad = stock_pad(arena, packing, packing.segments.longest(), width, 0.0);
+            Box::new(move |x| reduce(pad(x)))
         }
     }
 }

@@ -126,3 +126,103 @@ pub fn max_backward(x: &Array, lengths: &[usize], grad: &Array) -> Array {
         }
     })
 }
+
+/// Each segment's minimum, and its place in the segment.
+pub fn min(x: &Array, lengths: &[usize]) -> (Array, Array) {
+    let (negated, places) = max(&x.map(|value| -value), lengths);
+    (negated.map(|value| -value), places)
+}
+
+/// The gradient of [`min`].
+pub fn min_backward(x: &Array, lengths: &[usize], grad: &Array) -> Array {
+    max_backward(&x.map(|value| -value), lengths, grad)
+}
+
+/// Each row's segment's row of `x`. Its gradient is [`sum`].
+pub fn broadcast(x: &Array, lengths: &[usize]) -> Array {
+    unpool(lengths, x, |i, _| x.data[i])
+}
+
+/// Each segment's first row.
+pub fn first(x: &Array, lengths: &[usize]) -> Array {
+    pool(x, lengths, |column| column.first().copied().unwrap_or(0.0))
+}
+
+/// The gradient of [`first`].
+pub fn first_backward(lengths: &[usize], grad: &Array) -> Array {
+    unpool(
+        lengths,
+        grad,
+        |i, place| if place == 0 { grad.data[i] } else { 0.0 },
+    )
+}
+
+/// Each segment's last row.
+pub fn last(x: &Array, lengths: &[usize]) -> Array {
+    pool(x, lengths, |column| column.last().copied().unwrap_or(0.0))
+}
+
+/// The gradient of [`last`].
+pub fn last_backward(lengths: &[usize], grad: &Array) -> Array {
+    unpool(lengths, grad, |i, place| {
+        if place + 1 == lengths[i / grad.shape[1]] {
+            grad.data[i]
+        } else {
+            0.0
+        }
+    })
+}
+
+/// The softmax of each column of each segment. A column of nothing but -inf gives zeros.
+pub fn softmax(x: &Array, lengths: &[usize]) -> Array {
+    let largest = broadcast(&max(x, lengths).0, lengths);
+    let powers = Array::from_fn(&x.shape, |i| match largest.data[i] {
+        f64::NEG_INFINITY => 0.0,
+        largest => (x.data[i] - largest).exp(),
+    });
+    let sums = broadcast(&sum(&powers, lengths), lengths);
+    Array::from_fn(&x.shape, |i| match sums.data[i] {
+        0.0 => 0.0,
+        sum => powers.data[i] / sum,
+    })
+}
+
+/// The gradient of [`softmax`]. A weight of 0 passes nothing on.
+pub fn softmax_backward(x: &Array, lengths: &[usize], grad: &Array) -> Array {
+    let weights = softmax(x, lengths);
+    let weighted = |i: usize, value: f64| match weights.data[i] {
+        0.0 => 0.0,
+        weight => weight * value,
+    };
+    let flows = Array::from_fn(&x.shape, |i| weighted(i, grad.data[i]));
+    let means = broadcast(&sum(&flows, lengths), lengths);
+    Array::from_fn(&x.shape, |i| weighted(i, grad.data[i] - means.data[i]))
+}
+
+/// Each segment's rows, then rows of `value` up to `length`. Its gradient is [`unpad`].
+pub fn pad(x: &Array, lengths: &[usize], length: usize, value: f64) -> Array {
+    let width = x.shape[1];
+    let mut data = Vec::new();
+    for span in spans(lengths) {
+        data.extend(&x.data[span.start * width..span.end * width]);
+        data.extend(vec![value; (length - span.len()) * width]);
+    }
+    Array::new(&[lengths.len(), length, width], data)
+}
+
+/// The rows of a padded batch that belong to segments. Its gradient is [`pad`] with zeros.
+pub fn unpad(x: &Array, lengths: &[usize]) -> Array {
+    let (length, width) = (x.shape[1], x.shape[2]);
+    let mut data = Vec::new();
+    for (segment, len) in lengths.iter().enumerate() {
+        data.extend(&x.data[segment * length * width..][..len * width]);
+    }
+    Array::new(&[lengths.iter().sum(), width], data)
+}
+
+/// 1 for each row that [`pad`] fills, and 0 for each that it copies.
+pub fn padding_mask(lengths: &[usize], length: usize) -> Array {
+    Array::from_fn(&[lengths.len(), length], |i| {
+        f64::from(i % length >= lengths[i / length])
+    })
+}

@@ -25,6 +25,8 @@ macro_rules! by_name {
 pub const ALL: &[(&str, Measure)] = by_name! {
     activation: mish, mish_with_threshold, maxout, maxout_with_indices;
     ragged: seq2col, segment_sum, segment_mean, segment_max, segment_max_with_indices;
+    ragged: segment_min, segment_min_with_indices, segment_first, segment_last, segment_broadcast;
+    ragged: segment_softmax, pad, unpad;
     scan: cumsum, cumprod, cummax, cummin, logcumsumexp, scan, linear_recurrence;
     patches: im2col, col2im;
     elementwise: scale_bias, scale, bias, affine, pairwise, pairwise_scalar;

@@ -29,16 +29,24 @@ pub(super) trait RaggedOps: Backend {
         pooling: Pooling,
     ) -> FloatTensor<Self>;
 
-    #[fusion(meta = |x, _table, counts, index| {
+    #[fusion(meta = |x, _table, counts, _pooling, index| {
         let shape = Shape::new([counts.segments(), x.shape[1]]);
         (TensorSpec::new(shape.clone(), x.dtype), TensorSpec::new(shape, *index))
     })]
-    fn segment_argmax(
+    fn segment_winners(
         x: FloatTensor<Self>,
         table: IntTensor<Self>,
         counts: SegmentCounts,
+        pooling: Pooling,
         index: DType,
     ) -> (FloatTensor<Self>, IntTensor<Self>);
+
+    #[fusion(dtype = x, shape = Shape::new([counts.rows(), x[1]]))]
+    fn segment_broadcast(
+        x: FloatTensor<Self>,
+        table: IntTensor<Self>,
+        counts: SegmentCounts,
+    ) -> FloatTensor<Self>;
 }
 
 #[backend_extension(Cube: cfg(feature = "_cube"), Fusion)]
@@ -60,11 +68,12 @@ trait RaggedGradOps: Backend {
     ) -> FloatTensor<Self>;
 
     #[fusion(dtype = grad, shape = Shape::new([counts.rows(), grad[1]]))]
-    fn segment_argmax_backward(
+    fn segment_winners_backward(
         grad: FloatTensor<Self>,
         rows: IntTensor<Self>,
         table: IntTensor<Self>,
         counts: SegmentCounts,
+        pooling: Pooling,
     ) -> FloatTensor<Self>;
 }
 
@@ -89,17 +98,30 @@ impl RaggedOps for CubeBackend {
         Site::of("segment pooling", &x).run(|on| kernels::pool(on, &handle(x), &segments, pooling))
     }
 
-    fn segment_argmax(
+    fn segment_winners(
         x: FloatTensor<Self>,
         table: IntTensor<Self>,
         counts: SegmentCounts,
+        pooling: Pooling,
         index: DType,
     ) -> (FloatTensor<Self>, IntTensor<Self>) {
-        let (site, segments) = (Site::of("segment_max", &x), device_segments(table, counts));
+        let (site, segments) = (
+            Site::of("segment pooling", &x),
+            device_segments(table, counts),
+        );
         let index = dtype_to_elem_type(index);
-        let (maxima, rows) =
-            site.launch(|on| kernels::pool_max_with_indices(on, &handle(x), &segments, index));
-        (site.tensor(maxima), site.tensor(rows))
+        let (winners, rows) =
+            site.launch(|on| kernels::pool_with_indices(on, &handle(x), &segments, pooling, index));
+        (site.tensor(winners), site.tensor(rows))
+    }
+
+    fn segment_broadcast(
+        x: FloatTensor<Self>,
+        table: IntTensor<Self>,
+        counts: SegmentCounts,
+    ) -> FloatTensor<Self> {
+        let segments = device_segments(table, counts);
+        Site::of("segment_broadcast", &x).run(|on| kernels::broadcast(on, &handle(x), &segments))
     }
 }
 
@@ -126,16 +148,16 @@ impl RaggedGradOps for CubeBackend {
             .run(|on| kernels::pool_backward(on, &handle(grad), None, &segments, pooling))
     }
 
-    fn segment_argmax_backward(
+    fn segment_winners_backward(
         grad: FloatTensor<Self>,
         rows: IntTensor<Self>,
         table: IntTensor<Self>,
         counts: SegmentCounts,
+        pooling: Pooling,
     ) -> FloatTensor<Self> {
         let (rows, segments) = (handle(rows), device_segments(table, counts));
-        Site::of("segment_max", &grad).run(|on| {
-            kernels::pool_backward(on, &handle(grad), Some(&rows), &segments, Pooling::Max)
-        })
+        Site::of("segment pooling", &grad)
+            .run(|on| kernels::pool_backward(on, &handle(grad), Some(&rows), &segments, pooling))
     }
 }
 
@@ -159,9 +181,9 @@ impl<B: RaggedOps + RaggedGradOps, C: CheckpointStrategy> RaggedOps for Autodiff
         counts: SegmentCounts,
         pooling: Pooling,
     ) -> FloatTensor<Self> {
-        if pooling == Pooling::Max && x.is_tracked() {
+        if pooling.has_winner() && x.is_tracked() {
             let index = narrowest_index::<B>(&x.device(), counts.longest());
-            return Self::segment_argmax(x, table, counts, index).0;
+            return Self::segment_winners(x, table, counts, pooling, index).0;
         }
         let (pooled, _) = Node::<B, C, 1>::new([x]).retained(
             |[x]| (B::segment_pool(x, table.clone(), counts, pooling), table),
@@ -174,20 +196,33 @@ impl<B: RaggedOps + RaggedGradOps, C: CheckpointStrategy> RaggedOps for Autodiff
         pooled
     }
 
-    fn segment_argmax(
+    fn segment_winners(
         x: FloatTensor<Self>,
         table: IntTensor<Self>,
         counts: SegmentCounts,
+        pooling: Pooling,
         index: DType,
     ) -> (FloatTensor<Self>, IntTensor<Self>) {
         let kept = table.clone();
         Node::<B, C, 1>::new([x]).retained(
-            |[x]| B::segment_argmax(x, table, counts, index),
+            |[x]| B::segment_winners(x, table, counts, pooling, index),
             move |pass| {
-                [Some(B::segment_argmax_backward(
-                    pass.grad, pass.saved, kept, counts,
+                [Some(B::segment_winners_backward(
+                    pass.grad, pass.saved, kept, counts, pooling,
                 ))]
             },
+        )
+    }
+
+    fn segment_broadcast(
+        x: FloatTensor<Self>,
+        table: IntTensor<Self>,
+        counts: SegmentCounts,
+    ) -> FloatTensor<Self> {
+        let kept = table.clone();
+        Node::<B, C, 1>::new([x]).recomputable(
+            move |[x]| B::segment_broadcast(x, table.clone(), counts),
+            move |pass| [Some(B::segment_pool(pass.grad, kept, counts, Pooling::Sum))],
         )
     }
 }

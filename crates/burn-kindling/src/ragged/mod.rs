@@ -1,7 +1,9 @@
 //! Ops on ragged sequences: the rows of many sequences, concatenated with no padding.
 
 mod backend;
+mod gather;
 mod segments;
+mod softmax;
 mod stock;
 
 use burn::backend::Dispatch;
@@ -10,7 +12,9 @@ use kindling_kernels::ragged::{Pooling, seq2col_shape};
 
 use crate::check::{index_dtype, require, runs_kernels, same_device};
 use backend::RaggedOps;
+pub use gather::{PadOptions, pad, padding_mask, segment_first, segment_last, unpad};
 pub use segments::{Segments, SegmentsError};
+pub use softmax::segment_softmax;
 
 /// Puts each row beside its neighbours: `[rows, width]` becomes `[rows, (2 * window + 1) * width]`.
 ///
@@ -110,15 +114,89 @@ pub fn segment_max(x: Tensor<2>, segments: &Segments) -> Tensor<2> {
 /// ```
 #[track_caller]
 pub fn segment_max_with_indices(x: Tensor<2>, segments: &Segments) -> (Tensor<2>, Tensor<2, Int>) {
-    const OP: &str = "segment_max_with_indices";
-    let (accelerated, counts) = (pools_with_kernels(OP, &x, segments), segments.counts());
-    let index = index_dtype(OP, &x.device(), counts.longest());
-    if accelerated {
-        let (maxima, rows) =
-            Dispatch::segment_argmax(x.into_dispatch(), segments.table(), counts, index);
-        (Tensor::from_dispatch(maxima), Tensor::from_dispatch(rows))
+    pool_with_indices("segment_max_with_indices", x, segments, Pooling::Max)
+}
+
+/// As [`segment_max`], but the minimum. NaN wins here too.
+///
+/// ```
+/// # use burn::tensor::{Device, Tensor};
+/// # use burn_kindling::{Segments, segment_min};
+/// # let device = Device::flex();
+/// let segments = Segments::from_lengths(&[2, 0, 1], &device).unwrap();
+/// let x = Tensor::<2>::from_floats([[3.0], [1.0], [9.0]], &device);
+/// assert_eq!(segment_min(x, &segments).into_data().to_vec::<f32>().unwrap(), [1.0, 0.0, 9.0]);
+/// ```
+#[doc(alias = "min_pool")]
+#[track_caller]
+pub fn segment_min(x: Tensor<2>, segments: &Segments) -> Tensor<2> {
+    pool("segment_min", x, segments, Pooling::Min)
+}
+
+/// As [`segment_min`], with each winner's row, counted from its segment's start, or -1 if empty.
+///
+/// ```
+/// # use burn::tensor::{Device, Tensor};
+/// # use burn_kindling::{Segments, segment_min_with_indices};
+/// # let device = Device::flex();
+/// let segments = Segments::from_lengths(&[2, 0, 1], &device).unwrap();
+/// let x = Tensor::<2>::from_floats([[3.0], [1.0], [9.0]], &device);
+/// let (_, rows) = segment_min_with_indices(x, &segments);
+/// assert_eq!(rows.into_data().iter::<i64>().collect::<Vec<_>>(), [1, -1, 0]);
+/// ```
+#[track_caller]
+pub fn segment_min_with_indices(x: Tensor<2>, segments: &Segments) -> (Tensor<2>, Tensor<2, Int>) {
+    pool_with_indices("segment_min_with_indices", x, segments, Pooling::Min)
+}
+
+/// Gives each row its segment's row of `x`: `[segments, width]` becomes `[rows, width]`.
+///
+/// # Panics
+///
+/// If `x` does not have one row for each segment, or is on another device.
+///
+/// ```
+/// # use burn::tensor::{Device, Tensor};
+/// # use burn_kindling::{Segments, segment_broadcast};
+/// # let device = Device::flex();
+/// let segments = Segments::from_lengths(&[2, 0, 1], &device).unwrap();
+/// let x = Tensor::<2>::from_floats([[2.0], [4.0], [9.0]], &device);
+/// let rows = segment_broadcast(x, &segments);
+/// assert_eq!(rows.into_data().to_vec::<f32>().unwrap(), [2.0, 2.0, 9.0]);
+/// ```
+#[doc(alias = "repeat_interleave")]
+#[track_caller]
+pub fn segment_broadcast(x: Tensor<2>, segments: &Segments) -> Tensor<2> {
+    const OP: &str = "segment_broadcast";
+    let [rows, width] = require(OP, segments.counts().broadcast_shape("x", &x.dims()));
+    same_device(OP, "segments", &segments.device(), &x.device());
+    if runs_kernels(OP, &x, rows * width) {
+        let (table, counts) = (segments.table(), segments.counts());
+        Tensor::from_dispatch(Dispatch::segment_broadcast(
+            x.into_dispatch(),
+            table,
+            counts,
+        ))
     } else {
-        stock::max_with_indices(x, segments)
+        stock::broadcast(x, segments)
+    }
+}
+
+#[track_caller]
+fn pool_with_indices(
+    op: &str,
+    x: Tensor<2>,
+    segments: &Segments,
+    pooling: Pooling,
+) -> (Tensor<2>, Tensor<2, Int>) {
+    let (accelerated, counts) = (pools_with_kernels(op, &x, segments), segments.counts());
+    let index = index_dtype(op, &x.device(), counts.longest());
+    if accelerated {
+        let (winners, rows) =
+            Dispatch::segment_winners(x.into_dispatch(), segments.table(), counts, pooling, index);
+        (Tensor::from_dispatch(winners), Tensor::from_dispatch(rows))
+    } else {
+        stock::winners(x, segments, pooling)
     }
 }
 
@@ -136,7 +214,7 @@ fn pool(op: &str, x: Tensor<2>, segments: &Segments, pooling: Pooling) -> Tensor
         match pooling {
             Pooling::Sum => stock::sum(x, segments),
             Pooling::Mean => stock::mean(x, segments),
-            Pooling::Max => stock::max_with_indices(x, segments).0,
+            Pooling::Max | Pooling::Min => stock::winners(x, segments, pooling).0,
             other => unreachable!("no public function pools by {other:?}"),
         }
     }

@@ -1,6 +1,7 @@
 //! Where the sequences of a packed batch begin and end.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use burn::backend::DispatchTensor;
@@ -182,6 +183,11 @@ impl Segments {
         self.counts.rows()
     }
 
+    /// The rows in the longest segment, or 0 if there are no segments.
+    pub fn longest(&self) -> usize {
+        self.counts.longest()
+    }
+
     /// The rows in each segment.
     pub fn lengths(&self) -> &[usize] {
         &self.lengths
@@ -193,6 +199,14 @@ impl Segments {
 
     pub(crate) fn table(&self) -> DispatchTensor {
         self.table.clone().into_dispatch()
+    }
+
+    /// Each segment's rows.
+    pub(crate) fn spans(&self) -> impl Iterator<Item = Range<usize>> {
+        self.lengths.iter().scan(0, |end, len| {
+            *end += len;
+            Some(*end - len..*end)
+        })
     }
 
     /// For each row: its segment, and its place within that.

@@ -1,6 +1,7 @@
 //! Ragged ops from stock ops. None of them pads, so their cost does not depend on the longest segment.
 
 use burn::tensor::{IndexingUpdateOp, Int, Tensor};
+use kindling_kernels::ragged::Pooling;
 
 use super::Segments;
 use crate::stock::{degenerate, holds_maximum, in_full_precision, indices};
@@ -58,7 +59,20 @@ pub(super) fn mean(x: Tensor<2>, segments: &Segments) -> Tensor<2> {
     })
 }
 
-pub(super) fn max_with_indices(x: Tensor<2>, segments: &Segments) -> (Tensor<2>, Tensor<2, Int>) {
+pub(super) fn broadcast(x: Tensor<2>, segments: &Segments) -> Tensor<2> {
+    let shape = [segments.rows(), x.dims()[1]];
+    if shape.contains(&0) {
+        return degenerate(x, shape);
+    }
+    in_full_precision(x, |x| x.select(0, ids(segments)))
+}
+
+/// The maxima or minima, and their places.
+pub(super) fn winners(
+    x: Tensor<2>,
+    segments: &Segments,
+    pooling: Pooling,
+) -> (Tensor<2>, Tensor<2, Int>) {
     let (device, [rows, width]) = (x.device(), x.dims());
     let shape = [segments.len(), width];
     if rows * width == 0 {
@@ -66,7 +80,12 @@ pub(super) fn max_with_indices(x: Tensor<2>, segments: &Segments) -> (Tensor<2>,
     }
 
     let ids = ids(segments);
-    let holders = holds_maximum(x.clone(), |values| {
+    let merits = if pooling == Pooling::Min {
+        -x.clone()
+    } else {
+        x.clone()
+    };
+    let holders = holds_maximum(merits, |values| {
         let lowest = Tensor::full(shape, f64::NEG_INFINITY, (&device, values.dtype()));
         let maxima = lowest.select_assign(0, ids.clone(), values, IndexingUpdateOp::Max);
         maxima.select(0, ids.clone())
@@ -80,18 +99,15 @@ pub(super) fn max_with_indices(x: Tensor<2>, segments: &Segments) -> (Tensor<2>,
     let winners = none.select_assign(0, ids, candidates, IndexingUpdateOp::Min);
 
     let zeros = Tensor::zeros([1, width], (&device, x.dtype()));
-    let maxima = Tensor::cat(vec![x, zeros], 0).gather(0, winners.clone());
-    let starts = segments
-        .lengths()
-        .iter()
-        .scan(0, |next, len| Some(std::mem::replace(next, *next + len)));
+    let values = Tensor::cat(vec![x, zeros], 0).gather(0, winners.clone());
+    let starts = segments.spans().map(|span| span.start);
     let places = winners.clone() - indices(starts, &device).unsqueeze_dim(1);
     (
-        maxima,
+        values,
         places.mask_fill(winners.equal_elem(rows as i64), -1),
     )
 }
 
-fn ids(segments: &Segments) -> Tensor<1, Int> {
+pub(super) fn ids(segments: &Segments) -> Tensor<1, Int> {
     indices(segments.places().map(|(id, _)| id), &segments.device())
 }

@@ -11,6 +11,8 @@
 //!
 //! Marks cost two bits a row. A segment id for each row would cost as much as narrow data itself.
 
+use std::ops::Range;
+
 use cubecl::prelude::*;
 
 use crate::launch::{buffer, check};
@@ -26,6 +28,7 @@ pub struct SegmentCounts {
     segments: usize,
     longest: usize,
     long: usize,
+    long_span: [usize; 2],
     empty: usize,
 }
 
@@ -53,6 +56,11 @@ impl SegmentCounts {
         self.long
     }
 
+    /// The rows from the first long segment's start to the last one's end.
+    pub(crate) fn long_span(&self) -> Range<usize> {
+        self.long_span[0]..self.long_span[1]
+    }
+
     /// Covers the mark at `rows` itself, and one word more for windows that start near the end.
     fn mark_words(&self) -> usize {
         2 * (self.rows / 32 + 2)
@@ -68,6 +76,24 @@ impl SegmentCounts {
             [rows, width] if rows == self.rows => Ok(width),
             _ => {
                 let expected = format!("a matrix with the {} rows of `segments`", self.rows);
+                Err(check::wrong_shape(argument, shape, expected))
+            }
+        }
+    }
+
+    /// Checks that a tensor of `shape` has a row for each segment, and gives the shape that has one
+    /// for each of their rows.
+    pub fn broadcast_shape(
+        &self,
+        argument: &'static str,
+        shape: &[usize],
+    ) -> Result<[usize; 2], KernelError> {
+        match *shape {
+            [segments, width] if segments == self.segments => {
+                check::elements(&[self.rows, width]).map(|_| [self.rows, width])
+            }
+            _ => {
+                let expected = format!("a row for each of the {} `segments`", self.segments);
                 Err(check::wrong_shape(argument, shape, expected))
             }
         }
@@ -97,11 +123,15 @@ impl SegmentTable {
             let ids = (0u32..).zip(lengths);
             ids.filter(move |&(_, &len)| len > limit).map(|(id, _)| id)
         };
+        let is_short = |len: &&usize| **len <= LONG_SEGMENT;
+        let before_long: usize = lengths.iter().take_while(is_short).sum();
+        let after_long: usize = lengths.iter().rev().take_while(is_short).sum();
         let counts = SegmentCounts {
             rows,
             segments: lengths.len(),
             longest: lengths.iter().copied().max().unwrap_or(0),
             long: ids_longer_than(LONG_SEGMENT).count(),
+            long_span: [before_long, before_long.max(rows - after_long)],
             empty: lengths.len() - ids_longer_than(0).count(),
         };
 
@@ -219,6 +249,11 @@ impl Boundaries {
             id = self.id_of_rank(id, true);
         }
         id
+    }
+
+    /// Whether a segment starts at `row`, or `row` is `rows`.
+    pub fn starts_at(&self, row: usize) -> bool {
+        (self.words[row / 32 * 2] >> (row % 32) as u32) & 1 == 1
     }
 
     /// Bit `i` tells whether a segment starts at `row + i`. `row` may be `rows`.

@@ -15,7 +15,7 @@ use crate::{KernelError, Launcher, TensorHandle};
 const ITEMS: usize = 3;
 
 /// The gradient of a pooling with respect to its input, given that of its result.
-/// [`Pooling::Max`] needs the `indices` of its forward pass; the others take `None`.
+/// Max and Min need the `indices` of their forward pass; the others take `None`.
 pub fn pool_backward(
     launcher: &Launcher,
     grad: &TensorHandle,
@@ -26,9 +26,9 @@ pub fn pool_backward(
     check::float("grad", grad)?;
     let columns = grad.shape().last().copied().unwrap_or(0);
     check::shape("grad", grad, &[segments.counts.segments(), columns])?;
-    if indices.is_some() != (pooling == Pooling::Max) {
+    if indices.is_some() != pooling.has_winner() {
         let message =
-            format!("`indices` go with Max pooling and no other, but this is {pooling:?}");
+            format!("`indices` go with Max and Min pooling only, but this is {pooling:?}");
         return Err(KernelError::Argument(message));
     }
     if let Some(indices) = indices {

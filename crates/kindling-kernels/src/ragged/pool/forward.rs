@@ -19,16 +19,22 @@ pub fn pool(
     launch(launcher, x, segments, pooling, None).map(|(pooled, _)| pooled)
 }
 
-/// Each segment's maxima, and their rows counted from the segment's start, as `index` values.
+/// Each segment's maxima or minima, and their rows counted from the segment's start, as `index` values.
 /// An empty segment has index -1.
-pub fn pool_max_with_indices(
+pub fn pool_with_indices(
     launcher: &Launcher,
     x: &TensorHandle,
     segments: &DeviceSegments,
+    pooling: Pooling,
     index: ElemType,
 ) -> Result<(TensorHandle, TensorHandle), KernelError> {
+    if !pooling.has_winner() {
+        return Err(KernelError::Argument(format!(
+            "{pooling:?} pooling has no indices"
+        )));
+    }
     check::index_type(index, segments.counts.longest().saturating_sub(1))?;
-    let (pooled, indices) = launch(launcher, x, segments, Pooling::Max, Some(index))?;
+    let (pooled, indices) = launch(launcher, x, segments, pooling, Some(index))?;
     Ok((pooled, indices.expect("indices were asked for")))
 }
 

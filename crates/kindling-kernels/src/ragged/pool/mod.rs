@@ -10,7 +10,11 @@ mod ranges;
 mod results;
 
 pub use backward::pool_backward;
-pub use forward::{pool, pool_max_with_indices};
+pub use forward::{pool, pool_with_indices};
+
+use super::DeviceSegments;
+use crate::launch::check;
+use crate::{KernelError, Launcher, TensorHandle};
 
 /// How a segment's rows become one. An empty segment always gives zeros.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
@@ -22,4 +26,24 @@ pub enum Pooling {
     Mean,
     /// The maximum of each column. NaN wins, and the first row wins a tie.
     Max,
+    /// The minimum of each column. NaN wins, and the first row wins a tie.
+    Min,
+}
+
+impl Pooling {
+    /// Whether each result is one row's value, so that it has an index.
+    pub fn has_winner(self) -> bool {
+        matches!(self, Self::Max | Self::Min)
+    }
+}
+
+/// Gives each row its segment's row of `x`. This and [`Pooling::Sum`] are each other's gradient.
+pub fn broadcast(
+    launcher: &Launcher,
+    x: &TensorHandle,
+    segments: &DeviceSegments,
+) -> Result<TensorHandle, KernelError> {
+    check::float("x", x)?;
+    segments.counts.broadcast_shape("x", x.shape())?;
+    pool_backward(launcher, x, None, segments, Pooling::Sum)
 }

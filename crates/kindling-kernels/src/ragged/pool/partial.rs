@@ -3,12 +3,12 @@
 use cubecl::prelude::*;
 
 use super::Pooling;
-use crate::math::{exceeds, infinity};
+use crate::math::{exceeds, infinity, undercuts};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Reduction {
     pub pooling: Pooling,
-    /// Whether to track where each maximum came from.
+    /// Whether to track where each winner came from.
     pub indexed: bool,
 }
 
@@ -16,7 +16,7 @@ pub(super) struct Reduction {
 #[derive(CubeType)]
 pub(super) struct Partial<A: Float> {
     pub value: A,
-    /// Where a maximum came from, in any measure that grows with the row.
+    /// Where a winner came from, in any measure that grows with the row.
     pub origin: usize,
 }
 
@@ -25,7 +25,16 @@ pub(super) struct Partial<A: Float> {
 pub(super) fn neutral<A: Float>(#[comptime] reduction: Reduction) -> A {
     match comptime!(reduction.pooling) {
         Pooling::Max => -infinity::<A>(),
+        Pooling::Min => infinity::<A>(),
         _ => A::new(0.0f32),
+    }
+}
+
+#[cube]
+fn beats<A: Float>(challenger: A, holder: A, #[comptime] reduction: Reduction) -> bool {
+    match comptime!(reduction.pooling) {
+        Pooling::Min => undercuts::<A>(challenger, holder),
+        _ => exceeds::<A>(challenger, holder),
     }
 }
 
@@ -40,9 +49,10 @@ impl<A: Float> Partial<A> {
 
     /// Takes in a value from a later row than any seen so far.
     pub fn push(&mut self, value: A, origin: usize, #[comptime] reduction: Reduction) {
-        match comptime!(reduction.pooling) {
-            Pooling::Max => self.replace_if(exceeds::<A>(value, self.value), value, origin),
-            _ => self.value += value,
+        if comptime!(reduction.pooling.has_winner()) {
+            self.replace_if(beats::<A>(value, self.value, reduction), value, origin);
+        } else {
+            self.value += value;
         }
     }
 
@@ -50,8 +60,8 @@ impl<A: Float> Partial<A> {
     pub fn merge(&mut self, other: Partial<A>, #[comptime] reduction: Reduction) {
         if comptime!(reduction.indexed) {
             let ties_earlier =
-                (other.origin < self.origin) & !exceeds::<A>(self.value, other.value);
-            let wins = exceeds::<A>(other.value, self.value) | ties_earlier;
+                (other.origin < self.origin) & !beats::<A>(self.value, other.value, reduction);
+            let wins = beats::<A>(other.value, self.value, reduction) | ties_earlier;
             self.replace_if(wins, other.value, other.origin);
         } else {
             self.push(other.value, other.origin, reduction);

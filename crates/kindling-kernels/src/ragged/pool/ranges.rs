@@ -3,7 +3,6 @@
 use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
-use super::Pooling;
 use super::partial::{Board, Partial, Reduction, neutral};
 use super::plan::Plan;
 use super::results::{Buffers, Chunks, Results};
@@ -132,8 +131,8 @@ impl<E: Float, N: Size> Rows<E, N> {
                 for lane in 0..width {
                     // The origin is the row or, when folded, the position in the whole input.
                     let mut origin = step;
-                    // Past the end the last row repeats, which cannot change a maximum.
-                    let mut inside = (step <= last) | comptime!(reduction.pooling == Pooling::Max);
+                    // Past the end the last row repeats, which cannot change a winner.
+                    let mut inside = (step <= last) | comptime!(reduction.pooling.has_winner());
                     if comptime!(self.folded.is_some()) {
                         origin = step * step_elements + vector * width + lane;
                         // One comparison, as a position before the range wraps to a huge one.

@@ -107,7 +107,7 @@ impl<E: Float, I: Int> Results<E, I> {
         self.values[place] = E::cast_from(select(end > start, value, A::new(0.0f32)));
         #[comptime]
         if let ComptimeOption::Some(indices) = &mut self.indices {
-            // A column of nothing but -inf never displaced the starting origin of 0.
+            // A column of nothing but the neutral infinity never displaced the starting origin of 0.
             let index = I::cast_from(total.origin.max(start) - start);
             indices[place] = index - I::cast_from(end == start);
         }

@@ -1,3 +1,6 @@
+mod gather;
+mod softmax;
+
 use cubecl::prelude::Scalar;
 use kindling_kernels::ragged::{self as kernels, DeviceSegments, Pooling, SegmentTable};
 use kindling_oracle::ragged as oracle;
@@ -8,6 +11,7 @@ use crate::harness::*;
 in_every_variant!(seq2col_kernels);
 in_every_variant!(sum_and_mean_kernels);
 in_every_variant!(max_kernels);
+in_every_variant!(min_kernels);
 
 fn upload_segments(rig: &Rig, lengths: &[usize]) -> DeviceSegments {
     SegmentTable::new(lengths).unwrap().upload(&rig.client)
@@ -80,27 +84,51 @@ fn sum_and_mean_kernels(rig: &Rig) {
 }
 
 fn max_kernels(rig: &Rig) {
+    winner_kernels(rig, Pooling::Max, &batches());
+}
+
+/// The minimum differs only in its comparison, so narrow, cut and folded rows cover it.
+fn min_kernels(rig: &Rig) {
+    winner_kernels(
+        rig,
+        Pooling::Min,
+        &[
+            (random_lengths(60, 0..=9), 3),
+            (vec![0, 3, 2500, 257], 24),
+            (vec![1, 300, 2], 97),
+        ],
+    );
+}
+
+fn winner_kernels(rig: &Rig, pooling: Pooling, batches: &[(Vec<usize>, usize)]) {
     let (on, index) = (rig.launcher(), i32::elem_type_native());
-    for (lengths, width) in batches() {
-        let segments = upload_segments(rig, &lengths);
-        let (x, host) = rig.input(&with_specials(&[lengths.iter().sum(), width], 400, 1));
-        let (value, places) = oracle::max(&host, &lengths);
+    for (lengths, width) in batches {
+        let segments = upload_segments(rig, lengths);
+        let (x, host) = rig.input(&with_specials(&[lengths.iter().sum(), *width], 400, 1));
+        let (grad, host_grad) = rig.input(&random(&[lengths.len(), *width], 2));
+        let ((value, places), x_grad) = if pooling == Pooling::Max {
+            (
+                oracle::max(&host, lengths),
+                oracle::max_backward(&host, lengths, &host_grad),
+            )
+        } else {
+            (
+                oracle::min(&host, lengths),
+                oracle::min_backward(&host, lengths, &host_grad),
+            )
+        };
         rig.check(
-            &kernels::pool(&on, &x, &segments, Pooling::Max).unwrap(),
+            &kernels::pool(&on, &x, &segments, pooling).unwrap(),
             &value,
             "value",
         );
 
-        let (maxima, indices) = kernels::pool_max_with_indices(&on, &x, &segments, index).unwrap();
-        rig.check(&maxima, &value, "value beside indices");
+        let (winners, indices) =
+            kernels::pool_with_indices(&on, &x, &segments, pooling, index).unwrap();
+        rig.check(&winners, &value, "value beside indices");
         rig.check(&indices, &places, "indices");
-        let (grad, host_grad) = rig.input(&random(&value.shape, 2));
         let routed =
-            kernels::pool_backward(&on, &grad, Some(&indices), &segments, Pooling::Max).unwrap();
-        rig.check(
-            &routed,
-            &oracle::max_backward(&host, &lengths, &host_grad),
-            "gradient",
-        );
+            kernels::pool_backward(&on, &grad, Some(&indices), &segments, pooling).unwrap();
+        rig.check(&routed, &x_grad, "gradient");
     }
 }

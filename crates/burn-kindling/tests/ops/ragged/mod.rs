@@ -1,6 +1,12 @@
+mod attention;
+mod gather;
+mod min_and_broadcast;
+mod softmax;
+
 use burn::tensor::{DType, Device, Tensor};
 use burn_kindling::{
-    Segments, segment_max, segment_max_with_indices, segment_mean, segment_sum, seq2col,
+    PadOptions, Segments, pad, segment_first, segment_last, segment_max, segment_max_with_indices,
+    segment_mean, segment_min, segment_min_with_indices, segment_softmax, segment_sum, seq2col,
 };
 use kindling_oracle::ragged as oracle;
 
@@ -9,14 +15,25 @@ use crate::harness::*;
 type Op = fn(Tensor<2>, &Segments) -> Tensor<2>;
 
 /// `op` over segments of `lengths`, on its input's device.
-fn over(
+fn over<const D: usize, const R: usize>(
     lengths: &[usize],
-    op: impl Fn(Tensor<2>, &Segments) -> Tensor<2>,
-) -> impl Fn(Tensor<2>) -> Tensor<2> {
+    op: impl Fn(Tensor<D>, &Segments) -> Tensor<R>,
+) -> impl Fn(Tensor<D>) -> Tensor<R> {
     move |x| {
         let segments = Segments::from_lengths(lengths, &x.device()).unwrap();
         op(x, &segments)
     }
+}
+
+/// Batches with no segments, no rows and no columns.
+const EMPTY_BATCHES: [(&[usize], usize); 3] = [(&[], 3), (&[0, 0], 3), (&[2, 1], 0)];
+const UNEVEN: &[usize] = &[0, 3, 1, 0, 0, 40, 7, 0];
+
+/// More than 65,535 segments, and as many rows in one of them.
+fn skewed() -> Vec<usize> {
+    let mut lengths = random_lengths(70_000, 0..=2);
+    lengths[30_000] = 70_000;
+    lengths
 }
 
 fn windows(lengths: &[usize], window: usize) -> impl Fn(Tensor<2>) -> Tensor<2> {
@@ -52,7 +69,7 @@ fn max_indices(setting: &Setting, x: &Array, lengths: &[usize]) -> Array {
 #[test]
 fn agrees_in_every_type() {
     for setting in in_all_floats() {
-        agree(&setting, &[0, 3, 1, 0, 0, 40, 7, 0], 24, |x| x);
+        agree(&setting, UNEVEN, 24, |x| x);
     }
 }
 
@@ -65,19 +82,17 @@ fn takes_transposed_inputs_and_gradients() {
 
 #[test]
 fn takes_more_than_65535_rows_and_segments() {
-    let mut lengths = random_lengths(70_000, 0..=2);
-    lengths[30_000] = 70_000;
     for setting in in_f32() {
-        agree(&setting, &lengths, 2, |x| x);
+        agree(&setting, &skewed(), 2, |x| x);
     }
 }
 
 #[test]
 fn takes_empty_tensors() {
     for setting in in_f32() {
-        agree(&setting, &[], 3, |x| x);
-        agree(&setting, &[0, 0], 3, |x| x);
-        agree(&setting, &[2, 1], 0, |x| x);
+        for (lengths, width) in EMPTY_BATCHES {
+            agree(&setting, lengths, width, |x| x);
+        }
     }
 }
 
@@ -211,7 +226,17 @@ fn sums_repeat_bit_for_bit() {
 
 #[test]
 fn segments_must_cover_the_rows() {
-    let ops: [(&str, Op); 5] = [
+    let ops: [(&str, Op); 11] = [
+        ("segment_softmax", segment_softmax),
+        ("segment_first", segment_first),
+        ("segment_last", segment_last),
+        ("segment_min", segment_min),
+        ("segment_min_with_indices", |x, segments| {
+            segment_min_with_indices(x, segments).0
+        }),
+        ("pad", |x, segments| {
+            pad(x, segments, PadOptions::new()).flatten(0, 1)
+        }),
         ("seq2col", |x, segments| seq2col(x, segments, 1)),
         ("segment_sum", segment_sum),
         ("segment_mean", segment_mean),

@@ -1,0 +1,56 @@
+use kindling_kernels::ragged as kernels;
+use kindling_oracle::ragged as oracle;
+
+use super::upload_segments;
+use crate::harness::*;
+use crate::kernels::rig::{Layout, Rig, in_every_variant};
+
+in_every_variant!(softmax_kernels);
+in_every_variant!(collectives: other(F32, Dense, OtherCollectives),);
+
+/// Between them: rows past the tiles, teams within and across planes, a part-filled block of
+/// columns, and cut segments beside listed ones that are not cut.
+fn softmax_kernels(rig: &Rig) {
+    agree(rig, &random_lengths(101, 0..=80), 1);
+    let mut skewed = random_lengths(200, 0..=3);
+    skewed.splice(90..90, [1500, 0, 257, 5, 700]);
+    agree(rig, &skewed, 40);
+    agree(rig, &[2, 300, 4200], 40);
+}
+
+fn collectives(rig: &Rig) {
+    softmax_kernels(rig);
+    agree(rig, &[5, 40_002, 0, 1], 3);
+}
+
+fn agree(rig: &Rig, lengths: &[usize], width: usize) {
+    let (on, segments) = (rig.launcher(), upload_segments(rig, lengths));
+    let shape = [lengths.iter().sum(), width];
+    // Some of the rows are masked out. NaN and +inf are rare, so that most long columns have none.
+    let masked =
+        with_specials(&shape, 4000, 1).map(|value| if value < -3.0 { -INF } else { value });
+    let (x, host) = rig.input(&masked);
+    let value = oracle::softmax(&host, lengths);
+    rig.check(
+        &kernels::softmax(&on, &x, &segments).unwrap(),
+        &value,
+        "value",
+    );
+
+    // A gradient that is the same down each column would cancel to nothing, and test nothing.
+    let varied = Rig {
+        layout: if rig.layout == Layout::RepeatedRows {
+            Layout::Dense
+        } else {
+            rig.layout
+        },
+        ..rig.clone()
+    };
+    let (grad, host_grad) = varied.input(&random(&shape, 2));
+    let x_grad = oracle::softmax_backward(&host, lengths, &host_grad);
+    rig.check(
+        &kernels::softmax_backward(&on, &x, &grad, &segments).unwrap(),
+        &x_grad,
+        "gradient",
+    );
+}

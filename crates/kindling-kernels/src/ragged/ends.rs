@@ -1,0 +1,41 @@
+//! The first or the last row of each segment.
+
+use super::gather::{Route, gather};
+use super::table::DeviceSegments;
+use crate::launch::check;
+use crate::{KernelError, Launcher, TensorHandle};
+
+/// One end of a segment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum End {
+    /// Its first row.
+    First,
+    /// Its last row.
+    Last,
+}
+
+/// The row of `x` at one end of each segment, or zeros if that is empty.
+pub fn end_rows(
+    launcher: &Launcher,
+    x: &TensorHandle,
+    segments: &DeviceSegments,
+    end: End,
+) -> Result<TensorHandle, KernelError> {
+    check::float("x", x)?;
+    let columns = segments.counts.packed_width("x", x.shape())?;
+    let shape = [segments.counts.segments(), columns];
+    check::elements(&shape)?;
+    gather(launcher, x, segments, Route::FromEnd(end), &shape, 0.0)
+}
+
+/// The gradient of [`end_rows`] with respect to `x`, given that of its result.
+pub fn end_rows_backward(
+    launcher: &Launcher,
+    grad: &TensorHandle,
+    segments: &DeviceSegments,
+    end: End,
+) -> Result<TensorHandle, KernelError> {
+    check::float("grad", grad)?;
+    let shape = segments.counts.broadcast_shape("grad", grad.shape())?;
+    gather(launcher, grad, segments, Route::ToEnd(end), &shape, 0.0)
+}

@@ -1,0 +1,137 @@
+//! The totals of the chunks of cut segments, and the kernel that merges them.
+
+use cubecl::prelude::*;
+
+use super::Job;
+use super::plan::Shape;
+use super::team::Team;
+use super::totals::Totals;
+use crate::KernelError;
+use crate::launch::buffer;
+use crate::ragged::table::Boundaries;
+
+/// Chunk `k` belongs to the segment that holds its *cut*, row `origin + k * rows`, if that segment
+/// is long enough. Once merged, a segment's first chunk has the totals of them all.
+#[derive(CubeType, CubeLaunch)]
+pub(super) struct Ledger<A: Float, N: Size> {
+    entries: Box<[Vector<A, N>]>,
+    /// The vectors in a row.
+    pub vectors: usize,
+    origin: usize,
+    pub rows: usize,
+    pub split_above: usize,
+    #[cube(comptime)]
+    pub shape: Shape,
+}
+
+impl<A: Float, N: Size> Ledger<A, N> {
+    pub fn arg(job: &Job) -> LedgerLaunch<A, N> {
+        let plan = &job.plan;
+        LedgerLaunch::new(
+            buffer(&job.ledger),
+            plan.vectors,
+            job.segments.counts.long_span().start,
+            plan.chunk_rows,
+            plan.split_above,
+            plan.shape,
+        )
+    }
+}
+
+#[cube]
+impl<A: Float, N: Size> Ledger<A, N> {
+    pub fn cut(&self, chunk: usize) -> usize {
+        self.origin + chunk * self.rows
+    }
+
+    /// The first chunk whose cut is at or after `row`, which is within or ends a long segment.
+    pub fn chunk_from(&self, row: usize) -> usize {
+        (row - self.origin + self.rows - 1) / self.rows
+    }
+
+    pub fn get(&self, chunk: usize, vector: usize) -> Totals<A, N> {
+        let place = self.place(chunk, vector);
+        let mut totals = Totals::<A, N>::new(comptime!(self.shape.backward));
+        totals.largest = self.entries[place];
+        totals.sum = self.entries[place + self.vectors];
+        if comptime!(self.shape.backward) {
+            totals.flow = self.entries[place + 2 * self.vectors];
+        }
+        totals
+    }
+
+    pub fn set(&mut self, chunk: usize, vector: usize, totals: &Totals<A, N>) {
+        let place = self.place(chunk, vector);
+        self.entries[place] = totals.largest;
+        self.entries[place + self.vectors] = totals.sum;
+        if comptime!(self.shape.backward) {
+            self.entries[place + 2 * self.vectors] = totals.flow;
+        }
+    }
+
+    fn place(&self, chunk: usize, vector: usize) -> usize {
+        chunk * comptime!(self.shape.totals()) * self.vectors + vector
+    }
+}
+
+pub(super) fn merge(job: &Job) -> Result<(), KernelError> {
+    let (plan, counts) = (&job.plan, job.segments.counts);
+    let units = plan.shape.units;
+    let depth = (counts.longest() / plan.chunk_rows)
+        .next_power_of_two()
+        .min(units);
+    let breadth = (units / depth).min(plan.vectors.next_power_of_two());
+    let blocks = plan.vectors.div_ceil(breadth);
+    let grid = job
+        .launcher
+        .grid(counts.long() * blocks, units, job.tensors())?;
+    // SAFETY: it touches only the chunks of cut segments, which the first kernel wrote.
+    unsafe {
+        softmax_merge::launch_unchecked(
+            job.launcher.client(),
+            grid.count,
+            grid.dim,
+            grid.address,
+            plan.width,
+            Ledger::arg(job),
+            job.segments.arg(),
+            counts.long(),
+            blocks,
+            breadth,
+            job.ledger.dtype,
+        );
+    }
+    Ok(())
+}
+
+/// One cube merges one block of columns over the chunks of one long segment.
+#[cube(launch_unchecked, address_type = "dynamic")]
+fn softmax_merge<A: Float, N: Size>(
+    ledger: &mut Ledger<A, N>,
+    segments: &Boundaries,
+    long_segments: usize,
+    blocks: usize,
+    breadth: usize,
+    #[define(A)] _dtype: ElemType,
+) {
+    let shape = comptime!(ledger.shape);
+    let (listed, unit) = (CUBE_POS / blocks, UNIT_POS as usize);
+    let id = segments.long(listed.min(long_segments - 1));
+    let (start, end) = (segments.start(id), segments.end(id));
+    let vector = CUBE_POS % blocks * breadth + unit % breadth;
+    let was_cut = (listed < long_segments) & (end - start > ledger.split_above);
+    let active = was_cut & (vector < ledger.vectors);
+
+    let (first, past) = (ledger.chunk_from(start), ledger.chunk_from(end));
+    let mut totals = Totals::<A, N>::new(comptime!(shape.backward));
+    let mut chunk = first + unit / breadth;
+    while active & (chunk < past) {
+        totals.merge(&ledger.get(chunk, vector));
+        chunk += CUBE_DIM as usize / breadth;
+    }
+    let mut team = Team::<A, N>::new(breadth, CUBE_DIM as usize, shape);
+    totals.share(&mut team);
+    if active & team.leads() {
+        ledger.set(first, vector, &totals);
+    }
+}

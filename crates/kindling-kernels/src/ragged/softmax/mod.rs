@@ -1,0 +1,96 @@
+//! Softmax down each column of each segment. [`plan`] explains how the work is divided.
+//!
+//! The backward pass is the same walk with one more total. It takes `x` and computes the weights
+//! again, which moves no more bytes than reading them would, and keeps a half's rounding of them
+//! out of the gradient.
+
+mod chunks;
+mod plan;
+mod ranges;
+mod team;
+mod tile;
+mod totals;
+
+use self::plan::Plan;
+use super::DeviceSegments;
+use crate::launch::{Output, accumulator, check};
+use crate::{KernelError, Launcher, TensorHandle};
+
+/// The softmax of each column of `x` within each segment.
+///
+/// An element of -inf gives 0, even if all are. NaN or +inf makes its segment's column NaN.
+pub fn softmax(
+    launcher: &Launcher,
+    x: &TensorHandle,
+    segments: &DeviceSegments,
+) -> Result<TensorHandle, KernelError> {
+    launch(launcher, x, None, segments)
+}
+
+/// The gradient of [`softmax`] with respect to `x`, given that of its result. An element whose
+/// weight is 0 passes no gradient on, not even an infinite or NaN one.
+pub fn softmax_backward(
+    launcher: &Launcher,
+    x: &TensorHandle,
+    grad: &TensorHandle,
+    segments: &DeviceSegments,
+) -> Result<TensorHandle, KernelError> {
+    check::like("grad", grad, x)?;
+    launch(launcher, x, Some(grad), segments)
+}
+
+/// What the kernels of one pass share.
+struct Job<'a> {
+    launcher: &'a Launcher<'a>,
+    plan: Plan,
+    x: &'a TensorHandle,
+    grad: Option<&'a TensorHandle>,
+    segments: &'a DeviceSegments,
+    /// Each chunk's totals. There even when nothing is cut, so that the last kernel is the same.
+    ledger: TensorHandle,
+}
+
+impl Job<'_> {
+    fn tensors(&self) -> impl Iterator<Item = &TensorHandle> {
+        [self.x, &self.segments.table, &self.ledger]
+            .into_iter()
+            .chain(self.grad)
+    }
+
+    /// The storage and accumulator types.
+    fn types(&self) -> [cubecl::ir::ElemType; 2] {
+        [self.x.dtype, self.ledger.dtype]
+    }
+}
+
+fn launch(
+    launcher: &Launcher,
+    x: &TensorHandle,
+    grad: Option<&TensorHandle>,
+    segments: &DeviceSegments,
+) -> Result<TensorHandle, KernelError> {
+    check::float("x", x)?;
+    let columns = segments.counts.packed_width("x", x.shape())?;
+    let width = launcher.vector_width_dividing(x.dtype, columns);
+    let out = Output::row_major(launcher, x.shape(), x.dtype, width);
+    if out.is_empty() {
+        return Ok(out.finish());
+    }
+
+    let plan = Plan::new(launcher, x, width, &segments.counts, grad.is_some());
+    let entries = [plan.chunks.max(1), plan.shape.totals(), columns];
+    let job = Job {
+        launcher,
+        ledger: Output::row_major(launcher, &entries, accumulator(x.dtype), width).finish(),
+        plan,
+        x,
+        grad,
+        segments,
+    };
+    if job.plan.chunks > 0 {
+        ranges::total_chunks(&job)?;
+        chunks::merge(&job)?;
+    }
+    ranges::normalize(&job, &out)?;
+    Ok(out.finish())
+}

@@ -1,0 +1,124 @@
+//! How softmax divides its work.
+//!
+//! A *team* of units takes one range of rows over one block of columns. Its units are laid out
+//! `depth` deep across the rows and `breadth` vectors wide, and each holds a *tile* of rows in
+//! registers while the team finds its totals. The depth is chosen so that a typical segment fits,
+//! and is read once. Rows past the tiles are read a second time, from cache.
+//!
+//! A segment too long for that is cut into *chunks* at even steps. One kernel totals each chunk, a
+//! second merges each segment's totals, and the last treats the chunks like short segments.
+
+use crate::ragged::table::{LONG_SEGMENT, SegmentCounts};
+use crate::{Launcher, TensorHandle};
+
+/// The most bytes of a row that one team takes: a cache line.
+const BLOCK_BYTES: usize = 128;
+/// The rows in a tile, forward and backward.
+const TILE_ROWS: [usize; 2] = [8, 4];
+/// The same for vectors of one or two lanes, which take few registers and need more in flight.
+const NARROW_TILE_ROWS: [usize; 2] = [16, 16];
+/// How much deeper a chunk's team is than a short segment's.
+const CHUNK_DEEPENING: usize = 8;
+/// The tiles that each unit has of a chunk.
+const CHUNK_TILES: usize = 2;
+/// The units in a cube, without and with long segments. Smaller cubes wait less at their barriers.
+const UNITS: [usize; 2] = [128, 256];
+
+/// What kernels are compiled for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Shape {
+    pub backward: bool,
+    pub units: usize,
+    /// The size of a plane, if plane ops may be used.
+    pub plane: Option<usize>,
+    pub tile_rows: usize,
+}
+
+impl Shape {
+    /// The numbers that sum up one column of a range.
+    pub fn totals(&self) -> usize {
+        2 + usize::from(self.backward)
+    }
+
+    /// The rows that a unit loads together once it is past its tile, which stays in registers.
+    pub fn batch_rows(&self) -> usize {
+        self.tile_rows / 2
+    }
+}
+
+/// Depths and the breadth are powers of two.
+#[derive(Debug)]
+pub(super) struct Plan {
+    pub shape: Shape,
+    pub width: usize,
+    /// The vectors in a row.
+    pub vectors: usize,
+    pub breadth: usize,
+    pub segment_depth: usize,
+    pub chunk_depth: usize,
+    pub chunk_rows: usize,
+    /// Segments of more rows than this are cut into chunks.
+    pub split_above: usize,
+    /// Zero when no segment is cut.
+    pub chunks: usize,
+}
+
+impl Plan {
+    pub fn new(
+        launcher: &Launcher,
+        x: &TensorHandle,
+        width: usize,
+        counts: &SegmentCounts,
+        backward: bool,
+    ) -> Self {
+        let units = launcher.units_up_to(UNITS[usize::from(counts.long() > 0)]);
+        let tile_rows = if width > 2 {
+            TILE_ROWS
+        } else {
+            NARROW_TILE_ROWS
+        }[usize::from(backward)];
+        let vectors = x.shape()[1] / width;
+        let block = BLOCK_BYTES / (width * x.dtype.size());
+        let breadth = vectors.next_power_of_two().min(block).min(units);
+
+        let max_depth = units / breadth;
+        let mean_rows = counts.rows() / counts.segments();
+        let segment_depth = mean_rows
+            .div_ceil(tile_rows)
+            .next_power_of_two()
+            .min(max_depth);
+        let chunk_depth = (segment_depth * CHUNK_DEEPENING).min(max_depth);
+        let chunk_rows = chunk_depth * tile_rows * CHUNK_TILES;
+        let split_above = chunk_rows.max(LONG_SEGMENT);
+        let splits = counts.longest() > split_above;
+        Self {
+            shape: Shape {
+                backward,
+                units,
+                plane: launcher.plane(),
+                tile_rows,
+            },
+            width,
+            vectors,
+            breadth,
+            segment_depth,
+            chunk_depth,
+            chunk_rows,
+            split_above,
+            chunks: if splits {
+                counts.long_span().len().div_ceil(chunk_rows)
+            } else {
+                0
+            },
+        }
+    }
+
+    pub fn blocks(&self) -> usize {
+        self.vectors.div_ceil(self.breadth)
+    }
+
+    /// The cubes that hold a team of `depth` for each block of each of `ranges` ranges.
+    pub fn cubes(&self, ranges: usize, depth: usize) -> usize {
+        (ranges * self.blocks()).div_ceil(self.shape.units / self.breadth / depth)
+    }
+}
