@@ -12,7 +12,7 @@ use super::table::{Boundaries, DeviceSegments};
 use crate::launch::{Output, Source, Target, accumulator};
 use crate::{KernelError, Launcher, TensorHandle};
 
-/// The vectors that each unit takes, where each is one load.
+/// The vectors that each unit takes, where each is one load. At most 32.
 const ITEMS: usize = 4;
 
 /// Which row of the input each row of the result copies.
@@ -146,24 +146,26 @@ impl Router {
         Origin { offset, exists }
     }
 
-    /// The origin of each vector in this unit's share or, if they straddle rows, of each lane.
+    /// Finds the offset for each of the `loads` loads of each vector in this unit's share, and
+    /// gives a bit for each that exists.
     fn origins<E: Float, N: Size>(
         &self,
         segments: &Boundaries,
         out: &Target<E, N>,
         offsets: &mut Array<usize>,
-        exist: &mut Array<bool>,
         #[comptime] loads: usize,
         #[comptime] items: usize,
         #[comptime] has_empty: bool,
-    ) {
+    ) -> u32 {
+        let mut existing = 0u32;
         #[unroll]
         for load in 0..comptime!(items * loads) {
             let position = out.position(load / loads, items) + load % loads;
             let origin = self.origin(segments, position, has_empty);
             offsets[load] = origin.offset;
-            exist[load] = origin.exists;
+            existing |= u32::cast_from(origin.exists) << load as u32;
         }
+        existing
     }
 }
 
@@ -182,28 +184,11 @@ fn gather_rows<E: Float, N: Size>(
     let loads = comptime!(if straddle { width } else { 1 });
     // Every look-up comes before any load that waits on one, so each round is in flight together.
     let mut offsets = Array::<usize>::new(comptime!(items * loads));
-    let mut exist = Array::<bool>::new(comptime!(items * loads));
-    if segments.has_empty() {
-        router.origins::<E, N>(
-            segments,
-            &*out,
-            &mut offsets,
-            &mut exist,
-            loads,
-            items,
-            true,
-        );
+    let existing = if segments.has_empty() {
+        router.origins::<E, N>(segments, &*out, &mut offsets, loads, items, true)
     } else {
-        router.origins::<E, N>(
-            segments,
-            &*out,
-            &mut offsets,
-            &mut exist,
-            loads,
-            items,
-            false,
-        );
-    }
+        router.origins::<E, N>(segments, &*out, &mut offsets, loads, items, false)
+    };
 
     let fill = fill.get::<E>();
     let mut values = Array::<Vector<E, N>>::new(items);
@@ -214,10 +199,11 @@ fn gather_rows<E: Float, N: Size>(
             #[unroll]
             for lane in 0..width {
                 let load = item * width + lane;
-                let element = input.element(select(exist[load], offsets[load], 0));
-                value.insert(lane, select(exist[load], element, fill));
+                let exists = (existing >> load as u32) & 1 == 1;
+                let element = input.element(select(exists, offsets[load], 0));
+                value.insert(lane, select(exists, element, fill));
             }
-        } else if exist[item] {
+        } else if (existing >> item as u32) & 1 == 1 {
             value = input.run(offsets[item], router.column_stride);
         }
         values[item] = value;
