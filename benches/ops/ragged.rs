@@ -126,7 +126,7 @@ pub fn pool(arena: &mut Arena, case: &Case) -> Result<Vec<Pass>> {
     };
 
     let longest = packing.lengths.iter().copied().max().unwrap_or(0);
-    let index = if longest <= 256 {
+    let index = if longest <= 256 && arena.device.supports_dtype(DType::U8) {
         u8::elem_type_native()
     } else {
         u32::elem_type_native()

@@ -51,11 +51,13 @@ pub fn end_rows(arena: &mut Arena, case: &Case) -> Result<Vec<Pass>> {
         .map(|span| span.start + place(span.len()));
     let mut stock = vec![("gather", gathered(arena, sources, width))];
     if let Some(len) = packing.common_length() {
+        // The slice alone is a view, which launches nothing and holds all of `x`.
         stock.push((
             "slice",
             Box::new(move |[x]| {
                 x.reshape([count, len * width])
                     .narrow(1, place(len) * width, width)
+                    * 1
             }),
         ));
     }
