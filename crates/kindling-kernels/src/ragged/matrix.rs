@@ -7,7 +7,7 @@ use crate::{Launcher, TensorHandle};
 
 /// How the vectors of a dense output fall on its rows.
 #[derive(Clone, Copy)]
-pub(super) struct RowVectors {
+pub(crate) struct RowVectors {
     pub width: usize,
     /// Whether a vector can run from one row into the next. Its lanes are then loaded one by one,
     /// which costs little next to storing them one by one.
@@ -25,7 +25,7 @@ impl RowVectors {
 }
 
 #[derive(CubeType, CubeLaunch)]
-pub(super) struct Matrix<E: Scalar, N: Size> {
+pub(crate) struct Matrix<E: Scalar, N: Size> {
     source: Source<E, N>,
     row_stride: usize,
     column_stride: usize,

@@ -1,6 +1,6 @@
 //! Ops on ragged sequences: the rows of many sequences, concatenated as one `[rows, width]` matrix.
 
-mod matrix;
+pub(crate) mod matrix;
 mod pool;
 mod seq2col;
 mod table;
