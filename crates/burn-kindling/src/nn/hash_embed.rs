@@ -1,7 +1,9 @@
 use burn::config::Config;
 use burn::module::{Content, DisplaySettings, Module, ModuleDisplay, Param};
 use burn::nn::Initializer;
-use burn::tensor::{DType, Device, Int, Tensor, TensorData};
+use burn::tensor::{Device, Int, Tensor};
+
+use crate::{BagMode, Ids, embedding_bag};
 
 /// Configuration of a [`HashEmbed`] layer.
 #[derive(Config, Debug)]
@@ -49,7 +51,7 @@ impl HashEmbedConfig {
 /// An embedding with no vocabulary. Each id is hashed to several rows of a small table, and those
 /// are summed; two ids seldom share all their rows.
 ///
-/// The lookup is Burn's `gather`, whose gradient on a GPU is summed in an order that varies.
+/// It is [`Ids::hashed`], then [`embedding_bag`].
 #[derive(Module, Debug)]
 #[module(custom_display)]
 pub struct HashEmbed {
@@ -66,54 +68,37 @@ impl HashEmbed {
     pub fn forward(&self, ids: Tensor<2, Int>) -> Tensor<2> {
         let [tokens, features] = ids.dims();
         let [_, width] = self.weight.shape().dims();
-        let lookups = tokens * features * self.hashes;
-        let rows = self
-            .rows(ids)
-            .reshape([lookups, 1])
-            .expand([lookups, width]);
-        let vectors = self.weight.val().gather(0, rows);
-        let by_id = vectors.reshape([tokens * features, self.hashes, width]);
-        by_id.sum_dim(1).reshape([tokens, features * width])
+        let vectors = embedding_bag(
+            self.weight.val(),
+            &self.hashed(ids),
+            self.hashes,
+            BagMode::Sum,
+        );
+        if features == 0 {
+            // `reshape` would read the 0 as "unchanged".
+            return Tensor::zeros([tokens, 0], (&vectors.device(), vectors.dtype()));
+        }
+        vectors.reshape([tokens, features * width])
     }
 
     /// The table rows that each id sums: `[tokens, features, hashes]`.
     ///
     /// The hash is part of a saved model, so it is the same on every backend and never changes.
     pub fn rows(&self, ids: Tensor<2, Int>) -> Tensor<3, Int> {
-        let [_, features] = ids.dims();
-        let [table_rows, _] = self.weight.shape().dims();
-        let salts = (0..(features * self.hashes) as u32).map(|n| salt(self.seed, n) as i32);
-        let salts = TensorData::new(salts.collect(), [1, features, self.hashes]);
-        let salts = Tensor::<3, Int>::from_data(salts, (&ids.device(), DType::I32));
-
-        let salted = ids.cast(DType::I32).unsqueeze_dim::<3>(2) + salts;
-        let mixed = MULTIPLIERS.into_iter().fold(salted, |hash, multiplier| {
-            let product = hash * multiplier as i32;
-            // The mask undoes the sign extension of the shift.
-            let high = product
-                .clone()
-                .bitwise_right_shift_scalar(16)
-                .bitwise_and_scalar(0xffff);
-            product.bitwise_xor(high)
-        });
-        mixed
-            .bitwise_and_scalar(i32::MAX)
-            .remainder_scalar(table_rows as i32)
+        let [tokens, features] = ids.dims();
+        let (rows, shape) = (
+            self.hashed(ids).to_tensor(),
+            [tokens, features, self.hashes],
+        );
+        if features == 0 {
+            return Tensor::empty(shape, (&rows.device(), rows.dtype()));
+        }
+        rows.reshape(shape)
     }
-}
 
-/// The multipliers of MurmurHash3's finaliser.
-const MULTIPLIERS: [u32; 2] = [0x85eb_ca6b, 0xc2b2_ae35];
-
-/// A well-spread constant for the `n`th hash function under `seed`.
-fn salt(seed: u32, n: u32) -> u32 {
-    let mix = |value: u32| {
-        MULTIPLIERS.into_iter().fold(value, |hash, multiplier| {
-            let product = hash.wrapping_mul(multiplier);
-            product ^ (product >> 16)
-        })
-    };
-    mix(mix(seed).wrapping_add(n + 1))
+    fn hashed(&self, ids: Tensor<2, Int>) -> Ids {
+        Ids::hashed(ids, self.weight.shape()[0], self.hashes, self.seed)
+    }
 }
 
 impl ModuleDisplay for HashEmbed {

@@ -1,5 +1,6 @@
 //! Layers built on Kindling's ops. Each has a `Config`, and saves and loads like Burn's own.
 
+mod embedding_bag;
 mod expand_window;
 mod hash_embed;
 mod maxout;
@@ -11,7 +12,8 @@ mod scale_bias;
 mod segment_pool;
 mod window_encoder;
 
-pub use crate::Pooling;
+pub use crate::{BagMode, Pooling};
+pub use embedding_bag::{EmbeddingBag, EmbeddingBagConfig};
 pub use expand_window::{ExpandWindow, ExpandWindowConfig};
 pub use hash_embed::{HashEmbed, HashEmbedConfig};
 pub use maxout::{Maxout, MaxoutConfig};

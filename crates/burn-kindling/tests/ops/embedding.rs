@@ -1,1 +1,336 @@
-//! Bags of embeddings.
+use burn::tensor::{DType, Device, Int, Tensor, TensorData};
+use burn_kindling::nn::{EmbeddingBagConfig, HashEmbedConfig};
+use burn_kindling::{
+    BagMode, Bags, Ids, IdsError, Segments, embedding_bag, weighted_embedding_bag,
+};
+use kindling_oracle::embedding as oracle;
+
+use crate::harness::*;
+use crate::layers::assert_portable;
+
+pub const MODES: [BagMode; 3] = [BagMode::Sum, BagMode::Mean, BagMode::Max];
+
+pub fn oracle_mode(mode: BagMode) -> oracle::Mode {
+    match mode {
+        BagMode::Sum => oracle::Mode::Sum,
+        BagMode::Mean => oracle::Mode::Mean,
+        BagMode::Max => oracle::Mode::Max,
+    }
+}
+
+/// Bags in which half the ids are one row, and the rest fall off as in Zipf's law.
+pub fn skewed(lengths: Vec<usize>, rows: usize) -> oracle::Bags {
+    let mut rng = fastrand::Rng::with_seed(rows as u64);
+    let id = |_| {
+        let rank = (rows as f64 + 1.0).powf(rng.f64()) as usize;
+        if rng.bool() { rows / 3 } else { rows - rank }
+    };
+    let ids = (0..lengths.iter().sum()).map(id).collect();
+    oracle::Bags { ids, lengths }
+}
+
+/// The size of every bag, if they have one.
+pub fn common_size(lengths: &[usize]) -> Option<usize> {
+    let size = *lengths.first()?;
+    (size > 0 && lengths.iter().all(|&len| len == size)).then_some(size)
+}
+
+fn pooled(
+    table: Tensor<2>,
+    weights: Option<Tensor<1>>,
+    bags: &oracle::Bags,
+    mode: BagMode,
+) -> Tensor<2> {
+    let device = table.device();
+    let ids = Ids::from_slice(&bags.ids, table.dims()[0], &device).unwrap();
+    let segments = Segments::from_lengths(&bags.lengths, &device).unwrap();
+    let bags = common_size(&bags.lengths).map_or(Bags::from(&segments), Bags::from);
+    match weights {
+        Some(weights) => weighted_embedding_bag(table, &ids, weights, bags, mode),
+        None => embedding_bag(table, &ids, bags, mode),
+    }
+}
+
+#[track_caller]
+fn agree(setting: &Setting, table: &Array, bags: &oracle::Bags, mode: BagMode) {
+    let value = oracle::embedding_bag(table, None, bags, oracle_mode(mode));
+    let backward = |grad: &Array| {
+        let [table_grad, _] =
+            oracle::embedding_bag_backward(table, None, bags, oracle_mode(mode), grad);
+        table_grad
+    };
+    let op = |table| pooled(table, None, bags, mode);
+    setting.agree(table, op, &value, backward);
+}
+
+/// The harness gives all inputs one rank, so the weights come as a column.
+#[track_caller]
+fn agree_weighted(setting: &Setting, table: &Array, bags: &oracle::Bags, mode: BagMode) {
+    let weights = random(&[bags.ids.len(), 1], 2);
+    let value = oracle::embedding_bag(table, Some(&weights), bags, oracle_mode(mode));
+    let grad = random(&value.shape, 3);
+    let [table_grad, weights_grad] =
+        oracle::embedding_bag_backward(table, Some(&weights), bags, oracle_mode(mode), &grad);
+    setting.expect(
+        [table, &weights],
+        |[table, weights]| pooled(table, Some(weights.squeeze_dim(1)), bags, mode),
+        &value,
+        &grad,
+        [&table_grad, &column(&weights_grad.data)],
+    );
+}
+
+#[test]
+fn weighted_ragged_bags_agree_with_the_oracle() {
+    let bags = skewed(random_lengths(30, 0..=6), 40);
+    for setting in in_all_floats() {
+        for mode in MODES {
+            agree_weighted(&setting, &random(&[40, 8], 1), &bags, mode);
+        }
+    }
+}
+
+#[test]
+fn bags_of_one_size_agree_with_the_oracle() {
+    for setting in in_f32() {
+        for mode in MODES {
+            for lengths in [vec![4; 50], vec![1; 7], vec![256; 2]] {
+                agree(&setting, &random(&[300, 8], 1), &skewed(lengths, 300), mode);
+            }
+        }
+    }
+}
+
+#[test]
+fn halves_accumulate_in_f32() {
+    // A sum kept in f16 stalls at 2048, and one in bf16 at 256.
+    let bags = oracle::Bags {
+        ids: vec![1; 4096],
+        lengths: vec![4096],
+    };
+    for setting in settings(&[DType::F16, DType::BF16]) {
+        let op = |table| pooled(table, None, &bags, BagMode::Sum);
+        let expected = [column(&[4096.0]), column(&[0.0, 4096.0])];
+        setting.gives(&column(&[5.0, 1.0]), op, &expected[0], &expected[1]);
+    }
+}
+
+#[test]
+fn nan_wins_a_maximum_and_the_first_id_wins_a_tie() {
+    let table = column(&[7.0, 7.0, NAN, NAN, -INF, -INF]);
+    // The second batch has a bag too large for one unit.
+    for padding in [0, 200] {
+        let mut ids = vec![1, 0, 4, 0, 3, 2, 5, 4];
+        ids.resize(8 + padding, 4);
+        let lengths = vec![3, 0, 3, 2 + padding];
+        let bags = oracle::Bags { ids, lengths };
+        for setting in in_f32() {
+            let op = |table| pooled(table, None, &bags, BagMode::Max);
+            let table_grad = column(&[0.0, 1.0, 0.0, 1.0, 0.0, 1.0]);
+            setting.gives(&table, op, &column(&[7.0, 0.0, NAN, -INF]), &table_grad);
+        }
+    }
+}
+
+#[test]
+fn only_the_tracked_input_needs_a_gradient() {
+    let (table, bags) = (random(&[40, 8], 1), skewed(random_lengths(30, 0..=6), 40));
+    let weights = random(&[bags.ids.len()], 2);
+    let (mode, host_mode) = (BagMode::Max, oracle::Mode::Max);
+    let value = oracle::embedding_bag(&table, Some(&weights), &bags, host_mode);
+    let backward = |grad: &Array| {
+        oracle::embedding_bag_backward(&table, Some(&weights), &bags, host_mode, grad)
+    };
+    for setting in in_f32() {
+        let fixed_weights = |table: Tensor<2>| {
+            let weights = upload(&weights, DType::F32, &table.device());
+            pooled(table, Some(weights), &bags, mode)
+        };
+        setting.agree(&table, fixed_weights, &value, |grad| {
+            backward(grad)[0].clone()
+        });
+        let fixed_table = |weights: Tensor<1>| {
+            let table = upload(&table, DType::F32, &weights.device());
+            pooled(table, Some(weights), &bags, mode)
+        };
+        setting.agree(&weights, fixed_table, &value, |grad| {
+            backward(grad)[1].clone()
+        });
+    }
+}
+
+#[test]
+fn empty_inputs_work() {
+    for setting in in_f32() {
+        for (shape, lengths) in [
+            ([5, 8], vec![]),
+            ([5, 8], vec![0, 0]),
+            ([0, 8], vec![0, 0]),
+            ([5, 0], vec![2, 1]),
+        ] {
+            let bags = skewed(lengths, shape[0]);
+            for mode in [BagMode::Mean, BagMode::Max] {
+                agree_weighted(&setting, &random(&shape, 1), &bags, mode);
+            }
+        }
+    }
+}
+
+#[test]
+fn the_gradient_has_the_same_bits_on_every_run() {
+    let (device, bags) = (device().autodiff(), skewed(vec![4; 10_000], 1000));
+    // Thirds are inexact, so any change of order shows.
+    let grad = random(&[10_000, 8], 1).map(|value| value / 3.0);
+    let grad: Tensor<2> = upload(&grad, DType::F32, &device);
+    let run = || {
+        let table = Tensor::<2>::zeros([1000, 8], &device).require_grad();
+        let grads = (pooled(table.clone(), None, &bags, BagMode::Sum) * grad.clone()).backward();
+        download(table.grad(&grads).unwrap())
+    };
+    let first = run();
+    for _ in 0..repeats(50) {
+        assert_exact(&run(), &first, "a later run");
+    }
+}
+
+#[test]
+fn ids_out_of_range_are_errors() {
+    let out_of_range = |position, id| IdsError::OutOfRange {
+        position,
+        id,
+        limit: 5,
+    };
+    for device in devices() {
+        let error = Ids::from_slice(&[4, 0, 5], 5, &device).unwrap_err();
+        assert_eq!(error, out_of_range(2, 5));
+        let error = Ids::from_slice(&[usize::MAX], 5, &device).unwrap_err();
+        assert_eq!(error, out_of_range(0, usize::MAX as i128));
+        let tensor = Tensor::<2, Int>::from_ints([[4, 0], [-1, 2]], &device);
+        let error = Ids::from_tensor(tensor.transpose(), 5).unwrap_err();
+        assert_eq!(error, out_of_range(1, -1));
+        let error = Ids::from_slice(&[], 1 << 31, &device).unwrap_err();
+        assert!(error.to_string().contains("2147483648"), "{error}");
+    }
+}
+
+#[test]
+fn ids_come_from_a_tensor_and_move_between_devices() {
+    let tensor = Tensor::<2, Int>::from_ints([[4, 0], [1, 2]], &device());
+    let ids = Ids::from_tensor(tensor, 5).unwrap();
+    for device in devices() {
+        // A table may have more rows than the ids' limit.
+        let table = upload(
+            &Array::from_fn(&[9, 1], |row| row as f64),
+            DType::F32,
+            &device,
+        );
+        let sums = embedding_bag(table, &ids.to_device(&device), 2, BagMode::Sum);
+        assert_exact(&download(sums), &column(&[4.0, 3.0]), "sums");
+    }
+}
+
+#[test]
+fn misuse_is_refused_at_the_call() {
+    let (device, mode) = (device(), BagMode::Sum);
+    let table = |rows| Tensor::<2>::zeros([rows, 2], &device);
+    let ids = Ids::from_slice(&[0, 1, 2], 5, &device).unwrap();
+    let segments = Segments::from_lengths(&[2, 2], &device).unwrap();
+    assert_refused(
+        || embedding_bag(table(4), &ids, 3, mode),
+        &["embedding_bag", "`ids`", "limit of 5", "4 rows"],
+    );
+    for size in [0, 2] {
+        assert_refused(
+            || embedding_bag(table(5), &ids, size, mode),
+            &["3 `ids`", &format!("`bags` of {size}")],
+        );
+    }
+    assert_refused(
+        || embedding_bag(table(5), &ids, &segments, mode),
+        &["`bags`", "4 ids", "3 `ids`"],
+    );
+    assert_refused(
+        || weighted_embedding_bag(table(5), &ids, Tensor::zeros([2], &device), 3, mode),
+        &["weighted_embedding_bag", "`weights`", "[2]", "[3]"],
+    );
+    let keys = || Tensor::<2, Int>::zeros([2, 2], &device);
+    assert_refused(|| Ids::hashed(keys(), 0, 1, 0), &["`limit`", "not 0"]);
+    assert_refused(|| Ids::hashed(keys(), 5, 0, 0), &["`hashes`", "not 0"]);
+    assert_refused(|| Ids::hashed(keys(), 5, 1 << 30, 0), &["4 keys"]);
+    if cube_device().is_some() {
+        assert_refused(
+            || embedding_bag(table(5), &ids.to_device(&Device::flex()), 3, mode),
+            &["`ids` is on"],
+        );
+    }
+}
+
+#[test]
+fn the_hash_is_the_same_on_every_backend() {
+    let (seed, limit) = (u32::MAX, 1_000_003);
+    let mut rng = fastrand::Rng::with_seed(1);
+    let keys: Vec<i64> = (0..600).map(|_| rng.i64(..)).collect();
+    // The keys are stored `[features, tokens]`, and each of the three features has two hashes.
+    let expected = Array::from_fn(&[1200], |i| {
+        let key = keys[i / 2 % 3 * 200 + i / 6];
+        oracle::hash(key as u32, seed, i as u32 % 6, limit).into()
+    });
+    for setting in settings(&[DType::I32, DType::I64]) {
+        let data = match setting.dtype {
+            DType::I64 => TensorData::new(keys.clone(), [3, 200]),
+            _ => TensorData::new(keys.iter().map(|&key| key as i32).collect(), [3, 200]),
+        };
+        let keys = Tensor::<2, Int>::from_data(data, (&setting.device, setting.dtype));
+        let ids = Ids::hashed(keys.transpose(), limit as usize, 2, seed);
+        assert_exact(
+            &download(ids.to_tensor()),
+            &expected,
+            &format!("{setting:?}"),
+        );
+    }
+}
+
+#[test]
+fn hash_embed_trains_the_rows_that_it_names() {
+    for device in devices().into_iter().map(Device::autodiff) {
+        let layer = HashEmbedConfig::new(20, 8).init(&device);
+        let keys = Tensor::<2, Int>::from_ints([[3, 3], [8, 3], [3, -5]], &device);
+        let rows = download(layer.rows(keys.clone())).data;
+        let uses = |row: usize| rows.iter().filter(|&&id| id == row as f64).count();
+        let grads = layer.forward(keys).backward();
+        assert_exact(
+            &download(layer.weight.grad(&grads).unwrap()),
+            &Array::from_fn(&[20, 8], |i| uses(i / 8) as f64),
+            "the table's gradient",
+        );
+        for [tokens, features] in [[0, 2], [3, 0]] {
+            let none = Tensor::<2, Int>::empty([tokens, features], &device);
+            assert_eq!(layer.rows(none.clone()).dims(), [tokens, features, 4]);
+            assert_eq!(download(layer.forward(none)).shape, [tokens, features * 8]);
+        }
+    }
+}
+
+#[test]
+fn the_layer_pools_its_table_and_prints_and_saves() {
+    let config = EmbeddingBagConfig::new(40, 8).with_mode(BagMode::Max);
+    let (device, bags) = (device(), skewed(vec![4; 5], 40));
+    let ids = |device: &Device| Ids::from_slice(&bags.ids, 40, device).unwrap();
+    let layer = config.init(&device);
+    assert_eq!(
+        layer.to_string(),
+        "EmbeddingBag {rows: 40, width: 8, mode: Max, params: 320}"
+    );
+
+    let (table, weights) = (download(layer.weight.val()), random(&[20], 1));
+    let expected = |weights| oracle::embedding_bag(&table, weights, &bags, oracle::Mode::Max);
+    let plain = layer.forward(&ids(&device), 4);
+    assert_exact(&download(plain), &expected(None), "plain");
+    let weighted = layer.forward_weighted(&ids(&device), upload(&weights, DType::F32, &device), 4);
+    let expected = expected(Some(&weights));
+    assert_close(&download(weighted), &expected, DType::F32, "weighted");
+
+    assert_portable(&config, EmbeddingBagConfig::init, |layer, device| {
+        download(layer.forward(&ids(device), 4))
+    });
+}

@@ -1,0 +1,265 @@
+use burn::backend::autodiff::{Autodiff, checkpoint::strategy::CheckpointStrategy};
+use burn::backend::cubecl::dtype_to_elem_type;
+use burn::backend::fusion::custom::TensorSpec;
+use burn::backend::tensor::{FloatTensor, IntTensor};
+use burn::backend::{
+    Backend, DType, Dispatch, ExtensionType, Shape, TensorMetadata, backend_extension,
+};
+use burn_cubecl::{CubeBackend, tensor::CubeTensor};
+use kindling_kernels::embedding::{self as kernels, BagMode, Hashing, Lookups, PooledGrad};
+use kindling_kernels::ragged::SegmentCounts;
+
+use super::{Bags, Ids};
+use crate::backend::autodiff::{Node, narrowest_index, resized};
+use crate::backend::burn;
+use crate::backend::cube::{Site, device_segments, handle};
+use crate::backend::optional::MaybeFloat;
+
+const OP: &str = "embedding_bag";
+
+/// Ids, and either the size of their bags or a table of segments.
+#[derive(Clone, ExtensionType)]
+#[extension_type(fusion)]
+pub(super) enum BaggedIds<B: Backend> {
+    OfSize(IntTensor<B>, usize),
+    Ragged(IntTensor<B>, IntTensor<B>, SegmentCounts),
+}
+
+impl<B: Backend> BaggedIds<B> {
+    fn largest_bag(&self) -> usize {
+        match self {
+            Self::OfSize(_, size) => *size,
+            Self::Ragged(_, _, counts) => counts.longest(),
+        }
+    }
+}
+
+impl BaggedIds<Dispatch> {
+    pub fn new(ids: &Ids, bags: Bags) -> Self {
+        let ids = ids.to_tensor().into_dispatch();
+        match bags {
+            Bags::OfSize(size) => Self::OfSize(ids, size),
+            Bags::Ragged(segments) => Self::Ragged(ids, segments.table(), segments.counts()),
+        }
+    }
+}
+
+impl BaggedIds<CubeBackend> {
+    fn lookups(self, weights: Option<CubeTensor>) -> Lookups {
+        let (ids, bags) = match self {
+            Self::OfSize(ids, size) => (ids, kernels::Bags::OfSize(size)),
+            Self::Ragged(ids, table, counts) => {
+                (ids, kernels::Bags::Ragged(device_segments(table, counts)))
+            }
+        };
+        Lookups {
+            ids: handle(ids),
+            bags,
+            weights: weights.map(handle),
+        }
+    }
+}
+
+impl<B: Backend, C: CheckpointStrategy> BaggedIds<Autodiff<B, C>> {
+    fn inner(self) -> BaggedIds<B> {
+        match self {
+            Self::OfSize(ids, size) => BaggedIds::OfSize(ids, size),
+            Self::Ragged(ids, table, counts) => BaggedIds::Ragged(ids, table, counts),
+        }
+    }
+}
+
+impl BaggedIdsMetadata {
+    fn lookups(&self) -> usize {
+        let (Self::OfSize(ids, ..) | Self::Ragged(ids, ..)) = self;
+        ids.shape[0]
+    }
+
+    fn pooled_shape(&self, table: &[usize]) -> Shape {
+        let bags = match self {
+            Self::OfSize(_, size) => self.lookups() / size,
+            Self::Ragged(_, _, counts) => counts.segments(),
+        };
+        Shape::new([bags, table[1]])
+    }
+}
+
+/// How the forward pass pooled, with all that backward needs to undo it.
+#[derive(Clone, Debug, ExtensionType)]
+#[extension_type(fusion)]
+enum Pooled<B: Backend> {
+    Evenly(BagMode),
+    ToWinners(IntTensor<B>),
+}
+
+impl Pooled<CubeBackend> {
+    fn with_grad(self, grad: CubeTensor) -> PooledGrad {
+        let (mode, winners) = match self {
+            Self::Evenly(mode) => (mode, None),
+            Self::ToWinners(winners) => (BagMode::Max, Some(handle(winners))),
+        };
+        PooledGrad {
+            grad: handle(grad),
+            mode,
+            winners,
+        }
+    }
+}
+
+#[backend_extension(Cube: cfg(feature = "_cube"), Fusion, Autodiff)]
+pub(super) trait EmbeddingOps: Backend {
+    #[fusion(dtype = table, shape = ids.pooled_shape(table))]
+    fn embedding_bag(
+        table: FloatTensor<Self>,
+        #[extension_type] ids: BaggedIds<Self>,
+        #[extension_type] weights: MaybeFloat<Self>,
+        mode: BagMode,
+    ) -> FloatTensor<Self>;
+
+    #[fusion(meta = |keys, hashing| {
+        TensorSpec::new(Shape::new([keys.shape.num_elements() * hashing.hashes]), DType::I32)
+    })]
+    fn hash_ids(keys: IntTensor<Self>, hashing: Hashing) -> IntTensor<Self>;
+}
+
+#[backend_extension(Cube: cfg(feature = "_cube"), Fusion)]
+trait EmbeddingGradOps: Backend {
+    #[fusion(meta = |table, ids, _weights, index| {
+        let shape = ids.pooled_shape(&table.shape);
+        (TensorSpec::new(shape.clone(), table.dtype), TensorSpec::new(shape, *index))
+    })]
+    fn embedding_bag_with_winners(
+        table: FloatTensor<Self>,
+        #[extension_type] ids: BaggedIds<Self>,
+        #[extension_type] weights: MaybeFloat<Self>,
+        index: DType,
+    ) -> (FloatTensor<Self>, IntTensor<Self>);
+
+    #[fusion(dtype = grad, shape = Shape::new([*rows, grad[1]]))]
+    fn embedding_table_backward(
+        grad: FloatTensor<Self>,
+        #[extension_type] pooled: Pooled<Self>,
+        #[extension_type] ids: BaggedIds<Self>,
+        #[extension_type] weights: MaybeFloat<Self>,
+        rows: usize,
+    ) -> FloatTensor<Self>;
+
+    #[fusion(dtype = grad, shape = Shape::new([ids.lookups()]))]
+    fn embedding_weights_backward(
+        grad: FloatTensor<Self>,
+        #[extension_type] pooled: Pooled<Self>,
+        #[extension_type] ids: BaggedIds<Self>,
+        table: FloatTensor<Self>,
+    ) -> FloatTensor<Self>;
+}
+
+impl EmbeddingOps for CubeBackend {
+    fn embedding_bag(
+        table: FloatTensor<Self>,
+        ids: BaggedIds<Self>,
+        weights: MaybeFloat<Self>,
+        mode: BagMode,
+    ) -> FloatTensor<Self> {
+        let lookups = ids.lookups(weights.get());
+        Site::of(OP, &table).run(|on| kernels::embedding_bag(on, &handle(table), &lookups, mode))
+    }
+
+    fn hash_ids(keys: IntTensor<Self>, hashing: Hashing) -> IntTensor<Self> {
+        Site::of("Ids::hashed", &keys).run(|on| kernels::hash_ids(on, &handle(keys), hashing))
+    }
+}
+
+impl EmbeddingGradOps for CubeBackend {
+    fn embedding_bag_with_winners(
+        table: FloatTensor<Self>,
+        ids: BaggedIds<Self>,
+        weights: MaybeFloat<Self>,
+        index: DType,
+    ) -> (FloatTensor<Self>, IntTensor<Self>) {
+        let (site, lookups) = (Site::of(OP, &table), ids.lookups(weights.get()));
+        let index = dtype_to_elem_type(index);
+        let (maxima, winners) = site
+            .launch(|on| kernels::embedding_bag_with_winners(on, &handle(table), &lookups, index));
+        (site.tensor(maxima), site.tensor(winners))
+    }
+
+    fn embedding_table_backward(
+        grad: FloatTensor<Self>,
+        pooled: Pooled<Self>,
+        ids: BaggedIds<Self>,
+        weights: MaybeFloat<Self>,
+        rows: usize,
+    ) -> FloatTensor<Self> {
+        let (site, lookups) = (Site::of(OP, &grad), ids.lookups(weights.get()));
+        site.run(|on| kernels::table_gradient(on, &pooled.with_grad(grad), &lookups, rows))
+    }
+
+    fn embedding_weights_backward(
+        grad: FloatTensor<Self>,
+        pooled: Pooled<Self>,
+        ids: BaggedIds<Self>,
+        table: FloatTensor<Self>,
+    ) -> FloatTensor<Self> {
+        let (site, pooled) = (Site::of(OP, &grad), pooled.with_grad(grad));
+        site.run(|on| kernels::weights_gradient(on, &pooled, &ids.lookups(None), &handle(table)))
+    }
+}
+
+impl<B: EmbeddingOps + EmbeddingGradOps, C: CheckpointStrategy> EmbeddingOps for Autodiff<B, C> {
+    fn embedding_bag(
+        table: FloatTensor<Self>,
+        ids: BaggedIds<Self>,
+        weights: MaybeFloat<Self>,
+        mode: BagMode,
+    ) -> FloatTensor<Self> {
+        match weights.get() {
+            Some(weights) => record::<B, C, 2>([table, weights], ids.inner(), mode),
+            None => record::<B, C, 1>([table], ids.inner(), mode),
+        }
+    }
+
+    fn hash_ids(keys: IntTensor<Self>, hashing: Hashing) -> IntTensor<Self> {
+        B::hash_ids(keys, hashing)
+    }
+}
+
+/// `inputs` is the table, and perhaps the weights.
+fn record<B: EmbeddingOps + EmbeddingGradOps, C: CheckpointStrategy, const N: usize>(
+    inputs: [FloatTensor<Autodiff<B, C>>; N],
+    ids: BaggedIds<B>,
+    mode: BagMode,
+) -> FloatTensor<Autodiff<B, C>> {
+    let rows = inputs[0].shape()[0];
+    let [for_table, for_weights] =
+        [0, 1].map(|input| inputs.get(input).is_some_and(|input| input.is_tracked()));
+    // Each gradient reads only the other input.
+    let keep = std::array::from_fn(|input| [for_weights, for_table][input]);
+    let kept_ids = ids.clone();
+
+    let forward = |inputs: [FloatTensor<B>; N]| {
+        let [table, weights] = resized(inputs.map(Some));
+        let (table, weights) = (table.expect("there is a table"), MaybeFloat::new(weights));
+        if mode == BagMode::Max && (for_table || for_weights) {
+            let index = narrowest_index::<B>(&table.device(), ids.largest_bag());
+            let (maxima, winners) = B::embedding_bag_with_winners(table, ids, weights, index);
+            (maxima, Pooled::<B>::ToWinners(winners))
+        } else {
+            let pooled = B::embedding_bag(table, ids, weights, mode);
+            (pooled, Pooled::Evenly(mode))
+        }
+    };
+    let node = Node::<B, C, N>::new(inputs).keeping(keep);
+    let (pooled, _) = node.retained(forward, move |pass| {
+        let [table, weights] = resized(pass.inputs);
+        let weights_grad = table.map(|table| {
+            let (grad, pooled) = (pass.grad.clone(), pass.saved.clone());
+            B::embedding_weights_backward(grad, pooled, kept_ids.clone(), table)
+        });
+        let table_grad = for_table.then(|| {
+            let weights = MaybeFloat::new(weights);
+            B::embedding_table_backward(pass.grad, pass.saved, kept_ids, weights, rows)
+        });
+        resized([table_grad, weights_grad])
+    });
+    pooled
+}
