@@ -5,6 +5,7 @@
 
 mod activation;
 mod elementwise;
+mod embedding;
 mod patches;
 mod ragged;
 mod scan;
@@ -26,6 +27,7 @@ pub const ALL: &[(&str, Measure)] = by_name! {
     activation: mish, mish_with_threshold, maxout, maxout_with_indices;
     ragged: seq2col, segment_sum, segment_mean, segment_max, segment_max_with_indices;
     scan: cumsum, cumprod, cummax, cummin, logcumsumexp, scan, linear_recurrence;
+    embedding: embedding_bag, weighted_embedding_bag;
     patches: im2col, col2im;
     elementwise: scale_bias, scale, bias, affine, pairwise, pairwise_scalar;
 };
