@@ -5,6 +5,7 @@
 
 mod activation;
 mod elementwise;
+mod embedding;
 mod patches;
 mod ragged;
 mod scan;
@@ -28,6 +29,7 @@ pub const ALL: &[(&str, Measure)] = by_name! {
     ragged: segment_min, segment_min_with_indices, segment_first, segment_last, segment_broadcast;
     ragged: segment_softmax, pad, unpad;
     scan: cumsum, cumprod, cummax, cummin, logcumsumexp, scan, linear_recurrence;
+    embedding: embedding_bag, weighted_embedding_bag;
     patches: im2col, col2im;
     elementwise: scale_bias, scale, bias, affine, pairwise, pairwise_scalar;
 };

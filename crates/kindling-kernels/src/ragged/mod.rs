@@ -2,8 +2,8 @@
 
 mod ends;
 mod gather;
-mod matrix;
 mod padding;
+pub(crate) mod matrix;
 mod pool;
 mod seq2col;
 mod softmax;
