@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use cubecl::prelude::Client;
+use kindling_examples::bench::results::{self, HOST_COST, MODELS, Machine};
 use serde::Serialize;
+use serde_json::Map;
 
 use super::case::Case;
 
@@ -58,9 +59,8 @@ struct Row {
 
 #[derive(Serialize)]
 pub struct Report {
-    gpu: String,
-    commit: String,
-    compiler: String,
+    #[serde(flatten)]
+    machine: Machine,
     copy_gb_per_s: f64,
     cases: Vec<Row>,
 }
@@ -68,9 +68,7 @@ pub struct Report {
 impl Report {
     pub fn new(client: &Client, copy_gb_per_s: f64) -> Self {
         Self {
-            gpu: client.properties().identity.name.clone(),
-            commit: commit(),
-            compiler: compiler(client),
+            machine: Machine::of(client),
             copy_gb_per_s: copy_gb_per_s.round(),
             cases: Vec::new(),
         }
@@ -111,13 +109,20 @@ impl Report {
         }
     }
 
+    /// Replaces all of the file but the model benchmark's part.
     pub fn write(&self, path: &Path) -> Result<()> {
-        let json = serde_json::to_string_pretty(self)? + "\n";
-        std::fs::write(path, json).with_context(|| format!("cannot write {}", path.display()))
+        let ours: Map<_, _> = serde_json::from_value(serde_json::to_value(self)?)?;
+        results::update(path, |fields| {
+            fields.retain(|key, _| key == MODELS || key == HOST_COST);
+            fields.extend(ours);
+        })
     }
 
     pub fn print(&self) {
-        println!("\n{}: a copy runs at {} GB/s", self.gpu, self.copy_gb_per_s);
+        println!(
+            "\n{}: a copy runs at {} GB/s",
+            self.machine.gpu, self.copy_gb_per_s
+        );
         println!("| share | kindling us | burn us | pass | dtype | op | case |");
         for Row {
             op,
@@ -139,27 +144,5 @@ impl Report {
                 us["kindling"]
             );
         }
-    }
-}
-
-/// From the file that `cargo xtask gpu-pack` leaves, or else from git.
-fn commit() -> String {
-    let from_git = || {
-        let output = Command::new("git")
-            .args(["describe", "--always", "--dirty"])
-            .output();
-        String::from_utf8(output.ok().filter(|output| output.status.success())?.stdout).ok()
-    };
-    let commit = std::fs::read_to_string("commit").ok().or_else(from_git);
-    commit.map_or("unknown".to_owned(), |commit| commit.trim().to_owned())
-}
-
-fn compiler(client: &Client) -> String {
-    match client.name() {
-        "cuda" if cfg!(feature = "cuda-cpp") => "nvrtc".to_owned(),
-        // `cargo xtask` names the version when it substitutes the system's LLVM.
-        "cuda" => option_env!("KINDLING_LLVM")
-            .map_or("llvm".to_owned(), |version| format!("llvm {version}")),
-        runtime => runtime.to_owned(),
     }
 }

@@ -1,12 +1,12 @@
 //! Time and memory of a call that only queues work.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use burn::tensor::Device;
 use criterion::{Criterion, SamplingMode};
 use cubecl::future::block_on;
 use cubecl::prelude::Client;
+use kindling_examples::bench::launches;
 
 const SAMPLES: usize = 10;
 /// The most untimed calls before a batch. CubeCL passes work on 32 tasks at a time, so an idle
@@ -65,35 +65,9 @@ impl Timer {
         measured[SAMPLES / 2]
     }
 
-    /// The most memory that `call` adds to what is in use. The allocator keeps no peak in bytes,
-    /// so a second thread samples it over several calls.
-    pub fn peak_bytes(&self, mut call: impl FnMut()) -> u64 {
-        let clock = &self.clock;
-        let in_use = || {
-            clock
-                .device
-                .memory_pool_usage()
-                .map_or(0, |usage| usage.bytes_in_use)
-        };
-        let (before, done) = (in_use(), AtomicBool::new(false));
-        std::thread::scope(|scope| {
-            let sampler = scope.spawn(|| {
-                let mut peak = before;
-                while !done.load(Ordering::Relaxed) {
-                    peak = peak.max(in_use());
-                }
-                peak - before
-            });
-            let mut spent = Duration::ZERO;
-            for _ in 0..SAMPLES {
-                spent += clock.batch(0, 1, &mut call);
-                if spent > SLOW {
-                    break;
-                }
-            }
-            done.store(true, Ordering::Relaxed);
-            sampler.join().expect("the sampler does not panic")
-        })
+    /// The most memory that `call` adds to what is in use.
+    pub fn peak_bytes(&self, call: impl FnMut()) -> u64 {
+        launches::peak_bytes(&self.clock.device, call).expect(HEALTHY)
     }
 }
 

@@ -4,6 +4,7 @@
 //! [`batch::Sample`]s, [`training`] fits a [`network::Network`], and [`evaluation`] scores it.
 
 pub mod batch;
+pub mod bench;
 pub mod device;
 pub mod evaluation;
 pub mod features;
