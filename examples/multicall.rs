@@ -23,6 +23,7 @@ programs! {
     digits = "digits/main.rs",
     intent = "intent.rs",
     min_gru = "min_gru/main.rs",
+    models = "../benches/models/main.rs",
     tagger = "tagger/main.rs",
 }
 

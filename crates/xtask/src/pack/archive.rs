@@ -54,14 +54,17 @@ impl Archive {
         Ok(())
     }
 
-    /// Adds the benchmark's Python scripts and its list of cases.
-    pub fn add_benchmark_files(&self, benches: &Path) -> Result<()> {
+    /// Adds the Python and JSON files under `source`, as `folder`.
+    pub fn add_scripts(&self, source: &Path, folder: &str) -> Result<()> {
         let entries =
-            fs::read_dir(benches).with_context(|| format!("cannot list {}", benches.display()))?;
+            fs::read_dir(source).with_context(|| format!("cannot list {}", source.display()))?;
         for entry in entries {
-            let path = entry?.path();
-            if path.extension().is_some_and(|e| e == "py" || e == "json") {
-                self.copy_into("benches", &path)?;
+            let entry = entry?;
+            let path = entry.path();
+            if path.is_dir() {
+                self.add_scripts(&path, &format!("{folder}/{}", entry.file_name().display()))?;
+            } else if path.extension().is_some_and(|e| e == "py" || e == "json") {
+                self.copy_into(folder, &path)?;
             }
         }
         Ok(())

@@ -58,7 +58,7 @@ pub fn run(options: &PackOptions) -> Result<()> {
         for multicall in executables::build(&build, &["build", "--example=multicall"])? {
             archive.add_programs(&multicall)?;
         }
-        archive.add_benchmark_files(&root.join("benches"))?;
+        archive.add_scripts(&root.join("benches"), "benches")?;
     }
 
     let megabytes = archive.compress_to(&root.join(OUTPUT))? as f64 / 1e6;

@@ -3,6 +3,8 @@
 set -eu
 
 root=$(cd "$(dirname "$0")" && pwd)
+# The benchmarks look for benches/ and commit here.
+export KINDLING_ARCHIVE="$root"
 export BURN_DEVICE="${BURN_DEVICE:-cuda}"
 export LD_LIBRARY_PATH="$root/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
 
@@ -28,6 +30,6 @@ if [ "$command" = test ] && [ -d "$root/tests" ]; then
 fi
 
 [ -L "$root/bin/$command" ] || usage
-# The benchmark looks for benches/ and commit in its working folder.
+# The op benchmark's paths start at the archive.
 if [ "$command" = bench ]; then cd "$root"; fi
 exec "$root/bin/$command" "$@"

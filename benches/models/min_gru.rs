@@ -1,0 +1,99 @@
+//! A stack of minimal GRUs that learns to repeat random input one step late.
+
+use anyhow::Result;
+use burn::module::Param;
+use burn::nn::{Linear, LinearConfig};
+use burn::prelude::*;
+use burn::tensor::activation::sigmoid;
+use burn_kindling::nn::{MinGru, MinGruConfig};
+use kindling_examples::bench::stock;
+
+use super::case::Inputs;
+use super::trainer::{Contestant, Model, RECIPE};
+
+#[derive(Clone, Copy)]
+pub struct Size {
+    /// Sequences, steps and width. Stock's recurrence needs the steps to be a power of two.
+    pub shape: [usize; 3],
+    pub layers: usize,
+}
+
+#[derive(Clone)]
+pub struct Batch {
+    inputs: Tensor<3>,
+    targets: Tensor<3>,
+}
+
+impl Batch {
+    fn new(inputs: Tensor<3>) -> Self {
+        let targets = stock::delayed(inputs.clone(), 0.0);
+        Self { inputs, targets }
+    }
+
+    fn error(&self, outputs: Tensor<3>) -> Tensor<1> {
+        (outputs - self.targets.clone()).square().mean()
+    }
+}
+
+/// Each batch's inputs, the same in every process.
+fn draw(size: Size, device: &Device) -> impl Iterator<Item = Tensor<3>> {
+    (0..RECIPE.batches as u64).map(move |seed| {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let values = (0..size.shape.iter().product()).map(|_| 2.0 * rng.f32() - 1.0);
+        Tensor::from_data(TensorData::new(values.collect(), size.shape), device)
+    })
+}
+
+pub fn write(size: Size, inputs: &Inputs, device: &Device) -> Result<()> {
+    let batches = Vec::from_iter(draw(size, device).map(Param::from_tensor));
+    inputs.save(&layers(size, device), &batches)
+}
+
+pub fn contestants(size: Size, inputs: &Inputs, device: &Device) -> Vec<Contestant> {
+    let batches = Vec::from_iter(draw(size, device).map(Batch::new));
+    let kindling = move |_dropout, device: &Device| layers(size, device);
+    let stock = move |_dropout, device: &Device| {
+        let linear = LinearConfig::new(size.shape[2], size.shape[2]);
+        let layer = |_| StockMinGru {
+            update: linear.init(device),
+            candidate: linear.init(device),
+        };
+        Vec::from_iter((0..size.layers).map(layer))
+    };
+    let kindling = Contestant::kindling(inputs, device, batches.clone(), kindling);
+    let stock = Contestant::stock(inputs, device, batches, stock);
+    [kindling].into_iter().chain(stock).collect()
+}
+
+fn layers(size: Size, device: &Device) -> Vec<MinGru> {
+    let layer = MinGruConfig::new(size.shape[2], size.shape[2]);
+    (0..size.layers).map(|_| layer.init(device)).collect()
+}
+
+impl Model for Vec<MinGru> {
+    type Batch = Batch;
+
+    fn loss(&self, batch: &Batch) -> Tensor<1> {
+        let apply = |x, layer: &MinGru| layer.forward(x, None);
+        batch.error(self.iter().fold(batch.inputs.clone(), apply))
+    }
+}
+
+#[derive(Module, Debug)]
+struct StockMinGru {
+    update: Linear,
+    candidate: Linear,
+}
+
+impl Model for Vec<StockMinGru> {
+    type Batch = Batch;
+
+    fn loss(&self, batch: &Batch) -> Tensor<1> {
+        let apply = |x: Tensor<3>, layer: &StockMinGru| {
+            let replaced = sigmoid(layer.update.forward(x.clone()));
+            let candidate = layer.candidate.forward(x);
+            stock::recurrence(1.0 - replaced.clone(), replaced * candidate)
+        };
+        batch.error(self.iter().fold(batch.inputs.clone(), apply))
+    }
+}

@@ -1,0 +1,76 @@
+//! Where the time of a step goes.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use burn::tensor::Device;
+use kindling_examples::bench::launches::{KernelTotal, kernel_totals};
+
+use super::trainer::{Contestant, RECIPE, Trainer, step_time};
+
+const PHASES: [&str; 3] = ["forward", "backward", "optimizer"];
+const STEPS: usize = RECIPE.batches;
+
+pub fn print(label: &str, contestant: &Contestant, device: &Device) -> Result<()> {
+    let mut trainer = (contestant.start)(RECIPE.dropout)?;
+    let trainer = &mut *trainer;
+    // A sync between phases splits fused kernels, so the first such pass may compile.
+    phase_times(trainer, device)?;
+    let phases = phase_times(trainer, device)?;
+    let whole = step_time(trainer, RECIPE.passes, device)?.as_secs_f64() * 1e6;
+    println!("\n{label}: a step takes {whole:.0} us back to back");
+    println!("| queued us | synced us | phase |");
+    for (phase, times) in PHASES.iter().zip(phases) {
+        let [queued, synced] = times.map(microseconds_a_step);
+        println!("| {queued:9.0} | {synced:9.0} | {phase} |");
+    }
+
+    let mut by_name = BTreeMap::<_, KernelTotal>::new();
+    for (kernel, total) in kernel_totals(device, || trainer.run(1))? {
+        // Without the generic arguments, which run to pages.
+        for name in [kernel.split('<').next().unwrap_or(kernel), "all"] {
+            let sum = by_name.entry(name).or_default();
+            sum.launches += total.launches;
+            sum.time += total.time;
+        }
+    }
+    let mut kernels = Vec::from_iter(by_name);
+    kernels.sort_by_key(|(_, total)| Reverse(total.time));
+    println!("| device us | launches | kernel |");
+    for (name, KernelTotal { launches, time }) in kernels {
+        let (time, launches) = (microseconds_a_step(time), launches as f64 / STEPS as f64);
+        println!("| {time:9.1} | {launches:8.1} | {name} |");
+    }
+    Ok(())
+}
+
+fn microseconds_a_step(total: Duration) -> f64 {
+    total.as_secs_f64() * 1e6 / STEPS as f64
+}
+
+/// For each phase, started on an idle device: the time to queue it, and to finish it.
+fn phase_times(trainer: &mut dyn Trainer, device: &Device) -> Result<[[Duration; 2]; 3]> {
+    let mut times = [[Duration::ZERO; 2]; 3];
+    device.sync()?;
+    for _ in 0..STEPS {
+        let loss = timed(&mut times[0], device, || trainer.forward())?;
+        let gradients = timed(&mut times[1], device, || trainer.backward(loss))?;
+        timed(&mut times[2], device, || trainer.update(gradients))?;
+    }
+    Ok(times)
+}
+
+fn timed<T>(
+    [queued, synced]: &mut [Duration; 2],
+    device: &Device,
+    work: impl FnOnce() -> T,
+) -> Result<T> {
+    let started = Instant::now();
+    let output = work();
+    *queued += started.elapsed();
+    device.sync()?;
+    *synced += started.elapsed();
+    Ok(output)
+}
