@@ -1,8 +1,9 @@
 //! Choosing a device without panicking on one that is absent.
 
-use std::env;
+use std::str::FromStr;
+use std::{env, fmt};
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Error, Result, anyhow, bail, ensure};
 use burn::tensor::Device;
 use burn_kindling::{is_accelerated, kernel_launches};
 use clap::ValueEnum;
@@ -60,11 +61,83 @@ impl DeviceChoice {
         let name = self.name();
         match runtime_device {
             Ok(device) => Ok((self, Device::new(device))),
-            Err(DeviceUnavailable::NotLinked(_)) => {
-                bail!("this build has no {name} runtime; build with `--features {name}`")
-            }
+            Err(DeviceUnavailable::NotLinked(_)) => Err(self.not_linked()),
             Err(_) => bail!("this machine has no {name} device; `--device flex` needs none"),
         }
+    }
+
+    fn not_linked(self) -> Error {
+        let name = self.name();
+        anyhow!("this build has no {name} runtime; build with `--features {name}`")
+    }
+}
+
+/// One of `--devices`: a runtime, and perhaps which of its devices.
+#[derive(Clone, Debug)]
+pub struct DeviceName {
+    text: String,
+    runtime: DeviceChoice,
+    unit: Option<Unit>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Unit {
+    Cuda(u16),
+    DiscreteGpu(u8),
+    SoftwareAdapter,
+}
+
+impl DeviceName {
+    fn find(&self) -> Result<Device> {
+        let found = match self.unit {
+            None => return Ok(self.runtime.find()?.1),
+            Some(Unit::Cuda(index)) => cubecl::Device::cuda(index.into()),
+            Some(Unit::DiscreteGpu(index)) => {
+                cubecl::Device::wgpu(WgpuDeviceKind::DiscreteGpu(index.into()))
+            }
+            Some(Unit::SoftwareAdapter) => cubecl::Device::wgpu(WgpuDeviceKind::Cpu),
+        };
+        match found {
+            Ok(device) => Ok(Device::new(device)),
+            Err(DeviceUnavailable::NoSuchDevice { available, .. }) => {
+                bail!("this machine has no {self}; it has {available} of that kind")
+            }
+            Err(DeviceUnavailable::NotLinked(_)) => Err(self.runtime.not_linked()),
+        }
+    }
+}
+
+impl FromStr for DeviceName {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        const FORMS: &str = "expected cuda, cuda:N, wgpu, wgpu:N, wgpu:software, cpu or flex";
+        let (runtime, unit) = text
+            .split_once(':')
+            .map_or((text, None), |(a, b)| (a, Some(b)));
+        let runtime = DeviceChoice::from_str(runtime, true).map_err(|_| FORMS)?;
+        let unit = match (runtime, unit) {
+            (DeviceChoice::Auto, _) => return Err(FORMS),
+            (_, None) => None,
+            (DeviceChoice::Cuda, Some(index)) => Some(Unit::Cuda(index.parse().or(Err(FORMS))?)),
+            (DeviceChoice::Wgpu, Some("software")) => Some(Unit::SoftwareAdapter),
+            (DeviceChoice::Wgpu, Some(index)) => {
+                Some(Unit::DiscreteGpu(index.parse().or(Err(FORMS))?))
+            }
+            _ => return Err(FORMS),
+        };
+        let text = text.to_owned();
+        Ok(Self {
+            text,
+            runtime,
+            unit,
+        })
+    }
+}
+
+impl fmt::Display for DeviceName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
     }
 }
 
@@ -96,17 +169,34 @@ pub fn select(choice: DeviceChoice) -> Result<Device> {
         explicit => explicit,
     };
     let (found, device) = choice.find()?;
-    let name = found.name();
+    make_default(found);
+    describe(&found.name(), &device);
+    Ok(device)
+}
 
-    // Burn restores an optimizer on `Device::default()`, which without this may be absent.
+/// As [`select`], for several devices. The first one's runtime becomes Burn's default.
+pub fn select_all(names: &[DeviceName]) -> Result<Vec<Device>> {
+    let devices: Vec<_> = names.iter().map(DeviceName::find).collect::<Result<_>>()?;
+    if let Some(first) = names.first() {
+        make_default(first.runtime);
+    }
+    for (name, device) in names.iter().zip(&devices) {
+        describe(&name.text, device);
+    }
+    Ok(devices)
+}
+
+/// Burn restores an optimizer on `Device::default()`, which without this may be absent.
+fn make_default(runtime: DeviceChoice) {
     // SAFETY: the caller has started no thread, and no runtime starts its own until first used.
-    unsafe { env::set_var(DEVICE_VARIABLE, &name) };
+    unsafe { env::set_var(DEVICE_VARIABLE, runtime.name()) };
+}
 
+fn describe(name: &str, device: &Device) {
     match device.identity() {
         Some(identity) => eprintln!("device: {name} ({})", identity.name),
         None => eprintln!("device: {name} (stock Burn ops stand in for Kindling's kernels)"),
     }
-    Ok(device)
 }
 
 /// Fails if the device can run Kindling's kernels and none has run. Read a result back first:

@@ -10,12 +10,12 @@ use burn_kindling::nn::WindowActivation;
 use clap::{ArgGroup, Parser, ValueEnum};
 use kindling_examples::batch::Sample;
 use kindling_examples::evaluation::Predictor;
+use kindling_examples::features;
 use kindling_examples::input::conllu::{self, Sentence};
 use kindling_examples::input::{Source, plain};
 use kindling_examples::labels::Labels;
 use kindling_examples::text_model::{TextModel, TextModelConfig};
 use kindling_examples::training::{self, Defaults, TrainingArgs};
-use kindling_examples::{device, features};
 
 const DEFAULTS: Defaults = Defaults {
     run_dir: "runs/tagger",
@@ -109,7 +109,7 @@ fn tag_with_saved(text: &Path, args: &TrainingArgs) -> Result<()> {
 }
 
 fn load(args: &TrainingArgs) -> Result<(Predictor<TextModel>, Labels)> {
-    let device = device::select_for_models(args.device)?;
+    let device = args.placement.select()?.swap_remove(0);
     let (model, tags) = saved::load(&args.run_dir, &device)?;
     let tagger = Predictor {
         model,

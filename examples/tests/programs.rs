@@ -165,6 +165,67 @@ fn a_resumed_run_ends_with_the_same_weights() {
     assert!(folder.read("runs/tagger/tagger.bpk") == uninterrupted);
 }
 
+/// One batch of all four sentences, so that each of two devices gets some.
+const IN_ONE_BATCH: &str = "--epochs 6 --batch-size 16 --learning-rate 0.001 --dropout 0";
+
+#[test]
+fn two_devices_learn_what_one_does_and_resume() {
+    let folder = Folder::new();
+    let train = format!("{TRAIN_TAGGER} {IN_ONE_BATCH}");
+    let losses = || {
+        let log = |epoch| folder.read(&format!("runs/tagger/valid/epoch-{epoch}/Loss.log"));
+        let first_figure = |log: Vec<u8>| -> f64 {
+            let log = String::from_utf8(log).unwrap();
+            log.split([',', '\n']).next().unwrap().parse().unwrap()
+        };
+        Vec::from_iter((1..=6).map(log).map(first_figure))
+    };
+    folder.stdout_of(&format!("{train} --device flex"));
+    let expected = losses();
+    assert!(expected[5] < expected[0], "{expected:?}");
+    let assert_same_losses = |context: &str| {
+        let found = losses();
+        let agree = found
+            .iter()
+            .zip(&expected)
+            .all(|(a, b)| (a - b).abs() < 1e-4);
+        assert!(agree, "{context}: {found:?}, not {expected:?}");
+    };
+
+    for strategy in ["main", "sharded"] {
+        let split = format!("{train} --devices flex,flex --strategy {strategy}");
+        folder.stdout_of(&split);
+        assert_same_losses(strategy);
+
+        let run = folder.0.path().join("runs/tagger");
+        fs::remove_file(run.join("checkpoint/optim-6.bpk")).unwrap();
+        fs::remove_dir_all(run.join("valid/epoch-6")).unwrap();
+        let stderr = folder.run(&format!("{split} --resume")).stderr;
+        let stderr = String::from_utf8_lossy(&stderr);
+        assert!(stderr.contains("resuming after epoch 5"), "{stderr}");
+        assert_same_losses("resumed");
+    }
+}
+
+#[test]
+fn devices_that_cannot_train_get_a_message() {
+    let folder = Folder::new();
+    for (flags, message) in [
+        ("flex,wgpu:200", "this machine has no wgpu:200"),
+        (
+            "flex,flex --strategy ddp",
+            "needs an all-reduce, and flex has none",
+        ),
+        (
+            "flex,flex --batch-size 2",
+            "fewer sequences (1) than there are devices (2)",
+        ),
+    ] {
+        folder.assert_refuses(&format!("{TRAIN_TAGGER} --devices {flags}"), message);
+    }
+    assert!(!folder.0.path().join("runs").exists());
+}
+
 #[test]
 fn mistakes_get_a_message() {
     let folder = Folder::new();

@@ -6,15 +6,15 @@ use clap::builder::RangedU64ValueParser;
 use clap::{Args, Command, Parser};
 use serde::Serialize;
 
-use crate::device::DeviceChoice;
+use super::Placement;
 
 /// Where and how to train.
 #[derive(Args, Debug)]
 #[command(about = None, long_about = None)]
 pub struct TrainingArgs {
-    /// Where to run
-    #[arg(long, value_enum, default_value_t)]
-    pub device: DeviceChoice,
+    /// The flags that say where to run.
+    #[command(flatten)]
+    pub placement: Placement,
 
     /// Folder for checkpoints, logs and the saved model
     #[arg(long, value_name = "DIR")]

@@ -2,6 +2,7 @@
 
 mod args;
 mod loader;
+mod placement;
 mod progress;
 mod run_folder;
 mod schedule;
@@ -18,13 +19,13 @@ use burn::train::metric::{AccuracyMetric, LossMetric};
 use burn::train::{Learner, SupervisedTraining};
 
 pub use self::args::{Defaults, Recipe, TrainingArgs, positive};
-use self::loader::Loader;
+use self::loader::{Loader, count_steps};
+pub use self::placement::Placement;
 use self::progress::EpochLines;
 use self::run_folder::{RunFolder, Settings};
 use self::schedule::warm_up_then_decay;
 use self::step::WithLoss;
 use crate::batch::{self, Sample};
-use crate::device;
 use crate::evaluation::Predictor;
 use crate::network::Network;
 
@@ -42,7 +43,9 @@ pub fn fit<N: Network>(
     args: &TrainingArgs,
 ) -> Result<Predictor<N>> {
     let recipe = &args.recipe;
-    let device = device::select_for_models(args.device)?;
+    let devices = args.placement.select()?;
+    let device = devices[0].clone();
+    let steps = count_steps(train, recipe, devices.len())?;
     let folder = RunFolder::new(&args.run_dir);
     let settings = Settings::new(recipe, config, train)?;
     let epochs_done = if args.resume {
@@ -52,7 +55,7 @@ pub fn fit<N: Network>(
         0
     };
 
-    device.seed(recipe.seed);
+    devices.iter().for_each(|device| device.seed(recipe.seed));
     let network = N::new(config, recipe.dropout, &device.clone().autodiff());
     eprintln!(
         "training {} parameters on {} sequences, {} tokens",
@@ -61,9 +64,8 @@ pub fn fit<N: Network>(
         batch::token_count(train),
     );
 
-    let train = Loader::new(train, recipe, epochs_done, &device);
-    let eval = Loader::new(eval, recipe, epochs_done, &device);
-    let steps = train.batches_in(recipe.epochs);
+    let train = Loader::new(train, recipe, epochs_done, &devices);
+    let eval = Loader::new(eval, recipe, epochs_done, &devices[..1]);
     let learner = Learner::new(
         WithLoss { network },
         AdamWConfig::new().with_weight_decay(WEIGHT_DECAY).init(),
@@ -72,6 +74,7 @@ pub fn fit<N: Network>(
 
     let mut training = SupervisedTraining::new(&args.run_dir, Arc::new(train), Arc::new(eval))
         .metrics((AccuracyMetric::new(), LossMetric::new()))
+        .with_training_strategy(args.placement.strategy(devices).into())
         .with_default_checkpointers()
         .with_checkpointing_strategy(KeepLastNCheckpoints::new(CHECKPOINTS_KEPT))
         .num_epochs(recipe.epochs);

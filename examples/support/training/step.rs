@@ -4,7 +4,7 @@ use burn::nn::loss::CrossEntropyLossConfig;
 use burn::prelude::*;
 use burn::train::{ClassificationOutput, InferenceStep, TrainOutput, TrainStep};
 
-use crate::batch::Batch;
+use super::loader::Share;
 use crate::network::Network;
 
 /// A network under a cross-entropy loss.
@@ -14,10 +14,10 @@ pub struct WithLoss<N> {
 }
 
 impl<N: Network> InferenceStep for WithLoss<N> {
-    type Input = Batch;
+    type Input = Share;
     type Output = ClassificationOutput;
 
-    fn step(&self, batch: Batch) -> ClassificationOutput {
+    fn step(&self, Share { batch, .. }: Share) -> ClassificationOutput {
         let logits = self.network.forward(batch.sequences);
         let loss = CrossEntropyLossConfig::new()
             .with_smoothing(N::LABEL_SMOOTHING)
@@ -28,11 +28,12 @@ impl<N: Network> InferenceStep for WithLoss<N> {
 }
 
 impl<N: Network> TrainStep for WithLoss<N> {
-    type Input = Batch;
+    type Input = Share;
     type Output = ClassificationOutput;
 
-    fn step(&self, batch: Batch) -> TrainOutput<ClassificationOutput> {
-        let output = InferenceStep::step(self, batch);
-        TrainOutput::new(self, output.loss.backward(), output)
+    fn step(&self, share: Share) -> TrainOutput<ClassificationOutput> {
+        let weight = share.weight;
+        let output = InferenceStep::step(self, share);
+        TrainOutput::new(self, (output.loss.clone() * weight).backward(), output)
     }
 }

@@ -1,0 +1,85 @@
+//! Which devices train, and how they combine their gradients.
+
+use anyhow::{Result, ensure};
+use burn::backend::DispatchDevice;
+use burn::tensor::Device;
+use burn::tensor::distributed::{DistributedConfig, ReduceOperation};
+use burn::train::{ExecutionStrategy, MultiDeviceOptim};
+use clap::{Args, ValueEnum};
+
+use crate::device::{self, DeviceChoice, DeviceName};
+
+/// The flags that say where to run.
+#[derive(Args, Debug)]
+#[command(about = None, long_about = None)]
+pub struct Placement {
+    /// Where to run
+    #[arg(long, value_enum, default_value_t)]
+    device: DeviceChoice,
+
+    /// Split each batch over these, such as cuda:0,cuda:1. The first also evaluates
+    #[arg(
+        long,
+        value_name = "LIST",
+        value_delimiter = ',',
+        conflicts_with = "device"
+    )]
+    devices: Vec<DeviceName>,
+
+    /// How --devices combine their gradients
+    #[arg(long, value_enum, default_value_t, requires = "devices")]
+    strategy: Strategy,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
+enum Strategy {
+    /// The first device sums the gradients and updates every weight
+    #[default]
+    Main,
+    /// Each device does that for some of the weights
+    Sharded,
+    /// Each keeps a whole model, and they all-reduce the gradients (needs CUDA and NCCL)
+    Ddp,
+}
+
+impl Placement {
+    /// The devices, of which there is at least one. Call it before the program starts any thread.
+    pub fn select(&self) -> Result<Vec<Device>> {
+        if self.devices.is_empty() {
+            return Ok(vec![device::select_for_models(self.device)?]);
+        }
+        device::tune_briefly()?;
+        let devices = device::select_all(&self.devices)?;
+        if self.strategy == Strategy::Ddp {
+            // Burn would find these out as a panic or a hang, in the first backward pass.
+            for (index, (device, name)) in devices.iter().zip(&self.devices).enumerate() {
+                ensure!(
+                    has_all_reduce(device),
+                    "--strategy ddp needs an all-reduce, and {name} has none: only CUDA does, \
+                     with libnccl.so on the library path; use --strategy main or sharded"
+                );
+                ensure!(
+                    !devices[..index].contains(device),
+                    "--strategy ddp needs distinct devices, and {name} is named twice"
+                );
+            }
+        }
+        Ok(devices)
+    }
+
+    /// burn-train's strategy for what [`Self::select`] gave. Each one sums the gradients.
+    pub(super) fn strategy(&self, devices: Vec<Device>) -> ExecutionStrategy {
+        let devices = devices.into_iter().map(Device::autodiff).collect();
+        let all_reduce_op = ReduceOperation::Sum;
+        match self.strategy {
+            // With one device, burn-train makes these its single-device strategy.
+            Strategy::Main => ExecutionStrategy::multi(devices, MultiDeviceOptim::OptimMainDevice),
+            Strategy::Sharded => ExecutionStrategy::multi(devices, MultiDeviceOptim::OptimSharded),
+            Strategy::Ddp => ExecutionStrategy::ddp(devices, DistributedConfig { all_reduce_op }),
+        }
+    }
+}
+
+fn has_all_reduce(device: &Device) -> bool {
+    matches!(device.as_dispatch(), DispatchDevice::Cube(cube) if cube.client().has_device_transport())
+}
