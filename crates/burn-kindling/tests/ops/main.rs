@@ -3,6 +3,7 @@
 //! The modules here go through the public functions. Those under `kernels` call the kernels
 //! directly, to force each variant and to hand them layouts that only some runtimes produce.
 
+mod capture;
 mod devices;
 mod elementwise;
 mod embedding;
