@@ -46,8 +46,8 @@ impl Model {
     fn loss(&self, batch: &Batch, segments: &Segments) -> Tensor<1> {
         let x = self.embed.forward(batch.ids.clone());
         let x = self.gru.forward_packed(x, segments, None);
-        let x = self.encoder.forward(maxout(x, THREE), segments);
         let x = long_scan(x.clone()) / (ROWS * WIDTH) as f64 + x;
+        let x = self.encoder.forward(maxout(x, THREE), segments);
         let error = self.pool.forward(x, segments) - batch.targets.clone();
         error.square().mean()
     }
@@ -164,6 +164,12 @@ fn replays_train_as_eager_steps_do() {
         model.replace(Some(before.map(&mut Descend(&gradients))));
         (loss, gradients)
     });
+    // Burn hides why a recording failed, but what it should have written carries the cause.
+    if !graph.is_hardware()
+        && let Err(cause) = graph.output().0.try_to_data()
+    {
+        panic!("the capture failed: {cause}");
+    }
     match cube_device() {
         Some(cubecl::Device::Cuda(_)) => assert!(graph.is_hardware(), "the capture failed"),
         _ if graph.is_hardware() => announce("capture was tested, but not with CUDA's graphs"),
@@ -212,7 +218,7 @@ fn assert_scan_relays(device: &Device) {
     if matches!(cube_device(), None | Some(cubecl::Device::Cpu(_))) {
         return announce("scans do not relay on this device, so no relay was captured");
     }
-    let x = Tensor::ones([ROWS, WIDTH], device);
+    let x = Tensor::ones([ROWS, THREE * WIDTH], device);
     device.sync().unwrap();
     let count = Arc::new(Count(AtomicUsize::new(0)));
     let _observation = LaunchObservation::new(count.clone());
