@@ -51,8 +51,11 @@ pub fn pairwise_scalar(arena: &mut Arena, case: &Case) -> Result<Vec<Pass>> {
         _ => arena.random([rows, columns]),
     };
     let y_shape = y.dims();
+    let y_elements = y.shape().num_elements();
     let contest = Contest {
-        bytes: [(2 * case.elements() + y.shape().num_elements()) * arena.dtype.size(); 2],
+        // A full-sized `y` shares its gradient with `x`.
+        bytes: [y_elements, y_elements % case.elements()]
+            .map(|of_y| (2 * case.elements() + of_y) * arena.dtype.size()),
         inputs: [arena.random([rows, columns]), y],
         kindling: Box::new(|[x, y]| {
             burn_kindling::pairwise_scalar(x, y, BinaryOp::Add, BinaryOp::Mul, SCALAR)

@@ -65,19 +65,50 @@ fn exp_f64(x: f64) -> f64 {
     let doublings = (f32::cast_from(x) * std::f32::consts::LOG2_E).round();
     let rest =
         x - f64::cast_from(doublings) * LN_2_PARTS.0 - f64::cast_from(doublings) * LN_2_PARTS.1;
+    // Horner's rule on the series times its last factorial. The loop stays rolled: kernels call
+    // this dozens of times, and CubeCL's compile time is quadratic in their size.
     let mut series = 1.0f64;
-    #[unroll]
+    let mut coefficient = 1.0f64;
     for term in 0..EXP_TERMS {
-        series = 1.0 + series * rest * comptime!(1.0 / f64::from(EXP_TERMS - term));
+        coefficient *= f64::cast_from(EXP_TERMS - term);
+        series = series * rest + coefficient;
     }
-    scaled::<f64>(series, i32::cast_from(doublings))
+    scaled::<f64>(series / coefficient, i32::cast_from(doublings))
 }
 
-/// The natural logarithm of a positive number within the range of an f32. As for [`exp`], Vulkan
-/// has none in f64, so that refines the f32's.
+/// A least-squares fit of `(ln(1 + f) - f) / f^2`, highest power first, for `1 + f` within a factor
+/// of `sqrt(2)` of 1. The logarithm is then right to 4e-8.
+const LN_SERIES: [f32; 8] = [
+    0.088_128_78,
+    -0.143_374_03,
+    0.149_023_31,
+    -0.165_651_59,
+    0.199_631_38,
+    -0.250_020_35,
+    0.333_339_27,
+    -0.499_999_88,
+];
+
+/// The natural logarithm of a number from 1e-37 to 1e37, or of NaN. A library's spends a third of
+/// its time on other arguments. Vulkan has none in f64, so that refines the f32's.
 #[cube]
 pub(crate) fn ln<A: Float>(x: A) -> A {
-    let mut log = A::cast_from(f32::cast_from(x).ln());
+    let single = f32::cast_from(x);
+    let half_root = comptime!(std::f32::consts::FRAC_1_SQRT_2.to_bits() as i32);
+    let doublings = (i32::reinterpret(single) - half_root) & comptime!(-1i32 << 23);
+    let rest = fma(
+        single,
+        f32::reinterpret(0x3f80_0000i32 - doublings),
+        -1.0f32,
+    );
+    let mut series = comptime!(LN_SERIES[0]).runtime();
+    #[unroll]
+    for term in 1..8usize {
+        series = fma(series, rest, comptime!(LN_SERIES[term]).runtime());
+    }
+    let per_doubling = comptime!(std::f32::consts::LN_2 / (1 << 23) as f32);
+    let near_one = fma(series * rest, rest, rest);
+    let mut log = A::cast_from(f32::cast_from(doublings) * per_doubling + near_one);
     if is_double::<A>() {
         let excess = x * exp::<A>(-log) - A::new(1.0f32);
         log += excess - excess * excess * A::new(0.5f32);
@@ -132,6 +163,18 @@ pub(crate) fn reciprocal<A: Float>(x: A) -> A {
     }
 }
 
+/// `sigmoid(x)` and `1 - sigmoid(x)`, each to full relative precision.
+#[cube]
+pub(crate) fn sigmoids<A: Float>(x: A) -> (A, A) {
+    let odds = exp::<A>(-x.abs());
+    let larger = reciprocal::<A>(A::new(1.0f32) + odds);
+    let (smaller, negative) = (odds * larger, x < A::new(0.0f32));
+    (
+        select(negative, smaller, larger),
+        select(negative, larger, smaller),
+    )
+}
+
 /// `a * b`, except that a zero wins over an infinity or a NaN.
 #[cube]
 pub(crate) fn times<A: Float>(a: A, b: A) -> A {
@@ -142,15 +185,19 @@ pub(crate) fn times<A: Float>(a: A, b: A) -> A {
 /// `value * 2^exponent`, for a `value` near 1. Any exponent may be given.
 #[cube]
 pub(crate) fn scaled<A: Float>(value: A, exponent: i32) -> A {
-    // Each factor is a normal f32, and together they span the type's range.
+    // Each factor is a normal number, and together they span the type's range.
     let double = is_double::<A>();
-    let factors = comptime!(if double { 10usize } else { 2 });
+    let bias = comptime!(if double { 1023i32 } else { 127 });
     let mut left = exponent;
     let mut result = value;
     #[unroll]
-    for _ in 0..factors {
-        let part = clamp(left, -126, 127);
-        result *= A::cast_from(f32::reinterpret((part + 127) << 23));
+    for _ in 0..2usize {
+        let part = clamp(left, comptime!(1 - bias), bias);
+        result *= if double {
+            A::reinterpret(u64::cast_from((part + bias) as u32) << 52)
+        } else {
+            A::reinterpret((part + bias) << 23)
+        };
         left -= part;
     }
     result

@@ -176,3 +176,26 @@ pub fn recurrence(
     }
     (value, [of_gates, of_inputs, of_initial])
 }
+
+/// As [`recurrence`], for `h = (1 - z) * h + z * input`, where `z` is the sigmoid of a logit.
+pub fn gated_recurrence(
+    [logits, inputs, initial]: [&Array; 3],
+    course: &Course,
+    grad: &Array,
+) -> (Array, [Array; 3]) {
+    let [z, gates] = [-1.0, 1.0].map(|sign| logits.map(|logit| 1.0 / (1.0 + (sign * logit).exp())));
+    let each = |f: &dyn Fn(usize) -> f64| Array::from_fn(&logits.shape, f);
+    let terms = each(&|i| z.data[i] * inputs.data[i]);
+    let (states, [of_gates, of_terms, of_initial]) =
+        recurrence([&gates, &terms, initial], course, grad);
+    let of_z = each(&|i| of_terms.data[i] * inputs.data[i] - of_gates.data[i]);
+    let of_logits = each(&|i| of_z.data[i] * z.data[i] * gates.data[i]);
+    (
+        states,
+        [
+            of_logits,
+            each(&|i| of_terms.data[i] * z.data[i]),
+            of_initial,
+        ],
+    )
+}

@@ -28,6 +28,13 @@ impl Course {
     }
 }
 
+/// What a recurrence's first tensor holds: its gates, or the logits of what each step replaces.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Gating {
+    Given,
+    Logits,
+}
+
 #[derive(Clone, ExtensionType)]
 #[extension_type(fusion)]
 pub(super) enum Restarts<B: Backend> {
@@ -85,6 +92,7 @@ pub(super) trait ScanOps: Backend {
         inputs: FloatTensor<Self>,
         #[extension_type] initial: MaybeFloat<Self>,
         #[extension_type] restarts: Restarts<Self>,
+        gating: Gating,
         course: Course,
     ) -> FloatTensor<Self>;
 }
@@ -101,13 +109,15 @@ trait ScanGradOps: Backend {
     ) -> FloatTensor<Self>;
 
     /// The gradients of the gates, if `states` are given; of the inputs; and of `initial`.
-    #[fusion(meta = |_gates, states, initial, grad, _restarts, _course| (states.clone(), grad.clone(), initial.clone()))]
+    #[fusion(meta = |_gates, states, _inputs, initial, grad, _restarts, _gating, _course| (states.clone(), grad.clone(), initial.clone()))]
     fn recurrence_backward(
         gates: FloatTensor<Self>,
         #[extension_type] states: MaybeFloat<Self>,
+        #[extension_type] inputs: MaybeFloat<Self>,
         #[extension_type] initial: MaybeFloat<Self>,
         grad: FloatTensor<Self>,
         #[extension_type] restarts: Restarts<Self>,
+        gating: Gating,
         course: Course,
     ) -> (MaybeFloat<Self>, FloatTensor<Self>, MaybeFloat<Self>);
 }
@@ -141,11 +151,16 @@ impl ScanOps for CubeBackend {
         inputs: FloatTensor<Self>,
         initial: MaybeFloat<Self>,
         restarts: Restarts<Self>,
+        gating: Gating,
         course: Course,
     ) -> FloatTensor<Self> {
         let (initial, segments) = (initial.get().map(handle), restarts.segments());
-        Site::of("linear_recurrence", &gates).run(|on| {
-            kernels::linear_recurrence(
+        let kernel = match gating {
+            Gating::Given => kernels::linear_recurrence,
+            Gating::Logits => kernels::gated_recurrence,
+        };
+        Site::of("recurrence", &gates).run(|on| {
+            kernel(
                 on,
                 &handle(gates),
                 handle(inputs),
@@ -173,24 +188,26 @@ impl ScanGradOps for CubeBackend {
     fn recurrence_backward(
         gates: FloatTensor<Self>,
         states: MaybeFloat<Self>,
+        inputs: MaybeFloat<Self>,
         initial: MaybeFloat<Self>,
         grad: FloatTensor<Self>,
         restarts: Restarts<Self>,
+        gating: Gating,
         course: Course,
     ) -> (MaybeFloat<Self>, FloatTensor<Self>, MaybeFloat<Self>) {
-        let (site, segments) = (Site::of("linear_recurrence", &grad), restarts.segments());
-        let (states, initial) = (states.get().map(handle), initial.get().map(handle));
-        let grads = site.launch(|on| {
-            let (states, initial, spec) =
-                (states.as_ref(), initial.as_ref(), course.spec(&segments));
-            kernels::linear_recurrence_backward(
-                on,
-                &handle(gates),
-                states,
-                initial,
-                handle(grad),
-                &spec,
-            )
+        let (site, segments) = (Site::of("recurrence", &grad), restarts.segments());
+        let [states, inputs, initial] =
+            &[states, inputs, initial].map(|kept| kept.get().map(handle));
+        let (states, initial, spec) = (states.as_ref(), initial.as_ref(), &course.spec(&segments));
+        let (gates, grad) = (&handle(gates), handle(grad));
+        let grads = site.launch(|on| match gating {
+            Gating::Given => {
+                kernels::linear_recurrence_backward(on, gates, states, initial, grad, spec)
+            }
+            Gating::Logits => {
+                let both = states.zip(inputs.as_ref());
+                kernels::gated_recurrence_backward(on, gates, both, initial, grad, spec)
+            }
         });
         (
             site.maybe(grads.gates),
@@ -241,13 +258,17 @@ impl<B: ScanOps + ScanGradOps, C: CheckpointStrategy> ScanOps for Autodiff<B, C>
         inputs: FloatTensor<Self>,
         initial: MaybeFloat<Self>,
         restarts: Restarts<Self>,
+        gating: Gating,
         course: Course,
     ) -> FloatTensor<Self> {
         match initial.get() {
-            Some(initial) => {
-                record_recurrence::<B, C, 3>([gates, inputs, initial], restarts.inner(), course)
-            }
-            None => record_recurrence::<B, C, 2>([gates, inputs], restarts.inner(), course),
+            Some(initial) => record_recurrence::<B, C, 3>(
+                [gates, inputs, initial],
+                restarts.inner(),
+                gating,
+                course,
+            ),
+            None => record_recurrence::<B, C, 2>([gates, inputs], restarts.inner(), gating, course),
         }
     }
 }
@@ -256,23 +277,32 @@ impl<B: ScanOps + ScanGradOps, C: CheckpointStrategy> ScanOps for Autodiff<B, C>
 fn record_recurrence<B: ScanOps + ScanGradOps, C: CheckpointStrategy, const N: usize>(
     tensors: [FloatTensor<Autodiff<B, C>>; N],
     restarts: Restarts<B>,
+    gating: Gating,
     course: Course,
 ) -> FloatTensor<Autodiff<B, C>> {
     const INPUTS: usize = 1;
     let gates_tracked = tensors[0].is_tracked();
     let (kept_restarts, kept_course) = (restarts.clone(), course.clone());
-    let node = Node::<B, C, N>::new(tensors).keeping(std::array::from_fn(|i| i != INPUTS));
+    let reads_inputs = gates_tracked && gating == Gating::Logits;
+    let keep = std::array::from_fn(|i| i != INPUTS || reads_inputs);
+    let node = Node::<B, C, N>::new(tensors).keeping(keep);
     let (states, _) = node.retained(
         |tensors| {
             let [gates, inputs, initial] = resized(tensors.map(Some));
             let (gates, inputs) = gates.zip(inputs).expect("there are at least two tensors");
-            let states =
-                B::linear_recurrence(gates, inputs, MaybeFloat::new(initial), restarts, course);
+            let states = B::linear_recurrence(
+                gates,
+                inputs,
+                MaybeFloat::new(initial),
+                restarts,
+                gating,
+                course,
+            );
             let saved = gates_tracked.then(|| states.clone());
             (states, saved)
         },
         move |pass| {
-            let [gates, _, initial] = resized(pass.inputs);
+            let [gates, inputs, initial] = resized(pass.inputs);
             let (gates, states) = (
                 gates.expect("the gates are kept"),
                 MaybeFloat::new(pass.saved),
@@ -280,9 +310,11 @@ fn record_recurrence<B: ScanOps + ScanGradOps, C: CheckpointStrategy, const N: u
             let (of_gates, of_inputs, of_initial) = B::recurrence_backward(
                 gates,
                 states,
+                MaybeFloat::new(inputs),
                 MaybeFloat::new(initial),
                 pass.grad,
                 kept_restarts,
+                gating,
                 kept_course,
             );
             resized([of_gates.get(), Some(of_inputs), of_initial.get()])

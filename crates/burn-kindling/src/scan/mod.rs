@@ -11,7 +11,7 @@ use kindling_kernels::scan::{ScanOp, check_dims, initial_shape};
 use crate::Segments;
 use crate::backend::optional::MaybeFloat;
 use crate::check::{self, require, runs_kernels, same_device};
-use backend::{Course, Restarts, ScanOps};
+use backend::{Course, Gating, Restarts, ScanOps};
 pub use options::ScanOptions;
 
 /// The running result of `op` over `x`, which may be a float or an `Int` tensor.
@@ -130,21 +130,75 @@ pub fn linear_recurrence<const D: usize>(
     initial: Option<Tensor<D>>,
     options: ScanOptions,
 ) -> Tensor<D> {
-    const OP: &str = "linear_recurrence";
-    let course = checked_course(OP, &inputs, &options);
+    recurrence(
+        "linear_recurrence",
+        (gates, Gating::Given),
+        inputs,
+        initial,
+        options,
+    )
+}
+
+/// `h[t] = (1 - z[t]) * h[t - 1] + z[t] * inputs[t]`, where `z` is the sigmoid of `logits`.
+///
+/// It is [`linear_recurrence`] with the gates worked out in its kernels, so they are never stored.
+///
+/// # Panics
+///
+/// As [`linear_recurrence`] does.
+///
+/// ```
+/// use burn::tensor::Tensor;
+/// use burn_kindling::{ScanOptions, gated_recurrence};
+///
+/// # let device = burn::tensor::Device::flex();
+/// let inputs = Tensor::<1>::from_floats([4.0, 4.0], &device);
+/// let states = gated_recurrence(inputs.zeros_like(), inputs, None, ScanOptions::dim(0));
+/// assert_eq!(states.into_data().to_vec::<f32>().unwrap(), [2.0, 3.0]);
+/// ```
+#[track_caller]
+pub fn gated_recurrence<const D: usize>(
+    logits: Tensor<D>,
+    inputs: Tensor<D>,
+    initial: Option<Tensor<D>>,
+    options: ScanOptions,
+) -> Tensor<D> {
+    recurrence(
+        "gated_recurrence",
+        (logits, Gating::Logits),
+        inputs,
+        initial,
+        options,
+    )
+}
+
+#[track_caller]
+fn recurrence<const D: usize>(
+    op: &str,
+    (gates, gating): (Tensor<D>, Gating),
+    inputs: Tensor<D>,
+    initial: Option<Tensor<D>>,
+    options: ScanOptions,
+) -> Tensor<D> {
+    let course = checked_course(op, &inputs, &options);
     let segments = options.segments.as_ref();
-    check::companion(OP, "gates", &gates, &inputs, &inputs.dims());
+    let first = if gating == Gating::Logits {
+        "logits"
+    } else {
+        "gates"
+    };
+    check::companion(op, first, &gates, &inputs, &inputs.dims());
     let mut sequences = 0;
     if let Some(initial) = &initial {
         let shape = require(
-            OP,
+            op,
             initial_shape(&inputs.dims(), &course.dims, segments.map(Segments::counts)),
         );
-        check::companion(OP, "initial", initial, &inputs, &shape);
+        check::companion(op, "initial", initial, &inputs, &shape);
         sequences = shape.iter().product();
     }
-    if !runs_kernels(OP, &inputs, sequences) {
-        return stock::linear_recurrence(gates, inputs, initial, &course, segments);
+    if !runs_kernels(op, &inputs, sequences) {
+        return stock::linear_recurrence(gates, inputs, initial, gating, &course, segments);
     }
     let (gates, inputs) = (gates.into_dispatch(), inputs.into_dispatch());
     let initial = MaybeFloat::new(initial.map(Tensor::into_dispatch));
@@ -153,6 +207,7 @@ pub fn linear_recurrence<const D: usize>(
         inputs,
         initial,
         Restarts::at(segments),
+        gating,
         course,
     ))
 }

@@ -99,6 +99,29 @@ fn the_recurrence_agrees_every_way() {
 }
 
 #[test]
+fn the_gated_recurrence_agrees() {
+    let ways = every_way(&packed(1, &[5, 0, 1, 30]));
+    for setting in settings(&[DType::F32, DType::F64]) {
+        for (shape, course) in [([2, 36, 4], &ways[0]), ([4, 36, 1], &ways[3])] {
+            let [mut logits, inputs, grad] = [1, 2, 3].map(|seed| random(&shape, seed));
+            logits.data[7..9].copy_from_slice(&[200.0, -200.0]);
+            let initial = random(&course.initial_shape(&shape), 4);
+            let tensors = [&logits, &inputs, &initial];
+            let (value, grads) = oracle::gated_recurrence(tensors, course, &grad);
+            let op = |[logits, inputs, initial]: [Tensor<3>; 3]| {
+                gated_recurrence(
+                    logits,
+                    inputs,
+                    Some(initial),
+                    options(course, &setting.device),
+                )
+            };
+            setting.expect(tensors, op, &value, &grad, grads.each_ref());
+        }
+    }
+}
+
+#[test]
 fn gates_near_one_carry_far() {
     // Exact in f32, and close enough to 1 that the first step still counts at the last.
     let gates = random(&[10_000], 3).map(|value| 1.0 - value.abs() / 8192.0);
@@ -171,14 +194,33 @@ fn halves_keep_counting() {
 
 #[test]
 fn sums_repeat_bit_for_bit() {
-    let x: Tensor<1> = upload(
-        &random(&[1 << 22], 1).map(|value| value / 3.0),
-        DType::F32,
-        &device(),
-    );
-    let first = cumsum(x.clone(), 0).into_data();
-    for _ in 0..repeats(50) {
-        assert!(cumsum(x.clone(), 0).into_data().as_bytes() == first.as_bytes());
+    let thirds = random(&[1 << 22], 1).map(|value| value / 3.0);
+    let x: Tensor<1> = upload(&thirds, DType::F32, &device());
+    // On a GPU, also with many more legs than can be in flight together.
+    let longer = is_gpu().then(|| x.clone().repeat_dim(0, 16));
+    for x in [x].into_iter().chain(longer) {
+        let first = cumsum(x.clone(), 0);
+        for _ in 0..repeats(50) {
+            let same = cumsum(x.clone(), 0).equal(first.clone()).all();
+            assert!(same.into_scalar::<bool>(), "length {}", x.dims()[0]);
+        }
+    }
+}
+
+#[test]
+fn log_sum_exp_holds_where_exponentials_overflow_or_vanish() {
+    let noise = random(&[3, 40], 1);
+    let levels = [
+        [-150.0, -59.0, -61.0],
+        [0.0, 59.5, 95.0],
+        [200.0, -3.0, 201.0],
+    ];
+    let x = Array::from_fn(&[3, 40], |i| levels[i / 40][i % 40 / 14] + noise.data[i]);
+    for setting in in_f32() {
+        let (course, op) = (along(&[1]), ScanOp::LogSumExp);
+        let (value, _) = oracle::scan(&x, Op::LogSumExp, &course, &x);
+        let backward = |grad: &Array| oracle::scan(&x, Op::LogSumExp, &course, grad).1;
+        setting.agree::<2, 2>(&x, scanning(op, &course), &value, backward);
     }
 }
 

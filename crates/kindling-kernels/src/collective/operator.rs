@@ -41,6 +41,7 @@ pub trait Operator: Send + Sync + 'static {
 #[cube]
 pub(crate) trait Combiner: Send + Sync + 'static {
     type Parts: Size;
+    type Shortcut: Shortcut<Self::Parts>;
 
     fn identity() -> State<Self::Parts>;
 
@@ -59,9 +60,45 @@ pub(crate) trait Combiner: Send + Sync + 'static {
     fn value(state: State<Self::Parts>) -> Acc;
 }
 
+/// A cheaper way to the state of a short stretch, which holds for all but extreme elements.
+#[cube]
+pub(crate) trait Shortcut<Parts: Size>: Send + Sync + 'static {
+    fn exists() -> comptime_type!(bool);
+
+    /// The tally of no elements.
+    fn start() -> State<Parts>;
+
+    fn tally(tally: State<Parts>, x: Acc) -> State<Parts>;
+
+    /// The operator's state for a tally, and whether that can be trusted.
+    fn finish(tally: State<Parts>) -> (State<Parts>, bool);
+}
+
+pub(crate) struct NoShortcut;
+
+#[cube]
+impl<Parts: Size> Shortcut<Parts> for NoShortcut {
+    fn exists() -> comptime_type!(bool) {
+        comptime!(false)
+    }
+
+    fn start() -> State<Parts> {
+        State::<Parts>::empty()
+    }
+
+    fn tally(tally: State<Parts>, _x: Acc) -> State<Parts> {
+        tally
+    }
+
+    fn finish(tally: State<Parts>) -> (State<Parts>, bool) {
+        (tally, false.runtime())
+    }
+}
+
 #[cube]
 impl<O: Operator> Combiner for O {
     type Parts = O::Parts;
+    type Shortcut = NoShortcut;
 
     fn identity() -> State<O::Parts> {
         <O as Operator>::identity()

@@ -6,14 +6,15 @@
 
 use cubecl::prelude::*;
 
-use super::formula::{Formula, Recipe, expand, read};
+use super::formula::{Formula, Recipe, expand};
+use super::ops::BinaryOp;
 use super::sums::Partials;
-use crate::launch::{Order, Output, Strided, Target, accumulator, buffer, check};
+use crate::launch::{Order, Output, Strided, Target, accumulator, buffer, check, read_or};
 use crate::math::times;
 use crate::{KernelError, Launcher, TensorHandle};
 
-/// The rows that a unit has in flight.
-const LOADS: usize = 2;
+/// The rows that a unit has in flight, of wider types and of halves.
+const LOADS: [usize; 2] = [2, 4];
 
 /// The gradients of `x`, `y` and `z`, for each that has its shape in `wanted`.
 ///
@@ -134,8 +135,15 @@ impl Pass<'_> {
             .map_or((&self.memory, launcher.vector_width(grad.dtype)), |p| {
                 (&p.order, p.width)
             });
+        // A sum's operands share one gradient, which with no second stage is the incoming one.
+        let adds = self.formula.op == BinaryOp::Add;
+        let unchanged = adds && self.formula.then.is_none();
+        let twins = adds && full == [true; 2];
+        let given = full.map(|full| (full && unchanged).then(|| grad.clone()));
+        let full = full.map(|full| full && !unchanged);
         let of_x = full[0].then(|| Output::reusing(launcher, grad, order, width));
-        let of_y = full[1].then(|| Output::new(launcher, grad.shape(), order, grad.dtype, width));
+        let of_y = (full[1] && !twins)
+            .then(|| Output::new(launcher, grad.shape(), order, grad.dtype, width));
 
         let vectors = grad.shape().num_elements().div_ceil(width);
         if vectors > 0 && (partials.is_some() || full.contains(&true)) {
@@ -180,7 +188,11 @@ impl Pass<'_> {
                     columns * splits,
                     vectors,
                     group.is_some_and(|(_, summed)| summed[1]),
-                    if partials.is_some() { LOADS } else { 1 },
+                    if partials.is_some() {
+                        LOADS[usize::from(grad.dtype.size() == 2)]
+                    } else {
+                        1
+                    },
                     [grad.dtype, accumulator(grad.dtype)],
                 );
             }
@@ -188,7 +200,10 @@ impl Pass<'_> {
 
         let summed =
             partials.map_or(Ok([None, None, None]), |partials| partials.finish(launcher))?;
-        let full = [of_x.map(Output::finish), of_y.map(Output::finish), None];
+        let [given_x, given_y] = given;
+        let of_x = of_x.map(Output::finish).or(given_x);
+        let of_y = of_y.map(Output::finish).or(given_y);
+        let full = [of_x.clone(), if twins { of_x } else { of_y }, None];
         for ((place, full), summed) in self.grads.iter_mut().zip(full).zip(summed) {
             *place = place.take().or(full).or(summed);
         }
@@ -231,7 +246,7 @@ fn elementwise_gradient<E: Float, A: Float, N: Size, L: Size>(
     }
 
     // A summed `y` is the same all down a column.
-    let fixed_y = read::<E, A, N>(y, unit, recipe.constant::<A>());
+    let fixed_y = read_or::<E, A, N>(y, unit, recipe.constant::<A>());
     let mut index = unit;
     while index < vectors {
         let mut grads = Array::<Vector<E, N>>::new(loads);
@@ -240,11 +255,11 @@ fn elementwise_gradient<E: Float, A: Float, N: Size, L: Size>(
         #[unroll]
         for load in 0..loads {
             grads[load] = grad.vector(index + load * units);
-            xs[load] = read::<E, A, N>(x, index + load * units, A::new(0.0f32));
+            xs[load] = read_or::<E, A, N>(x, index + load * units, A::new(0.0f32));
             ys[load] = if y_is_summed {
                 fixed_y
             } else {
-                read::<E, A, N>(y, index + load * units, recipe.constant::<A>())
+                read_or::<E, A, N>(y, index + load * units, recipe.constant::<A>())
             };
         }
         #[unroll]

@@ -4,7 +4,7 @@ use cubecl::prelude::*;
 
 use super::ops::{BinaryOp, Form};
 use super::table::{Point, evaluate};
-use crate::launch::{Strided, accumulator, check};
+use crate::launch::{accumulator, check};
 use crate::math::times;
 use crate::{KernelError, Launcher, TensorHandle};
 
@@ -200,19 +200,5 @@ impl Recipe {
 
     fn number<A: Float>(&self, #[comptime] index: usize) -> A {
         self.numbers[index].get::<A>()
-    }
-}
-
-/// Vector number `index` of an operand, or `absent` in every lane if there is no such operand.
-#[cube]
-pub(super) fn read<E: Float, A: Float, N: Size>(
-    operand: &ComptimeOption<Strided<E, N>>,
-    index: usize,
-    absent: A,
-) -> Vector<A, N> {
-    #[comptime]
-    match operand {
-        ComptimeOption::Some(operand) => Vector::cast_from(operand.vector(index)),
-        ComptimeOption::None => Vector::new(absent),
     }
 }

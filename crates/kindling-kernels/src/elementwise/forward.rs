@@ -1,8 +1,8 @@
 use cubecl::prelude::*;
 
-use super::formula::{Formula, Recipe, expand, read};
+use super::formula::{Formula, Recipe, expand};
 use super::tiled;
-use crate::launch::{Order, Output, Strided, Target, accumulator, check};
+use crate::launch::{Order, Output, Strided, Target, accumulator, check, read_or};
 use crate::{KernelError, Launcher, TensorHandle};
 
 /// Computes `formula`. The result is laid out like `x`, or like `y` if only that is full-sized.
@@ -67,9 +67,9 @@ fn elementwise_forward<E: Float, A: Float, N: Size>(
     #[define(E, A)] _types: [ElemType; 2],
 ) {
     let index = out.share(0usize, 1usize);
-    let y = read::<E, A, N>(y, index, recipe.constant::<A>());
+    let y = read_or::<E, A, N>(y, index, recipe.constant::<A>());
     // Adding a negative zero changes nothing, so the compiler drops it.
-    let z = read::<E, A, N>(z, index, A::new(-0.0f32));
+    let z = read_or::<E, A, N>(z, index, A::new(-0.0f32));
     let value = recipe.values::<A, N>(Vector::cast_from(x.vector(index)), y) + z;
     out.write(index, Vector::cast_from(value));
 }

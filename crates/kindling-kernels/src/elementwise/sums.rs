@@ -4,13 +4,15 @@ use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
 use crate::collective::{Acc, Stored, Sum, Summary, Team, scan_cube};
-use crate::launch::{Order, Output, Target, accumulator, buffer};
+use crate::launch::{Order, Output, Target, accumulator, buffer, scratch};
 use crate::{KernelError, Launcher, TensorHandle};
 
 /// The rows that a unit sums, if it leaves one sum for each operand. It takes more if it leaves one
 /// for each lane, so that the sums stay a small part of the traffic.
 const ROWS_JOINED: usize = 32;
 const ROWS_BY_LANE: usize = 64;
+/// The sums that a unit can keep apart for each operand, and still have loads in flight.
+const MOST_LANES: usize = 4;
 /// To fill the device, a unit may take as few rows as this.
 const FEWEST_ROWS: usize = 4;
 /// Where channels are adjacent in memory, a cube finishes a sector's worth.
@@ -60,7 +62,10 @@ impl Partials {
             inner = launcher.vector_width_dividing(grad.dtype, full.num_elements());
         }
         let row = shape.iter().product::<usize>() * inner;
-        let width = launcher.vector_width_dividing(grad.dtype, row);
+        let mut width = launcher.vector_width_dividing(grad.dtype, row);
+        if inner % width != 0 {
+            width = width.min(MOST_LANES);
+        }
         let (columns, rows) = (
             row / width,
             full.num_elements().checked_div(row).unwrap_or(0),
@@ -74,14 +79,18 @@ impl Partials {
             } else {
                 ROWS_BY_LANE
             };
-        let splits = usual
-            .max((filling / 2).min(rows / FEWEST_ROWS))
-            .clamp(1, filling);
+        let splits = if grad.dtype.size() == 2 {
+            // Halves take more registers, and do best with just the units that are resident together.
+            (filling / 2).min(rows / FEWEST_ROWS)
+        } else {
+            usual.max((filling / 2).min(rows / FEWEST_ROWS))
+        };
+        let splits = splits.clamp(1, filling);
         let per_channel = if joins_lanes { inner / width } else { inner };
         let operands = summed.iter().filter(|&&summed| summed).count();
         let stored = [operands, splits, shape.iter().product(), per_channel];
         Self {
-            values: Output::row_major(launcher, &stored, accumulator(grad.dtype), 1).finish(),
+            values: scratch(launcher, &stored, accumulator(grad.dtype)),
             summed,
             order,
             width,

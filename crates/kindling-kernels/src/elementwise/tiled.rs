@@ -6,9 +6,9 @@
 use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
-use super::formula::{Formula, Recipe, read};
+use super::formula::{Formula, Recipe};
 use super::ops::BinaryOp;
-use crate::launch::{Order, Output, Strided, Target, accumulator};
+use crate::launch::{Order, Output, Strided, Target, accumulator, read_or};
 use crate::{KernelError, Launcher, TensorHandle};
 
 /// A shorter dim leaves most of a cube idle, and the cache absorbs its strided reads anyway.
@@ -125,7 +125,7 @@ fn elementwise_tiled<E: Float, A: Float, N: Size>(
         let mut columns = Array::<Vector<E, N>>::new(width);
         #[unroll]
         for line in 0..width {
-            rows[line] = read::<E, A, N>(x, first + line * squares.across, A::new(0.0f32));
+            rows[line] = read_or::<E, A, N>(x, first + line * squares.across, A::new(0.0f32));
             columns[line] = y.vector(y_first + line * squares.down);
         }
         #[unroll]

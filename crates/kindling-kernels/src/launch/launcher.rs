@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use cubecl::ir::{FloatKind, IntKind, UIntKind, features::Plane};
 use cubecl::prelude::*;
 
+use super::stored_len;
 use crate::{KernelError, TensorHandle};
 
 /// The widest access that a GPU makes in one instruction.
@@ -152,10 +153,9 @@ impl<'a> Launcher<'a> {
         units: usize,
         tensors: impl IntoIterator<Item = &'t TensorHandle>,
     ) -> Result<Grid, KernelError> {
-        let reach = tensors.into_iter().map(|tensor| {
-            let stored = tensor.handle.size_in_used() as usize / tensor.dtype.size();
-            stored.max(tensor.shape().num_elements())
-        });
+        let reach = tensors
+            .into_iter()
+            .map(|tensor| stored_len(tensor).max(tensor.shape().num_elements()));
         let address = self.address(reach.max().unwrap_or(0))?;
 
         let (max_x, max_y, _) = self.client.properties().hardware.max_cube_count;

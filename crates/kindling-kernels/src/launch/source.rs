@@ -52,6 +52,15 @@ impl<E: Scalar, N: Size> Source<E, N> {
         }
     }
 
+    /// Vector number `index` of the buffer.
+    fn dense(&self, index: usize) -> Vector<E, N> {
+        #[comptime]
+        match &self.vectors {
+            ComptimeOption::Some(vectors) => vectors[index],
+            ComptimeOption::None => self.run(index * N::value(), 1usize),
+        }
+    }
+
     pub fn element(&self, offset: usize) -> E {
         #[comptime]
         match &self.scalars {
@@ -73,6 +82,8 @@ impl<E: Scalar, N: Size> Source<E, N> {
 /// How the `N` positions of one read lie in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Spacing {
+    /// Side by side, in a tensor that is one dense run of whole vectors.
+    Dense,
     /// Evenly, along the innermost dim.
     Even,
     /// At one offset: the innermost dim is broadcast.
@@ -96,6 +107,10 @@ pub(crate) struct Strided<E: Scalar, N: Size> {
 }
 
 impl<E: Scalar, N: Size> Strided<E, N> {
+    pub fn row_major(tensor: &TensorHandle, width: usize) -> StridedLaunch<E, N> {
+        Self::arg(tensor, &Order::logical(tensor.shape().len()), width)
+    }
+
     pub fn arg(tensor: &TensorHandle, order: &Order, width: usize) -> StridedLaunch<E, N> {
         let axis = Axis::of(tensor, order);
         let (source, spacing) = if axis.run() % width != 0 {
@@ -110,7 +125,14 @@ impl<E: Scalar, N: Size> Strided<E, N> {
             (Source::bind(tensor, false, true), Spacing::Repeated)
         } else {
             let source = Source::arg(tensor, width, axis.holds_vectors(width));
-            (source, Spacing::Even)
+            (
+                source,
+                if axis.is_dense() {
+                    Spacing::Dense
+                } else {
+                    Spacing::Even
+                },
+            )
         };
         StridedLaunch::new(source, axis.arg(), axis.len(), spacing)
     }
@@ -126,8 +148,14 @@ impl<E: Scalar, N: Size> Strided<E, N> {
     /// Vector number `index` of the sequence. Whatever lies past the end reads as some element
     /// within it, so callers load without branching and guard only what they keep.
     pub fn vector(&self, index: usize) -> Vector<E, N> {
-        let position = index.min((self.len - 1) / N::value()) * N::value();
+        self.existing_vector(index.min((self.len - 1) / N::value()))
+    }
+
+    /// As [`Self::vector`], for one that starts within the sequence.
+    pub fn existing_vector(&self, index: usize) -> Vector<E, N> {
+        let position = index * N::value();
         match comptime!(self.spacing) {
+            Spacing::Dense => self.source.dense(index),
             Spacing::Even => self
                 .source
                 .run(self.layout.offset(position), self.layout.step()),
@@ -169,5 +197,19 @@ impl<E: Scalar, N: Size> Strided<E, N> {
             gathered.insert(lane, self.element(position + lane));
         }
         gathered
+    }
+}
+
+/// Vector number `index` of an operand, or `absent` in every lane if there is no such operand.
+#[cube]
+pub(crate) fn read_or<E: Numeric, A: Numeric, N: Size>(
+    operand: &ComptimeOption<Strided<E, N>>,
+    index: usize,
+    absent: A,
+) -> Vector<A, N> {
+    #[comptime]
+    match operand {
+        ComptimeOption::Some(operand) => Vector::cast_from(operand.vector(index)),
+        ComptimeOption::None => Vector::new(absent),
     }
 }

@@ -8,11 +8,20 @@ use super::layout::{Axis, Layout, Order};
 use super::source::binds_as_vectors;
 use crate::{KernelError, TensorHandle};
 
-/// Binds all of a tensor's buffer, padding included.
+/// The elements in a tensor's buffer, padding included.
+pub(crate) fn stored_len(tensor: &TensorHandle) -> usize {
+    tensor.handle.size_in_used() as usize / tensor.dtype.size()
+}
+
+/// Binds all of a tensor's buffer.
 pub(crate) fn buffer(tensor: &TensorHandle) -> BufferArg {
-    let len = tensor.handle.size_in_used() as usize / tensor.dtype.size();
     // SAFETY: the length is the buffer's own.
-    unsafe { BufferArg::from_raw_parts(tensor.handle.clone(), len) }
+    unsafe { BufferArg::from_raw_parts(tensor.handle.clone(), stored_len(tensor)) }
+}
+
+/// A new row-major tensor, for one kernel to pass to another.
+pub(crate) fn scratch(launcher: &Launcher, shape: &[usize], dtype: ElemType) -> TensorHandle {
+    Output::row_major(launcher, shape, dtype, 1).finish()
 }
 
 /// A result that a kernel is about to write.
@@ -138,6 +147,10 @@ pub(crate) struct Target<E: Scalar, N: Size> {
 
 #[cube]
 impl<E: Scalar, N: Size> Target<E, N> {
+    pub fn vectors(&self) -> usize {
+        self.count
+    }
+
     /// Writes vector number `index`, unless it is past the end.
     pub fn write(&mut self, index: usize, value: Vector<E, N>) {
         if index < self.count {

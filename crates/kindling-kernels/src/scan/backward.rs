@@ -12,7 +12,7 @@ use super::forward::scan;
 use super::operators::{Differentiable, Extremum, LogSumExp, Product, Recurrence};
 use super::spec::{ScanOp, ScanSpec, check_dims};
 use crate::collective::{Acc, Combiner, State, Stored, Summary, scan_cube};
-use crate::launch::{Output, Strided, Target, accumulator, buffer, check};
+use crate::launch::{Strided, Target, accumulator, buffer, check, scratch};
 use crate::math::times;
 use crate::{KernelError, Launcher, TensorHandle};
 
@@ -111,7 +111,7 @@ fn find_entries<O: Combiner>(
         plan.shape.team.columns * plan.shape.lanes(),
         O::Parts::value(),
     ];
-    let entries = Output::row_major(launcher, &shape, accumulator(x.dtype), 1).finish();
+    let entries = scratch(launcher, &shape, accumulator(x.dtype));
     let board = BoardBuffer::new::<O>(launcher, plan, x.dtype)?;
     let grid = plan.grid(launcher, [x, &entries].into_iter().chain(board.tensor()))?;
     // SAFETY: as for the gradient itself.
@@ -155,8 +155,10 @@ fn scan_entries<O: Combiner, E: Float, A: Float, W: Int, V: Size>(
     let mut market = Market::new(shape);
     let mut walk = Walk::<O>::new(geometry, board, reverse);
     while walk.active {
-        let tile = walk.tile(geometry);
-        let elements = tile.arrange(tile.fetch(x), &mut market);
+        let mut tile = walk.tile(geometry);
+        let fetched = tile.fetch(x);
+        walk.mark(geometry, &mut tile);
+        let elements = tile.arrange(fetched, &mut market);
         walk.prefix(
             &fold::<O>(
                 geometry,
@@ -196,8 +198,9 @@ fn scan_gradient<O: Differentiable, E: Float, A: Float, W: Int, V: Size>(
     let mut market = Market::new(shape);
     let mut walk = Walk::<Recurrence>::new(geometry, board, comptime!(!reverse));
     while walk.active {
-        let tile = walk.tile(geometry);
+        let mut tile = walk.tile(geometry);
         let (fetched_x, fetched_grad) = (tile.fetch(x), tile.fetch(grad));
+        walk.mark(geometry, &mut tile);
         let elements = tile.arrange(fetched_x, &mut market);
         let run = fold::<O>(
             geometry,

@@ -4,11 +4,14 @@ use cubecl::ir::UIntKind;
 use cubecl::prelude::*;
 
 use super::engine::run::{Initial, fold, replay};
-use super::engine::{Board, BoardBuffer, Budget, Carry, Geometry, Market, Plan, Walk, Width, Word};
+use super::engine::{
+    Board, BoardBuffer, Budget, Carry, FEW_CHAINS, Geometry, Market, Plan, Walk, Width, Word,
+};
 use super::operators::{Extremum, LogSumExp, Product, WrappingProduct};
-use super::spec::{ScanOp, ScanSpec, check_dims};
+use super::spec::{Gating, ScanOp, ScanSpec, check_dims};
 use crate::collective::{Acc, Combiner, Operator, Stored, Sum};
 use crate::launch::{Strided, Target, accumulator, check};
+use crate::math::sigmoids;
 use crate::{KernelError, Launcher, TensorHandle};
 
 const ONE_INPUT: Budget = Budget {
@@ -21,38 +24,42 @@ const TWO_INPUTS: Budget = Budget {
     units: 256,
     elements: [16, 64],
 };
+const LOGITS: Budget = Budget {
+    elements: [16, 32],
+    ..TWO_INPUTS
+};
 
 /// A relay is bound by how much data waits on each trade, so where the operator leaves registers
-/// free its tiles are larger. Marks for restarts take some of them back.
+/// free its tiles are larger. A few chains across the memory need the longer window of a larger cube.
 fn plan<'a, O: Combiner>(
     launcher: &Launcher,
     x: &TensorHandle,
-    gated: bool,
+    gating: Option<Gating>,
     spec: &ScanSpec<'a>,
 ) -> Plan<'a> {
-    let plan = Plan::new(
-        launcher,
-        x,
-        spec,
-        if gated { TWO_INPUTS } else { ONE_INPUT },
-    );
+    let usual = match gating {
+        None => ONE_INPUT,
+        Some(Gating::Given) => TWO_INPUTS,
+        Some(Gating::Logits) => LOGITS,
+    };
+    let plan = Plan::new(launcher, x, spec, usual);
     if plan.shape.carry != Carry::Relayed || O::Parts::value() > 1 || x.dtype.size() > 4 {
         return plan;
     }
-    let units = if spec.segments.is_some() && plan.shape.along {
-        64
-    } else {
-        128
+    let (units, elements) = match (plan.shape.along, plan.chains <= FEW_CHAINS) {
+        (true, _) => (128, 64),
+        (false, true) => (256, 32),
+        (false, false) => (128, 16 * x.dtype.size().max(2)),
     };
-    let across = if x.dtype.size() == 4 { 64 } else { 32 };
+    let elements = [elements; 2];
     Plan::new(
         launcher,
         x,
         spec,
         Budget {
-            inputs: 1,
             units,
-            elements: [64, across],
+            elements,
+            ..usual
         },
     )
 }
@@ -76,7 +83,7 @@ pub fn scan(
         ScanOp::Max => scan_with::<Extremum<true>>(launcher, x, spec),
         ScanOp::Min => scan_with::<Extremum<false>>(launcher, x, spec),
         ScanOp::LogSumExp => {
-            check::float("x", &x).and_then(|()| scan_with::<LogSumExp>(launcher, x, spec))
+            check::float("x", &x).and_then(|()| checked::<LogSumExp>(launcher, x, spec))
         }
     }?;
     scanned.dtype = dtype;
@@ -157,14 +164,15 @@ fn checked<O: Combiner>(
 pub(super) fn launch<O: Combiner>(
     launcher: &Launcher,
     x: TensorHandle,
-    gates: Option<&TensorHandle>,
+    gates: Option<(&TensorHandle, Gating)>,
     initial: Option<&TensorHandle>,
     spec: &ScanSpec,
 ) -> Result<TensorHandle, KernelError> {
     if x.shape().num_elements() == 0 {
         return Ok(x);
     }
-    let plan = plan::<O>(launcher, &x, gates.is_some(), spec);
+    let (gates, gating) = gates.unzip();
+    let plan = plan::<O>(launcher, &x, gating, spec);
     let (order, width) = (&plan.order, plan.shape.width);
     let out = plan.output_over(launcher, &x);
     let board = BoardBuffer::new::<O>(launcher, &plan, x.dtype)?;
@@ -175,7 +183,7 @@ pub(super) fn launch<O: Combiner>(
             .flatten(),
     )?;
     // SAFETY: `Strided` and `Target` keep every access within its tensor, and the board has room
-    // for every node of the plan's tree.
+    // for every leg of the plan.
     unsafe {
         scan_forward::launch_unchecked::<O, Stored, Acc, Word, Width>(
             launcher.client(),
@@ -190,6 +198,7 @@ pub(super) fn launch<O: Combiner>(
             out.arg(),
             plan.geometry(),
             board.arg(),
+            gating,
             spec.reverse,
             spec.exclusive,
             [x.dtype, accumulator(x.dtype), board.word],
@@ -207,6 +216,7 @@ fn scan_forward<O: Combiner, E: Float, A: Float, W: Int, V: Size>(
     out: &mut Target<Stored, Width>,
     geometry: &Geometry,
     board: &ComptimeOption<Board>,
+    #[comptime] gating: Option<Gating>,
     #[comptime] reverse: bool,
     #[comptime] exclusive: bool,
     #[define(E, A, W)] _types: [ElemType; 3],
@@ -215,14 +225,24 @@ fn scan_forward<O: Combiner, E: Float, A: Float, W: Int, V: Size>(
     let mut market = Market::new(comptime!(geometry.shape));
     let mut walk = Walk::<O>::new(geometry, board, reverse);
     while walk.active {
-        let tile = walk.tile(geometry);
-        let fetched = tile.fetch(x);
-        let gates = #[comptime]
-        match gates {
-            ComptimeOption::Some(gates) => tile.arrange(tile.fetch(gates), &mut market),
-            ComptimeOption::None => tile.blank(),
+        let mut tile = walk.tile(geometry);
+        let (fetched, fetched_gates) = (tile.fetch(x), tile.fetch_any(gates));
+        let ahead = walk.look_ahead(geometry, &tile, x);
+        walk.mark(geometry, &mut tile);
+        let mut gates = if gates.is_some() {
+            tile.arrange(fetched_gates, &mut market)
+        } else {
+            tile.blank()
         };
         let mut elements = tile.arrange(fetched, &mut market);
+        if comptime!(gating == Some(Gating::Logits)) {
+            #[unroll]
+            for at in 0..comptime!(geometry.shape.items * geometry.shape.width) {
+                let (replaced, kept) = sigmoids::<Acc>(gates[at]);
+                gates[at] = kept;
+                elements[at] *= replaced;
+            }
+        }
 
         let prefix = walk.prefix(
             &fold::<O>(geometry, &tile, &elements, &gates, initial, reverse),
@@ -241,6 +261,7 @@ fn scan_forward<O: Combiner, E: Float, A: Float, W: Int, V: Size>(
             );
             tile.store(&elements, &mut market, out);
         }
+        walk.hold(geometry, &ahead);
         walk.advance();
     }
 }

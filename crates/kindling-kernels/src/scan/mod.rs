@@ -13,5 +13,8 @@ pub use crate::collective::{Acc, Operator, State};
 pub use crate::math::infinity;
 pub use backward::scan_backward;
 pub use forward::{scan, scan_with};
-pub use recurrence::{RecurrenceGrads, linear_recurrence, linear_recurrence_backward};
+pub use recurrence::{
+    RecurrenceGrads, gated_recurrence, gated_recurrence_backward, linear_recurrence,
+    linear_recurrence_backward,
+};
 pub use spec::{ScanOp, ScanSpec, Strategy, check_dims, initial_shape};

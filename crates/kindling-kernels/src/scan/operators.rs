@@ -2,7 +2,7 @@
 
 use cubecl::prelude::*;
 
-use crate::collective::{Acc, Combiner, Operator, State, Stored};
+use crate::collective::{Acc, Combiner, NoShortcut, Operator, Shortcut, State, Stored};
 use crate::math::{
     exceeds, exp, infinity, is_double, is_float, ln, reciprocal, scaled, split, times, undercuts,
 };
@@ -130,9 +130,40 @@ fn extend(state: Four, factor: Acc, exponent: Acc, lowest: Acc) -> Four {
     extended
 }
 
+/// A plain product, with the least and the greatest magnitude along the way.
+#[cube]
+impl Shortcut<Const<4>> for Product {
+    fn exists() -> comptime_type!(bool) {
+        comptime!(true)
+    }
+
+    fn start() -> Four {
+        Four::new(number(1i64))
+    }
+
+    fn tally(tally: Four, x: Acc) -> Four {
+        let product = tally.extract(0usize) * x;
+        let mut next = pair::<Const<4>>(product, min(tally.extract(1usize), product.abs()));
+        next.insert(2usize, max(tally.extract(2usize), product.abs()));
+        next
+    }
+
+    fn finish(tally: Four) -> (Four, bool) {
+        let (least, greatest) = (tally.extract(1usize), tally.extract(2usize));
+        let (_, lowest) = split::<Acc>(least);
+        let (none, lowest) = (<Self as Combiner>::identity(), Acc::cast_from(lowest));
+        let state = extend(none, tally.extract(0usize), number(0i64), lowest);
+        (
+            state,
+            (least > Acc::cast_from(1e-30f32)) & (greatest < Acc::cast_from(1e30f32)),
+        )
+    }
+}
+
 #[cube]
 impl Combiner for Product {
     type Parts = Const<4>;
+    type Shortcut = Self;
 
     fn identity() -> Four {
         let mut state = Four::new(number(0i64));
@@ -201,16 +232,40 @@ fn rescalings(a: Acc, b: Acc) -> (Acc, Acc) {
     )
 }
 
+/// The largest element, and the sum of `exp(x)` itself.
 #[cube]
-impl Operator for LogSumExp {
-    type Parts = Const<2>;
-
-    fn identity() -> Two {
-        Self::lift(-infinity::<Acc>())
+impl Shortcut<Const<2>> for LogSumExp {
+    fn exists() -> comptime_type!(bool) {
+        let double = is_double::<Acc>();
+        comptime!(!double)
     }
 
-    fn lift(x: Acc) -> Two {
-        pair::<Const<2>>(x, number(1i64))
+    fn start() -> Two {
+        pair::<Const<2>>(-infinity::<Acc>(), number(0i64))
+    }
+
+    fn tally(tally: Two, x: Acc) -> Two {
+        let sum = tally.extract(1usize) + exp::<Acc>(x);
+        pair::<Const<2>>(max(tally.extract(0usize), x), sum)
+    }
+
+    fn finish(tally: Two) -> (Two, bool) {
+        let largest = tally.extract(0usize);
+        let sum = tally.extract(1usize) * exp::<Acc>(-largest);
+        (
+            pair::<Const<2>>(largest, sum),
+            largest.abs() < number(60i64),
+        )
+    }
+}
+
+#[cube]
+impl Combiner for LogSumExp {
+    type Parts = Const<2>;
+    type Shortcut = Self;
+
+    fn identity() -> Two {
+        pair::<Const<2>>(-infinity::<Acc>(), number(1i64))
     }
 
     fn combine(earlier: Two, later: Two) -> Two {
@@ -218,6 +273,18 @@ impl Operator for LogSumExp {
         let (for_a, for_b) = rescalings(a, b);
         let sum = earlier.extract(1usize) * for_a + later.extract(1usize) * for_b;
         pair::<Const<2>>(select(b > a, b, a), sum)
+    }
+
+    fn append(state: Two, x: Acc, _gate: Acc) -> Two {
+        Self::combine(state, pair::<Const<2>>(x, number(1i64)))
+    }
+
+    fn settle(prefix: Two) -> Two {
+        prefix
+    }
+
+    fn advance(state: Two, x: Acc, gate: Acc) -> Two {
+        Self::append(state, x, gate)
     }
 
     fn value(state: Two) -> Acc {
@@ -249,6 +316,7 @@ pub(super) struct Recurrence;
 #[cube]
 impl Combiner for Recurrence {
     type Parts = Const<2>;
+    type Shortcut = NoShortcut;
 
     fn identity() -> Two {
         pair::<Const<2>>(number(0i64), number(1i64))

@@ -7,16 +7,22 @@ use super::engine::run::{Initial, restart, starting_at, step_at};
 use super::engine::{Board, BoardBuffer, Budget, Geometry, Market, Plan, Tile, Walk, Width, Word};
 use super::forward;
 use super::operators::Recurrence;
-use super::spec::{ScanSpec, initial_shape};
+use super::spec::{Gating, ScanSpec, initial_shape};
 use crate::collective::{Acc, Combiner, Stored, Summary};
 use crate::launch::{Order, Output, Strided, Target, accumulator, check};
-use crate::math::times;
+use crate::math::{sigmoids, times};
 use crate::{KernelError, Launcher, TensorHandle};
 
 const BUDGET: Budget = Budget {
     inputs: 3,
     units: 256,
     elements: [16, 64],
+};
+
+const GATED_BUDGET: Budget = Budget {
+    inputs: 4,
+    units: 256,
+    elements: [16, 32],
 };
 
 /// The gradients of a [`linear_recurrence`].
@@ -41,7 +47,32 @@ pub fn linear_recurrence(
     spec: &ScanSpec,
 ) -> Result<TensorHandle, KernelError> {
     check_arguments(gates, ("inputs", &inputs), initial, spec)?;
-    forward::launch::<Recurrence>(launcher, inputs, Some(gates), initial, spec)
+    forward::launch::<Recurrence>(
+        launcher,
+        inputs,
+        Some((gates, Gating::Given)),
+        initial,
+        spec,
+    )
+}
+
+/// As [`linear_recurrence`], for `h[t] = (1 - z[t]) * h[t - 1] + z[t] * inputs[t]`, where `z` is the
+/// sigmoid of `logits`.
+pub fn gated_recurrence(
+    launcher: &Launcher,
+    logits: &TensorHandle,
+    inputs: TensorHandle,
+    initial: Option<&TensorHandle>,
+    spec: &ScanSpec,
+) -> Result<TensorHandle, KernelError> {
+    check_arguments(logits, ("inputs", &inputs), initial, spec)?;
+    forward::launch::<Recurrence>(
+        launcher,
+        inputs,
+        Some((logits, Gating::Logits)),
+        initial,
+        spec,
+    )
 }
 
 fn check_arguments(
@@ -69,8 +100,51 @@ pub fn linear_recurrence_backward(
     grad: TensorHandle,
     spec: &ScanSpec,
 ) -> Result<RecurrenceGrads, KernelError> {
+    backward(
+        launcher,
+        (gates, Gating::Given),
+        states,
+        None,
+        initial,
+        grad,
+        spec,
+    )
+}
+
+/// As [`linear_recurrence_backward`], for [`gated_recurrence`]. The gradient of the logits needs
+/// both the forward pass's `states` and its `inputs`.
+pub fn gated_recurrence_backward(
+    launcher: &Launcher,
+    logits: &TensorHandle,
+    states_and_inputs: Option<(&TensorHandle, &TensorHandle)>,
+    initial: Option<&TensorHandle>,
+    grad: TensorHandle,
+    spec: &ScanSpec,
+) -> Result<RecurrenceGrads, KernelError> {
+    let (states, inputs) = states_and_inputs.unzip();
+    backward(
+        launcher,
+        (logits, Gating::Logits),
+        states,
+        inputs,
+        initial,
+        grad,
+        spec,
+    )
+}
+
+fn backward(
+    launcher: &Launcher,
+    (gates, gating): (&TensorHandle, Gating),
+    states: Option<&TensorHandle>,
+    inputs: Option<&TensorHandle>,
+    initial: Option<&TensorHandle>,
+    grad: TensorHandle,
+    spec: &ScanSpec,
+) -> Result<RecurrenceGrads, KernelError> {
     check_arguments(gates, ("grad", &grad), initial, spec)?;
     states.map_or(Ok(()), |states| check::like("states", states, gates))?;
+    inputs.map_or(Ok(()), |inputs| check::like("inputs", inputs, gates))?;
     let empty = gates.shape().num_elements() == 0;
     let (order, _) = Order::of_memory(gates).around(spec.dims, gates.shape());
     let of_initial =
@@ -91,15 +165,26 @@ pub fn linear_recurrence_backward(
         });
     }
 
-    let plan = Plan::new(launcher, gates, spec, BUDGET);
+    let budget = match gating {
+        Gating::Given => BUDGET,
+        Gating::Logits => GATED_BUDGET,
+    };
+    let plan = Plan::new(launcher, gates, spec, budget);
     let width = plan.shape.width;
     let of_inputs = plan.output_over(launcher, &grad);
     let of_gates = states.map(|_| plan.output(launcher, gates));
     let board = BoardBuffer::new::<Recurrence>(launcher, &plan, gates.dtype)?;
-    let tensors = [Some(gates), Some(&grad), states, initial, board.tensor()];
+    let tensors = [
+        Some(gates),
+        Some(&grad),
+        states,
+        inputs,
+        initial,
+        board.tensor(),
+    ];
     let grid = plan.grid(launcher, tensors.into_iter().flatten())?;
     // SAFETY: `Strided` and `Target` keep every access within its tensor, and the board has room
-    // for every node of the plan's tree.
+    // for every leg of the plan.
     unsafe {
         recurrence_gradient::launch_unchecked::<Stored, Acc, Word, Width>(
             launcher.client(),
@@ -111,6 +196,9 @@ pub fn linear_recurrence_backward(
             states
                 .map(|states| Strided::arg(states, &order, width))
                 .into(),
+            inputs
+                .map(|inputs| Strided::arg(inputs, &order, width))
+                .into(),
             initial
                 .map(|initial| Strided::arg(initial, &order, 1))
                 .into(),
@@ -119,6 +207,7 @@ pub fn linear_recurrence_backward(
             of_initial.as_ref().map(Output::arg).into(),
             plan.geometry(),
             board.arg(),
+            gating,
             spec.reverse,
             spec.exclusive,
             [gates.dtype, accumulator(gates.dtype), board.word],
@@ -137,51 +226,69 @@ fn recurrence_gradient<E: Float, A: Float, W: Int, V: Size>(
     grad: &Strided<Stored, Width>,
     gates: &Strided<Stored, Width>,
     states: &ComptimeOption<Strided<Stored, Width>>,
+    inputs: &ComptimeOption<Strided<Stored, Width>>,
     initial: &Initial,
     of_inputs: &mut Target<Stored, Width>,
     of_gates: &mut ComptimeOption<Target<Stored, Width>>,
     of_initial: &mut ComptimeOption<Target<Stored, Const<1>>>,
     geometry: &Geometry,
     board: &ComptimeOption<Board>,
+    #[comptime] gating: Gating,
     #[comptime] reverse: bool,
     #[comptime] exclusive: bool,
     #[define(E, A, W)] _types: [ElemType; 3],
     #[define(V)] _width: usize,
 ) {
     let shape = comptime!(geometry.shape);
+    let held = comptime!(shape.items * shape.width);
     let mut market = Market::new(shape);
     let mut walk = Walk::<Recurrence>::new(geometry, board, comptime!(!reverse));
     while walk.active {
-        let tile = walk.tile(geometry);
+        let mut tile = walk.tile(geometry);
         let (fetched_gates, fetched_grad) = (tile.fetch(gates), tile.fetch(grad));
-        let mut priors = #[comptime]
+        let (fetched_states, fetched_inputs) = (tile.fetch_any(states), tile.fetch_any(inputs));
+        walk.mark(geometry, &mut tile);
+        // The slopes of each state, with respect to its element of `gates` and of the inputs.
+        let mut by_gates = #[comptime]
         match states {
-            ComptimeOption::Some(states) => prior_states(
-                geometry,
-                &tile,
-                states,
-                initial,
-                &mut market,
-                reverse,
-                exclusive,
-            ),
+            ComptimeOption::Some(states) => {
+                let own = tile.arrange(fetched_states, &mut market);
+                prior_states(geometry, &tile, own, states, initial, reverse, exclusive)
+            }
             ComptimeOption::None => tile.blank(),
         };
-        let gates = tile.arrange(fetched_gates, &mut market);
+        let mut by_inputs = tile.blank();
+        let mut gates = tile.arrange(fetched_gates, &mut market);
+        if comptime!(gating == Gating::Logits) {
+            #[unroll]
+            for at in 0..held {
+                let (replaced, kept) = sigmoids::<Acc>(gates[at]);
+                gates[at] = kept;
+                by_inputs[at] = replaced;
+            }
+        }
+        if inputs.is_some() {
+            let candidates = tile.arrange(fetched_inputs, &mut market);
+            #[unroll]
+            for at in 0..held {
+                by_gates[at] =
+                    times::<Acc>(by_inputs[at] * gates[at], candidates[at] - by_gates[at]);
+            }
+        }
         let grads = tile.arrange(fetched_grad, &mut market);
 
         let flows = flow_back(
             &mut walk, geometry, board, &tile, &gates, &grads, reverse, exclusive,
         );
         if walk.delivers {
-            tile.store(&flows, &mut market, of_inputs);
+            if comptime!(gating == Gating::Logits) {
+                store_product(&tile, by_inputs, &flows, &mut market, of_inputs);
+            } else {
+                tile.store(&flows, &mut market, of_inputs);
+            }
             #[comptime]
             if let ComptimeOption::Some(of_gates) = of_gates {
-                #[unroll]
-                for at in 0..comptime!(shape.items * shape.width) {
-                    priors[at] = times::<Acc>(priors[at], flows[at]);
-                }
-                tile.store(&priors, &mut market, of_gates);
+                store_product(&tile, by_gates, &flows, &mut market, of_gates);
             }
             #[comptime]
             if let ComptimeOption::Some(of_initial) = of_initial {
@@ -206,19 +313,33 @@ fn recurrence_gradient<E: Float, A: Float, W: Int, V: Size>(
     }
 }
 
-/// The state before each step of the run.
+#[cube]
+fn store_product(
+    tile: &Tile,
+    mut slopes: Array<Acc>,
+    flows: &Array<Acc>,
+    market: &mut Market,
+    output: &mut Target<Stored, Width>,
+) {
+    #[unroll]
+    for at in 0..comptime!(tile.shape.items * tile.shape.width) {
+        slopes[at] = times::<Acc>(slopes[at], flows[at]);
+    }
+    tile.store(&slopes, market, output);
+}
+
+/// The state before each step of the run, given the run's own elements of `states`.
 #[cube]
 fn prior_states(
     geometry: &Geometry,
     tile: &Tile,
+    mut priors: Array<Acc>,
     states: &Strided<Stored, Width>,
     initial: &Initial,
-    market: &mut Market,
     #[comptime] reverse: bool,
     #[comptime] exclusive: bool,
 ) -> Array<Acc> {
     let (run, lanes) = (comptime!(tile.shape.run()), comptime!(tile.shape.lanes()));
-    let fetched = tile.fetch(states);
     let mut prior = Summary::<Recurrence>::identity(lanes);
     if comptime!(!exclusive) {
         let previous = tile.fetch_previous(states, reverse);
@@ -226,9 +347,6 @@ fn prior_states(
         for lane in 0..lanes {
             prior.states[lane] = starting_at::<Recurrence>(previous[lane]);
         }
-    }
-    let mut priors = tile.arrange(fetched, market);
-    if comptime!(!exclusive) {
         #[unroll]
         for turn in 0..run {
             let step = comptime!(step_at(turn, run, reverse));

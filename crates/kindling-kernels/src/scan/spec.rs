@@ -19,6 +19,15 @@ pub enum ScanOp {
     LogSumExp,
 }
 
+/// What a recurrence's first tensor holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Gating {
+    /// The gates themselves: `h = gate * h + input`.
+    Given,
+    /// With `z = sigmoid(gate)`: `h = (1 - z) * h + z * input`.
+    Logits,
+}
+
 /// How cubes share the work. Any strategy is right for any shape; the default picks the fastest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

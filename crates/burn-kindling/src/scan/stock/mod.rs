@@ -4,10 +4,10 @@
 mod product;
 mod rows;
 
-use burn::tensor::{Bool, DType, Int, Tensor};
+use burn::tensor::{Bool, DType, Int, Tensor, activation::sigmoid};
 use kindling_kernels::scan::ScanOp;
 
-use super::backend::Course;
+use super::backend::{Course, Gating};
 use crate::Segments;
 use crate::stock::{degenerate, displaces, in_full_precision, widen};
 use rows::Rows;
@@ -38,10 +38,11 @@ pub(super) fn float_scan<const D: usize>(
             ScanOp::LogSumExp => {
                 let vanishes = x.clone().equal_elem(f64::NEG_INFINITY);
                 // The mask changes no value, but stops the gradient.
-                (
-                    rows.double(x.mask_fill(vanishes, f64::NEG_INFINITY), log_add_exp),
-                    f64::NEG_INFINITY,
-                )
+                let x = x.mask_fill(vanishes, f64::NEG_INFINITY);
+                // Far from zero, a logarithm in f32 is too coarse to take the gradient from.
+                let (dtype, has_doubles) = (x.dtype(), x.device().supports_dtype(DType::F64));
+                let x = if has_doubles { x.cast(DType::F64) } else { x };
+                (rows.double(x, log_add_exp).cast(dtype), f64::NEG_INFINITY)
             }
         };
         let before_all = scanned.full_like(identity);
@@ -77,6 +78,7 @@ pub(super) fn linear_recurrence<const D: usize>(
     gates: Tensor<D>,
     inputs: Tensor<D>,
     initial: Option<Tensor<D>>,
+    gating: Gating,
     course: &Course,
     segments: Option<&Segments>,
 ) -> Tensor<D> {
@@ -88,6 +90,10 @@ pub(super) fn linear_recurrence<const D: usize>(
     let rows = Rows::new(shape, course, segments, &inputs.device());
     in_full_precision(inputs, |inputs| {
         let (gates, inputs) = (rows.arrange(widen(gates)), rows.arrange(inputs));
+        let (gates, inputs) = match gating {
+            Gating::Given => (gates, inputs),
+            Gating::Logits => (sigmoid(-gates.clone()), sigmoid(gates) * inputs),
+        };
         let starts = initial.map_or_else(
             || inputs.zeros_like(),
             |initial| rows.spread(widen(initial)),

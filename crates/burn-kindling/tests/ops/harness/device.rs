@@ -90,11 +90,14 @@ fn a_cube_device_runs_kernels_forward_and_backward() {
     );
 }
 
+pub fn is_gpu() -> bool {
+    cube_device().is_some_and(|cube| cube.client().properties().hardware.plane_size_max >= 32)
+}
+
 /// How often to repeat a run that looks for races: `wanted` times on a GPU. A software device has
 /// few cubes in flight and takes seconds a run, so it gets three.
 pub fn repeats(wanted: usize) -> usize {
-    let on_gpu =
-        cube_device().is_some_and(|cube| cube.client().properties().hardware.plane_size_max >= 32);
+    let on_gpu = is_gpu();
     if !on_gpu {
         announce_once(
             "this device is not a GPU, so tests for races repeat only three times".to_owned(),

@@ -178,23 +178,73 @@ regimes! {
     tall_and_thin: F32, OtherCollectives, Trial::new(&[2501, 16], &[0], Some(Strategy::Relay), 3);
 }
 
-/// Every tier of the relay's tree, and the adoption of late tiles, must give the very same bits.
+#[test]
+fn a_gated_recurrence_relays_over_padded_rows() {
+    for dtype in [DType::F32, DType::BF16] {
+        let Some(rig) = Rig::new(dtype, Layout::Padded, Force::Nothing) else {
+            continue;
+        };
+        let trial = Trial::new(&[2, 700, 24], &[1], Some(Strategy::Relay), 0);
+        let [
+            (logits, host_logits),
+            (inputs, host_inputs),
+            (grad, host_grad),
+        ] = [1, 2, 3].map(|seed| rig.input(&random(&trial.shape, seed)));
+        let tensors = [&host_logits, &host_inputs, &Array::full(&[2, 1, 24], 0.0)];
+        let (value, [of_logits, of_inputs, _]) =
+            oracle::gated_recurrence(tensors, &trial.course, &host_grad);
+        trial.with_spec(&rig, |spec| {
+            let on = rig.launcher();
+            let states =
+                kernels::gated_recurrence(&on, &logits, inputs.clone(), None, spec).unwrap();
+            rig.check(&states, &value, "states");
+            let kept = Some((&states, &inputs));
+            let grads =
+                kernels::gated_recurrence_backward(&on, &logits, kept, None, grad, spec).unwrap();
+            rig.check(&grads.inputs, &of_inputs, "inputs' gradient");
+            // It takes a difference with a rounded state, so that rounding is an absolute error.
+            let (relative, noise) = tolerances(dtype, &of_logits);
+            let largest = of_logits
+                .data
+                .iter()
+                .fold(0.0, |most: f64, own| most.max(own.abs()));
+            let found = rig.read(&grads.gates.unwrap());
+            assert_within(
+                &found,
+                &of_logits,
+                relative,
+                noise.max(relative * largest),
+                "logits' gradient",
+            );
+        });
+    }
+}
+
+/// Adopting late legs, for their totals or their prefixes, must give the very same bits.
 #[test]
 fn a_stalled_relay_gives_the_same_bits() {
     let Some(rig) = Rig::new(DType::F32, Layout::Dense, Force::SmallCubes) else {
         return;
     };
-    for shape in [&[36_000][..], &[700, 32]] {
+    for (shape, packed) in [
+        (&[36_000][..], false),
+        (&[700, 32], false),
+        (&[36_000], true),
+    ] {
         let (x, host) = rig.input(&random(shape, 1).map(|value| f64::from(value as f32 / 3.0)));
+        let mut trial = Trial::new(shape, &[0], None, 0);
+        if packed {
+            trial = trial.segmented(900);
+        }
         let [relayed, stalled] = [Strategy::Relay, Strategy::RelayStalled].map(|strategy| {
-            let trial = Trial::new(shape, &[0], Some(strategy), 0);
+            trial.strategy = Some(strategy);
             trial.with_spec(&rig, |spec| {
                 kernels::scan(&rig.launcher(), x.clone(), ScanOp::Sum, spec).unwrap()
             })
         });
         rig.check(
             &relayed,
-            &oracle::scan(&host, Op::Sum, &along(&[0]), &host).0,
+            &oracle::scan(&host, Op::Sum, &trial.course, &host).0,
             "relayed",
         );
         assert_exact(&rig.read(&stalled), &rig.read(&relayed), "stalled");

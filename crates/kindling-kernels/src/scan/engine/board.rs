@@ -1,16 +1,16 @@
 //! How cubes hand totals to each other within one launch.
 //!
-//! Totals form a tree whose radix is the team's number of levels. Tier 0 has each leg's total, and
-//! the last leg under any higher node posts that node too. A leg's prefix is then the earlier
-//! siblings of each of its ancestors, read one for each level of the team. That grouping depends on
-//! the leg's number alone, so the result never depends on timing.
+//! Each leg posts its own total, and later its prefix: everything up to its end. A leg's entry is
+//! the prefix of the leg one *window* back, then the totals of those between, read one for each
+//! level of the team. The window never moves to suit what has been posted, so the result never
+//! depends on timing.
 //!
 //! Each word carries a tag beside its payload, so no fence is needed, and no runtime is left out.
 
 use cubecl::ir::features::AtomicUsage;
 use cubecl::prelude::*;
 
-use super::plan::{Carry, Plan};
+use super::plan::{Carry, LINE_BYTES, Plan};
 use crate::collective::{Acc, Combiner, State, Summary, Team};
 use crate::launch::{Output, accumulator, buffer};
 use crate::math::is_double;
@@ -23,8 +23,6 @@ define_scalar!(pub(crate) Word);
 const PATIENCE: u32 = 1024;
 /// The tag of a posted word; the bit below it is the summary's restart flag.
 const POSTED: u32 = 2;
-/// The words before the tree: the ticket counter, padded so that it has a cache line to itself.
-const HEADER: usize = 32;
 
 /// The order in which cubes take legs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,7 +39,7 @@ pub(crate) struct BoardBuffer {
     words: Option<TensorHandle>,
     pub word: ElemType,
     legs: usize,
-    chain_words: usize,
+    node_words: usize,
     dealing: Dealing,
 }
 
@@ -63,17 +61,15 @@ impl BoardBuffer {
             u32::elem_type_native()
         };
         let pieces = accumulator(dtype).size() * 2 / word.size();
-        let team = plan.shape.team;
-        let nodes = std::iter::successors(Some(plan.legs()), |&count| {
-            (team.levels() > 1 && count > 0).then(|| count / team.levels())
-        });
-        let chain_words =
-            nodes.sum::<usize>() * team.columns * plan.shape.lanes() * O::Parts::value() * pieces;
+        let numbers = plan.shape.team.columns * plan.shape.lanes() * O::Parts::value();
+        // The ticket counter and every post have cache lines to themselves. Polling a line that
+        // other cubes are writing to slows a long scan by a tenth.
+        let node_words = (numbers * pieces).max(LINE_BYTES / word.size());
 
         let mut words = None;
         if plan.shape.carry == Carry::Relayed {
             // Cleared by a launch of its own, which a captured graph then repeats.
-            let shape = [HEADER + plan.chains * chain_words];
+            let shape = [1 + plan.chains * 2 * plan.legs(), node_words];
             let cleared = Output::row_major(launcher, &shape, word, launcher.vector_width(word));
             cleared.clear(launcher)?;
             words = Some(cleared.finish());
@@ -87,7 +83,7 @@ impl BoardBuffer {
             words,
             word,
             legs: plan.legs(),
-            chain_words,
+            node_words,
             dealing,
         })
     }
@@ -106,7 +102,7 @@ impl BoardBuffer {
             BoardLaunch::new(
                 buffer(words),
                 self.legs,
-                self.chain_words,
+                self.node_words,
                 patience,
                 self.dealing,
             )
@@ -119,7 +115,7 @@ impl BoardBuffer {
 pub(crate) struct Board {
     words: Box<[Atomic<Word>]>,
     pub legs: usize,
-    chain_words: usize,
+    node_words: usize,
     patience: u32,
     #[cube(comptime)]
     dealing: Dealing,
@@ -144,15 +140,14 @@ impl Board {
     }
 
     /// Where this unit's column of `node` starts. Its words lie `team.columns` apart.
-    fn place(
-        &self,
-        chain: usize,
-        node: usize,
-        #[comptime] words: usize,
-        #[comptime] team: Team,
-    ) -> usize {
+    fn place(&self, chain: usize, node: usize, #[comptime] team: Team) -> usize {
         let column = UNIT_POS as usize % comptime!(team.columns);
-        HEADER + chain * self.chain_words + node * comptime!(words * team.columns) + column
+        (1 + chain * 2 * self.legs + node) * self.node_words + column
+    }
+
+    /// The node for a leg's prefix. That for its total is the leg's own number.
+    pub fn prefix_node(&self, leg: usize) -> usize {
+        self.legs + leg
     }
 
     /// Posts this unit's column of `node`. Two cubes may post one node, always with the same bits.
@@ -165,7 +160,7 @@ impl Board {
     ) {
         let (parts, pieces, bits) = (O::Parts::value(), pieces(), payload_bits());
         let words = comptime!(summary.lanes * parts * pieces);
-        let place = self.place(chain, node, words, team);
+        let place = self.place(chain, node, team);
         let tag = Word::cast_from(POSTED | (summary.flags & 1)) << Word::cast_from(bits);
         #[unroll]
         for word in 0..words {
@@ -179,45 +174,53 @@ impl Board {
         }
     }
 
-    /// Reads this unit's column of `node` into `summary`. Gives false if it did not come in time.
+    /// This unit's post in the window before `leg`, or the identity if that is not among the `past`
+    /// nearest legs. If it does not come, the flags above the restart bit tell how far back it is.
     pub fn poll<O: Combiner>(
         &self,
         chain: usize,
-        node: usize,
-        summary: &mut Summary<O>,
+        leg: usize,
+        past: usize,
+        #[comptime] lanes: usize,
         #[comptime] team: Team,
-    ) -> bool {
+    ) -> Summary<O> {
         let (parts, pieces, bits) = (O::Parts::value(), pieces(), payload_bits());
-        let words = comptime!(summary.lanes * parts * pieces);
-        let place = self.place(chain, node, words, team);
-        let mut payloads = Array::<u32>::new(words);
-        let mut tags = 0u32;
-        let mut polls = 0u32;
-        // The loads stand only here: the compiler would merge a second site with them.
-        while (tags < POSTED) & (polls < self.patience) {
-            tags = POSTED | 1;
-            #[unroll]
-            for word in 0..words {
-                let read = self.words[place + comptime!(word * team.columns)].load();
-                payloads[word] = u32::cast_from(read) & comptime!(u32::MAX >> (32 - bits));
-                tags &= u32::cast_from(read >> Word::cast_from(bits));
+        let words = comptime!(lanes * parts * pieces);
+        let level = UNIT_POS as usize / comptime!(team.columns);
+        let back = comptime!(team.levels()) - level;
+        let mut post = Summary::<O>::identity(lanes);
+        if back <= past {
+            let node = select(level == 0, self.prefix_node(leg - back), leg - back);
+            let place = self.place(chain, node, team);
+            let mut payloads = Array::<u32>::new(words);
+            let mut tags = 0u32;
+            let mut polls = 0u32;
+            // The loads stand only here: the compiler would merge a second site with them.
+            while (tags < POSTED) & (polls < self.patience) {
+                tags = POSTED | 1;
+                #[unroll]
+                for word in 0..words {
+                    let read = self.words[place + comptime!(word * team.columns)].load();
+                    payloads[word] = u32::cast_from(read) & comptime!(u32::MAX >> (32 - bits));
+                    tags &= u32::cast_from(read >> Word::cast_from(bits));
+                }
+                polls += 1;
             }
-            polls += 1;
-        }
-        #[unroll]
-        for lane in 0..comptime!(summary.lanes) {
-            let mut state = State::<O::Parts>::empty();
             #[unroll]
-            for part in 0..parts {
-                state.insert(
-                    part,
-                    assemble(&payloads, comptime!((lane * parts + part) * pieces)),
-                );
+            for lane in 0..lanes {
+                let mut state = State::<O::Parts>::empty();
+                #[unroll]
+                for part in 0..parts {
+                    state.insert(
+                        part,
+                        assemble(&payloads, comptime!((lane * parts + part) * pieces)),
+                    );
+                }
+                post.states[lane] = state;
             }
-            summary.states[lane] = state;
+            post.flags = select(tags < POSTED, back as u32 * 2, tags & 1);
         }
-        summary.flags = tags & 1;
-        tags >= POSTED
+        post
     }
 }
 

@@ -53,12 +53,16 @@ impl Market {
     fn stall(&self, item: usize, #[comptime] in_runs: bool) -> usize {
         let (items, traders) = (comptime!(self.shape.items), comptime!(self.shape.traders));
         let unit = UNIT_POS as usize;
-        let vector = if in_runs {
-            unit * items + item
+        let (first, step) = if in_runs {
+            (unit * items, 1usize.runtime())
         } else {
-            (unit / traders * items + item) * traders + unit % traders
+            (
+                unit / traders * items * traders + unit % traders,
+                traders.runtime(),
+            )
         };
-        vector + vector / VECTORS_IN_BANKS
+        // The two share no bits, so they can be padded apart. A unit then needs one address.
+        padded(first) + padded(item * step)
     }
 
     fn wait(&self) {
@@ -68,4 +72,9 @@ impl Market {
             sync_cube();
         }
     }
+}
+
+#[cube]
+fn padded(vector: usize) -> usize {
+    vector + vector / VECTORS_IN_BANKS
 }

@@ -20,7 +20,7 @@ mod walk;
 
 pub(super) use board::{Board, BoardBuffer, Word};
 pub(super) use market::Market;
-pub(super) use plan::{Budget, Carry, Plan};
+pub(super) use plan::{Budget, Carry, FEW_CHAINS, Plan};
 pub(super) use tile::{Geometry, Tile};
 pub(super) use walk::Walk;
 

@@ -9,13 +9,18 @@ use crate::scan::{ScanSpec, Strategy};
 use crate::{KernelError, Launcher, TensorHandle};
 
 /// The bytes of one step that a cube reads together, across the memory: a cache line.
-const LINE_BYTES: usize = 128;
+pub(super) const LINE_BYTES: usize = 128;
 /// Across the memory each lane is a sequence with a state to exchange, so wider vectors lose.
 const ACROSS_WIDTH: usize = 4;
 /// Sweeping must give each multiprocessor this many units, or it would often stand idle.
 const UNITS_TO_SWEEP: usize = 384;
-/// The input that one cube of a relay takes. What all resident cubes take must fit the cache.
-const LEG_BYTES: usize = 32 << 10;
+/// The input that one cube of a relay takes, along the memory and across it, where a trade moves
+/// more. What all resident cubes take must fit the cache.
+const LEG_BYTES: [usize; 2] = [16 << 10, 32 << 10];
+/// How far ahead of the cubes that are starting a relay prefetches.
+const LOOK_AHEAD_BYTES: usize = 2 << 20;
+/// With so few chains across the memory, many legs of each are in flight, and wait on each other.
+pub(crate) const FEW_CHAINS: usize = 4;
 /// A forced relay has legs of this many tiles, so that small tests reach every part of it.
 const FORCED_LEG_TILES: usize = 2;
 /// A unit for each lane needs this fraction of the units that fill the device.
@@ -52,6 +57,8 @@ pub(crate) struct Shape {
     /// The units that load together and then trade vectors, so that each holds a run.
     pub traders: usize,
     pub carry: Carry,
+    /// Whether a relay prefetches. That pays only where trades are slow.
+    pub prefetches: bool,
 }
 
 impl Shape {
@@ -92,6 +99,7 @@ pub(crate) struct Plan<'a> {
     pub tiles: usize,
     /// The tiles that one cube of a relay takes.
     leg_tiles: usize,
+    tiles_ahead: usize,
 }
 
 impl<'a> Plan<'a> {
@@ -110,6 +118,7 @@ impl<'a> Plan<'a> {
         };
         let units = launcher.units_up_to(budget.units.max(plane.unwrap_or(1)));
 
+        let to_sweep = UNITS_TO_SWEEP * launcher.multiprocessors();
         let (width, columns) = if along {
             (launcher.vector_width(x.dtype), 1)
         } else {
@@ -119,6 +128,13 @@ impl<'a> Plan<'a> {
             let vectors = elements / len / width;
             let plenty = vectors * SERIAL_OCCUPANCY >= launcher.resident_units();
             let line = LINE_BYTES / (width * x.dtype.size());
+            // Half a line is nearly as good, and far better than a relay.
+            let sweeps = |columns: usize| vectors / columns * units >= to_sweep;
+            let line = if !sweeps(line) && sweeps(line / 2) {
+                line / 2
+            } else {
+                line
+            };
             let columns = match spec.strategy {
                 Some(Strategy::Serial) => units,
                 None if plenty => units,
@@ -136,7 +152,8 @@ impl<'a> Plan<'a> {
         } else {
             budget.elements[1]
         };
-        let items = (held / width).clamp(1, 16);
+        // Budgets count registers, and a number of 8 bytes takes two.
+        let items = (held / width / x.dtype.size().div_ceil(4)).clamp(1, 16);
         let syncs = device.features.plane.contains(Plane::Sync);
         let mut shape = Shape {
             team: Team {
@@ -151,6 +168,7 @@ impl<'a> Plan<'a> {
             aligned: false,
             traders: plane.filter(|_| syncs).unwrap_or(units),
             carry: Carry::None,
+            prefetches: false,
         };
         shape.aligned = spec.segments.is_none() && len % shape.run() == 0;
 
@@ -164,8 +182,7 @@ impl<'a> Plan<'a> {
         };
         let tiles = span.div_ceil(shape.tile_steps());
         // The CPU runtime runs one cube at a time, so a relay would gain it nothing.
-        let can_sweep = device.hardware.num_cpu_cores.is_some()
-            || chains * units >= UNITS_TO_SWEEP * launcher.multiprocessors();
+        let can_sweep = device.hardware.num_cpu_cores.is_some() || chains * units >= to_sweep;
         shape.carry = match spec.strategy {
             _ if tiles == 1 => Carry::None,
             _ if shape.team.levels() == 1 => Carry::Running,
@@ -173,12 +190,14 @@ impl<'a> Plan<'a> {
             None if can_sweep => Carry::Running,
             _ => Carry::Relayed,
         };
+        let slow_trades = spec.segments.is_some() || (!along && chains <= FEW_CHAINS);
+        shape.prefetches = shape.carry == Carry::Relayed && slow_trades;
         // With one sequence to a chain, and no steps past its end, nothing hides what came before.
         shape.team.flags = !shape.aligned || span != len || len % shape.tile_steps() != 0;
 
         let tile_bytes = units * items * width * x.dtype.size() * budget.inputs;
-        let most = LEG_BYTES / tile_bytes;
-        let spare = chains * tiles * units / (UNITS_TO_SWEEP * launcher.multiprocessors());
+        let most = LEG_BYTES[usize::from(!along)] / tile_bytes;
+        let spare = chains * tiles * units / to_sweep;
         let leg_tiles = if spec.strategy.is_some() {
             FORCED_LEG_TILES
         } else {
@@ -186,6 +205,7 @@ impl<'a> Plan<'a> {
         };
         Self {
             leg_tiles,
+            tiles_ahead: LOOK_AHEAD_BYTES.div_ceil(chains * tile_bytes).min(tiles),
             spec: *spec,
             order,
             shape,
@@ -232,6 +252,12 @@ impl<'a> Plan<'a> {
     pub fn geometry(&self) -> GeometryLaunch {
         let Shape { width, along, .. } = self.shape;
         let step_vectors = if along { 1 } else { self.inner / width };
+        let tile_vectors = self.shape.team.units * self.shape.items;
+        let step_of_tile = if along {
+            tile_vectors
+        } else {
+            self.shape.tile_steps() * step_vectors
+        };
         GeometryLaunch::new(
             self.spec.segments.map(|segments| segments.arg()).into(),
             self.spec.counts().map_or(1, |counts| counts.segments()),
@@ -245,6 +271,8 @@ impl<'a> Plan<'a> {
             self.chains,
             self.tiles,
             self.leg_tiles,
+            self.tiles_ahead * step_of_tile,
+            0,
             self.shape,
         )
     }

@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use super::tile::{Geometry, Tile};
-use crate::collective::{Acc, Combiner, State, Stored, Summary};
+use crate::collective::{Acc, Combiner, Shortcut, State, Stored, Summary};
 use crate::launch::Strided;
 
 /// The `turn`th step that a scan in this direction takes through a run of `run` steps.
@@ -73,17 +73,54 @@ pub(crate) fn fold<O: Combiner>(
 ) -> Summary<O> {
     let (run, lanes) = (comptime!(tile.shape.run()), comptime!(tile.shape.lanes()));
     let mut summary = Summary::<O>::identity(lanes);
-    #[unroll]
-    for turn in 0..run {
-        let step = comptime!(step_at(turn, run, reverse));
-        restart::<O>(&mut summary, geometry, tile, initial, step, reverse, false);
+    let mut done = false;
+    if O::Shortcut::exists() {
+        done = fold_by_shortcut::<O>(&mut summary, tile, elements, reverse);
+    }
+    if !done {
+        summary.set(&Summary::<O>::identity(lanes));
         #[unroll]
-        for lane in 0..lanes {
-            let at = comptime!(step * lanes + lane);
-            summary.states[lane] = O::append(summary.states[lane], elements[at], gates[at]);
+        for turn in 0..run {
+            let step = comptime!(step_at(turn, run, reverse));
+            restart::<O>(&mut summary, geometry, tile, initial, step, reverse, false);
+            #[unroll]
+            for lane in 0..lanes {
+                let at = comptime!(step * lanes + lane);
+                summary.states[lane] = O::append(summary.states[lane], elements[at], gates[at]);
+            }
         }
     }
     summary
+}
+
+/// Gives false if `summary` cannot be trusted.
+#[cube]
+fn fold_by_shortcut<O: Combiner>(
+    summary: &mut Summary<O>,
+    tile: &Tile,
+    elements: &Array<Acc>,
+    #[comptime] reverse: bool,
+) -> bool {
+    let (run, lanes) = (comptime!(tile.shape.run()), comptime!(tile.shape.lanes()));
+    let mut trusted = true;
+    #[unroll]
+    for lane in 0..lanes {
+        let mut tally = O::Shortcut::start();
+        #[unroll]
+        for turn in 0..run {
+            let step = comptime!(step_at(turn, run, reverse));
+            let opens = tile.opens(step, reverse);
+            if comptime!(tile.shape.team.flags) {
+                summary.flags |= u32::cast_from(opens);
+            }
+            let before = select(opens, O::Shortcut::start(), tally);
+            tally = O::Shortcut::tally(before, elements[comptime!(step * lanes + lane)]);
+        }
+        let (state, holds) = O::Shortcut::finish(tally);
+        summary.states[lane] = state;
+        trusted &= holds;
+    }
+    trusted
 }
 
 #[cube]

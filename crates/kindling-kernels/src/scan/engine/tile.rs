@@ -7,7 +7,7 @@ use super::Width;
 use super::market::Market;
 use super::plan::Shape;
 use crate::collective::{Acc, Stored};
-use crate::launch::{Strided, Target};
+use crate::launch::{PREFETCH_BYTES, Prefetch, Strided, Target};
 use crate::ragged::Boundaries;
 
 /// A [`Plan`](super::Plan) on the device.
@@ -26,6 +26,10 @@ pub(crate) struct Geometry {
     pub by_chains: FastDivmod<usize>,
     pub tiles: usize,
     pub leg_tiles: usize,
+    /// How many vectors ahead of its tile a relay prefetches.
+    pub look_ahead: usize,
+    /// For [`Prefetch::nothing`].
+    pub zero: usize,
     #[cube(comptime)]
     pub shape: Shape,
 }
@@ -39,6 +43,8 @@ pub(crate) struct Tile {
     count: usize,
     /// The run's first step, counted through all `outer * len` of them.
     step: usize,
+    /// The same step, counted from the start of its chain.
+    in_chain: usize,
     /// The steps of the run that exist.
     steps: usize,
     /// The number within `inner` of the run's first lane.
@@ -89,21 +95,6 @@ impl Geometry {
         }
 
         let words = comptime!(run.div_ceil(32));
-        let mut heads = Array::<u32>::new(words);
-        let mut tails = Array::<u32>::new(words);
-        #[unroll]
-        for word in 0..words {
-            let place = self.by_len.modulo(in_chain + word * 32);
-            if comptime!(shape.aligned) {
-                let left = comptime!(run - word * 32);
-                heads[word] = u32::cast_from((place == 0) & (word == 0));
-                tails[word] = u32::cast_from((place + left == self.len) & (left <= 32))
-                    << comptime!((left as u32 - 1) % 32);
-            } else {
-                heads[word] = self.starts_from(place);
-                tails[word] = self.starts_from(place + 1);
-            }
-        }
         let count = count.min(items);
         Tile {
             first: select(count > 0, first, 0),
@@ -112,10 +103,49 @@ impl Geometry {
             step,
             steps,
             lane,
-            heads,
-            tails,
+            in_chain,
+            heads: Array::<u32>::new(words),
+            tails: Array::<u32>::new(words),
             shape,
         }
+    }
+
+    /// Finds where sequences begin and end in `tile`.
+    pub fn mark(&self, tile: &mut Tile) {
+        let (run, aligned) = (comptime!(self.shape.run()), comptime!(self.shape.aligned));
+        #[unroll]
+        for word in 0..comptime!(run.div_ceil(32)) {
+            let place = self.by_len.modulo(tile.in_chain + word * 32);
+            if aligned {
+                let left = comptime!(run - word * 32);
+                tile.heads[word] = u32::cast_from((place == 0) & (word == 0));
+                tile.tails[word] = u32::cast_from((place + left == self.len) & (left <= 32))
+                    << comptime!((left as u32 - 1) % 32);
+            } else {
+                tile.heads[word] = self.starts_from(place);
+                tile.tails[word] = self.starts_from(place + 1);
+            }
+        }
+    }
+
+    /// How many legs lie between the start of `leg` and the last restart of a scan before it.
+    pub fn legs_since_restart(&self, leg: usize, #[comptime] reverse: bool) -> usize {
+        let mut legs = leg;
+        #[comptime]
+        if let ComptimeOption::Some(segments) = &self.segments {
+            let tile_steps = comptime!(self.shape.tile_steps());
+            let steps = if reverse {
+                let end = (self.tiles - leg * self.leg_tiles) * tile_steps;
+                let place = self.by_len.modulo(end - 1);
+                segments.end(segments.id(place)) - 1 - place
+            } else {
+                let place = self.by_len.modulo(leg * self.leg_tiles * tile_steps);
+                place - segments.start(segments.id(place))
+            };
+            // Counting one more takes in the leg that holds the restart.
+            legs = leg.min(steps / (self.leg_tiles * tile_steps) + 1);
+        }
+        legs
     }
 
     /// Bit `i` tells whether a sequence starts at `place + i`, reading on through later rows.
@@ -173,12 +203,57 @@ impl Tile {
     /// Steps past the end repeat others; restarts keep them out of every result.
     pub fn fetch(&self, input: &Strided<Stored, Width>) -> Array<Vector<Stored, Width>> {
         let mut vectors = Array::new(comptime!(self.shape.items));
-        #[unroll]
-        for item in 0..comptime!(self.shape.items) {
-            vectors[item] =
-                input.vector(self.first + select(item < self.count, item * self.stride, 0));
+        let items = comptime!(self.shape.items);
+        // Unguarded, the loads start sooner and share one address register.
+        if self.count == items {
+            #[unroll]
+            for item in 0..items {
+                vectors[item] = input.existing_vector(self.first + item * self.stride);
+            }
+        } else {
+            #[unroll]
+            for item in 0..items {
+                vectors[item] =
+                    input.vector(self.first + select(item < self.count, item * self.stride, 0));
+            }
         }
         vectors
+    }
+
+    /// As [`Self::fetch`], for an input that may be absent. Then nothing may use the result.
+    pub fn fetch_any(
+        &self,
+        input: &ComptimeOption<Strided<Stored, Width>>,
+    ) -> Array<Vector<Stored, Width>> {
+        #[comptime]
+        match input {
+            ComptimeOption::Some(input) => self.fetch(input),
+            ComptimeOption::None => Array::new(comptime!(self.shape.items)),
+        }
+    }
+
+    /// Prefetches the vectors `distance` on from this tile's, in the direction of a scan.
+    /// Neighbouring units' vectors share a prefetch, so they take turns.
+    pub fn prefetch(
+        &self,
+        input: &Strided<Stored, Width>,
+        distance: usize,
+        #[comptime] reverse: bool,
+        ahead: &mut Prefetch,
+    ) {
+        let stored = elem_type_of::<Stored>();
+        let items = comptime!(self.shape.items);
+        let sharing = comptime!((PREFETCH_BYTES / stored.size() / self.shape.width).min(items));
+        let first = if reverse {
+            self.first.max(distance) - distance
+        } else {
+            self.first + distance
+        };
+        #[unroll]
+        for turn in 0..comptime!(items / sharing) {
+            let item = turn * sharing + UNIT_POS as usize % sharing;
+            ahead.touch::<Stored, Width>(input.vector(first + item * self.stride));
+        }
     }
 
     /// The run's elements, from what [`Self::fetch`] gave.

@@ -4,16 +4,18 @@
 //! cubes, finishes the last tile from its registers, and revisits the others, which are still in
 //! the cache. A trade takes longer than a load, so it has to be spread over that much data.
 //!
-//! If a total that it needs is late, a cube does not wait on: it *adopts* the earlier leg that owes
-//! it, posts that total itself, and returns to its own. Every adoption that completes posts
-//! something new, so a cube finishes even if no other ever runs.
+//! If a post that it needs is late, a cube does not wait on: it *adopts* the earlier leg that owes
+//! it, posts it itself, and works its way back to its own. Every wait that it gives up ends in a
+//! new post, so a cube finishes even if no other ever runs.
 
 use cubecl::prelude::*;
 
+use super::Width;
 use super::board::Board;
 use super::plan::{Carry, Shape};
 use super::tile::{Geometry, Tile};
-use crate::collective::{Combiner, Summary, Team, scan_cube};
+use crate::collective::{Combiner, Stored, Summary, Team, scan_cube};
+use crate::launch::{Prefetch, Strided};
 
 /// All fields but the summaries are the same in every unit of the cube.
 /// Tiles and legs are numbered here in the order of the scan.
@@ -35,6 +37,8 @@ pub(crate) struct Walk<O: Combiner> {
     leg: usize,
     own_leg: usize,
     next_leg: usize,
+    /// How many of the legs before the current one bear on it.
+    past: usize,
     revisiting: bool,
     #[cube(comptime)]
     shape: Shape,
@@ -61,9 +65,10 @@ impl<O: Combiner> Walk<O> {
             leg = dealt_leg;
         }
         let (shape, current) = (comptime!(geometry.shape), leg * geometry.leg_tiles);
+        let active = (chain < geometry.chains) & (current < geometry.tiles);
         Walk::<O> {
             chain,
-            active: (chain < geometry.chains) & (current < geometry.tiles),
+            active,
             delivers: true,
             carried: Summary::<O>::identity(comptime!(shape.lanes())),
             total: Summary::<O>::identity(comptime!(shape.lanes())),
@@ -74,6 +79,7 @@ impl<O: Combiner> Walk<O> {
             leg,
             own_leg: leg,
             next_leg: leg,
+            past: leg,
             revisiting: false,
             shape,
             reverse,
@@ -89,8 +95,17 @@ impl<O: Combiner> Walk<O> {
         }
     }
 
+    /// The current tile. Start its loads, then call [`Self::mark`].
     pub fn tile(&self, geometry: &Geometry) -> Tile {
         geometry.tile(self.chain, self.index())
+    }
+
+    /// Looks up the restarts in and before `tile`. That waits on memory, so it follows the loads.
+    pub fn mark(&mut self, geometry: &Geometry, tile: &mut Tile) {
+        if comptime!(self.shape.carry == Carry::Relayed) {
+            self.past = geometry.legs_since_restart(self.leg, comptime!(self.reverse));
+        }
+        geometry.mark(tile);
     }
 
     /// Everything before this unit's run, given the run's summary. Every unit must call it.
@@ -102,8 +117,8 @@ impl<O: Combiner> Walk<O> {
         if let ComptimeOption::Some(board) = board {
             self.delivers = self.revisiting;
             if self.ends_leg() {
-                let mut leg_total = self.carried.then(&total);
-                self.trade(board, &mut leg_total);
+                let leg_total = self.carried.then(&total);
+                self.trade(board, &leg_total);
                 let joined = self.entry.then(&self.carried);
                 self.carried.set(&joined);
             }
@@ -148,59 +163,53 @@ impl<O: Combiner> Walk<O> {
         self.current + 1 == self.tiles.min((self.leg + 1) * self.leg_tiles)
     }
 
-    /// Climbs the board's tree from the current leg, posting what it owes and reading its entry.
-    fn trade(&mut self, board: &Board, total: &mut Summary<O>) {
+    /// Posts the current leg's `total`, reads its entry, and posts its prefix.
+    fn trade(&mut self, board: &Board, total: &Summary<O>) {
         let (team, lanes) = (
             comptime!(self.shape.team.with_flags()),
             comptime!(self.shape.lanes()),
         );
-        let radix = comptime!(team.levels());
-        let level = UNIT_POS as usize / comptime!(team.columns);
-        self.entry.set(&Summary::<O>::identity(lanes));
-        self.next_leg = self.own_leg;
-
-        let mut node = self.leg;
-        let mut tier_start = 0usize;
-        let mut tier_nodes = board.legs;
-        let mut legs_under = 1usize;
-        let mut owes = true;
-        let mut late = false;
-        while ((node > 0) | owes) & !late {
-            if owes & (level == 0) {
-                board.post::<O>(self.chain, tier_start + node, &*total, team);
-            }
-            let earlier_siblings = node % radix;
-            let eldest = node - earlier_siblings;
-            if earlier_siblings > 0 {
-                let mut sibling = Summary::<O>::identity(lanes);
-                if level < earlier_siblings {
-                    let came = board.poll::<O>(
-                        self.chain,
-                        tier_start + eldest + level,
-                        &mut sibling,
-                        team,
-                    );
-                    sibling.flags |= select(came, 0, (radix - level) as u32 * 2);
-                }
-                let (_, siblings) = scan_cube::<O>(&sibling, team, false);
-                let lateness = largest_of_columns(siblings.flags / 2, team) as usize;
-                late = lateness > 0;
-                self.next_leg = select(
-                    late,
-                    (eldest + radix - lateness + 1) * legs_under - 1,
-                    self.own_leg,
-                );
-                let (entry, parent) = (siblings.then(&self.entry), siblings.then(&*total));
-                self.entry.set(&entry);
-                total.set(&parent);
-            }
-            owes &= earlier_siblings == radix - 1;
-            node /= radix;
-            tier_start += tier_nodes;
-            tier_nodes /= radix;
-            legs_under *= radix;
+        let posts = (UNIT_POS as usize) < comptime!(team.columns);
+        if posts {
+            board.post::<O>(self.chain, self.leg, total, team);
         }
-        self.delivers = !late & (self.leg == self.own_leg);
+        let own = self.leg == self.own_leg;
+        let post = board.poll::<O>(self.chain, self.leg, self.past, lanes, team);
+        let (_, entry) = scan_cube::<O>(&post, team, false);
+        let lateness = largest_of_columns(entry.flags / 2, team) as usize;
+        if posts & (lateness == 0) {
+            let node = board.prefix_node(self.leg);
+            board.post::<O>(self.chain, node, &entry.then(total), team);
+        }
+        let onward = (self.leg + comptime!(team.levels())).min(self.own_leg);
+        self.next_leg = select(lateness > 0, self.leg - lateness, onward);
+        self.delivers = own & (lateness == 0);
+        self.entry.set(&entry);
+    }
+
+    /// Has the cache load `input` for the tile that some cube will take a little later, so that
+    /// memory stays busy while cubes trade. Pass the result to [`Self::hold`].
+    pub fn look_ahead(
+        &self,
+        geometry: &Geometry,
+        tile: &Tile,
+        input: &Strided<Stored, Width>,
+    ) -> Prefetch {
+        let mut ahead = Prefetch::new();
+        if comptime!(self.shape.prefetches) {
+            tile.prefetch(
+                input,
+                geometry.look_ahead,
+                comptime!(self.reverse),
+                &mut ahead,
+            );
+        }
+        ahead
+    }
+
+    /// Keeps a prefetch from being optimised away. Call it last, as it waits for the loads.
+    pub fn hold(&mut self, geometry: &Geometry, ahead: &Prefetch) {
+        self.current += ahead.nothing(geometry.zero);
     }
 }
 
