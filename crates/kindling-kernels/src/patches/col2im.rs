@@ -3,12 +3,13 @@ use cubecl::std::FastDivmod;
 
 use super::geometry::{Geometry, Vertical};
 use super::line::{Lines, Reach};
-use crate::elementwise::with_last_dim_contiguous;
 use crate::launch::{Output, Target, accumulator, check};
 use crate::{KernelError, Launcher, TensorHandle};
 
 /// Up to this many taps in all, and with no rows to skip, a unit has every load in flight together.
 const UNROLLED_TAPS: usize = 9;
+/// Where taps are innermost in memory, neighbouring units take this much of neighbouring channels.
+const ABREAST_BYTES: usize = 32;
 
 /// `[batch, channels * taps, patches]` to `[batch, channels, height, width]`, summing overlaps.
 pub fn col2im(
@@ -26,13 +27,6 @@ pub fn col2im(
         return Ok(out.finish());
     }
 
-    // Gathering transposed halves two bytes at a time is slower than copying them first.
-    let copy = if columns.dtype.size() == 2 {
-        with_last_dim_contiguous(launcher, columns)?
-    } else {
-        None
-    };
-    let columns = copy.as_ref().unwrap_or(columns);
     let strides = columns.strides();
     let strides = [
         strides[0],
@@ -40,6 +34,11 @@ pub fn col2im(
         strides[2] * patches_across,
         strides[2],
     ];
+    let abreast = if strides[1] < strides[3] {
+        1 << (channels | (ABREAST_BYTES / columns.dtype.size())).trailing_zeros()
+    } else {
+        1
+    };
     let vectors = width / reach.width;
     let row_jobs = vectors.div_ceil(if reach.unrolled.is_some() {
         across.stride
@@ -63,7 +62,16 @@ pub fn col2im(
             Lines::arg(columns, strides, patches_across, reach.width),
             out.arg(),
             geometry.vertical(),
-            JobsLaunch::new(jobs, vectors, row_jobs, height, channels, across.padding[0]),
+            JobsLaunch::new(
+                jobs,
+                vectors,
+                height,
+                row_jobs,
+                height,
+                channels,
+                across.padding[0],
+                abreast,
+            ),
             reach,
             down.stride == 1 && down.kernel * across.kernel <= UNROLLED_TAPS,
             [columns.dtype, accumulator(columns.dtype)],
@@ -78,10 +86,14 @@ struct Jobs {
     count: usize,
     /// The vectors in a row of the image.
     vectors: usize,
+    rows: usize,
     by_row_jobs: FastDivmod<usize>,
     by_rows: FastDivmod<usize>,
     by_channels: FastDivmod<usize>,
     left_padding: usize,
+    /// The channels that neighbouring units take: a power of two that divides them all.
+    #[cube(comptime)]
+    abreast: usize,
 }
 
 #[cube(launch_unchecked, address_type = "dynamic")]
@@ -98,8 +110,11 @@ fn fold<E: Float, A: Float, N: Size>(
     if job >= jobs.count {
         terminate!();
     }
-    let (image_row, own) = jobs.by_row_jobs.div_mod(job);
-    let (plane, row) = jobs.by_rows.div_mod(image_row);
+    let abreast = comptime!(jobs.abreast);
+    let (rest, own) = jobs.by_row_jobs.div_mod(job / abreast);
+    let (planes, row) = jobs.by_rows.div_mod(rest);
+    let plane = planes * abreast + job % abreast;
+    let image_row = plane * jobs.rows + row;
     let (batch, channel) = jobs.by_channels.div_mod(plane);
     let held = comptime!(if reach.unrolled.is_some() {
         reach.stride

@@ -4,7 +4,7 @@ use cubecl::std::FastDivmod;
 use super::geometry::{Geometry, Vertical};
 use super::line::{Lines, Reach};
 use crate::elementwise::with_last_dim_contiguous;
-use crate::launch::{Output, Target, accumulator, check};
+use crate::launch::{Output, Target, accumulator, check, scratch};
 use crate::{KernelError, Launcher, TensorHandle};
 
 /// `[batch, channels, height, width]` to a dense `[batch, channels * taps, patches]`.
@@ -26,7 +26,7 @@ pub fn im2col(
     // Every pixel is read once for each tap, so a channels-last input repays one transposed copy.
     // An image with no pixels is all padding, but a runtime cannot bind its empty buffer.
     let stand_in = match x.shape().num_elements() {
-        0 => Some(Output::row_major(launcher, &[1, 1, 1, reach.width], x.dtype, 1).finish()),
+        0 => Some(scratch(launcher, &[1, 1, 1, reach.width], x.dtype)),
         _ => with_last_dim_contiguous(launcher, x)?,
     };
     let source = stand_in.as_ref().unwrap_or(x);

@@ -2,7 +2,7 @@
 
 use cubecl::prelude::*;
 
-use crate::launch::Source;
+use crate::launch::{Source, stored_len};
 use crate::{Launcher, TensorHandle};
 
 /// How the vectors of a dense output fall on its rows.
@@ -35,7 +35,7 @@ pub(crate) struct Matrix<E: Scalar, N: Size> {
 /// last one. Padding counts, so a row of any length may pass.
 pub(super) fn rows_are_vectors(tensor: &TensorHandle, width: usize) -> bool {
     let (shape, strides) = (tensor.shape(), tensor.strides());
-    let stored = tensor.handle.size_in_used() as usize / tensor.dtype.size();
+    let stored = stored_len(tensor);
     let needed = shape[0].saturating_sub(1) * strides[0] + shape[1].next_multiple_of(width);
     width == 1 || (strides[1] == 1 && strides[0] % width == 0 && needed <= stored)
 }

@@ -2,8 +2,8 @@
 
 mod ends;
 mod gather;
-mod padding;
 pub(crate) mod matrix;
+mod padding;
 mod pool;
 mod seq2col;
 mod softmax;

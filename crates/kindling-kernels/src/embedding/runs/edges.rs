@@ -8,7 +8,7 @@ use crate::embedding::lookups::Batch;
 use crate::embedding::partial::Partial;
 use crate::embedding::results::{Outputs, Results};
 use crate::embedding::{BagMode, LOADS};
-use crate::launch::{Output, buffer};
+use crate::launch::{buffer, scratch};
 use crate::{Launcher, TensorHandle};
 
 /// Two partial rows for each block. Its *head* continues a run from an earlier block, and is neutral
@@ -22,11 +22,11 @@ pub(super) struct EdgeBuffers {
 impl EdgeBuffers {
     pub fn new(launcher: &Launcher, blocks: usize, out: &Outputs) -> Self {
         let shape = [blocks, 2, out.breadth * out.vectors.width];
-        let scratch = |dtype| Output::row_major(launcher, &shape, dtype, 1).finish();
         let [_, wide] = out.types();
         Self {
-            values: scratch(wide),
-            origins: (out.mode == BagMode::Max).then(|| scratch(u32::elem_type_native())),
+            values: scratch(launcher, &shape, wide),
+            origins: (out.mode == BagMode::Max)
+                .then(|| scratch(launcher, &shape, u32::elem_type_native())),
             breadth: out.breadth,
         }
     }

@@ -13,7 +13,7 @@ mod scatter;
 use cubecl::prelude::*;
 
 use self::pass::{Entries, Shape};
-use crate::launch::{Output, buffer};
+use crate::launch::{buffer, scratch};
 use crate::{KernelError, Launcher, TensorHandle};
 
 /// An id and its position, moved in one access.
@@ -41,8 +41,7 @@ pub(super) fn sort_by_id(
     let strip = tiles.div_ceil((tiles * TILE_COST).isqrt()) * shape.tile();
     let (strips, counted) = (count.div_ceil(strip), tiles > RECOUNTED_TILES);
 
-    let words =
-        |shape: &[usize]| Output::row_major(launcher, shape, u32::elem_type_native(), 1).finish();
+    let words = |shape: &[usize]| scratch(launcher, shape, u32::elem_type_native());
     let counts = words(&[strips, 1 << digit_bits]);
     let mut source = ids.clone();
     for pass in 0..passes {

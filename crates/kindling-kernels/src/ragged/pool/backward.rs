@@ -6,7 +6,8 @@ use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
 use super::Pooling;
-use crate::launch::{Output, Target, accumulator, check};
+use super::bursts::Bursts;
+use crate::launch::{Output, Prefetch, Target, accumulator, check};
 use crate::ragged::matrix::{Matrix, RowVectors};
 use crate::ragged::table::{Boundaries, DeviceSegments};
 use crate::{KernelError, Launcher, TensorHandle};
@@ -64,6 +65,7 @@ pub fn pool_backward(
                 out.arg(),
                 columns,
                 columns,
+                Bursts::arg(grad, segments, launcher.units(), ITEMS * vectors.width),
                 vectors.straddle,
                 ITEMS,
                 [grad.dtype, accumulator(grad.dtype), index],
@@ -161,10 +163,23 @@ fn pool_gradient<E: Float, A: Float, I: Int, N: Size>(
     out: &mut Target<E, N>,
     columns: usize,
     by_columns: FastDivmod<usize>,
+    bursts: &Bursts,
     #[comptime] straddle: bool,
     #[comptime] items: usize,
     #[define(E, A, I)] _types: [ElemType; 3],
 ) {
+    if bursts.is_due() {
+        let mut ahead = Prefetch::new();
+        let (id, column) = bursts.place::<E>(segments, by_columns);
+        ahead.touch::<E, Const<1>>(Vector::new(pooled.grad.element(id, column)));
+        #[comptime]
+        if let ComptimeOption::Some(indices) = &pooled.indices {
+            ahead.touch::<I, Const<1>>(Vector::new(indices.element(id, column)));
+        }
+        if ahead.nothing(bursts.zero) != 0 {
+            terminate!();
+        }
+    }
     if segments.has_empty() {
         spread::<E, A, I, N>(
             pooled, segments, out, columns, by_columns, straddle, items, true,

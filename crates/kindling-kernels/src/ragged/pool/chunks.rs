@@ -79,7 +79,11 @@ fn pool_chunks<E: Float, A: Float, I: Int>(
         #[unroll]
         for _ in 0..MERGE_LOADS {
             let place = chunk.min(last) * results.columns + column;
-            let value = select(chunk <= last, chunks.values[place], neutral::<A>(reduction));
+            let value = select(
+                chunk <= last,
+                chunks.values.as_ref().unwrap()[place],
+                neutral::<A>(reduction),
+            );
             let mut origin = 0usize;
             #[comptime]
             if let ComptimeOption::Some(origins) = &chunks.origins {

@@ -5,7 +5,7 @@ use cubecl::ir::ElemType;
 use super::plan::Plan;
 use super::results::Buffers;
 use super::{Pooling, chunks, narrow, ranges};
-use crate::launch::{Output, check};
+use crate::launch::{check, scratch};
 use crate::ragged::DeviceSegments;
 use crate::{KernelError, Launcher, TensorHandle};
 
@@ -48,7 +48,7 @@ fn launch(
     check::float("x", x)?;
     let counts = segments.counts;
     let columns = counts.packed_width("x", x.shape())?;
-    let allocate = |rows, dtype| Output::row_major(launcher, &[rows, columns], dtype, 1).finish();
+    let allocate = |rows, dtype| scratch(launcher, &[rows, columns], dtype);
     let pooled = allocate(counts.segments(), x.dtype);
     let indices = index.map(|index| allocate(counts.segments(), index));
     if counts.segments() == 0 || columns == 0 {

@@ -1,6 +1,7 @@
 //! Pooling each segment to one row.
 
 mod backward;
+mod bursts;
 mod chunks;
 mod forward;
 mod narrow;

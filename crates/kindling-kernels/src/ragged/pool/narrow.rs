@@ -6,7 +6,7 @@
 
 use cubecl::prelude::*;
 
-use super::partial::Partial;
+use super::partial::{Partial, neutral};
 use super::results::{Buffers, Results};
 use crate::launch::{Order, Strided};
 use crate::ragged::table::{Boundaries, DeviceSegments};
@@ -69,7 +69,12 @@ fn pool_narrow<E: Float, A: Float, I: Int, N: Size>(
     let (start, end) = (segments.start(id), segments.start((id + 1).min(past)));
 
     let window_len = comptime!(units * loads * width);
-    let mut window = Shared::<[E]>::new_aligned_slice(window_len, 16usize);
+    // One column is read back in vectors, and several in elements.
+    let single = comptime!(columns == 1);
+    let mut vectors =
+        Shared::<[Vector<E, N>]>::new_slice(comptime!(if single { units * loads } else { 1 }));
+    let mut window =
+        Shared::<[E]>::new_aligned_slice(comptime!(if single { 1 } else { window_len }), 16usize);
     let mut window_start = segments.start(first) * columns / width * width;
     let cube_end = segments.start(past) * columns;
     let mut position = start * columns + column;
@@ -84,9 +89,13 @@ fn pool_narrow<E: Float, A: Float, I: Int, N: Size>(
         sync_cube();
         #[unroll]
         for load in 0..loads {
-            #[unroll]
-            for lane in 0..width {
-                window[(load * units + unit) * width + lane] = loaded[load].extract(lane);
+            if single {
+                vectors[load * units + unit] = loaded[load];
+            } else {
+                #[unroll]
+                for lane in 0..width {
+                    window[(load * units + unit) * width + lane] = loaded[load].extract(lane);
+                }
             }
         }
         sync_cube();
@@ -96,14 +105,33 @@ fn pool_narrow<E: Float, A: Float, I: Int, N: Size>(
             .max(window_start)
             .min(window_start + window_len)
             - window_start;
-        #[unroll]
-        for stage in 0..2usize {
-            let reads = comptime!(if stage == 0 { UNROLL } else { 1 });
-            while at + comptime!((reads - 1) * columns) < stop {
+        if single {
+            // Shared memory is the limit, so this reads whole vectors and masks off their ends.
+            let first = at;
+            let count = stop.max(first) - first;
+            let mut vector = at / width;
+            at += count;
+            while (vector * width < at) & (count > 0) {
+                let values = Vector::<A, N>::cast_from(vectors[vector]);
                 #[unroll]
-                for _ in 0..reads {
-                    total.push(A::cast_from(window[at]), window_start + at, reduction);
-                    at += columns;
+                for lane in 0..width {
+                    let place = vector * width + lane;
+                    let (value, inside) = (values.extract(lane), place - first < count);
+                    let value = select(inside, value, neutral::<A>(reduction));
+                    total.push(value, window_start + place, reduction);
+                }
+                vector += 1;
+            }
+        } else {
+            #[unroll]
+            for stage in 0..2usize {
+                let reads = comptime!(if stage == 0 { UNROLL } else { 1 });
+                while at + comptime!((reads - 1) * columns) < stop {
+                    #[unroll]
+                    for _ in 0..reads {
+                        total.push(A::cast_from(window[at]), window_start + at, reduction);
+                        at += columns;
+                    }
                 }
             }
         }

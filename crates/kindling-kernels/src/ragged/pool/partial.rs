@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use super::Pooling;
-use crate::math::{exceeds, infinity, undercuts};
+use crate::math::{infinity, is_nan};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Reduction {
@@ -30,12 +30,15 @@ pub(super) fn neutral<A: Float>(#[comptime] reduction: Reduction) -> A {
     }
 }
 
+/// Whether `holder` stays the winner: a NaN beats any number, and the holder keeps a tie.
+/// Put this way round it takes two comparisons, not three.
 #[cube]
-fn beats<A: Float>(challenger: A, holder: A, #[comptime] reduction: Reduction) -> bool {
-    match comptime!(reduction.pooling) {
-        Pooling::Min => undercuts::<A>(challenger, holder),
-        _ => exceeds::<A>(challenger, holder),
-    }
+fn holds<A: Float>(holder: A, challenger: A, #[comptime] reduction: Reduction) -> bool {
+    let unbeaten = match comptime!(reduction.pooling) {
+        Pooling::Min => holder <= challenger,
+        _ => holder >= challenger,
+    };
+    unbeaten | is_nan::<A>(holder)
 }
 
 #[cube]
@@ -50,7 +53,7 @@ impl<A: Float> Partial<A> {
     /// Takes in a value from a later row than any seen so far.
     pub fn push(&mut self, value: A, origin: usize, #[comptime] reduction: Reduction) {
         if comptime!(reduction.pooling.has_winner()) {
-            self.replace_if(beats::<A>(value, self.value, reduction), value, origin);
+            self.replace_unless(holds::<A>(self.value, value, reduction), value, origin);
         } else {
             self.value += value;
         }
@@ -59,18 +62,18 @@ impl<A: Float> Partial<A> {
     /// Takes in a partial result over any other rows.
     pub fn merge(&mut self, other: Partial<A>, #[comptime] reduction: Reduction) {
         if comptime!(reduction.indexed) {
-            let ties_earlier =
-                (other.origin < self.origin) & !beats::<A>(self.value, other.value, reduction);
-            let wins = beats::<A>(other.value, self.value, reduction) | ties_earlier;
-            self.replace_if(wins, other.value, other.origin);
+            let yields =
+                (other.origin < self.origin) & holds::<A>(other.value, self.value, reduction);
+            let stays = holds::<A>(self.value, other.value, reduction) & !yields;
+            self.replace_unless(stays, other.value, other.origin);
         } else {
             self.push(other.value, other.origin, reduction);
         }
     }
 
-    fn replace_if(&mut self, wins: bool, value: A, origin: usize) {
-        self.value = select(wins, value, self.value);
-        self.origin = select(wins, origin, self.origin);
+    fn replace_unless(&mut self, stays: bool, value: A, origin: usize) {
+        self.value = select(stays, self.value, value);
+        self.origin = select(stays, self.origin, origin);
     }
 }
 

@@ -28,6 +28,8 @@ const NARROW_BYTES: usize = 32;
 pub(super) struct Plan {
     /// Whether [`super::narrow`] serves instead of teams.
     pub narrow: bool,
+    /// Whether any segment might be cut. Kernels are compiled for that, and not for whether one is.
+    pub has_long: bool,
     pub units: usize,
     pub width: usize,
     /// The rows in one step: 1 unless folded.
@@ -45,12 +47,9 @@ pub(super) struct Plan {
 
 impl Plan {
     pub fn new(launcher: &Launcher, x: &TensorHandle, counts: &SegmentCounts) -> Self {
+        let has_long = counts.long() > 0;
         // Smaller cubes finish closer together, but leave a chunk's team less depth.
-        let units = launcher.units_up_to(if counts.longest() > LONG_SEGMENT {
-            256
-        } else {
-            128
-        });
+        let units = launcher.units_up_to(if has_long { 256 } else { 128 });
         let columns = x.shape()[1];
         let widest = launcher.vector_width(x.dtype);
         let dividing = launcher.vector_width_dividing(x.dtype, columns);
@@ -82,7 +81,8 @@ impl Plan {
         let splits = counts.longest() > split_above;
         let few_bytes = columns * x.dtype.size() <= NARROW_BYTES && columns <= units;
         Self {
-            narrow: dense && few_bytes && counts.longest() <= LONG_SEGMENT,
+            narrow: dense && few_bytes && !has_long,
+            has_long,
             units,
             width,
             fold,

@@ -61,7 +61,11 @@ pub(super) fn launch(
             buffers.results(),
             buffers.chunks(plan),
             plan.units,
-            if x.dtype.size() == 2 { 8 } else { 4 },
+            if x.dtype.size() == 2 || buffers.pooling.has_winner() {
+                8
+            } else {
+                4
+            },
             buffers.types(),
         );
     }
@@ -240,7 +244,10 @@ fn pool_ranges<E: Float, A: Float, I: Int, N: Size>(
         let total = rows.total::<A>(&board, team * team_units, column, reduction);
         if of_chunks {
             let place = range * rows.columns + first_column + column;
-            chunks.values[place] = total.value;
+            #[comptime]
+            if let ComptimeOption::Some(values) = &mut chunks.values {
+                values[place] = total.value;
+            }
             #[comptime]
             if let ComptimeOption::Some(origins) = &mut chunks.origins {
                 origins[place] = total.origin as u32;

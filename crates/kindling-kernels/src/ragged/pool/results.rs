@@ -5,16 +5,15 @@ use cubecl::prelude::*;
 use super::Pooling;
 use super::partial::{Partial, Reduction};
 use super::plan::Plan;
-use crate::launch::{Output, accumulator, buffer};
+use crate::launch::{accumulator, buffer, scratch};
 use crate::{Launcher, TensorHandle};
 
 /// Both kernels' outputs, on the host.
 pub(super) struct Buffers<'a> {
     pub pooled: &'a TensorHandle,
     indices: Option<&'a TensorHandle>,
-    pooling: Pooling,
-    /// There even when nothing is cut, so that a batch with a long segment runs the same kernel.
-    chunk_values: TensorHandle,
+    pub pooling: Pooling,
+    chunk_values: Option<TensorHandle>,
     chunk_origins: Option<TensorHandle>,
 }
 
@@ -27,13 +26,13 @@ impl<'a> Buffers<'a> {
         indices: Option<&'a TensorHandle>,
     ) -> Self {
         let shape = [plan.chunks.max(1), pooled.shape()[1]];
-        let scratch = |dtype| Output::row_major(launcher, &shape, dtype, 1).finish();
+        let allocate = |dtype| plan.has_long.then(|| scratch(launcher, &shape, dtype));
         Self {
             pooled,
             indices,
             pooling,
-            chunk_values: scratch(accumulator(pooled.dtype)),
-            chunk_origins: indices.map(|_| scratch(u32::elem_type_native())),
+            chunk_values: allocate(accumulator(pooled.dtype)),
+            chunk_origins: indices.and_then(|_| allocate(u32::elem_type_native())),
         }
     }
 
@@ -42,7 +41,7 @@ impl<'a> Buffers<'a> {
         let index = self
             .indices
             .map_or(u32::elem_type_native(), |indices| indices.dtype);
-        [self.pooled.dtype, self.chunk_values.dtype, index]
+        [self.pooled.dtype, accumulator(self.pooled.dtype), index]
     }
 
     pub fn results<E: Float, I: Int>(&self) -> ResultsLaunch<E, I> {
@@ -62,7 +61,7 @@ impl<'a> Buffers<'a> {
     pub fn chunks<A: Float>(&self, plan: &Plan) -> ChunksLaunch<A> {
         let origins = self.chunk_origins.as_ref().map(buffer).into();
         ChunksLaunch::new(
-            buffer(&self.chunk_values),
+            self.chunk_values.as_ref().map(buffer).into(),
             origins,
             plan.chunk_rows,
             plan.split_above,
@@ -73,7 +72,7 @@ impl<'a> Buffers<'a> {
 /// The partial results of cut segments, a row for each chunk.
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct Chunks<A: Float> {
-    pub values: Box<[A]>,
+    pub values: ComptimeOption<Box<[A]>>,
     pub origins: ComptimeOption<Box<[u32]>>,
     pub rows: usize,
     pub split_above: usize,

@@ -72,6 +72,7 @@ fn launch(
     check::float("x", x)?;
     let columns = segments.counts.packed_width("x", x.shape())?;
     let width = launcher.vector_width_dividing(x.dtype, columns);
+    let width = grad.map_or(width, |_| width.min(plan::BACKWARD_WIDTH));
     let out = Output::row_major(launcher, x.shape(), x.dtype, width);
     if out.is_empty() {
         return Ok(out.finish());

@@ -16,7 +16,9 @@ const BLOCK_BYTES: usize = 128;
 /// The rows in a tile, forward and backward.
 const TILE_ROWS: [usize; 2] = [8, 4];
 /// The same for vectors of one or two lanes, which take few registers and need more in flight.
-const NARROW_TILE_ROWS: [usize; 2] = [16, 16];
+const NARROW_TILE_ROWS: [usize; 2] = [10, 10];
+/// The backward pass keeps three totals for each lane, which wider vectors have no registers for.
+pub(super) const BACKWARD_WIDTH: usize = 4;
 /// How much deeper a chunk's team is than a short segment's.
 const CHUNK_DEEPENING: usize = 8;
 /// The tiles that each unit has of a chunk.
@@ -83,7 +85,13 @@ impl Plan {
 
         let max_depth = units / breadth;
         let mean_rows = counts.rows() / counts.segments();
-        let segment_depth = mean_rows
+        // A plane holds many narrow teams, and all wait for any that has rows past its tiles.
+        let typical_rows = if width > 2 {
+            mean_rows
+        } else {
+            counts.longest().min(2 * mean_rows)
+        };
+        let segment_depth = typical_rows
             .div_ceil(tile_rows)
             .next_power_of_two()
             .min(max_depth);

@@ -3,6 +3,8 @@
 //! A row of the wide matrix is `2 * window + 1` *slots*, each as wide as a narrow row. Both passes
 //! gather: a unit owns vectors of the dense result, and fetches what belongs in them.
 
+mod strips;
+
 use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
@@ -84,6 +86,9 @@ pub fn seq2col_backward(
     let (rows, columns) = (segments.counts.rows(), wide / slots(window)?);
     check::shape("grad", grad, &[rows, columns * slots(window)?])?;
     let vectors = slot_vectors(launcher, grad.dtype, columns);
+    if vectors.straddle && columns >= strips::FEWEST_COLUMNS && window <= UNROLLED_WINDOW {
+        return strips::backward(launcher, grad, segments, window, columns);
+    }
     let out = Output::row_major(launcher, &[rows, columns], grad.dtype, vectors.width);
     if !out.is_empty() {
         let grid = out.grid(launcher, 1, [grad, &segments.table])?;
