@@ -7,6 +7,7 @@ import torch.nn.functional as F
 import torch_ragged as ragged
 from torch._higher_order_ops import associative_scan
 from torch_contest import Case, Contest, Op, uniform
+from torch_embedding import embedding_bag
 
 Pair = tuple[torch.Tensor, torch.Tensor]
 
@@ -47,12 +48,15 @@ def scan(case: Case, dtype: torch.dtype) -> Contest:
         versions["in f32"] = lambda x: op(widened(x), dim).to(x.dtype)
     if dim < x.dim() - 1:
         versions["transposed"] = lambda x: op(widened(x.mT).contiguous(), -1).mT.to(x.dtype)
+    if name == "cumprod":
+        # Under the compiler its gradient is a loop over the dim, which takes many minutes to trace.
+        return Contest([x], versions, [], {"obvious": versions["obvious"]})
     return Contest([x], versions, [] if case["class"] == "chart" else ["obvious"])
 
 
 def recurrence(case: Case, dtype: torch.dtype) -> Contest:
     def odd_even(gates: torch.Tensor, inputs: torch.Tensor, dim: int) -> torch.Tensor:
-        """As `stock_scan::recurrence` in the Rust benchmark."""
+        """As `stock::recurrence` in the Rust benchmark."""
         half = inputs.shape[dim] // 2
         if half == 0:
             return inputs
@@ -142,6 +146,7 @@ BUILDERS: dict[str, Callable[[Case, torch.dtype], Contest]] = {
     "col2im": patches,
     "scale_bias": scale_bias,
     "pairwise_scalar": pairwise_scalar,
+    "embedding_bag": embedding_bag,
 }
 
 

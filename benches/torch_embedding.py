@@ -2,7 +2,7 @@
 
 import torch
 import torch.nn.functional as F
-from torch_cases import Case, Contest, Op, uniform
+from torch_contest import Case, Contest, Op, uniform
 
 
 def lookup_ids(count: int, rows: int, skewed: bool) -> torch.Tensor:

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use burn::optim::{AdamWConfig, GradientsParams, ModuleOptimizer};
 use burn::prelude::*;
+use burn_kindling::optim::FusedAdamWConfig;
 use kindling_examples::network::Network;
 use kindling_examples::text_model::TextModel;
 use serde::Serialize;
@@ -66,7 +67,17 @@ impl Contestant {
         build: impl Fn(f64, &Device) -> M + 'static,
     ) -> Self {
         let device = device.clone().autodiff();
-        Self::new("kindling", "plain", inputs, device, batches, build)
+        let optimizer = FusedAdamWConfig::new()
+            .with_weight_decay(RECIPE.weight_decay)
+            .with_epsilon(RECIPE.epsilon);
+        Self::new(
+            ["kindling", "plain"],
+            inputs,
+            device,
+            batches,
+            build,
+            move || optimizer.init(),
+        )
     }
 
     /// Stock Burn's versions. Recomputing element-wise ops saves memory, and can save time.
@@ -80,26 +91,33 @@ impl Contestant {
         let checkpointed = plain.clone().gradient_checkpointing();
         [("plain", plain), ("checkpointed", checkpointed)].map(|(version, device)| {
             let (batches, build) = (batches.clone(), build.clone());
-            Self::new("burn", version, inputs, device, batches, build)
+            let optimizer = AdamWConfig::new()
+                .with_weight_decay(RECIPE.weight_decay)
+                .with_epsilon(RECIPE.epsilon);
+            Self::new(
+                ["burn", version],
+                inputs,
+                device,
+                batches,
+                build,
+                move || optimizer.init(),
+            )
         })
     }
 
     fn new<M: Model>(
-        name: &'static str,
-        version: &'static str,
+        [name, version]: [&'static str; 2],
         inputs: &Inputs,
         device: Device,
         batches: impl Into<Rc<[M::Batch]>>,
         build: impl Fn(f64, &Device) -> M + 'static,
+        optimizer: impl Fn() -> ModuleOptimizer + 'static,
     ) -> Self {
         let (inputs, batches) = (inputs.clone(), batches.into());
-        let optimizer = AdamWConfig::new()
-            .with_weight_decay(RECIPE.weight_decay)
-            .with_epsilon(RECIPE.epsilon);
         let start = move |dropout| -> Result<Box<dyn Trainer>> {
             Ok(Box::new(Training {
                 model: Some(inputs.with_weights(build(dropout, &device))?),
-                optimizer: optimizer.init(),
+                optimizer: optimizer(),
                 batches: batches.clone(),
                 steps: 0,
             }))

@@ -21,6 +21,8 @@ pub struct Case {
     pub pieces: usize,
     #[serde(default)]
     pub dim: usize,
+    #[serde(default)]
+    pub skewed: bool,
     pub patches: Option<Patches>,
     pub layout: Option<Layout>,
 }

@@ -6,6 +6,7 @@ mod case;
 mod contest;
 mod copy;
 mod elementwise;
+mod embedding;
 mod patches;
 mod ragged;
 mod ragged_gather;
@@ -108,6 +109,7 @@ fn run(arena: &mut Arena, case: &Case) -> Result<Vec<Pass>> {
         "col2im" => patches::col2im(arena, case),
         "scale_bias" => elementwise::scale_bias(arena, case),
         "pairwise_scalar" => elementwise::pairwise_scalar(arena, case),
+        "embedding_bag" => embedding::embedding_bag(arena, case),
         other => bail!("cases.json names an unknown op, {other}"),
     }
 }

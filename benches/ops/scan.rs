@@ -1,6 +1,7 @@
 use anyhow::Result;
 use burn::tensor::Tensor;
 use burn_kindling::{ScanOp, ScanOptions};
+use kindling_examples::bench::stock;
 use kindling_kernels::scan::{self as kernels, ScanSpec};
 
 use super::case::Case;
@@ -89,7 +90,7 @@ pub fn recurrence(arena: &mut Arena, case: &Case) -> Result<Vec<Pass>> {
         kindling: Box::new(recur),
         stock: vec![(
             "odd-even recursion",
-            Box::new(|[gates, inputs]| stock_scan::recurrence(gates, inputs)),
+            Box::new(|[gates, inputs]| stock::recurrence(gates, inputs)),
         )],
         bytes: [3 * tensor_bytes, 5 * tensor_bytes],
     };

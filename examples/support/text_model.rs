@@ -1,11 +1,13 @@
 //! The network behind `tagger` and `intent`: embed, encode, pool if asked, classify.
 
+use burn::module::Param;
 use burn::nn::{Dropout, DropoutConfig, LayerNorm, LayerNormConfig, Linear, LinearConfig};
 use burn::prelude::*;
 use burn_kindling::nn::{
     HashEmbed, HashEmbedConfig, Maxout, MaxoutConfig, Pooling, SegmentPool, SegmentPoolConfig,
-    WindowActivation, WindowEncoder, WindowEncoderConfig,
+    WindowEncoder, WindowEncoderConfig,
 };
+use burn_kindling::{Activation, NormOptions, activation_norm, tall_linear};
 
 use crate::batch::Sequences;
 use crate::features::{FEATURE_COUNT, Features};
@@ -29,8 +31,8 @@ pub struct TextModelConfig {
     #[config(default = 4)]
     pub depth: usize,
     /// The encoder's activation.
-    #[config(default = "WindowActivation::Maxout { pieces: 3 }")]
-    pub activation: WindowActivation,
+    #[config(default = "Activation::Maxout { pieces: 3 }")]
+    pub activation: Activation,
     /// How a sequence's tokens become one row. With none, each token is classified.
     #[config(default = "Vec::new()")]
     pub pooling: Vec<Pooling>,
@@ -73,16 +75,34 @@ impl Network for TextModel {
 
     fn forward(&self, Sequences { features, segments }: Sequences) -> Tensor<2> {
         let x = self.dropout.forward(self.embed.forward(features));
-        let x = self.norm.forward(self.mix.forward(x));
+        let (mix, norm) = (&self.mix.linear, &self.norm);
+        let [bias, gamma, beta] = [present(&mix.bias), norm.gamma.val(), present(&norm.beta)];
+        let pieces = bias.dims()[0] / gamma.dims()[0];
+        let options = NormOptions::new(Activation::Maxout { pieces });
+        let x = activation_norm(
+            tall_linear(x, mix.weight.val()),
+            bias,
+            gamma,
+            beta,
+            None,
+            options,
+        );
         let x = self.encoder.forward(x, &segments);
         let x = match &self.pool {
             Some(pool) => pool.forward(x, &segments),
             None => x,
         };
-        self.head.forward(self.dropout.forward(x))
+        let logits = tall_linear(self.dropout.forward(x), self.head.weight.val());
+        burn_kindling::bias(logits, present(&self.head.bias), 1)
     }
 
     fn predictions_for(&self, tokens: usize) -> usize {
         if self.pool.is_some() { 1 } else { tokens }
     }
+}
+
+fn present(bias: &Option<Param<Tensor<1>>>) -> Tensor<1> {
+    bias.as_ref()
+        .expect("every layer is built with its bias")
+        .val()
 }

@@ -6,7 +6,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use burn_kindling::nn::WindowActivation;
+use burn_kindling::nn::Activation;
 use clap::{ArgGroup, Parser, ValueEnum};
 use kindling_examples::batch::Sample;
 use kindling_examples::evaluation::Predictor;
@@ -43,14 +43,14 @@ struct Args {
 
     /// The encoder's activation
     #[arg(long, value_enum, default_value_t)]
-    activation: Activation,
+    activation: ActivationChoice,
 
     #[command(flatten)]
     training: TrainingArgs,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
-enum Activation {
+enum ActivationChoice {
     #[default]
     Maxout,
     Mish,
@@ -77,8 +77,8 @@ fn train_and_save(train: &Path, eval: &Path, args: &Args) -> Result<()> {
     let (train, eval) = (samples(&train, &tags), samples(&eval, &tags));
 
     let config = TextModelConfig::new(tags.count()).with_activation(match args.activation {
-        Activation::Maxout => WindowActivation::Maxout { pieces: 3 },
-        Activation::Mish => WindowActivation::Mish,
+        ActivationChoice::Maxout => Activation::Maxout { pieces: 3 },
+        ActivationChoice::Mish => Activation::Mish,
     });
     let tagger = training::fit::<TextModel>(&config, &train, &eval, &args.training)?;
     saved::save(&args.training.run_dir, &tagger.model, config, tags)?;

@@ -24,9 +24,12 @@ mod check;
 mod elementwise;
 mod embedding;
 mod install;
+mod linear;
 mod maxout;
 mod mish;
 pub mod nn;
+mod norm;
+pub mod optim;
 mod patches;
 mod ragged;
 mod scan;
@@ -34,17 +37,25 @@ mod stock;
 
 pub use backend::{is_accelerated, kernel_launches};
 pub use elementwise::{affine, bias, pairwise, pairwise_scalar, scale, scale_bias};
-pub use embedding::*;
-pub use install::*;
+pub use embedding::{BagMode, Bags, Ids, IdsError, embedding_bag, weighted_embedding_bag};
+pub use install::{InstallError, install};
 pub use kindling_kernels::elementwise::{BinaryOp, Condition};
+pub use kindling_kernels::norm::Activation;
 pub use kindling_kernels::ragged::Pooling;
 pub use kindling_kernels::scan::ScanOp;
+pub use linear::{tall_linear, window_linear};
 pub use maxout::{maxout, maxout_with_indices};
 pub use mish::{mish, mish_with_threshold};
+pub use norm::{NormOptions, activation_norm};
 pub use patches::{PatchOptions, col2im, im2col};
-pub use ragged::*;
+pub use ragged::{
+    PadOptions, Segments, SegmentsError, pad, padding_mask, segment_broadcast, segment_first,
+    segment_last, segment_max, segment_max_with_indices, segment_mean, segment_min,
+    segment_min_with_indices, segment_softmax, segment_sum, seq2col, unpad,
+};
 pub use scan::{
-    ScanOptions, cummax, cummin, cumprod, cumsum, linear_recurrence, logcumsumexp, scan,
+    ScanOptions, cummax, cummin, cumprod, cumsum, gated_recurrence, linear_recurrence,
+    logcumsumexp, scan,
 };
 
 #[cfg(doctest)]

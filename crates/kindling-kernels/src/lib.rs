@@ -16,14 +16,17 @@
     clippy::too_many_arguments
 )]
 
+pub mod adamw;
 mod collective;
 pub mod elementwise;
 pub mod embedding;
 mod error;
 mod launch;
+pub mod linear;
 mod math;
 pub mod maxout;
 pub mod mish;
+pub mod norm;
 pub mod patches;
 pub mod ragged;
 pub mod scan;

@@ -7,7 +7,7 @@ use crate::math::{exceeds, infinity};
 use crate::{KernelError, Launcher, TensorHandle};
 
 /// Up to this many pieces, a unit holds all the groups of one output vector in registers.
-const FEW_PIECES: usize = 8;
+pub(crate) const FEW_PIECES: usize = 8;
 
 /// Few enough that backward's staged vectors fit the least shared memory that a runtime has.
 const STAGING_UNITS: usize = 128;

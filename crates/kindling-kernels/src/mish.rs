@@ -77,7 +77,7 @@ pub fn backward(
 
 /// Mish and its slope at `x`.
 #[cube]
-fn mish<A: Float>(x: A, threshold: A) -> (A, A) {
+pub(crate) fn mish<A: Float>(x: A, threshold: A) -> (A, A) {
     let floor = A::new(FLOOR);
     let finite = select(x < floor, floor, x);
     let e = exp::<A>(finite);

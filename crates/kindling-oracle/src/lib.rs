@@ -7,6 +7,8 @@ pub mod activation;
 mod array;
 pub mod elementwise;
 pub mod embedding;
+pub mod linear;
+pub mod norm;
 pub mod patches;
 pub mod ragged;
 pub mod scan;

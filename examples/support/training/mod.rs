@@ -13,10 +13,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use burn::module::Module;
-use burn::optim::AdamWConfig;
 use burn::train::checkpoint::KeepLastNCheckpoints;
 use burn::train::metric::{AccuracyMetric, LossMetric};
 use burn::train::{Learner, SupervisedTraining};
+use burn_kindling::optim::FusedAdamWConfig;
 
 pub use self::args::{Defaults, Recipe, TrainingArgs, positive};
 use self::loader::{Loader, count_steps};
@@ -68,7 +68,9 @@ pub fn fit<N: Network>(
     let eval = Loader::new(eval, recipe, epochs_done, &devices[..1]);
     let learner = Learner::new(
         WithLoss { network },
-        AdamWConfig::new().with_weight_decay(WEIGHT_DECAY).init(),
+        FusedAdamWConfig::new()
+            .with_weight_decay(WEIGHT_DECAY)
+            .init(),
         warm_up_then_decay(recipe.learning_rate, steps)?,
     );
 

@@ -1,5 +1,6 @@
 //! Optional tensors, which `#[backend_extension]` cannot take or return as `Option`s.
 
+use burn::backend::fusion::custom::TensorSpec;
 use burn::backend::tensor::FloatTensor;
 use burn::backend::{Backend, ExtensionType};
 
@@ -26,6 +27,14 @@ impl<B: Backend> MaybeFloat<B> {
 }
 
 impl MaybeFloatMetadata {
+    pub fn present_if(present: bool, spec: TensorSpec) -> Self {
+        if present {
+            Self::Present(spec)
+        } else {
+            Self::Absent
+        }
+    }
+
     pub fn shape(&self) -> Option<&[usize]> {
         match self {
             Self::Absent => None,

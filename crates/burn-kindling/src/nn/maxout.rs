@@ -3,6 +3,7 @@ use burn::module::{Content, DisplaySettings, Module, ModuleDisplay};
 use burn::nn::{Linear, LinearConfig};
 use burn::tensor::{Device, Tensor};
 
+use super::project;
 use crate::maxout;
 
 /// Configuration of a [`Maxout`] layer.
@@ -47,7 +48,7 @@ pub struct Maxout {
 impl Maxout {
     /// `[..., d_input]` to `[..., d_output]`.
     pub fn forward<const D: usize>(&self, x: Tensor<D>) -> Tensor<D> {
-        maxout(self.linear.forward(x), self.pieces)
+        maxout(project(&self.linear, x), self.pieces)
     }
 }
 

@@ -1,9 +1,10 @@
 use burn::config::Config;
 use burn::module::{Content, DisplaySettings, Module, ModuleDisplay};
 use burn::nn::{Linear, LinearConfig};
-use burn::tensor::{Device, Tensor, activation::sigmoid};
+use burn::tensor::{Device, Tensor};
 
-use crate::{ScanOptions, Segments, linear_recurrence};
+use super::project;
+use crate::{ScanOptions, Segments, gated_recurrence};
 
 /// Configuration of a [`MinGru`] layer.
 #[derive(Config, Debug)]
@@ -28,7 +29,7 @@ impl MinGruConfig {
 /// The minimal GRU of Feng et al. 2024, "Were RNNs All We Needed?":
 /// `h[t] = (1 - z[t]) * h[t - 1] + z[t] * candidate(x[t])`, with `z[t] = sigmoid(update(x[t]))`.
 ///
-/// Its gates see only the input, so a whole sequence is one [`linear_recurrence`].
+/// Its gates see only the input, so a whole sequence is one [`gated_recurrence`].
 #[derive(Module, Debug)]
 #[module(custom_display)]
 #[non_exhaustive]
@@ -43,9 +44,9 @@ impl MinGru {
     /// `[batch, length, d_input]` to the state after each step, `[batch, length, d_hidden]`.
     /// `initial` is `[batch, d_hidden]`, and zeros if `None`.
     pub fn forward(&self, x: Tensor<3>, initial: Option<Tensor<2>>) -> Tensor<3> {
-        let (gates, inputs) = self.terms(x);
+        let (logits, inputs) = self.terms(x);
         let initial = initial.map(|state| state.unsqueeze_dim(1));
-        linear_recurrence(gates, inputs, initial, ScanOptions::dim(1))
+        gated_recurrence(logits, inputs, initial, ScanOptions::dim(1))
     }
 
     /// Packed `[rows, d_input]` to `[rows, d_hidden]`. No state passes between segments.
@@ -56,9 +57,9 @@ impl MinGru {
         segments: &Segments,
         initial: Option<Tensor<2>>,
     ) -> Tensor<2> {
-        let (gates, inputs) = self.terms(x);
-        linear_recurrence(
-            gates,
+        let (logits, inputs) = self.terms(x);
+        gated_recurrence(
+            logits,
             inputs,
             initial,
             ScanOptions::dim(0).with_segments(segments),
@@ -71,8 +72,10 @@ impl MinGru {
     }
 
     fn terms<const D: usize>(&self, x: Tensor<D>) -> (Tensor<D>, Tensor<D>) {
-        let replaced = sigmoid(self.update.forward(x.clone()));
-        (1.0 - replaced.clone(), replaced * self.candidate.forward(x))
+        (
+            project(&self.update, x.clone()),
+            project(&self.candidate, x),
+        )
     }
 }
 

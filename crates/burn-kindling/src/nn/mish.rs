@@ -3,6 +3,7 @@ use burn::module::{Content, DisplaySettings, Module, ModuleDisplay};
 use burn::nn::{Linear, LinearConfig};
 use burn::tensor::{Device, Tensor};
 
+use super::project;
 use crate::mish_with_threshold;
 
 /// Configuration of a [`Mish`] layer.
@@ -39,7 +40,7 @@ pub struct Mish {
 impl Mish {
     /// `[..., d_input]` to `[..., d_output]`.
     pub fn forward<const D: usize>(&self, x: Tensor<D>) -> Tensor<D> {
-        mish_with_threshold(self.linear.forward(x), self.threshold)
+        mish_with_threshold(project(&self.linear, x), self.threshold)
     }
 }
 

@@ -12,7 +12,7 @@ mod scale_bias;
 mod segment_pool;
 mod window_encoder;
 
-pub use crate::{BagMode, Pooling};
+pub use crate::{Activation, BagMode, Pooling};
 pub use embedding_bag::{EmbeddingBag, EmbeddingBagConfig};
 pub use expand_window::{ExpandWindow, ExpandWindowConfig};
 pub use hash_embed::{HashEmbed, HashEmbedConfig};
@@ -23,9 +23,23 @@ pub use pairwise_merge::{PairwiseMerge, PairwiseMergeConfig};
 pub use patches::{Fold, FoldConfig, Unfold, UnfoldConfig};
 pub use scale_bias::{ScaleBias, ScaleBiasConfig};
 pub use segment_pool::{SegmentPool, SegmentPoolConfig};
-pub use window_encoder::{WindowActivation, WindowBlock, WindowEncoder, WindowEncoderConfig};
+pub use window_encoder::{WindowBlock, WindowEncoder, WindowEncoderConfig};
 
 use burn::module::DisplaySettings;
+use burn::nn::Linear;
+use burn::tensor::Tensor;
+
+use crate::{bias, tall_linear};
+
+/// What `linear.forward` gives, with gradients that suit very many rows.
+#[track_caller]
+fn project<const D: usize>(linear: &Linear, x: Tensor<D>) -> Tensor<D> {
+    let product = tall_linear(x, linear.weight.val());
+    match &linear.bias {
+        Some(added) => bias(product, added.val(), -1),
+        None => product,
+    }
+}
 
 /// Prints a layer's settings on one line, as Burn's own layers do.
 fn on_one_line() -> Option<DisplaySettings> {

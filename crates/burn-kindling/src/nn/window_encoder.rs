@@ -1,23 +1,9 @@
 use burn::config::Config;
-use burn::module::{Content, DisplaySettings, Module, ModuleDisplay};
+use burn::module::{Content, DisplaySettings, Module, ModuleDisplay, Param};
 use burn::nn::{Dropout, DropoutConfig, LayerNorm, LayerNormConfig, Linear, LinearConfig};
 use burn::tensor::{Device, Tensor};
-use serde::{Deserialize, Serialize};
 
-use crate::{Segments, maxout, mish, seq2col};
-
-/// The activation in a [`WindowEncoder`]'s blocks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum WindowActivation {
-    /// [`maxout`].
-    Maxout {
-        /// The linear pieces that each output is the maximum of.
-        pieces: usize,
-    },
-    /// [`mish`].
-    Mish,
-}
+use crate::{Activation, NormOptions, Segments, activation_norm, window_linear};
 
 /// Configuration of a [`WindowEncoder`].
 #[derive(Config, Debug)]
@@ -31,8 +17,8 @@ pub struct WindowEncoderConfig {
     #[config(default = 1)]
     pub window: usize,
     /// The activation.
-    #[config(default = "WindowActivation::Maxout { pieces: 3 }")]
-    pub activation: WindowActivation,
+    #[config(default = "Activation::Maxout { pieces: 3 }")]
+    pub activation: Activation,
     /// The probability of dropping each value of a block's update while training.
     #[config(default = 0.1)]
     pub dropout: f64,
@@ -45,10 +31,7 @@ impl WindowEncoderConfig {
     ///
     /// If maxout has no pieces, or `dropout` is not a probability.
     pub fn init(&self, device: &Device) -> WindowEncoder {
-        let pieces = match self.activation {
-            WindowActivation::Maxout { pieces } => pieces,
-            WindowActivation::Mish => 1,
-        };
+        let pieces = self.activation.pieces();
         assert!(
             pieces > 0,
             "WindowEncoder: `pieces` must be at least 1, not 0"
@@ -74,7 +57,7 @@ impl WindowEncoderConfig {
 pub struct WindowBlock {
     /// From a window of rows to the activation's input.
     pub linear: Linear,
-    /// Normalises the activation's output.
+    /// Scales and shifts the normalised activations. Only its parameters are used: epsilon is 1e-5.
     pub norm: LayerNorm,
 }
 
@@ -90,7 +73,7 @@ pub struct WindowEncoder {
     width: usize,
     window: usize,
     #[module(skip)]
-    activation: WindowActivation,
+    activation: Activation,
 }
 
 impl WindowEncoder {
@@ -106,15 +89,21 @@ impl WindowEncoder {
             found == width,
             "WindowEncoder: `x` has width {found}, but {width} is needed"
         );
-        for block in &self.blocks {
-            let mixed = block
-                .linear
-                .forward(seq2col(x.clone(), segments, self.window));
-            let activated = match self.activation {
-                WindowActivation::Maxout { pieces } => maxout(mixed, pieces),
-                WindowActivation::Mish => mish(mixed),
+        // As Burn's own dropout decides.
+        let drops = self.dropout.training.is_enabled() && x.device().is_autodiff();
+        let dropout = if drops { self.dropout.prob } else { 0.0 };
+        let options = NormOptions::new(self.activation).with_dropout(dropout);
+        for WindowBlock { linear, norm } in &self.blocks {
+            let mixed = window_linear(x.clone(), linear.weight.val(), segments, self.window);
+            let or_zeros = |parameter: &Option<Param<Tensor<1>>>, len| match parameter {
+                Some(parameter) => parameter.val(),
+                None => Tensor::zeros([len], (&x.device(), x.dtype())),
             };
-            x = x + self.dropout.forward(block.norm.forward(activated));
+            let (bias, beta) = (
+                or_zeros(&linear.bias, mixed.dims()[1]),
+                or_zeros(&norm.beta, width),
+            );
+            x = activation_norm(mixed, bias, norm.gamma.val(), beta, Some(x), options);
         }
         x
     }

@@ -12,7 +12,7 @@ use crate::backend::cube::{Site, device_segments, handle};
 use crate::check::require;
 
 #[backend_extension(Cube: cfg(feature = "_cube"), Fusion, Autodiff)]
-pub(super) trait RaggedOps: Backend {
+pub(crate) trait RaggedOps: Backend {
     #[fusion(dtype = x, shape = Shape::new(require("seq2col", kernels::seq2col_shape(x, counts, *window))))]
     fn seq2col(
         x: FloatTensor<Self>,
@@ -50,7 +50,7 @@ pub(super) trait RaggedOps: Backend {
 }
 
 #[backend_extension(Cube: cfg(feature = "_cube"), Fusion)]
-trait RaggedGradOps: Backend {
+pub(crate) trait RaggedGradOps: Backend {
     #[fusion(dtype = grad, shape = Shape::new([grad[0], grad[1] / (2 * window + 1)]))]
     fn seq2col_backward(
         grad: FloatTensor<Self>,

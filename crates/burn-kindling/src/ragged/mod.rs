@@ -1,6 +1,6 @@
 //! Ops on ragged sequences: the rows of many sequences, concatenated with no padding.
 
-mod backend;
+pub(crate) mod backend;
 mod gather;
 mod segments;
 mod softmax;

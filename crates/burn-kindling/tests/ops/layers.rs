@@ -105,10 +105,7 @@ fn the_encoder_learns() {
     let (x, segments) = batch(8, &device);
     // Each row's target is its left neighbour, which only a window can see.
     let target = burn_kindling::seq2col(x.clone(), &segments, 1).slice_dim(1, ..8) / 4 + x.clone();
-    for activation in [
-        WindowActivation::Maxout { pieces: 3 },
-        WindowActivation::Mish,
-    ] {
+    for activation in [Activation::Maxout { pieces: 3 }, Activation::Mish] {
         let config = WindowEncoderConfig::new(8).with_depth(1).with_dropout(0.0);
         let mut encoder = config.with_activation(activation).init(&device);
         let mut optimizer = AdamConfig::new().init();
@@ -177,7 +174,7 @@ fn layers_survive_saving_and_moving() {
     );
     let config = WindowEncoderConfig::new(8)
         .with_depth(1)
-        .with_activation(WindowActivation::Mish);
+        .with_activation(Activation::Mish);
     assert_portable(&config, WindowEncoderConfig::init, |layer, device| {
         download(layer.forward(plain(device), &batch(8, device).1))
     });

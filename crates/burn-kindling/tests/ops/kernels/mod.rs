@@ -3,6 +3,7 @@
 mod activation;
 mod elementwise;
 mod embedding;
+mod norm;
 mod patches;
 mod ragged;
 mod rig;

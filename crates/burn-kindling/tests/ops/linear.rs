@@ -1,0 +1,63 @@
+use burn::tensor::Tensor;
+use burn_kindling::{Segments, tall_linear, window_linear};
+use kindling_oracle::{linear as oracle, ragged};
+
+use crate::harness::*;
+
+/// Two stretches, and a row left over. Every product of the test data is exact, in TF32 too.
+const LENGTHS: [usize; 4] = [300, 0, 1, 214];
+
+#[test]
+fn tall_linear_is_a_matmul() {
+    for rows in [515, 0] {
+        let (x, weight, grad) = (
+            random(&[rows, 12], 1),
+            random(&[12, 8], 2),
+            random(&[rows, 8], 3),
+        );
+        let (value, grads) = (
+            oracle::matmul(&x, &weight),
+            oracle::matmul_backward(&x, &weight, &grad),
+        );
+        for setting in in_f32() {
+            let op = |[x, weight]: [Tensor<2>; 2]| tall_linear(x, weight);
+            setting.expect([&x, &weight], op, &value, &grad, grads.each_ref());
+        }
+    }
+}
+
+#[test]
+fn window_linear_is_a_matmul_of_seq2col() {
+    let (x, weight, grad) = (
+        random(&[515, 4], 1),
+        random(&[12, 8], 2),
+        random(&[515, 8], 3),
+    );
+    let windows = ragged::seq2col(&x, &LENGTHS, 1);
+    let value = oracle::matmul(&windows, &weight);
+    let [of_windows, of_weight] = oracle::matmul_backward(&windows, &weight, &grad);
+    let of_x = ragged::seq2col_backward(&LENGTHS, 1, &of_windows);
+    for setting in in_f32() {
+        let segments = Segments::from_lengths(&LENGTHS, &setting.device).unwrap();
+        let op = |[x, weight]: [Tensor<2>; 2]| window_linear(x, weight, &segments, 1);
+        setting.expect([&x, &weight], op, &value, &grad, [&of_x, &of_weight]);
+        let of_weight_alone =
+            |[weight]: [Tensor<2>; 1]| op([upload(&x, setting.dtype, &weight.device()), weight]);
+        setting.expect([&weight], of_weight_alone, &value, &grad, [&of_weight]);
+    }
+}
+
+#[test]
+fn a_weight_that_does_not_fit_is_refused() {
+    let device = device();
+    let ones = |shape: [usize; 2]| Tensor::<2>::ones(shape, &device);
+    let segments = Segments::single(2, &device);
+    assert_refused(
+        || tall_linear(ones([2, 3]), ones([4, 5])),
+        &["tall_linear", "[4, 5]", "[3, 5]"],
+    );
+    assert_refused(
+        || window_linear(ones([2, 3]), ones([3, 5]), &segments, 1),
+        &["window_linear", "[3, 5]", "[9, 5]"],
+    );
+}

@@ -1,0 +1,210 @@
+use burn::nn::LayerNormConfig;
+use burn::tensor::{DType, Device, Tensor};
+use burn_kindling::{Activation, NormOptions, activation_norm, maxout};
+use kindling_oracle::norm as oracle;
+
+use crate::harness::*;
+
+const MAXOUT: Activation = Activation::Maxout { pieces: 3 };
+
+/// `x`, then the three parameters as single rows, then the residual.
+fn arrays(rows: usize, width: usize, activation: Activation) -> [Array; 5] {
+    let wide = width * activation.pieces();
+    let shapes = [
+        [rows, wide],
+        [1, wide],
+        [1, width],
+        [1, width],
+        [rows, width],
+    ];
+    std::array::from_fn(|i| random(&shapes[i], i as u64))
+}
+
+fn apply(tensors: [Tensor<2>; 4], residual: Option<Tensor<2>>, options: NormOptions) -> Tensor<2> {
+    let [x, bias, gamma, beta] = tensors;
+    let [bias, gamma, beta] = [bias, gamma, beta].map(|row| row.squeeze_dim(0));
+    activation_norm(x, bias, gamma, beta, residual, options)
+}
+
+fn expected(arrays: &[Array; 5], activation: Activation, grad: &Array) -> (Array, [Array; 4]) {
+    let pieces = (activation != Activation::Mish).then(|| activation.pieces());
+    let (value, grads) = oracle::activation_norm(std::array::from_fn(|i| &arrays[i]), pieces, grad);
+    (
+        value,
+        std::array::from_fn(|i| Array::new(&arrays[i].shape, grads[i].data.clone())),
+    )
+}
+
+fn agree(setting: &Setting, rows: usize, activation: Activation) {
+    let (arrays, grad) = (arrays(rows, 12, activation), random(&[rows, 12], 9));
+    let (value, [x, bias, gamma, beta]) = expected(&arrays, activation, &grad);
+    let sum = Array::from_fn(&value.shape, |i| value.data[i] + arrays[4].data[i]);
+    let op = |[x, bias, gamma, beta, residual]: [_; 5]| {
+        apply(
+            [x, bias, gamma, beta],
+            Some(residual),
+            NormOptions::new(activation),
+        )
+    };
+    setting.expect(
+        arrays.each_ref(),
+        op,
+        &sum,
+        &grad,
+        [&x, &bias, &gamma, &beta, &grad],
+    );
+}
+
+#[test]
+fn both_activations_agree_in_every_type() {
+    for setting in in_all_floats() {
+        agree(&setting, 9, MAXOUT);
+        agree(&setting, 9, Activation::Mish);
+    }
+}
+
+#[test]
+fn no_rows_give_zero_gradients() {
+    let arrays = arrays(0, 12, MAXOUT);
+    for device in devices().into_iter().map(Device::autodiff) {
+        let leaves: [Tensor<2>; 4] =
+            std::array::from_fn(|i| upload(&arrays[i], DType::F32, &device).require_grad());
+        let result = apply(leaves.clone(), None, NormOptions::new(MAXOUT));
+        assert_eq!(result.dims(), [0, 12]);
+        let grads = result.sum().backward();
+        for (leaf, array) in leaves.iter().zip(&arrays) {
+            assert_exact(
+                &download(leaf.grad(&grads).unwrap()),
+                &array.map(|_| 0.0),
+                "gradient",
+            );
+        }
+    }
+}
+
+#[test]
+fn any_one_input_alone_gets_its_gradient() {
+    let (arrays, grad) = (arrays(5, 12, MAXOUT), random(&[5, 12], 9));
+    let (value, grads) = expected(&arrays, MAXOUT, &grad);
+    let sum = Array::from_fn(&value.shape, |i| value.data[i] + arrays[4].data[i]);
+    for setting in in_f32() {
+        for (tracked, own_grad) in grads.iter().chain([&grad]).enumerate() {
+            let op = |[own]: [Tensor<2>; 1]| {
+                let mut tensors = arrays
+                    .each_ref()
+                    .map(|array| upload(array, DType::F32, &own.device()));
+                tensors[tracked] = own;
+                let [x, bias, gamma, beta, residual] = tensors;
+                apply(
+                    [x, bias, gamma, beta],
+                    Some(residual),
+                    NormOptions::new(MAXOUT),
+                )
+            };
+            setting.expect([&arrays[tracked]], op, &sum, &grad, [own_grad]);
+        }
+    }
+}
+
+#[test]
+fn the_oracle_is_burns_layer_norm_of_maxout() {
+    let (arrays, grad) = (arrays(5, 12, MAXOUT), random(&[5, 12], 9));
+    let (value, grads) = expected(&arrays, MAXOUT, &grad);
+    let setting = Setting {
+        device: Device::flex(),
+        dtype: DType::F32,
+    };
+    let op = |[x, bias, gamma, beta]: [Tensor<2>; 4]| {
+        LayerNormConfig::new(12)
+            .init(&x.device())
+            .forward(maxout(x + bias, 3))
+            * gamma
+            + beta
+    };
+    setting.expect(
+        std::array::from_fn(|i| &arrays[i]),
+        op,
+        &value,
+        &grad,
+        grads.each_ref(),
+    );
+}
+
+#[test]
+fn dropout_uses_one_fair_mask_both_ways_and_a_new_one_each_call() {
+    let (rows, width) = (400, 12);
+    let (arrays, grad) = (arrays(rows, width, MAXOUT), random(&[rows, width], 9));
+    let inputs = std::array::from_fn(|i| &arrays[i]);
+    let op = |tensors| apply(tensors, None, NormOptions::new(MAXOUT).with_dropout(0.25));
+    for setting in in_f32() {
+        let masks = [false, true].map(|checkpointing| {
+            let (found, found_grads) = setting.differentiate(checkpointing, inputs, &grad, op);
+            let factors = found.map(|value| if value == 0.0 { 0.0 } else { 4.0 / 3.0 });
+            let masked =
+                |array: &Array| Array::from_fn(&array.shape, |i| array.data[i] * factors.data[i]);
+            let (value, grads) = expected(&arrays, MAXOUT, &masked(&grad));
+            assert_close(&found, &masked(&value), DType::F32, "value");
+            for (found, expected) in found_grads.iter().zip(&grads) {
+                assert_close(found, expected, DType::F32, "gradient");
+            }
+            factors.data
+        });
+        // Independent masks differ at 3 places in 8: those of two calls, two rows and two columns.
+        for (other, offset) in [(1, 0), (0, width), (0, 1)] {
+            let pairs = masks[0].iter().zip(&masks[other][offset..]);
+            let differing = pairs.filter(|(a, b)| a != b).count();
+            assert!(
+                (1550..2050).contains(&differing),
+                "{differing} differ on {setting:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_nan_spoils_its_own_row_only() {
+    let mut arrays = arrays(3, 12, MAXOUT);
+    arrays[0].data[40] = NAN;
+    let (value, _) = expected(&arrays, MAXOUT, &random(&[3, 12], 9));
+    assert_eq!(value.data.iter().filter(|value| value.is_nan()).count(), 12);
+    for setting in in_f32() {
+        let tensors = std::array::from_fn(|i| setting.tensor(&arrays[i]));
+        let found = download(apply(tensors, None, NormOptions::new(MAXOUT)));
+        assert_close(&found, &value, DType::F32, "value");
+    }
+}
+
+#[test]
+fn misuse_is_refused() {
+    let (device, options) = (device(), NormOptions::new(MAXOUT));
+    let call = |[wide, bias, gamma, rows]: [usize; 4], options| {
+        let row = |len| Tensor::<1>::ones([len], &device);
+        let residual = Some(Tensor::ones([rows, 2], &device));
+        activation_norm(
+            Tensor::ones([5, wide], &device),
+            row(bias),
+            row(gamma),
+            row(2),
+            residual,
+            options,
+        )
+    };
+    assert_refused(
+        || call([7, 7, 2, 5], options),
+        &["activation_norm", "[5, 7]", "`pieces` (3)"],
+    );
+    assert_refused(|| call([6, 2, 2, 5], options), &["`bias`", "[2]", "[6]"]);
+    assert_refused(|| call([6, 6, 6, 5], options), &["`gamma`", "[6]", "[2]"]);
+    assert_refused(
+        || call([6, 6, 2, 4], options),
+        &["`residual`", "[4, 2]", "[5, 2]"],
+    );
+    assert_refused(
+        || call([6, 6, 2, 5], options.with_dropout(1.0)),
+        &["`dropout`", "not 1"],
+    );
+    assert_refused(
+        || call([6, 6, 2, 5], options.with_epsilon(NAN)),
+        &["`epsilon`", "not NaN"],
+    );
+}

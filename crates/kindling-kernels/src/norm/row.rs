@@ -1,0 +1,169 @@
+//! How a gang of units holds a row, and the row's statistics.
+
+use cubecl::prelude::*;
+
+use super::spec::{Activation, NormSpec};
+use crate::Launcher;
+use crate::collective::{Gangs, sum_gang};
+use crate::launch::accumulator;
+use crate::maxout::FEW_PIECES;
+use crate::mish::{SATURATION, mish};
+
+/// Backward keeps several sums for each element that a unit holds, so both of these are small.
+const WIDEST_VECTOR: usize = 4;
+const ITEMS_IN_REGISTERS: usize = 4;
+/// A device without planes pays for every unit at every barrier.
+const UNITS_WITHOUT_PLANES: usize = 32;
+
+/// The part of a launch that kernels are compiled for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Holding {
+    pub gangs: Gangs,
+    pub activation: Activation,
+    pub width: usize,
+    /// The vectors of a row that each unit holds.
+    pub items: usize,
+}
+
+impl Holding {
+    pub fn new(launcher: &Launcher, dtype: ElemType, columns: usize, spec: &NormSpec) -> Self {
+        let few = spec.activation.pieces() <= FEW_PIECES;
+        let widest = if few { WIDEST_VECTOR } else { 1 };
+        let width = launcher.vector_width_dividing(dtype, columns).min(widest);
+        let vectors = (columns / width).max(1);
+        let (units, plane) = match launcher.plane() {
+            Some(plane) => (launcher.units(), plane),
+            None => (launcher.units_up_to(UNITS_WITHOUT_PLANES), 1),
+        };
+        let size = vectors.div_ceil(ITEMS_IN_REGISTERS).max(plane.min(vectors));
+        let size = size.next_power_of_two().min(units);
+        Self {
+            gangs: Gangs::new(launcher, units, size),
+            activation: spec.activation,
+            width,
+            items: vectors.div_ceil(size),
+        }
+    }
+
+    pub fn unrolls_items(&self) -> bool {
+        self.items <= ITEMS_IN_REGISTERS
+    }
+
+    pub fn unrolls_pieces(&self) -> bool {
+        self.activation.pieces() <= FEW_PIECES
+    }
+
+    pub fn arg(self, shape: [usize; 2], spec: &NormSpec, dtype: ElemType) -> RowsLaunch {
+        let epsilon = InputScalar::new(spec.epsilon, accumulator(dtype));
+        RowsLaunch::new(shape[0], shape[1] / self.width, epsilon, self)
+    }
+}
+
+#[derive(CubeType, CubeLaunch)]
+pub(super) struct Rows {
+    pub count: usize,
+    /// The vectors in a row of the result.
+    pub vectors: usize,
+    epsilon: InputScalar,
+    #[cube(comptime)]
+    pub holding: Holding,
+}
+
+#[cube]
+impl Rows {
+    /// This unit's row among those that a cube takes together as number `block`.
+    pub fn row(&self, block: usize) -> usize {
+        let gangs = comptime!(self.holding.gangs);
+        block * comptime!(gangs.count()) + UNIT_POS as usize / comptime!(gangs.size)
+    }
+
+    /// Which vector of its row is this unit's `item`th. It may be past the end.
+    pub fn vector(&self, item: usize) -> usize {
+        let size = comptime!(self.holding.gangs.size);
+        item * size + UNIT_POS as usize % size
+    }
+
+    /// The number of a vector in the whole result, held within it.
+    pub fn index(&self, row: usize, item: usize) -> usize {
+        row.min(self.count - 1) * self.vectors + self.vector(item).min(self.vectors - 1)
+    }
+
+    pub fn exists(&self, row: usize, item: usize) -> bool {
+        (row < self.count) & (self.vector(item) < self.vectors)
+    }
+
+    /// The activation's value and slope, given the piece that won.
+    pub fn activate<A: Float, N: Size>(
+        &self,
+        winner: Vector<A, N>,
+    ) -> (Vector<A, N>, Vector<A, N>) {
+        let mut values = winner;
+        let mut slopes = Vector::<A, N>::new(A::new(1.0f32));
+        if comptime!(self.holding.activation == Activation::Mish) {
+            #[unroll]
+            for lane in 0..N::value() {
+                let (value, slope) = mish::<A>(winner.extract(lane), A::new(SATURATION as f32));
+                values.insert(lane, value);
+                slopes.insert(lane, slope);
+            }
+        }
+        (values, slopes)
+    }
+
+    /// `values`, or zeros if `item` is past the end of the row.
+    pub fn within<A: Float, N: Size>(&self, item: usize, values: Vector<A, N>) -> Vector<A, N> {
+        select(
+            self.vector(item) < self.vectors,
+            values,
+            Vector::new(A::new(0.0f32)),
+        )
+    }
+
+    /// A row's mean in every lane, from each unit's `sums`. Every unit of the cube must call it.
+    pub fn mean<A: Float, N: Size>(&self, sums: Vector<A, N>) -> Vector<A, N> {
+        let mut own = sums.extract(0usize);
+        #[unroll]
+        for lane in 1..N::value() {
+            own += sums.extract(lane);
+        }
+        let sum = sum_gang::<A>(own, comptime!(self.holding.gangs));
+        Vector::new(sum / A::cast_from(self.vectors * N::value()))
+    }
+
+    /// Gives a row mean 0 and variance 1, and returns the factor that it was scaled by.
+    /// Every unit of the cube must call it.
+    pub fn standardise<A: Float, N: Size>(&self, values: &mut Array<Vector<A, N>>) -> Vector<A, N> {
+        let items = comptime!(self.holding.items);
+        let unroll = comptime!(self.holding.unrolls_items());
+        let mut sums = Vector::<A, N>::new(A::new(0.0f32));
+        #[unroll(unroll)]
+        for item in 0..items {
+            sums += self.within::<A, N>(item, values[item]);
+        }
+        let mean = self.mean::<A, N>(sums);
+        let mut squares = Vector::<A, N>::new(A::new(0.0f32));
+        #[unroll(unroll)]
+        for item in 0..items {
+            let centred = self.within::<A, N>(item, values[item] - mean);
+            values[item] = centred;
+            squares += centred * centred;
+        }
+        let variance = self.mean::<A, N>(squares).extract(0usize);
+        let factor = Vector::new((variance + self.epsilon.get::<A>()).sqrt().recip());
+        #[unroll(unroll)]
+        for item in 0..items {
+            values[item] *= factor;
+        }
+        factor
+    }
+}
+
+#[cube]
+pub(super) fn packed<T: Numeric, N: Size>(lanes: &Array<T>) -> Vector<T, N> {
+    let mut vector = Vector::<T, N>::empty();
+    #[unroll]
+    for lane in 0..N::value() {
+        vector.insert(lane, lanes[lane]);
+    }
+    vector
+}

@@ -1,0 +1,98 @@
+//! What to compute, and on what.
+
+use cubecl::prelude::Scalar;
+
+use crate::launch::check;
+use crate::{KernelError, TensorHandle, maxout};
+
+/// What comes between a block's linear layer and its normalisation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[non_exhaustive]
+pub enum Activation {
+    /// Maxout.
+    Maxout {
+        /// The linear pieces that each output is the maximum of.
+        pieces: usize,
+    },
+    /// Mish.
+    Mish,
+}
+
+impl Activation {
+    /// The inputs that each output takes.
+    pub fn pieces(&self) -> usize {
+        match *self {
+            Self::Maxout { pieces } => pieces,
+            Self::Mish => 1,
+        }
+    }
+}
+
+/// The settings of a pass.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct NormSpec {
+    /// The activation.
+    pub activation: Activation,
+    /// Added to each row's variance.
+    pub epsilon: f64,
+    /// The probability of dropping each value, where there is a seed.
+    pub dropout: f64,
+}
+
+impl NormSpec {
+    /// With no dropout, and the `epsilon` of Burn's and PyTorch's layer norms.
+    pub fn new(activation: Activation) -> Self {
+        Self {
+            activation,
+            epsilon: 1e-5,
+            dropout: 0.0,
+        }
+    }
+
+    /// Checks the settings, and gives the shape of the result for an `x` of `shape`.
+    pub fn output_shape(&self, shape: &[usize]) -> Result<[usize; 2], KernelError> {
+        let (epsilon, dropout) = (self.epsilon, self.dropout);
+        if !(0.0..f64::INFINITY).contains(&epsilon) {
+            let message = format!("`epsilon` must be finite and at least 0, not {epsilon}");
+            return Err(KernelError::Argument(message));
+        }
+        if !(0.0..1.0).contains(&dropout) {
+            let message = format!("`dropout` must be at least 0 and below 1, not {dropout}");
+            return Err(KernelError::Argument(message));
+        }
+        let narrowed = maxout::output_shape(shape, self.activation.pieces())?;
+        <[usize; 2]>::try_from(narrowed)
+            .map_err(|_| check::wrong_shape("x", shape, "a matrix".to_owned()))
+    }
+}
+
+/// What both passes read, beside the rows themselves.
+#[derive(Clone, Copy, Debug)]
+pub struct NormInputs<'a> {
+    /// `[pieces * width]`, added before the activation.
+    pub bias: &'a TensorHandle,
+    /// `[width]`, the normalised row's scale.
+    pub gamma: &'a TensorHandle,
+    /// Two random f32, whose bits decide what is dropped. With none, nothing is.
+    pub seed: Option<&'a TensorHandle>,
+}
+
+impl NormInputs<'_> {
+    pub(super) fn check(
+        &self,
+        rows: &TensorHandle,
+        width: usize,
+        spec: &NormSpec,
+    ) -> Result<(), KernelError> {
+        let wide = width.saturating_mul(spec.activation.pieces());
+        for (argument, tensor, len) in [("bias", self.bias, wide), ("gamma", self.gamma, width)] {
+            check::dtype(argument, tensor, rows.dtype)?;
+            check::shape(argument, tensor, &[len])?;
+        }
+        self.seed.map_or(Ok(()), |seed| {
+            check::dtype("seed", seed, f32::elem_type_native())?;
+            check::shape("seed", seed, &[2])
+        })
+    }
+}
