@@ -51,7 +51,7 @@ struct Args {
     /// Leave out PyTorch
     #[arg(long)]
     no_torch: bool,
-    /// Tune and fuse as Burn does by default, which takes several times as long to warm up
+    /// Tune and fuse as Burn does by default, which takes longer to warm up
     #[arg(long)]
     full_tuning: bool,
     /// Run one tiny case of each model instead, to check the benchmark itself

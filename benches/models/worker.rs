@@ -21,17 +21,25 @@ use super::{Args, host_cost, profile};
 /// before it would be stopped too.
 const LAST_START: f64 = 0.75;
 
+/// While this is on, Burn's tuner settles for the first matmul that seems fast enough.
+const SHORT_CIRCUIT: &str = "CUBECL_AUTOTUNE_SHORT_CIRCUIT";
+
 pub fn run(args: &Args, job: &str, record: &Path) -> Result<()> {
     let mut seat = Seat::take(record)?;
     if !args.full_tuning {
         device::tune_briefly()?;
+        if env::var_os(SHORT_CIRCUIT).is_none() {
+            // SAFETY: no thread has started yet.
+            unsafe { env::set_var(SHORT_CIRCUIT, "off") };
+        }
     }
     let device = device::select(args.device)?;
     let level = env::var("CUBECL_AUTOTUNE_LEVEL").unwrap_or("balanced".to_owned());
+    let short_circuit = env::var(SHORT_CIRCUIT).unwrap_or("on".to_owned());
     let matmuls = if args.full_tuning { "fused" } else { "unfused" };
     seat.record.burn = Some(BurnSetting {
         machine: Machine::of(&launches::client_of(&device)?),
-        tuning: format!("{level}, matmuls {matmuls}"),
+        tuning: format!("{level}, short circuit {short_circuit}, matmuls {matmuls}"),
     });
 
     if job == host_cost::LABEL {

@@ -71,7 +71,7 @@ class Row:
     def misses(self) -> list[str]:
         """How this row falls short of each target that it misses."""
         found = []
-        target = SHARE_TARGETS[self.case_class]
+        target = SHARE_TARGETS.get(self.case_class, 0)
         if self.pass_name != "train" and self.share < target:
             found.append(f"share {show_share(self.share)}, under {target:.2f}")
         if peer := self.fastest_peer:
@@ -103,7 +103,7 @@ class Results:
             compiler=fields["compiler"],
             torch=fields.get("torch", "not run"),
             copy_gb_per_s=fields["copy_gb_per_s"],
-            rows=[row for row in rows if row.case_class in SHARE_TARGETS],
+            rows=[row for row in rows if row.case_class != "chart"],
             by_length=dict(sorted(points.items())),
         )
 

@@ -33,6 +33,11 @@ pub fn step(
     for moment in moments.into_iter().flatten() {
         check::like("moments", moment, &parameter)?;
     }
+    if step.number == 0 || !step.betas.iter().all(|beta| (0.0..1.0).contains(beta)) {
+        let message =
+            format!("steps count from 1 and betas are from 0 to below 1, unlike {step:?}");
+        return Err(KernelError::Argument(message));
+    }
     let dtype = parameter.dtype;
     let (order, width) = (Order::of_memory(&parameter), launcher.vector_width(dtype));
     let out = Output::reusing(launcher, &parameter, &order, width);

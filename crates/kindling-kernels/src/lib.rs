@@ -5,10 +5,12 @@
 //! its kernels. Nothing reads back from the device. A tensor passed by value may be overwritten,
 //! if no other handle shares its buffer.
 
-// `#[cube]` code is lowered, not run: it has no iterators, `div_ceil` or `is_multiple_of`. The macro
-// also generates public items with no docs, and binds type parameters that a body need not name.
+// `#[cube]` code is lowered, not run: it has no iterators, let chains, `div_ceil` or
+// `is_multiple_of`. The macro also generates public items with no docs, and binds type parameters
+// that a body need not name.
 #![allow(
     missing_docs,
+    clippy::collapsible_if,
     clippy::extra_unused_type_parameters,
     clippy::needless_range_loop,
     clippy::manual_div_ceil,

@@ -48,24 +48,25 @@ pub fn in_stretches(matrix: &TensorHandle, stretches: usize) -> Result<TensorHan
 }
 
 /// `x^T * grad`, given `products`, `[stretches, inputs, outputs]`: that product over each stretch of
-/// `rows / stretches` rows. The few rows left over are multiplied here.
+/// `rows / stretches` rows. Those of halves are f32. The few rows left over are multiplied here.
 pub fn finish_weight_gradient(
     launcher: &Launcher,
     products: &TensorHandle,
     x: &TensorHandle,
     grad: &TensorHandle,
 ) -> Result<TensorHandle, KernelError> {
-    check::float("products", products)?;
+    check::float("x", x)?;
+    check::dtype("products", products, accumulator(x.dtype))?;
     let &[stretches @ 1..=usize::MAX, inputs, outputs] = &products.shape()[..] else {
         let expected = "[stretches, inputs, outputs], with at least one stretch".to_owned();
         return Err(check::wrong_shape("products", products.shape(), expected));
     };
     let rows = x.shape().first().copied().unwrap_or(0);
     for (argument, tensor, columns) in [("x", x, inputs), ("grad", grad, outputs)] {
-        check::dtype(argument, tensor, products.dtype)?;
+        check::dtype(argument, tensor, x.dtype)?;
         check::shape(argument, tensor, &[rows, columns])?;
     }
-    let width = launcher.vector_width_dividing(x.dtype, outputs);
+    let width = launcher.vector_width_dividing(products.dtype, outputs);
     let out = Output::row_major(launcher, &[inputs, outputs], x.dtype, width);
     if !out.is_empty() {
         let grid = out.grid(launcher, 1, [products, x, grad])?;
@@ -110,7 +111,7 @@ struct Sizes {
 
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn weight_gradient<E: Float, A: Float, N: Size>(
-    products: &Strided<E, N>,
+    products: &Strided<A, N>,
     x: &Strided<E, Const<1>>,
     grad: &Strided<E, N>,
     out: &mut Target<E, N>,
@@ -121,7 +122,7 @@ fn weight_gradient<E: Float, A: Float, N: Size>(
     let (input, vector) = sizes.by_vectors.div_mod(index);
     let mut sum = Vector::<A, N>::new(A::new(0.0f32));
     for stretch in 0..sizes.stretches {
-        sum += Vector::cast_from(products.vector(stretch * out.vectors() + index));
+        sum += products.vector(stretch * out.vectors() + index);
     }
     for row in sizes.first_left_over..sizes.rows {
         let factor = A::cast_from(x.element(row * sizes.inputs + input));

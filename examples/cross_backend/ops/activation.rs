@@ -1,8 +1,9 @@
-//! Mish and maxout.
+//! Mish and maxout, alone and before a layer norm.
 
 use anyhow::Result;
 use burn::tensor::{Device, Tensor, activation};
-use kindling_oracle::{Array, activation as oracle};
+use burn_kindling::{Activation, NormOptions};
+use kindling_oracle::{Array, activation as oracle, norm};
 
 use super::arrays::{incoming_gradient, maxima_plus_indices, random};
 use super::trial::{Comparison, Trial};
@@ -50,6 +51,32 @@ pub fn maxout_with_indices(device: &Device) -> Result<Comparison> {
             let [first, second] = pieces(x);
             let second_wins = second.clone().greater(first.clone());
             first.mask_where(second_wins.clone(), second) + second_wins.float()
+        },
+    )
+}
+
+pub fn activation_norm(device: &Device) -> Result<Comparison> {
+    let inputs =
+        [(ROWS, 0), (1, 1), (1, 2), (1, 3)].map(|(rows, seed)| random(&[rows, WIDTH], seed));
+    let grad = incoming_gradient(&[ROWS, WIDTH]);
+    let (value, grads) = norm::activation_norm(inputs.each_ref(), None, &grad);
+    let trial = Trial {
+        input_grads: grads.map(|flat| Array::new(&[flat.data.len() / WIDTH, WIDTH], flat.data)),
+        inputs,
+        value,
+        grad,
+    };
+    trial.compare::<2, 2>(
+        device,
+        |[x, bias, gamma, beta]| {
+            let [bias, gamma, beta] = [bias, gamma, beta].map(|row| row.squeeze_dim(0));
+            let options = NormOptions::new(Activation::Mish);
+            burn_kindling::activation_norm(x, bias, gamma, beta, None, options)
+        },
+        |[x, bias, gamma, beta]| {
+            let activated = activation::mish(x + bias);
+            let centred = activated.clone() - activated.mean_dim(1);
+            centred.clone() / (centred.square().mean_dim(1) + 1e-5).sqrt() * gamma + beta
         },
     )
 }

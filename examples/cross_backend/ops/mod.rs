@@ -2,6 +2,7 @@
 //!
 //! The stock versions use no matmul or convolution and few reductions, because Burn takes seconds
 //! to tune each of those. The benchmark has the fastest stock versions, at realistic sizes.
+//! For the same reason `tall_linear` and `window_linear`, which are Burn's matmul, are left out.
 
 mod activation;
 mod elementwise;
@@ -24,11 +25,11 @@ macro_rules! by_name {
 }
 
 pub const ALL: &[(&str, Measure)] = by_name! {
-    activation: mish, mish_with_threshold, maxout, maxout_with_indices;
+    activation: mish, mish_with_threshold, maxout, maxout_with_indices, activation_norm;
     ragged: seq2col, segment_sum, segment_mean, segment_max, segment_max_with_indices;
     ragged: segment_min, segment_min_with_indices, segment_first, segment_last, segment_broadcast;
     ragged: segment_softmax, pad, unpad;
-    scan: cumsum, cumprod, cummax, cummin, logcumsumexp, scan, linear_recurrence;
+    scan: cumsum, cumprod, cummax, cummin, logcumsumexp, scan, linear_recurrence, gated_recurrence;
     embedding: embedding_bag, weighted_embedding_bag;
     patches: im2col, col2im;
     elementwise: scale_bias, scale, bias, affine, pairwise, pairwise_scalar;

@@ -85,6 +85,28 @@ pub fn linear_recurrence(device: &Device) -> Result<Comparison> {
     )
 }
 
+pub fn gated_recurrence(device: &Device) -> Result<Comparison> {
+    let (logits, inputs) = (random(&SHAPE, 0), random(&SHAPE, 1));
+    let initial = Array::full(&forward().initial_shape(&SHAPE), 0.0);
+    let grad = incoming_gradient(&SHAPE);
+    let (value, [of_logits, of_inputs, _]) =
+        oracle::gated_recurrence([&logits, &inputs, &initial], &forward(), &grad);
+    let trial = Trial {
+        inputs: [logits, inputs],
+        value,
+        grad,
+        input_grads: [of_logits, of_inputs],
+    };
+    trial.compare(
+        device,
+        |[logits, x]| burn_kindling::gated_recurrence(logits, x, None, ScanOptions::dim(DIM)),
+        |[logits, x]| {
+            let replaced = burn::tensor::activation::sigmoid(logits);
+            stock_recurrence([1.0 - replaced.clone(), replaced * x])
+        },
+    )
+}
+
 fn forward() -> Course {
     Course {
         dims: vec![DIM],

@@ -4,7 +4,8 @@ use burn::backend::autodiff::{Autodiff, checkpoint::strategy::CheckpointStrategy
 use burn::backend::fusion::custom::TensorSpec;
 use burn::backend::ops::{FloatTensorOps, ModuleOps};
 use burn::backend::tensor::{FloatTensor, IntTensor};
-use burn::backend::{Backend, ExtensionType, Shape, TensorMetadata, backend_extension};
+use burn::backend::{Backend, DType, ExtensionType, Shape, TensorMetadata, backend_extension};
+use burn_cubecl::kernel::matmul::{MatmulStrategy, matmul};
 use burn_cubecl::{CubeBackend, tensor::CubeTensor};
 use kindling_kernels::linear as kernels;
 use kindling_kernels::ragged::SegmentCounts;
@@ -13,6 +14,7 @@ use crate::backend::autodiff::Node;
 use crate::backend::burn;
 use crate::backend::cube::{Site, handle};
 use crate::backend::optional::{MaybeFloat, MaybeFloatMetadata};
+use crate::check::require;
 use crate::ragged::backend::{RaggedGradOps, RaggedOps};
 
 /// What the weight multiplies: the rows themselves, or their windows within some segments.
@@ -109,7 +111,14 @@ fn weight_gradient(x: CubeTensor, grad: CubeTensor) -> CubeTensor {
     let [x, grad] = [x, grad].map(handle);
     let [left, right] =
         [&x, &grad].map(|matrix| site.run(|_| kernels::in_stretches(matrix, stretches)));
-    let products = CubeBackend::float_matmul(CubeBackend::float_swap_dims(left, 1, 2), right);
+    let wide = if left.dtype == DType::F64 {
+        DType::F64
+    } else {
+        DType::F32
+    };
+    let left = CubeBackend::float_swap_dims(left, 1, 2);
+    let products = matmul(left, right, None, MatmulStrategy::default(), wide);
+    let products = require("tall_linear", products);
     site.run(|on| kernels::finish_weight_gradient(on, &handle(products), &x, &grad))
 }
 

@@ -27,16 +27,24 @@ pub use window_encoder::{WindowBlock, WindowEncoder, WindowEncoderConfig};
 
 use burn::module::DisplaySettings;
 use burn::nn::Linear;
-use burn::tensor::Tensor;
+use burn::tensor::{DType, Tensor};
 
 use crate::{bias, tall_linear};
+
+fn is_quantized(weight: &Tensor<2>) -> bool {
+    matches!(weight.dtype(), DType::QFloat(_))
+}
 
 /// What `linear.forward` gives, with gradients that suit very many rows.
 #[track_caller]
 fn project<const D: usize>(linear: &Linear, x: Tensor<D>) -> Tensor<D> {
-    let product = tall_linear(x, linear.weight.val());
+    let weight = linear.weight.val();
+    if is_quantized(&weight) {
+        return linear.forward(x);
+    }
+    let product = tall_linear(x, weight);
     match &linear.bias {
-        Some(added) => bias(product, added.val(), -1),
+        Some(added) => bias(product, added.val().dequantize(), -1),
         None => product,
     }
 }

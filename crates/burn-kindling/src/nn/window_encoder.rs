@@ -1,9 +1,10 @@
 use burn::config::Config;
 use burn::module::{Content, DisplaySettings, Module, ModuleDisplay, Param};
 use burn::nn::{Dropout, DropoutConfig, LayerNorm, LayerNormConfig, Linear, LinearConfig};
-use burn::tensor::{Device, Tensor};
+use burn::tensor::{Device, Tensor, module};
 
-use crate::{Activation, NormOptions, Segments, activation_norm, window_linear};
+use super::is_quantized;
+use crate::{Activation, NormOptions, Segments, activation_norm, seq2col, window_linear};
 
 /// Configuration of a [`WindowEncoder`].
 #[derive(Config, Debug)]
@@ -57,8 +58,8 @@ impl WindowEncoderConfig {
 pub struct WindowBlock {
     /// From a window of rows to the activation's input.
     pub linear: Linear,
-    /// Scales and shifts the normalised activations. Only its parameters are used: epsilon is 1e-5.
-    pub norm: LayerNorm,
+    /// Private, because only its parameters are used: another epsilon would be ignored.
+    norm: LayerNorm,
 }
 
 /// A convolutional encoder for packed sequences. Each block computes
@@ -89,21 +90,27 @@ impl WindowEncoder {
             found == width,
             "WindowEncoder: `x` has width {found}, but {width} is needed"
         );
-        // As Burn's own dropout decides.
-        let drops = self.dropout.training.is_enabled() && x.device().is_autodiff();
-        let dropout = if drops { self.dropout.prob } else { 0.0 };
-        let options = NormOptions::new(self.activation).with_dropout(dropout);
         for WindowBlock { linear, norm } in &self.blocks {
-            let mixed = window_linear(x.clone(), linear.weight.val(), segments, self.window);
-            let or_zeros = |parameter: &Option<Param<Tensor<1>>>, len| match parameter {
-                Some(parameter) => parameter.val(),
+            let weight = linear.weight.val();
+            let mixed = if is_quantized(&weight) {
+                module::linear(seq2col(x.clone(), segments, self.window), weight, None)
+            } else {
+                window_linear(x.clone(), weight, segments, self.window)
+            };
+            let or_zeros = |parameter: Option<&Param<Tensor<1>>>, len| match parameter {
+                Some(parameter) => parameter.val().dequantize(),
                 None => Tensor::zeros([len], (&x.device(), x.dtype())),
             };
-            let (bias, beta) = (
-                or_zeros(&linear.bias, mixed.dims()[1]),
-                or_zeros(&norm.beta, width),
-            );
-            x = activation_norm(mixed, bias, norm.gamma.val(), beta, Some(x), options);
+            let bias = or_zeros(linear.bias.as_ref(), mixed.dims()[1]);
+            let [gamma, beta] =
+                [Some(&norm.gamma), norm.beta.as_ref()].map(|own| or_zeros(own, width));
+
+            // As Burn's own dropout would decide, from the norm's result.
+            let tracked = mixed.device().is_autodiff() || gamma.device().is_autodiff();
+            let drops = tracked && self.dropout.training.is_enabled();
+            let dropout = if drops { self.dropout.prob } else { 0.0 };
+            let options = NormOptions::new(self.activation).with_dropout(dropout);
+            x = activation_norm(mixed, bias, gamma, beta, Some(x), options);
         }
         x
     }

@@ -1,3 +1,6 @@
+// An extension trait takes its tensors one by one.
+#![allow(clippy::too_many_arguments)]
+
 use burn::backend::autodiff::{Autodiff, checkpoint::strategy::CheckpointStrategy};
 use burn::backend::cubecl::dtype_to_elem_type;
 use burn::backend::fusion::custom::TensorSpec;

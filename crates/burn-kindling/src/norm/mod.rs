@@ -21,7 +21,8 @@ pub use options::NormOptions;
 ///
 /// # Panics
 ///
-/// If the shapes, types or devices do not fit, or an option is out of range.
+/// If the shapes, types or devices do not fit, an option is out of range, or `x` has more than
+/// 65,536 columns.
 ///
 /// ```
 /// use burn::tensor::Tensor;

@@ -82,7 +82,8 @@ impl FusedAdamWConfig {
 
 /// Burn's [`AdamW`] as one op for each parameter, where Burn's queues sixteen.
 ///
-/// Its state is Burn's own, so each resumes from the other's checkpoints.
+/// Its state is Burn's own, so each resumes from the other's checkpoints, unless those are AMSGrad's.
+/// As there, the moments have the parameter's type, and small gradients vanish from them in f16.
 #[derive(Clone)]
 pub struct FusedAdamW {
     config: FusedAdamWConfig,
@@ -102,6 +103,13 @@ impl Optimizer for FusedAdamW {
         if !runs_kernels(OP, &parameter, 0) {
             return self.stock.step(rate, parameter, grad, state);
         }
+        let amsgrad = state
+            .as_ref()
+            .is_some_and(|state| state.momentum.max_moment_2.is_some());
+        assert!(
+            !amsgrad,
+            "{OP}: the state is AMSGrad's, which only Burn's AdamW can go on from"
+        );
         let (done, moments) = state.map_or((0, [None, None]), |AdamWState { momentum }| {
             (
                 momentum.time,

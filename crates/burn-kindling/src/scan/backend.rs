@@ -1,3 +1,6 @@
+// An extension trait takes its tensors one by one.
+#![allow(clippy::too_many_arguments)]
+
 use burn::backend::autodiff::{Autodiff, checkpoint::strategy::CheckpointStrategy};
 use burn::backend::tensor::{FloatTensor, IntTensor};
 use burn::backend::{Backend, Dispatch, ExtensionType, backend_extension};

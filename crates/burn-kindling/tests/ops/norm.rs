@@ -1,6 +1,8 @@
+use burn::module::Module;
 use burn::nn::LayerNormConfig;
 use burn::tensor::{DType, Device, Tensor};
-use burn_kindling::{Activation, NormOptions, activation_norm, maxout};
+use burn_kindling::nn::{WindowEncoder, WindowEncoderConfig};
+use burn_kindling::{Activation, NormOptions, Segments, activation_norm, maxout};
 use kindling_oracle::norm as oracle;
 
 use crate::harness::*;
@@ -193,6 +195,10 @@ fn misuse_is_refused() {
         || call([7, 7, 2, 5], options),
         &["activation_norm", "[5, 7]", "`pieces` (3)"],
     );
+    assert_refused(
+        || call([65_538, 6, 2, 5], options),
+        &["[5, 65538]", "65536 columns"],
+    );
     assert_refused(|| call([6, 2, 2, 5], options), &["`bias`", "[2]", "[6]"]);
     assert_refused(|| call([6, 6, 6, 5], options), &["`gamma`", "[6]", "[2]"]);
     assert_refused(
@@ -207,4 +213,26 @@ fn misuse_is_refused() {
         || call([6, 6, 2, 5], options.with_epsilon(NAN)),
         &["`epsilon`", "not NaN"],
     );
+}
+
+#[test]
+fn an_encoder_in_training_drops_even_when_its_input_is_untracked() {
+    let plain = Device::flex();
+    let config = WindowEncoderConfig::new(12).with_depth(1).with_dropout(0.5);
+    let (encoder, segments) = (
+        config.init(&plain.clone().autodiff()),
+        Segments::single(40, &plain),
+    );
+    let x = random(&[40, 12], 1);
+    let unchanged = |encoder: &WindowEncoder| {
+        let found = download(encoder.forward(upload(&x, DType::F32, &plain), &segments));
+        found
+            .data
+            .iter()
+            .zip(&x.data)
+            .filter(|(after, before)| after == before)
+            .count()
+    };
+    assert!((180..300).contains(&unchanged(&encoder)));
+    assert_eq!(unchanged(&encoder.valid()), 0);
 }

@@ -100,16 +100,20 @@ impl Formula {
 
     pub(super) fn arg(&self, dtype: ElemType) -> RecipeLaunch {
         let (then, scalar) = self.then.unzip();
-        let numbers = [
-            self.op.numbers(),
-            then.map_or([0.0; 2], BinaryOp::numbers),
-            [scalar.unwrap_or(0.0), self.constant],
-        ];
-        let mut arg = SequenceArg::new();
-        for &number in numbers.as_flattened() {
+        let [op, second] = [Some(self.op), then].map(|op| op.and_then(BinaryOp::numbers));
+        let constant = (self.constant.to_bits() != 0).then_some(self.constant);
+        let own = |numbers: Option<[f64; 2]>| [0, 1].map(|which| numbers.map(|pair| pair[which]));
+        let numbers = [own(op), own(second), [scalar, constant]];
+        let (mut arg, mut places) = (SequenceArg::new(), [None; 6]);
+        let given = numbers.as_flattened().iter().zip(&mut places);
+        for (count, (number, place)) in given
+            .filter_map(|(number, place)| Some(((*number)?, place)))
+            .enumerate()
+        {
             arg.push(InputScalar::new(number, accumulator(dtype)));
+            *place = Some(count);
         }
-        RecipeLaunch::new(arg, Form(self.op), then.map(Form))
+        RecipeLaunch::new(arg, places, Form(self.op), then.map(Form))
     }
 }
 
@@ -150,8 +154,11 @@ pub(super) fn expand(
 /// A [`Formula`] on the device.
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct Recipe {
-    /// Two for each stage's op, then the scalar, then the constant.
     numbers: Sequence<InputScalar>,
+    /// Where to find two numbers for each stage's op, then the scalar, then the constant. Those that
+    /// are not used are zero, and are not passed.
+    #[cube(comptime)]
+    places: [Option<usize>; 6],
     #[cube(comptime)]
     op: Form,
     #[cube(comptime)]
@@ -199,6 +206,10 @@ impl Recipe {
     }
 
     fn number<A: Float>(&self, #[comptime] index: usize) -> A {
-        self.numbers[index].get::<A>()
+        if comptime!(self.places[index].is_some()) {
+            self.numbers[comptime!(self.places[index].unwrap())].get::<A>()
+        } else {
+            A::new(0.0f32)
+        }
     }
 }

@@ -161,9 +161,9 @@ pub enum Condition {
 
 impl BinaryOp {
     /// The op's own numbers, which kernels take at run time.
-    pub(super) fn numbers(self) -> [f64; 2] {
+    pub(super) fn numbers(self) -> Option<[f64; 2]> {
         use Condition as C;
-        match self {
+        Some(match self {
             Self::Axpy { alpha: number } | Self::Close { epsilon: number } => [number, 0.0],
             Self::RelativeErrorAbove { threshold, min_abs } => [threshold, min_abs],
             Self::SetIf(condition) | Self::ReplaceIf(condition) => match condition {
@@ -175,10 +175,10 @@ impl BinaryOp {
                 | C::AbsGt(n)
                 | C::AbsGe(n) => [n, 0.0],
                 C::Within { value, epsilon } | C::Outside { value, epsilon } => [value, epsilon],
-                C::Nan | C::Infinite => [0.0; 2],
+                C::Nan | C::Infinite => return None,
             },
-            _ => [0.0; 2],
-        }
+            _ => return None,
+        })
     }
 
     /// For the slope by `a` and that by `b`: whether it depends on `a`, and on `b`.

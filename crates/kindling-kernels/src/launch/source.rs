@@ -100,7 +100,8 @@ pub(crate) enum Spacing {
 #[derive(CubeType, CubeLaunch)]
 pub(crate) struct Strided<E: Scalar, N: Size> {
     source: Source<E, N>,
-    layout: Layout,
+    /// Absent where the tensor is one dense run. Every argument costs the host time at each launch.
+    layout: ComptimeOption<Layout>,
     len: usize,
     #[cube(comptime)]
     spacing: Spacing,
@@ -134,7 +135,8 @@ impl<E: Scalar, N: Size> Strided<E, N> {
                 },
             )
         };
-        StridedLaunch::new(source, axis.arg(), axis.len(), spacing)
+        let layout = (!axis.is_dense()).then(|| axis.arg());
+        StridedLaunch::new(source, layout.into(), axis.len(), spacing)
     }
 }
 
@@ -151,21 +153,22 @@ impl<E: Scalar, N: Size> Strided<E, N> {
         self.existing_vector(index.min((self.len - 1) / N::value()))
     }
 
-    /// As [`Self::vector`], for one that starts within the sequence.
+    /// As [`Self::vector`], for one that starts within the sequence. Nothing checks that it does.
     pub fn existing_vector(&self, index: usize) -> Vector<E, N> {
         let position = index * N::value();
         match comptime!(self.spacing) {
             Spacing::Dense => self.source.dense(index),
-            Spacing::Even => self
-                .source
-                .run(self.layout.offset(position), self.layout.step()),
+            Spacing::Even => {
+                let layout = self.layout.as_ref().unwrap();
+                self.source.run(layout.offset(position), layout.step())
+            }
             Spacing::Repeated => Vector::new(self.element(position)),
             Spacing::RepeatedTwice => {
                 let (first, last) = (
                     self.element(position),
                     self.element(position + N::value() - 1),
                 );
-                let first_lanes = self.layout.left_in_run(position);
+                let first_lanes = self.layout.as_ref().unwrap().left_in_run(position);
                 let mut lanes = Vector::<E, N>::empty();
                 #[unroll]
                 for lane in 0..N::value() {
@@ -186,8 +189,13 @@ impl<E: Scalar, N: Size> Strided<E, N> {
 
     /// The element at `position`, or the last one if that is past the end.
     pub fn element(&self, position: usize) -> E {
-        self.source
-            .element(self.layout.offset(position.min(self.len - 1)))
+        let within = position.min(self.len - 1);
+        let offset = #[comptime]
+        match &self.layout {
+            ComptimeOption::Some(layout) => layout.offset(within),
+            ComptimeOption::None => within,
+        };
+        self.source.element(offset)
     }
 
     fn gather(&self, position: usize) -> Vector<E, N> {

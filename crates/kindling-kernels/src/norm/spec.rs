@@ -5,6 +5,9 @@ use cubecl::prelude::Scalar;
 use crate::launch::check;
 use crate::{KernelError, TensorHandle, maxout};
 
+/// One cube holds a whole row, and several sums for each of its elements.
+const WIDEST_ROW: usize = 1 << 16;
+
 /// What comes between a block's linear layer and its normalisation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
@@ -62,8 +65,9 @@ impl NormSpec {
             return Err(KernelError::Argument(message));
         }
         let narrowed = maxout::output_shape(shape, self.activation.pieces())?;
-        <[usize; 2]>::try_from(narrowed)
-            .map_err(|_| check::wrong_shape("x", shape, "a matrix".to_owned()))
+        let expected = || format!("a matrix of at most {WIDEST_ROW} columns");
+        let fitting = narrowed.try_into().ok().filter(|_| shape[1] <= WIDEST_ROW);
+        fitting.ok_or_else(|| check::wrong_shape("x", shape, expected()))
     }
 }
 

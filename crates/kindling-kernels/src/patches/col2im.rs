@@ -86,6 +86,7 @@ struct Jobs {
     count: usize,
     /// The vectors in a row of the image.
     vectors: usize,
+    /// The rows in an image.
     rows: usize,
     by_row_jobs: FastDivmod<usize>,
     by_rows: FastDivmod<usize>,

@@ -77,7 +77,7 @@ fn launch<O: Differentiable>(
     let out = plan.output_over(launcher, &grad);
     let board = BoardBuffer::new::<Recurrence>(launcher, &plan, x.dtype)?;
     let grid = plan.grid(launcher, [x, &grad].into_iter().chain(board.tensor()))?;
-    // SAFETY: `Strided` and `Target` keep every access within its tensor, and the board and the
+    // SAFETY: `Tile` and `Target` keep every access within its tensor, and the board and the
     // entries have room for every tile of the plan.
     unsafe {
         scan_gradient::launch_unchecked::<O, Stored, Acc, Word, Width>(

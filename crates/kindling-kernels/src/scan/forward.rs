@@ -182,7 +182,7 @@ pub(super) fn launch<O: Combiner>(
             .into_iter()
             .flatten(),
     )?;
-    // SAFETY: `Strided` and `Target` keep every access within its tensor, and the board has room
+    // SAFETY: `Tile` and `Target` keep every access within its tensor, and the board has room
     // for every leg of the plan.
     unsafe {
         scan_forward::launch_unchecked::<O, Stored, Acc, Word, Width>(

@@ -25,11 +25,11 @@ const GATED_BUDGET: Budget = Budget {
     elements: [16, 32],
 };
 
-/// The gradients of a [`linear_recurrence`].
+/// The gradients of a [`linear_recurrence`] or a [`gated_recurrence`].
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct RecurrenceGrads {
-    /// Present if the states were given.
+    /// That of the gates or their logits. Present if the states were given.
     pub gates: Option<TensorHandle>,
     /// The gradient of the inputs.
     pub inputs: TensorHandle,
@@ -183,7 +183,7 @@ fn backward(
         board.tensor(),
     ];
     let grid = plan.grid(launcher, tensors.into_iter().flatten())?;
-    // SAFETY: `Strided` and `Target` keep every access within its tensor, and the board has room
+    // SAFETY: `Tile` and `Target` keep every access within its tensor, and the board has room
     // for every leg of the plan.
     unsafe {
         recurrence_gradient::launch_unchecked::<Stored, Acc, Word, Width>(

@@ -73,7 +73,16 @@ fn check(rig: &Rig, shape: [usize; 2], pieces: Option<usize>) {
 }
 
 fn weight_gradient(rig: &Rig) {
-    let (products, host_products) = rig.input(&random(&[4, 5, 8], 1));
+    let dtype = if rig.dtype == DType::F64 {
+        DType::F64
+    } else {
+        DType::F32
+    };
+    let (products, host_products) = Rig {
+        dtype,
+        ..rig.clone()
+    }
+    .input(&random(&[4, 5, 8], 1));
     let [(x, mut host_x), (grad, host_grad)] =
         [5, 8].map(|width| rig.input(&random(&[11, width], 2)));
     // The first eight rows are what `products` stands for.

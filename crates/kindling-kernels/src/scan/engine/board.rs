@@ -19,7 +19,7 @@ use crate::{KernelError, Launcher, TensorHandle};
 
 define_scalar!(pub(crate) Word);
 
-/// The polls after which a cube stops waiting for a total and computes it itself.
+/// The polls after which a cube stops waiting for a post and computes it itself.
 const PATIENCE: u32 = 1024;
 /// The tag of a posted word; the bit below it is the summary's restart flag.
 const POSTED: u32 = 2;
@@ -174,7 +174,8 @@ impl Board {
         }
     }
 
-    /// This unit's post in the window before `leg`, or the identity if that is not among the `past`
+    /// The window has a leg for each level of the team, and level 0 reads the farthest one's prefix.
+    /// This gives the unit's post in the window before `leg`, or the identity if that is not among the `past`
     /// nearest legs. If it does not come, the flags above the restart bit tell how far back it is.
     pub fn poll<O: Combiner>(
         &self,

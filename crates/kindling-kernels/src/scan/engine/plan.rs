@@ -57,7 +57,7 @@ pub(crate) struct Shape {
     /// The units that load together and then trade vectors, so that each holds a run.
     pub traders: usize,
     pub carry: Carry,
-    /// Whether a relay prefetches. That pays only where trades are slow.
+    /// Whether a forward scan prefetches its input. That pays only where trades are slow.
     pub prefetches: bool,
 }
 
@@ -154,6 +154,7 @@ impl<'a> Plan<'a> {
         };
         // Budgets count registers, and a number of 8 bytes takes two.
         let items = (held / width / x.dtype.size().div_ceil(4)).clamp(1, 16);
+        debug_assert!(items.is_power_of_two(), "the market relies on it");
         let syncs = device.features.plane.contains(Plane::Sync);
         let mut shape = Shape {
             team: Team {

@@ -181,6 +181,7 @@ impl<O: Combiner> Walk<O> {
             let node = board.prefix_node(self.leg);
             board.post::<O>(self.chain, node, &entry.then(total), team);
         }
+        // The prefix just posted is what the leg one window on starts from.
         let onward = (self.leg + comptime!(team.levels())).min(self.own_leg);
         self.next_leg = select(lateness > 0, self.leg - lateness, onward);
         self.delivers = own & (lateness == 0);
