@@ -1,3 +1,6 @@
+mod fixture;
+mod saving;
+
 use burn::config::Config;
 use burn::module::Module;
 use burn::nn::BatchNormConfig;
@@ -8,6 +11,7 @@ use burn_kindling::{PatchOptions, Segments};
 use kindling_oracle::{activation, ragged};
 
 use crate::harness::*;
+pub use saving::assert_portable;
 
 const LENGTHS: [usize; 3] = [4, 1, 6];
 
@@ -20,29 +24,6 @@ fn batch(width: usize, device: &Device) -> (Tensor<2>, Segments) {
 #[track_caller]
 pub fn assert_same_output(actual: &Array, expected: &Array, context: &str) {
     assert_within(actual, expected, 1e-2, 1e-2, context);
-}
-
-/// Checks that a layer gives the same output after saving and loading, and on another device.
-#[track_caller]
-pub fn assert_portable<C: Config, M: Module>(
-    config: &C,
-    init: impl Fn(&C, &Device) -> M,
-    run: impl Fn(&M, &Device) -> Array,
-) {
-    let (device, folder) = (device(), tempfile::tempdir().unwrap());
-    let layer = init(config, &device);
-    let expected = run(&layer, &device);
-
-    config.save(folder.path().join("config.json")).unwrap();
-    layer
-        .clone()
-        .save_file(folder.path().join("layer.bpk"))
-        .unwrap();
-    let config = C::load(folder.path().join("config.json")).unwrap();
-    let loaded = init(&config, &device).load_file(folder.path().join("layer.bpk"));
-    assert_same_output(&run(&loaded, &device), &expected, "loaded");
-    let moved = layer.to_device(&Device::flex());
-    assert_same_output(&run(&moved, &Device::flex()), &expected, "on Flex");
 }
 
 #[test]
@@ -152,42 +133,6 @@ fn hash_embed_sums_rows_that_never_change() {
             "vectors",
         );
     }
-}
-
-#[test]
-fn layers_survive_saving_and_moving() {
-    let plain = |device: &Device| batch(8, device).0;
-    assert_portable(
-        &MaxoutConfig::new(8, 5).with_pieces(2),
-        MaxoutConfig::init,
-        |layer, device| download(layer.forward(plain(device))),
-    );
-    assert_portable(
-        &MishConfig::new(8, 10),
-        MishConfig::init,
-        |layer, device| download(layer.forward(plain(device))),
-    );
-    assert_portable(
-        &HashEmbedConfig::new(50, 4).with_seed(3),
-        HashEmbedConfig::init,
-        |layer, device| download(layer.forward(ids(device))),
-    );
-    let config = WindowEncoderConfig::new(8)
-        .with_depth(1)
-        .with_activation(Activation::Mish);
-    assert_portable(&config, WindowEncoderConfig::init, |layer, device| {
-        download(layer.forward(plain(device), &batch(8, device).1))
-    });
-    assert_portable(
-        &ExpandWindowConfig::new(1),
-        |config, _| config.init(),
-        |layer, device| download(layer.forward(plain(device), &batch(8, device).1)),
-    );
-    assert_portable(
-        &SegmentPoolConfig::new(vec![Pooling::Mean]),
-        |config, _| config.init(),
-        |layer, device| download(layer.forward(plain(device), &batch(8, device).1)),
-    );
 }
 
 #[test]
