@@ -1,10 +1,8 @@
 //! Formatting and lint checks.
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 
-use crate::{apt, shell};
+use crate::{shell, venv};
 
 /// Pinned, so that a new release of either cannot fail an unchanged tree.
 const PYTHON_TOOLS: [&str; 2] = ["mypy==2.4.1", "ruff==0.17.5"];
@@ -31,27 +29,9 @@ fn check_python() -> Result<()> {
         return Ok(());
     }
 
-    let tools = install_python_tools()?;
+    let tools = venv::with_packages("lint", &PYTHON_TOOLS)?;
     let tool = |name| shell::command(tools.join(name));
     shell::run(tool("ruff").args(["format", "--check"]).args(&scripts))?;
     shell::run(tool("ruff").arg("check").args(&scripts))?;
     shell::run(tool("mypy").args(&scripts))
-}
-
-/// Returns the `bin` folder of a virtual environment that has the tools.
-fn install_python_tools() -> Result<PathBuf> {
-    let venv = shell::workspace_root().join("target/lint-venv");
-    let bin = venv.join("bin");
-    if !bin.join("pip").exists() {
-        if shell::probe("python3", &["-c", "import ensurepip"]).is_none() {
-            apt::install(&["python3-venv"], "ruff and mypy need Python's venv")?;
-        }
-        shell::run(shell::command("python3").args(["-m", "venv"]).arg(&venv))?;
-    }
-    shell::run(
-        shell::command(bin.join("pip"))
-            .args(["install", "--quiet", "--disable-pip-version-check"])
-            .args(PYTHON_TOOLS),
-    )?;
-    Ok(bin)
 }

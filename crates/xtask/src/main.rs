@@ -2,11 +2,13 @@
 
 mod apt;
 mod builds;
+mod conformance;
 mod lint;
 mod pack;
 mod runtime;
 mod shell;
 mod system_llvm;
+mod venv;
 mod vulkan;
 
 use std::process::{Command, ExitCode};
@@ -15,6 +17,7 @@ use anyhow::Result;
 use clap::{Args, Parser};
 
 use crate::builds::{Build, BuildOptions};
+use crate::conformance::ConformanceOptions;
 use crate::pack::PackOptions;
 use crate::runtime::Runtime;
 
@@ -26,6 +29,8 @@ enum Task {
     Demo(RunOptions),
     /// Run every test, doctests included, through the kernels
     Test(RunOptions),
+    /// Compare values and gradients with Thinc, ONNX, OpenCV and PyTorch
+    Conformance(ConformanceOptions),
     /// Check formatting and lints, for Rust and Python
     Lint,
     /// Pack the tests, examples and benchmark for a GPU machine with no Rust and no network
@@ -33,31 +38,16 @@ enum Task {
 }
 
 #[derive(Args)]
-struct RunOptions {
+struct DeviceOptions {
     /// Where the kernels run [default: cuda if there is an NVIDIA driver, else wgpu]
     #[arg(long)]
     runtime: Option<Runtime>,
 
     #[command(flatten)]
     build: BuildOptions,
-
-    /// Passed on to the digits example or to each test binary
-    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-    args: Vec<String>,
 }
 
-impl RunOptions {
-    fn demo(&self) -> Result<()> {
-        let (runtime, build) = self.prepare()?;
-        shell::run(&mut build.cargo(&["run", "--example", "cross_backend"]))?;
-        self.run_on(runtime, build.cargo(&["run", "--example", "digits"]))
-    }
-
-    fn test(&self) -> Result<()> {
-        let (runtime, build) = self.prepare()?;
-        self.run_on(runtime, build.cargo(&["test", "--no-fail-fast"]))
-    }
-
+impl DeviceOptions {
     /// Readies the runtime, and picks a build that has it.
     fn prepare(&self) -> Result<(Runtime, Build)> {
         let runtime = self.runtime.unwrap_or_else(Runtime::best_present);
@@ -70,6 +60,29 @@ impl RunOptions {
             Runtime::Cuda | Runtime::Cpu => Build::with_llvm(&self.build)?,
         };
         Ok((runtime, build))
+    }
+}
+
+#[derive(Args)]
+struct RunOptions {
+    #[command(flatten)]
+    device: DeviceOptions,
+
+    /// Passed on to the digits example or to each test binary
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    args: Vec<String>,
+}
+
+impl RunOptions {
+    fn demo(&self) -> Result<()> {
+        let (runtime, build) = self.device.prepare()?;
+        shell::run(&mut build.cargo(&["run", "--example", "cross_backend"]))?;
+        self.run_on(runtime, build.cargo(&["run", "--example", "digits"]))
+    }
+
+    fn test(&self) -> Result<()> {
+        let (runtime, build) = self.device.prepare()?;
+        self.run_on(runtime, build.cargo(&["test", "--no-fail-fast"]))
     }
 
     /// Runs a cargo command whose programs get our arguments and use `runtime`.
@@ -87,6 +100,7 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo(options) => options.demo(),
         Task::Test(options) => options.test(),
+        Task::Conformance(options) => conformance::run(&options),
         Task::Lint => lint::run(),
         Task::GpuPack(options) => pack::run(&options),
     };

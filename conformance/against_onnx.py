@@ -1,0 +1,60 @@
+"""ONNX's own node tests, as the installed package defines them. They have no gradients."""
+
+import importlib
+from typing import Any
+
+import numpy as np
+import onnx
+from arrays import Array, expect
+from checks import Checks
+from onnx.backend.test.case import node as node_tests
+from program import Program, patch_options
+
+SCANS = {"CumSum": "Sum", "CumProd": "Prod"}
+OPERATORS = [*SCANS, "Mish", "Col2Im"]
+
+
+def run(checks: Checks, kindling: Program) -> None:
+    # Importing a module registers its tests. `collect_testcases` would build every operator's.
+    for operator in OPERATORS:
+        importlib.import_module(f"{node_tests.__name__}.{operator.lower()}")
+
+    seen = set()
+    for test in node_tests._NodeTestCases:
+        node, *others = test.model.graph.node
+        [(inputs, [expected])] = test.data_sets
+        if others or node.op_type not in OPERATORS:
+            checks.leave_out(test.name, "it is a graph of other operators")
+        elif node.op_type == "Col2Im" and len(inputs[1]) != 2:
+            checks.leave_out(test.name, f"its image has {len(inputs[1])} dims, and col2im takes 2")
+        else:
+            seen.add(node.op_type)
+            with checks.case(test.name):
+                y = evaluate(kindling, node, inputs)
+                assert y.dtype == expected.dtype, f"the result is {y.dtype}, not {expected.dtype}"
+                expect(y, expected)
+                np.testing.assert_allclose(y, expected, test.rtol, test.atol)
+    if absent := set(OPERATORS) - seen:
+        raise SystemExit(f"onnx {onnx.__version__} has no tests of {sorted(absent)}")
+
+
+def evaluate(kindling: Program, node: Any, inputs: list[Array]) -> Array:
+    attributes = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
+    x = {"x": inputs[0]}
+    if node.op_type in SCANS:
+        flags = {name: bool(attributes.pop(name, 0)) for name in ["exclusive", "reverse"]}
+        options = {"dims": [inputs[1].item()], **flags}
+        results = kindling.run("scan", x, op=SCANS[node.op_type], options=options)
+    elif node.op_type == "Col2Im":
+        top, left, bottom, right = attributes.pop("pads", [0] * 4)
+        patches = patch_options(
+            inputs[2].tolist(),
+            attributes.pop("strides", [1, 1]),
+            attributes.pop("dilations", [1, 1]),
+            [[top, bottom], [left, right]],
+        )
+        results = kindling.run("col2im", x, size=inputs[1].tolist(), options=patches)
+    else:
+        results = kindling.run("mish", x)
+    assert not attributes, f"attributes that were not translated: {attributes}"
+    return results["y"]

@@ -1,0 +1,47 @@
+"""Compares Kindling's values and gradients with other libraries'. See docs/conformance.md."""
+
+import argparse
+import importlib
+import sys
+from contextlib import closing
+
+from checks import Checks
+from program import Program
+
+# Imported only when asked for, since no one environment need have all the libraries.
+SUITES = {
+    "thinc": ["against_thinc"],
+    "onnx": ["against_onnx"],
+    "opencv": ["against_opencv"],
+    "pytorch": [
+        "against_torch_ops",
+        "against_torch_pairwise",
+        "against_torch_edges",
+        "against_torch_layers",
+    ],
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("libraries", help=f"some of {','.join(SUITES)}")
+    parser.add_argument("program", nargs="+", help="the command that starts examples/conformance")
+    arguments = parser.parse_args()
+    libraries = arguments.libraries.split(",")
+    if unknown := set(libraries) - set(SUITES):
+        parser.error(f"unknown libraries: {', '.join(sorted(unknown))}")
+
+    passed = True
+    with closing(Program(arguments.program)) as kindling:
+        if not kindling.accelerated:
+            print("NO KERNEL IS COMPARED: on this device stock Burn ops stand in for them")
+        for library in libraries:
+            checks = Checks(library)
+            for suite in SUITES[library]:
+                importlib.import_module(suite).run(checks, kindling)
+            passed &= checks.conclude()
+    return 0 if passed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

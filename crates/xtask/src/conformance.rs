@@ -1,0 +1,73 @@
+//! Comparing the ops with other libraries', through the scripts in `conformance/`.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+
+use crate::{DeviceOptions, shell, venv};
+
+/// Pinned, since the checks record how these very versions behave. They need Python 3.11.
+const PACKAGES: [&str; 4] = [
+    "numpy==2.4.6",
+    "onnx==1.24.0",
+    "opencv-python-headless==5.1.0.95",
+    "thinc==10.0.0",
+];
+const TORCH_IMPORTS: [&str; 2] = ["-c", "import numpy, safetensors, torch"];
+
+#[derive(Args)]
+pub struct ConformanceOptions {
+    #[command(flatten)]
+    device: DeviceOptions,
+
+    /// A Python that has torch, numpy and safetensors [default: python3, if it has them]
+    #[arg(long, value_name = "PYTHON")]
+    torch: Option<String>,
+}
+
+pub fn run(options: &ConformanceOptions) -> Result<()> {
+    let torch = find_torch(options.torch.as_deref())?;
+    let python = venv::with_packages("conformance", &PACKAGES)?.join("python");
+    let (runtime, build) = options.device.prepare()?;
+    shell::run(&mut build.cargo(&["build", "--example", "conformance"]))?;
+    let mut program = build.cargo(&["run", "--quiet", "--example", "conformance"]);
+    program.env("BURN_DEVICE", runtime.to_string());
+
+    // Both run before either's failure is reported.
+    let pinned = compare(&python, "thinc,onnx,opencv", &program);
+    let Some(torch) = torch else {
+        eprintln!(
+            "xtask: NOT COMPARED with PyTorch: python3 lacks torch, numpy or safetensors. \
+             `--torch PYTHON` names one that has them"
+        );
+        return pinned;
+    };
+    pinned.and(compare(&torch, "pytorch", &program))
+}
+
+/// PyTorch is too large to install unasked. One that is named must work.
+fn find_torch(named: Option<&str>) -> Result<Option<PathBuf>> {
+    let python = named.unwrap_or("python3");
+    let works = shell::probe(python, &TORCH_IMPORTS).is_some();
+    ensure!(
+        works || named.is_none(),
+        "`{python}` cannot import torch, numpy and safetensors"
+    );
+    Ok(works.then(|| python.into()))
+}
+
+/// Runs the script, which starts `program` in its own environment.
+fn compare(python: &Path, libraries: &str, program: &Command) -> Result<()> {
+    let mut script = shell::command(python);
+    script.args(["conformance/compare.py", libraries, "--"]);
+    script.arg(program.get_program()).args(program.get_args());
+    for (name, value) in program.get_envs() {
+        match value {
+            Some(value) => script.env(name, value),
+            None => script.env_remove(name),
+        };
+    }
+    shell::run(&mut script)
+}
