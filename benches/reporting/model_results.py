@@ -48,12 +48,15 @@ class Step:
 
     @classmethod
     def parse(cls, fields: dict[str, Any]) -> "Step":
+        # Stock's leanest version, which need not be its fastest.
+        stock = [v for v in fields["versions"] if v["contestant"] == "burn" and not v["error"]]
+        peaks = [version["peak_bytes"] for version in stock if version["peak_bytes"]]
         return cls(
             model=fields["model"],
             case=fields["case"],
             setting=setting_of(fields),
             us=fields["step_us"],
-            peak_bytes=fields["peak_bytes"],
+            peak_bytes=fields["peak_bytes"] | ({"burn": min(peaks)} if peaks else {}),
             losses=fields["losses"],
             versions=fields["versions"],
         )

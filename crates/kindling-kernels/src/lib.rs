@@ -19,6 +19,8 @@
 )]
 
 pub mod adamw;
+#[doc(hidden)]
+pub mod any_float;
 mod collective;
 pub mod elementwise;
 pub mod embedding;

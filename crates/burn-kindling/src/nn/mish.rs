@@ -1,24 +1,40 @@
-use burn::config::Config;
 use burn::module::{Content, DisplaySettings, Module, ModuleDisplay};
 use burn::nn::{Linear, LinearConfig};
 use burn::tensor::{Device, Tensor};
+use serde::{Deserialize, Serialize};
 
 use super::project;
 use crate::mish_with_threshold;
 
 /// Configuration of a [`Mish`] layer.
-#[derive(Config, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MishConfig {
     /// The width of the input.
     pub d_input: usize,
     /// The width of the output.
     pub d_output: usize,
     /// From here up, the activation is the identity.
-    #[config(default = 20.0)]
+    #[serde(with = "kindling_kernels::any_float")]
     pub threshold: f64,
 }
 
+super::impl_config!(MishConfig);
+
 impl MishConfig {
+    /// With a threshold of 20.
+    pub fn new(d_input: usize, d_output: usize) -> Self {
+        Self {
+            d_input,
+            d_output,
+            threshold: 20.0,
+        }
+    }
+
+    /// Sets [`Self::threshold`].
+    pub fn with_threshold(self, threshold: f64) -> Self {
+        Self { threshold, ..self }
+    }
+
     /// Builds the layer.
     pub fn init(&self, device: &Device) -> Mish {
         Mish {

@@ -31,6 +31,21 @@ use burn::tensor::{DType, Tensor};
 
 use crate::{bias, tall_linear};
 
+/// What `#[derive(Config)]` would add. That writes an infinite number as `null` and cannot read it
+/// back, so configs that may hold one derive their serde traits themselves.
+macro_rules! impl_config {
+    ($config:ty) => {
+        impl burn::config::Config for $config {}
+
+        impl std::fmt::Display for $config {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str(&burn::config::config_to_json(self))
+            }
+        }
+    };
+}
+use impl_config;
+
 fn is_quantized(weight: &Tensor<2>) -> bool {
     matches!(weight.dtype(), DType::QFloat(_))
 }

@@ -1,22 +1,43 @@
-use burn::config::Config;
 use burn::module::{Content, DisplaySettings, Module, ModuleDisplay};
 use burn::tensor::Tensor;
+use serde::{Deserialize, Serialize};
 
 use crate::{BinaryOp, pairwise, pairwise_scalar};
 
 /// Configuration of a [`PairwiseMerge`] layer.
-#[derive(Config, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PairwiseMergeConfig {
     /// The op between the two inputs.
     pub pairwise: BinaryOp,
     /// An op between that result and `scalar`.
     pub then: Option<BinaryOp>,
     /// The second operand of `then`.
-    #[config(default = 0.0)]
+    #[serde(with = "kindling_kernels::any_float")]
     pub scalar: f64,
 }
 
+super::impl_config!(PairwiseMergeConfig);
+
 impl PairwiseMergeConfig {
+    /// With no second op, and a scalar of 0.
+    pub fn new(pairwise: BinaryOp) -> Self {
+        Self {
+            pairwise,
+            then: None,
+            scalar: 0.0,
+        }
+    }
+
+    /// Sets [`Self::then`].
+    pub fn with_then(self, then: Option<BinaryOp>) -> Self {
+        Self { then, ..self }
+    }
+
+    /// Sets [`Self::scalar`].
+    pub fn with_scalar(self, scalar: f64) -> Self {
+        Self { scalar, ..self }
+    }
+
     /// Builds the layer.
     pub fn init(&self) -> PairwiseMerge {
         PairwiseMerge {

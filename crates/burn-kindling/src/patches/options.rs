@@ -16,7 +16,7 @@ pub struct PatchOptions {
     stride: [usize; 2],
     dilation: [usize; 2],
     padding: Padding,
-    #[serde(with = "any_float")]
+    #[serde(with = "kindling_kernels::any_float")]
     pub(super) pad_value: f64,
 }
 
@@ -100,36 +100,5 @@ impl PatchOptions {
             }
         };
         Geometry::new(size, [window(0), window(1)])
-    }
-}
-
-/// JSON has no infinities, and -inf is the natural padding for a maximum. Those go as text.
-mod any_float {
-    use serde::de::Error;
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    #[derive(Deserialize)]
-    #[serde(untagged)]
-    enum Written {
-        Number(f64),
-        Text(String),
-    }
-
-    pub fn serialize<S: Serializer>(value: &f64, serializer: S) -> Result<S::Ok, S::Error> {
-        if value.is_finite() || !serializer.is_human_readable() {
-            serializer.serialize_f64(*value)
-        } else {
-            serializer.collect_str(value)
-        }
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
-        if !deserializer.is_human_readable() {
-            return f64::deserialize(deserializer);
-        }
-        match Written::deserialize(deserializer)? {
-            Written::Number(value) => Ok(value),
-            Written::Text(text) => text.parse().map_err(D::Error::custom),
-        }
     }
 }

@@ -5,6 +5,8 @@ use std::mem::discriminant;
 
 use serde::{Deserialize, Serialize};
 
+use crate::any_float;
+
 /// An op on two numbers, `a` first and `b` second.
 ///
 /// Those that give 1 or 0 have no gradient, and take any number but 0 as true.
@@ -76,11 +78,13 @@ pub enum BinaryOp {
     /// `alpha * a + b`
     Axpy {
         /// The factor of `a`.
+        #[serde(with = "any_float")]
         alpha: f64,
     },
     /// `|a - b| <= epsilon`
     Close {
         /// The largest difference that counts as close.
+        #[serde(with = "any_float")]
         epsilon: f64,
     },
     /// `|a - b| / (|a| + |b|)`, or 0 where both are 0.
@@ -88,8 +92,10 @@ pub enum BinaryOp {
     /// Whether [`RelativeError`](Self::RelativeError) exceeds `threshold`, and `|a - b| >= min_abs`.
     RelativeErrorAbove {
         /// The largest relative error that passes.
+        #[serde(with = "any_float")]
         threshold: f64,
         /// Smaller differences always pass.
+        #[serde(with = "any_float")]
         min_abs: f64,
     },
     /// `b * a^(b - 1)`
@@ -116,41 +122,45 @@ pub enum BinaryOp {
 #[non_exhaustive]
 pub enum Condition {
     /// It equals this.
-    Eq(f64),
+    Eq(#[serde(with = "any_float")] f64),
     /// It differs from this.
-    Ne(f64),
+    Ne(#[serde(with = "any_float")] f64),
     /// It is below this.
-    Lt(f64),
+    Lt(#[serde(with = "any_float")] f64),
     /// It is at most this.
-    Le(f64),
+    Le(#[serde(with = "any_float")] f64),
     /// It is above this.
-    Gt(f64),
+    Gt(#[serde(with = "any_float")] f64),
     /// It is at least this.
-    Ge(f64),
+    Ge(#[serde(with = "any_float")] f64),
     /// Its magnitude equals this.
-    AbsEq(f64),
+    AbsEq(#[serde(with = "any_float")] f64),
     /// Its magnitude differs from this.
-    AbsNe(f64),
+    AbsNe(#[serde(with = "any_float")] f64),
     /// Its magnitude is below this.
-    AbsLt(f64),
+    AbsLt(#[serde(with = "any_float")] f64),
     /// Its magnitude is at most this.
-    AbsLe(f64),
+    AbsLe(#[serde(with = "any_float")] f64),
     /// Its magnitude is above this.
-    AbsGt(f64),
+    AbsGt(#[serde(with = "any_float")] f64),
     /// Its magnitude is at least this.
-    AbsGe(f64),
+    AbsGe(#[serde(with = "any_float")] f64),
     /// It is at most `epsilon` from `value`.
     Within {
         /// The centre.
+        #[serde(with = "any_float")]
         value: f64,
         /// The radius.
+        #[serde(with = "any_float")]
         epsilon: f64,
     },
     /// It is more than `epsilon` from `value`.
     Outside {
         /// The centre.
+        #[serde(with = "any_float")]
         value: f64,
         /// The radius.
+        #[serde(with = "any_float")]
         epsilon: f64,
     },
     /// It is NaN.

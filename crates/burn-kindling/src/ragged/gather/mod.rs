@@ -63,6 +63,7 @@ fn end_rows(op: &str, x: Tensor<2>, segments: &Segments, end: End) -> Tensor<2> 
 #[serde(default)]
 pub struct PadOptions {
     length: Option<usize>,
+    #[serde(with = "kindling_kernels::any_float")]
     value: f64,
 }
 

@@ -172,3 +172,25 @@ fn settings_other_than_the_defaults_survive_saving() {
         |layer, device| download(layer.forward(plain(device).reshape([1, 1, 11, 8]))),
     );
 }
+
+#[test]
+fn settings_that_are_not_finite_survive_json() {
+    use burn_kindling::{BinaryOp, Condition, PadOptions};
+
+    let within = Condition::Within {
+        value: NAN,
+        epsilon: INF,
+    };
+    let settings = (
+        MishConfig::new(1, 1).with_threshold(INF),
+        PairwiseMergeConfig::new(BinaryOp::Close { epsilon: INF })
+            .with_then(Some(BinaryOp::SetIf(Condition::Gt(-INF))))
+            .with_scalar(-INF),
+        BinaryOp::ReplaceIf(within),
+        PadOptions::new().with_value(-INF),
+    );
+    let json = serde_json::to_string(&settings).unwrap();
+    let read: (MishConfig, PairwiseMergeConfig, BinaryOp, PadOptions) =
+        serde_json::from_str(&json).unwrap();
+    assert_eq!(format!("{read:?}"), format!("{settings:?}"));
+}
