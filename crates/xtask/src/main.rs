@@ -3,6 +3,7 @@
 mod apt;
 mod builds;
 mod conformance;
+mod install_check;
 mod lint;
 mod pack;
 mod runtime;
@@ -18,6 +19,7 @@ use clap::{Args, Parser};
 
 use crate::builds::{Build, BuildOptions};
 use crate::conformance::ConformanceOptions;
+use crate::install_check::InstallOptions;
 use crate::pack::PackOptions;
 use crate::runtime::Runtime;
 
@@ -31,6 +33,8 @@ enum Task {
     Test(RunOptions),
     /// Compare values and gradients with Thinc, ONNX, OpenCV and PyTorch
     Conformance(ConformanceOptions),
+    /// Build and train a new crate against the packaged crates, and against the last commit
+    InstallCheck(InstallOptions),
     /// Check formatting and lints, for Rust and Python
     Lint,
     /// Pack the tests, examples and benchmark for a GPU machine with no Rust and no network
@@ -101,6 +105,7 @@ fn main() -> ExitCode {
         Task::Demo(options) => options.demo(),
         Task::Test(options) => options.test(),
         Task::Conformance(options) => conformance::run(&options),
+        Task::InstallCheck(options) => install_check::run(&options),
         Task::Lint => lint::run(),
         Task::GpuPack(options) => pack::run(&options),
     };
