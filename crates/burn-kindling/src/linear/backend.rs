@@ -27,7 +27,8 @@ pub(super) enum Rows<B: Backend> {
 
 #[backend_extension(Cube: cfg(feature = "_cube"), Fusion, Autodiff)]
 pub(super) trait LinearOps: Backend {
-    #[fusion(dtype = x, shape = Shape::new([x[0], weight[1]]))]
+    /// `x` is a matrix, unless it or `weight` is empty.
+    #[fusion(dtype = x, shape = projected(x, weight))]
     fn project(
         x: FloatTensor<Self>,
         weight: FloatTensor<Self>,
@@ -54,6 +55,15 @@ trait LinearGradOps: Backend {
     ) -> (MaybeFloat<Self>, MaybeFloat<Self>);
 }
 
+fn projected(x: &Shape, weight: &Shape) -> Shape {
+    Shape::from([&x[..x.len() - 1], &weight[1..]].concat())
+}
+
+/// Stands for any product with an empty factor. Burn's matmul would leave it unwritten.
+fn zeros(shape: Shape, like: &CubeTensor) -> CubeTensor {
+    CubeBackend::float_zeros(shape, &like.device, like.dtype.into())
+}
+
 impl Rows<CubeBackend> {
     fn of(self, x: CubeTensor) -> CubeTensor {
         match self {
@@ -78,6 +88,10 @@ impl LinearOps for CubeBackend {
         weight: FloatTensor<Self>,
         rows: Rows<Self>,
     ) -> FloatTensor<Self> {
+        let shapes = [x.shape(), weight.shape()];
+        if shapes.iter().any(|shape| shape.contains(&0)) {
+            return zeros(projected(&shapes[0], &shapes[1]), &x);
+        }
         Self::float_matmul(rows.of(x), weight)
     }
 }
@@ -88,8 +102,14 @@ impl LinearGradOps for CubeBackend {
         weight: MaybeFloat<Self>,
         grad: FloatTensor<Self>,
         rows: Rows<Self>,
-        _shapes: [Shape; 2],
+        shapes: [Shape; 2],
     ) -> (MaybeFloat<Self>, MaybeFloat<Self>) {
+        if shapes.iter().any(|shape| shape.contains(&0)) {
+            let of = |input: usize, other: MaybeFloat<Self>| {
+                MaybeFloat::new(other.get().map(|_| zeros(shapes[input].clone(), &grad)))
+            };
+            return (of(0, weight), of(1, x));
+        }
         // In this order the windows are gone before their gradient, as large, is made.
         let of_weight = x
             .get()

@@ -36,15 +36,18 @@ pub fn tall_linear<const D: usize>(x: Tensor<D>, weight: Tensor<2>) -> Tensor<D>
     companion(OP, "weight", &weight, &x, &[inputs, outputs]);
     shape[D - 1] = outputs;
     let rows: usize = shape[..D - 1].iter().product();
-    if [rows, inputs, outputs].contains(&0) {
-        return degenerate(x, shape) + degenerate(weight, shape);
+    let project = |x, weight: Tensor<2>| Dispatch::project(x, weight.into_dispatch(), Rows::Plain);
+    let accelerated = runs_kernels(OP, &x, rows.saturating_mul(outputs));
+    // `reshape` would read a 0 as "unchanged".
+    match ([rows, inputs, outputs].contains(&0), accelerated) {
+        (true, true) => Tensor::from_dispatch(project(x.into_dispatch(), weight)),
+        (true, false) => degenerate(x, shape) + degenerate(weight, shape),
+        (false, true) => {
+            let product = project(x.reshape([rows, inputs]).into_dispatch(), weight);
+            Tensor::<2>::from_dispatch(product).reshape(shape)
+        }
+        (false, false) => x.reshape([rows, inputs]).matmul(weight).reshape(shape),
     }
-    let x = x.reshape([rows, inputs]);
-    if !runs_kernels(OP, &x, rows.saturating_mul(outputs)) {
-        return x.matmul(weight).reshape(shape);
-    }
-    let product = Dispatch::project(x.into_dispatch(), weight.into_dispatch(), Rows::Plain);
-    Tensor::<2>::from_dispatch(product).reshape(shape)
 }
 
 /// [`tall_linear`] of [`seq2col`]: a convolution that stays within each segment.
@@ -80,7 +83,7 @@ pub fn window_linear(
     same_device(OP, "segments", &segments.device(), &x.device());
     companion(OP, "weight", &weight, &x, &[inputs, outputs]);
     let largest = rows.saturating_mul(inputs.max(outputs));
-    if [rows, inputs, outputs].contains(&0) || !runs_kernels(OP, &x, largest) {
+    if !runs_kernels(OP, &x, largest) {
         return tall_linear(seq2col(x, segments, window), weight);
     }
     let (x, weight) = (x.into_dispatch(), weight.into_dispatch());

@@ -12,10 +12,10 @@ const LENGTHS: [usize; 4] = [300, 0, 1, 214];
 
 #[test]
 fn tall_linear_is_a_matmul() {
-    for rows in [515, 0] {
+    for [rows, inputs] in [[515, 12], [0, 12], [3, 0]] {
         let (x, weight, grad) = (
-            random(&[rows, 12], 1),
-            random(&[12, 8], 2),
+            random(&[rows, inputs], 1),
+            random(&[inputs, 8], 2),
             random(&[rows, 8], 3),
         );
         let (value, grads) = (

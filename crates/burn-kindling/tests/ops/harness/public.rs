@@ -45,6 +45,12 @@ pub fn in_all_floats() -> Vec<Setting> {
     settings(&FLOATS)
 }
 
+/// The same values, from ops that checkpointing runs again. An empty tensor is left alone: if Fusion
+/// merged its ops with another's, it would skip both.
+fn recomputable<const D: usize>(leaf: Tensor<D>) -> Tensor<D> {
+    if leaf.dims().contains(&0) { leaf } else { leaf.neg().neg() }
+}
+
 impl Setting {
     pub fn tensor<const D: usize>(&self, array: &Array) -> Tensor<D> {
         upload(array, self.dtype, &self.device)
@@ -65,9 +71,9 @@ impl Setting {
             device
         };
         let leaves = inputs.map(|input| upload(input, self.dtype, &device).require_grad());
-        // Negation is recomputable, so checkpointing has to rebuild the op's inputs. The product
-        // with a tracked weight makes it rebuild the op's output too.
-        let output = op(leaves.clone().map(|leaf: Tensor<D>| leaf.neg().neg()));
+        // Checkpointing has to rebuild the op's inputs. The product with a tracked weight makes it
+        // rebuild the op's output too.
+        let output = op(leaves.clone().map(recomputable));
         assert_eq!(output.dtype(), self.dtype);
         let weight: Tensor<R> = upload(grad, self.dtype, &device).require_grad();
         let grads = (output * weight.clone()).sum().backward();
