@@ -17,6 +17,7 @@ mod mish;
 mod norm;
 mod optim;
 mod patches;
+mod properties;
 mod ragged;
 mod scan;
 mod segments;
