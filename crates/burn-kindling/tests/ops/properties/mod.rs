@@ -13,5 +13,6 @@ mod ragged;
 mod run;
 mod runner;
 mod scan;
+mod seams;
 mod sizes;
 mod view;

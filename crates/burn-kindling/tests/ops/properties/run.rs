@@ -79,7 +79,9 @@ impl<'a> Run<'a> {
         let Some(Backward { grad, transposed }) = self.backward else {
             return (value, Vec::new());
         };
-        let other = if transposed { D - 1 } else { 0 };
+        // Burn 0.22's Fusion misreads a product through `swap_dims` if one of those dims has size 1.
+        let swappable = grad.shape[0] > 1 && grad.shape[D - 1] > 1;
+        let other = if transposed && swappable { D - 1 } else { 0 };
         let weight: Tensor<D> =
             upload(&swapped(grad, 0, other), self.setting.dtype, &self.device());
         // `backward` starts from ones, whatever the shape.
