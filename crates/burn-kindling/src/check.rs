@@ -6,7 +6,7 @@ use std::fmt::Display;
 use burn::tensor::{DType, Device, Tensor, kind::Basic};
 use kindling_kernels::Launcher;
 
-use crate::backend::{cube_device, is_accelerated};
+use crate::backend::{cube_client, is_accelerated};
 
 /// Panics with `op`'s name and the cause, if there is one.
 #[track_caller]
@@ -32,12 +32,9 @@ pub(crate) fn runs_kernels<const D: usize, K: Basic>(
     let device = x.device();
     let elements = elements.max(x.shape().num_elements());
     if elements > i32::MAX as usize
-        && let Some(cube) = cube_device(&device)
+        && let Some(client) = cube_client(&device)
     {
-        require(
-            op,
-            Launcher::new(&cube.client()).check_addressable(elements),
-        );
+        require(op, Launcher::new(&client).check_addressable(elements));
     }
     is_accelerated(&device)
 }

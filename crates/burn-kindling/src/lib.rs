@@ -19,6 +19,9 @@
 //!
 //! Misuse panics at the call, as in Burn, with the op, the argument and the numbers.
 
+// With no runtime, every op takes its stock path and the rest goes unused.
+#![cfg_attr(not(feature = "_cube"), allow(unused))]
+
 mod backend;
 mod check;
 mod elementwise;

@@ -1,11 +1,13 @@
 //! What every family needs to reach Burn's backends.
 
 pub(crate) mod autodiff;
+#[cfg(feature = "_cube")]
 pub(crate) mod cube;
 pub(crate) mod optional;
 
+use ::burn::backend::DispatchDevice;
 use ::burn::tensor::Device;
-use burn_cubecl::CubeDevice;
+use cubecl::client::Client;
 
 /// Stands in for `burn` where `#[backend_extension]` expands.
 ///
@@ -24,7 +26,12 @@ pub(crate) mod burn {
 /// assert!(!burn_kindling::is_accelerated(&burn::tensor::Device::flex()));
 /// ```
 pub fn is_accelerated(device: &Device) -> bool {
-    cube_device(device).is_some()
+    match device.clone().without_autodiff().as_dispatch() {
+        #[cfg(feature = "_cube")]
+        DispatchDevice::Cube(_) => true,
+        #[allow(unreachable_patterns)]
+        _ => false,
+    }
 }
 
 /// How many of Kindling's kernels this process has launched. Fusion defers launches, so read a
@@ -41,10 +48,11 @@ pub fn kernel_launches() -> u64 {
     kindling_kernels::launches()
 }
 
-pub(crate) fn cube_device(device: &Device) -> Option<CubeDevice> {
+/// The client of a CubeCL device.
+pub(crate) fn cube_client(device: &Device) -> Option<Client> {
     match device.clone().without_autodiff().as_dispatch() {
         #[cfg(feature = "_cube")]
-        ::burn::backend::DispatchDevice::Cube(cube) => Some(cube.clone()),
+        DispatchDevice::Cube(cube) => Some(cube.client()),
         #[allow(unreachable_patterns)]
         _ => None,
     }

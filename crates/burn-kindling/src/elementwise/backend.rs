@@ -2,11 +2,13 @@ use burn::backend::autodiff::{Autodiff, checkpoint::strategy::CheckpointStrategy
 use burn::backend::fusion::custom::TensorSpec;
 use burn::backend::tensor::FloatTensor;
 use burn::backend::{Backend, Shape, TensorMetadata, backend_extension};
+#[cfg(feature = "_cube")]
 use burn_cubecl::CubeBackend;
 use kindling_kernels::elementwise::{self as kernels, Formula};
 
 use crate::backend::autodiff::{Node, resized};
 use crate::backend::burn;
+#[cfg(feature = "_cube")]
 use crate::backend::cube::{Site, handle};
 use crate::backend::optional::{MaybeFloat, MaybeFloatMetadata};
 use crate::check::require;
@@ -43,6 +45,7 @@ trait ElementwiseGradOps: Backend {
     ) -> (MaybeFloat<Self>, MaybeFloat<Self>, MaybeFloat<Self>);
 }
 
+#[cfg(feature = "_cube")]
 impl ElementwiseOps for CubeBackend {
     fn elementwise(
         x: FloatTensor<Self>,
@@ -55,6 +58,7 @@ impl ElementwiseOps for CubeBackend {
     }
 }
 
+#[cfg(feature = "_cube")]
 impl ElementwiseGradOps for CubeBackend {
     fn elementwise_backward(
         x: MaybeFloat<Self>,

@@ -4,12 +4,12 @@ mod backend;
 mod stock;
 
 use burn::backend::Dispatch;
-use burn::backend::cubecl::dtype_to_elem_type;
 use burn::tensor::{AsIndex, Tensor};
+use cubecl::ir::FloatKind;
 use kindling_kernels::Launcher;
 use kindling_kernels::elementwise::{BinaryOp, Formula};
 
-use crate::backend::cube_device;
+use crate::backend::cube_client;
 use crate::backend::optional::MaybeFloat;
 use crate::check::{companion, require, runs_kernels};
 use backend::ElementwiseOps;
@@ -183,14 +183,11 @@ fn apply<const D: usize, const P: usize>(
         return stock::apply(&formula, &shape, x, y, z);
     }
     if x.dtype().size() == 8
-        && let Some(cube) = cube_device(&x.device())
+        && let Some(client) = cube_client(&x.device())
     {
         require(
             name,
-            formula.check_supported(
-                &Launcher::new(&cube.client()),
-                dtype_to_elem_type(x.dtype()),
-            ),
+            formula.check_supported(&Launcher::new(&client), FloatKind::F64.into()),
         );
     }
     let [y, z] = [y, z].map(|operand| MaybeFloat::new(operand.map(Tensor::into_dispatch)));

@@ -1,10 +1,12 @@
 use burn::backend::autodiff::{Autodiff, checkpoint::strategy::CheckpointStrategy};
+#[cfg(feature = "_cube")]
 use burn::backend::cubecl::dtype_to_elem_type;
 use burn::backend::fusion::custom::TensorSpec;
 use burn::backend::tensor::{FloatTensor, IntTensor};
 use burn::backend::{
     Backend, DType, Dispatch, ExtensionType, Shape, TensorMetadata, backend_extension,
 };
+#[cfg(feature = "_cube")]
 use burn_cubecl::{CubeBackend, tensor::CubeTensor};
 use kindling_kernels::embedding::{self as kernels, BagMode, Hashing, Lookups, PooledGrad};
 use kindling_kernels::ragged::SegmentCounts;
@@ -12,6 +14,7 @@ use kindling_kernels::ragged::SegmentCounts;
 use super::{Bags, Ids};
 use crate::backend::autodiff::{Node, narrowest_index, resized};
 use crate::backend::burn;
+#[cfg(feature = "_cube")]
 use crate::backend::cube::{Site, device_segments, handle};
 use crate::backend::optional::MaybeFloat;
 
@@ -44,6 +47,7 @@ impl BaggedIds<Dispatch> {
     }
 }
 
+#[cfg(feature = "_cube")]
 impl BaggedIds<CubeBackend> {
     fn lookups(self, weights: Option<CubeTensor>) -> Lookups {
         let (ids, bags) = match self {
@@ -92,6 +96,7 @@ enum Pooled<B: Backend> {
     ToWinners(IntTensor<B>),
 }
 
+#[cfg(feature = "_cube")]
 impl Pooled<CubeBackend> {
     fn with_grad(self, grad: CubeTensor) -> PooledGrad {
         let (mode, winners) = match self {
@@ -153,6 +158,7 @@ trait EmbeddingGradOps: Backend {
     ) -> FloatTensor<Self>;
 }
 
+#[cfg(feature = "_cube")]
 impl EmbeddingOps for CubeBackend {
     fn embedding_bag(
         table: FloatTensor<Self>,
@@ -169,6 +175,7 @@ impl EmbeddingOps for CubeBackend {
     }
 }
 
+#[cfg(feature = "_cube")]
 impl EmbeddingGradOps for CubeBackend {
     fn embedding_bag_with_winners(
         table: FloatTensor<Self>,

@@ -5,13 +5,16 @@ use burn::backend::fusion::custom::TensorSpec;
 use burn::backend::ops::{FloatTensorOps, ModuleOps};
 use burn::backend::tensor::{FloatTensor, IntTensor};
 use burn::backend::{Backend, DType, ExtensionType, Shape, TensorMetadata, backend_extension};
+#[cfg(feature = "_cube")]
 use burn_cubecl::kernel::matmul::{MatmulStrategy, matmul};
+#[cfg(feature = "_cube")]
 use burn_cubecl::{CubeBackend, tensor::CubeTensor};
 use kindling_kernels::linear as kernels;
 use kindling_kernels::ragged::SegmentCounts;
 
 use crate::backend::autodiff::Node;
 use crate::backend::burn;
+#[cfg(feature = "_cube")]
 use crate::backend::cube::{Site, handle};
 use crate::backend::optional::{MaybeFloat, MaybeFloatMetadata};
 use crate::check::require;
@@ -60,10 +63,12 @@ fn projected(x: &Shape, weight: &Shape) -> Shape {
 }
 
 /// Stands for any product with an empty factor. Burn's matmul would leave it unwritten.
+#[cfg(feature = "_cube")]
 fn zeros(shape: Shape, like: &CubeTensor) -> CubeTensor {
     CubeBackend::float_zeros(shape, &like.device, like.dtype.into())
 }
 
+#[cfg(feature = "_cube")]
 impl Rows<CubeBackend> {
     fn of(self, x: CubeTensor) -> CubeTensor {
         match self {
@@ -82,6 +87,7 @@ impl Rows<CubeBackend> {
     }
 }
 
+#[cfg(feature = "_cube")]
 impl LinearOps for CubeBackend {
     fn project(
         x: FloatTensor<Self>,
@@ -96,6 +102,7 @@ impl LinearOps for CubeBackend {
     }
 }
 
+#[cfg(feature = "_cube")]
 impl LinearGradOps for CubeBackend {
     fn project_backward(
         x: MaybeFloat<Self>,
@@ -121,6 +128,7 @@ impl LinearGradOps for CubeBackend {
     }
 }
 
+#[cfg(feature = "_cube")]
 fn weight_gradient(x: CubeTensor, grad: CubeTensor) -> CubeTensor {
     let ([rows, inputs], [_, outputs]) = (x.shape().dims(), grad.shape().dims());
     let stretches = kernels::stretches(rows, [inputs, outputs]);

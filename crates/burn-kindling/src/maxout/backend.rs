@@ -1,13 +1,16 @@
 use burn::backend::autodiff::{Autodiff, checkpoint::strategy::CheckpointStrategy};
+#[cfg(feature = "_cube")]
 use burn::backend::cubecl::dtype_to_elem_type;
 use burn::backend::fusion::custom::TensorSpec;
 use burn::backend::tensor::{FloatTensor, IntTensor};
 use burn::backend::{Backend, DType, Shape, TensorMetadata, backend_extension};
+#[cfg(feature = "_cube")]
 use burn_cubecl::CubeBackend;
 use kindling_kernels::maxout as kernels;
 
 use crate::backend::autodiff::{Node, narrowest_index};
 use crate::backend::burn;
+#[cfg(feature = "_cube")]
 use crate::backend::cube::{Site, handle};
 use crate::check::require;
 
@@ -41,6 +44,7 @@ fn narrowed(shape: &Shape, pieces: usize) -> Shape {
     require("maxout", kernels::output_shape(shape, pieces)).into()
 }
 
+#[cfg(feature = "_cube")]
 impl MaxoutOps for CubeBackend {
     fn maxout(x: FloatTensor<Self>, pieces: usize) -> FloatTensor<Self> {
         Site::of("maxout", &x).run(|on| kernels::forward(on, &handle(x), pieces))
@@ -58,6 +62,7 @@ impl MaxoutOps for CubeBackend {
     }
 }
 
+#[cfg(feature = "_cube")]
 impl MaxoutGradOps for CubeBackend {
     fn maxout_backward(
         winners: IntTensor<Self>,

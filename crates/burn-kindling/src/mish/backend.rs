@@ -1,10 +1,12 @@
 use burn::backend::autodiff::{Autodiff, checkpoint::strategy::CheckpointStrategy};
 use burn::backend::{Backend, backend_extension, tensor::FloatTensor};
+#[cfg(feature = "_cube")]
 use burn_cubecl::CubeBackend;
 use kindling_kernels::mish as kernels;
 
 use crate::backend::autodiff::Node;
 use crate::backend::burn;
+#[cfg(feature = "_cube")]
 use crate::backend::cube::{Site, handle};
 
 #[backend_extension(Cube: cfg(feature = "_cube"), Fusion, Autodiff)]
@@ -23,12 +25,14 @@ trait MishGradOps: Backend {
     ) -> FloatTensor<Self>;
 }
 
+#[cfg(feature = "_cube")]
 impl MishOps for CubeBackend {
     fn kindling_mish(x: FloatTensor<Self>, threshold: f64) -> FloatTensor<Self> {
         Site::of("mish", &x).run(|on| kernels::forward(on, handle(x), threshold))
     }
 }
 
+#[cfg(feature = "_cube")]
 impl MishGradOps for CubeBackend {
     fn mish_backward(
         x: FloatTensor<Self>,

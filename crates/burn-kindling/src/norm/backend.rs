@@ -2,15 +2,18 @@
 #![allow(clippy::too_many_arguments)]
 
 use burn::backend::autodiff::{Autodiff, checkpoint::strategy::CheckpointStrategy};
+#[cfg(feature = "_cube")]
 use burn::backend::cubecl::dtype_to_elem_type;
 use burn::backend::fusion::custom::TensorSpec;
 use burn::backend::tensor::{FloatTensor, IntTensor};
 use burn::backend::{Backend, DType, ExtensionType, Shape, TensorMetadata, backend_extension};
+#[cfg(feature = "_cube")]
 use burn_cubecl::CubeBackend;
 use kindling_kernels::norm::{self as kernels, NormInputs, NormSpec};
 
 use crate::backend::autodiff::{Node, narrowest_index, resized};
 use crate::backend::burn;
+#[cfg(feature = "_cube")]
 use crate::backend::cube::{Site, handle};
 use crate::backend::optional::{MaybeFloat, MaybeFloatMetadata};
 use crate::check::require;
@@ -83,6 +86,7 @@ fn narrowed(shape: &Shape, spec: &NormSpec) -> Shape {
     require(OP, spec.output_shape(shape)).into()
 }
 
+#[cfg(feature = "_cube")]
 impl NormOps for CubeBackend {
     fn activation_norm(
         x: FloatTensor<Self>,
@@ -105,6 +109,7 @@ impl NormOps for CubeBackend {
     }
 }
 
+#[cfg(feature = "_cube")]
 impl NormGradOps for CubeBackend {
     fn activation_norm_with_picks(
         x: FloatTensor<Self>,

@@ -1,9 +1,11 @@
 use burn::backend::tensor::FloatTensor;
 use burn::backend::{Backend, backend_extension};
+#[cfg(feature = "_cube")]
 use burn_cubecl::CubeBackend;
 use kindling_kernels::adamw::{self as kernels, Step};
 
 use crate::backend::burn;
+#[cfg(feature = "_cube")]
 use crate::backend::cube::{Site, handle};
 use crate::backend::optional::MaybeFloat;
 
@@ -20,6 +22,7 @@ pub(super) trait AdamWOps: Backend {
     ) -> (FloatTensor<Self>, FloatTensor<Self>, FloatTensor<Self>);
 }
 
+#[cfg(feature = "_cube")]
 impl AdamWOps for CubeBackend {
     fn adamw_step(
         parameter: FloatTensor<Self>,

@@ -1,11 +1,13 @@
 use burn::backend::autodiff::{Autodiff, checkpoint::strategy::CheckpointStrategy};
 use burn::backend::tensor::FloatTensor;
 use burn::backend::{Backend, Shape, backend_extension};
+#[cfg(feature = "_cube")]
 use burn_cubecl::CubeBackend;
 use kindling_kernels::patches::{self as kernels, Geometry};
 
 use crate::backend::autodiff::Node;
 use crate::backend::burn;
+#[cfg(feature = "_cube")]
 use crate::backend::cube::{Site, handle};
 use crate::check::require;
 
@@ -18,6 +20,7 @@ pub(super) trait PatchOps: Backend {
     fn col2im(columns: FloatTensor<Self>, geometry: Geometry) -> FloatTensor<Self>;
 }
 
+#[cfg(feature = "_cube")]
 impl PatchOps for CubeBackend {
     fn im2col(x: FloatTensor<Self>, geometry: Geometry, pad_value: f64) -> FloatTensor<Self> {
         Site::of("im2col", &x).run(|on| kernels::im2col(on, &handle(x), &geometry, pad_value))

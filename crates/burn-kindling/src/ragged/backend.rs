@@ -1,13 +1,16 @@
 use burn::backend::autodiff::{Autodiff, checkpoint::strategy::CheckpointStrategy};
+#[cfg(feature = "_cube")]
 use burn::backend::cubecl::dtype_to_elem_type;
 use burn::backend::fusion::custom::TensorSpec;
 use burn::backend::tensor::{FloatTensor, IntTensor};
 use burn::backend::{Backend, DType, Shape, TensorMetadata, backend_extension};
+#[cfg(feature = "_cube")]
 use burn_cubecl::CubeBackend;
 use kindling_kernels::ragged::{self as kernels, Pooling, SegmentCounts};
 
 use crate::backend::autodiff::{Node, narrowest_index};
 use crate::backend::burn;
+#[cfg(feature = "_cube")]
 use crate::backend::cube::{Site, device_segments, handle};
 use crate::check::require;
 
@@ -77,6 +80,7 @@ pub(crate) trait RaggedGradOps: Backend {
     ) -> FloatTensor<Self>;
 }
 
+#[cfg(feature = "_cube")]
 impl RaggedOps for CubeBackend {
     fn seq2col(
         x: FloatTensor<Self>,
@@ -125,6 +129,7 @@ impl RaggedOps for CubeBackend {
     }
 }
 
+#[cfg(feature = "_cube")]
 impl RaggedGradOps for CubeBackend {
     fn seq2col_backward(
         grad: FloatTensor<Self>,

@@ -4,6 +4,7 @@
 use burn::backend::autodiff::{Autodiff, checkpoint::strategy::CheckpointStrategy};
 use burn::backend::tensor::{FloatTensor, IntTensor};
 use burn::backend::{Backend, Dispatch, ExtensionType, backend_extension};
+#[cfg(feature = "_cube")]
 use burn_cubecl::{CubeBackend, tensor::CubeTensor};
 use kindling_kernels::ragged::{DeviceSegments, SegmentCounts};
 use kindling_kernels::scan::{self as kernels, ScanOp, ScanSpec};
@@ -11,6 +12,7 @@ use kindling_kernels::scan::{self as kernels, ScanOp, ScanSpec};
 use crate::Segments;
 use crate::backend::autodiff::{Node, resized};
 use crate::backend::burn;
+#[cfg(feature = "_cube")]
 use crate::backend::cube::{Site, device_segments, handle};
 use crate::backend::optional::MaybeFloat;
 
@@ -53,6 +55,7 @@ impl Restarts<Dispatch> {
     }
 }
 
+#[cfg(feature = "_cube")]
 impl Restarts<CubeBackend> {
     fn segments(self) -> Option<DeviceSegments> {
         match self {
@@ -125,11 +128,13 @@ trait ScanGradOps: Backend {
     ) -> (MaybeFloat<Self>, FloatTensor<Self>, MaybeFloat<Self>);
 }
 
+#[cfg(feature = "_cube")]
 fn scan(x: CubeTensor, restarts: Restarts<CubeBackend>, op: ScanOp, course: Course) -> CubeTensor {
     let segments = restarts.segments();
     Site::of("scan", &x).run(|on| kernels::scan(on, handle(x), op, &course.spec(&segments)))
 }
 
+#[cfg(feature = "_cube")]
 impl ScanOps for CubeBackend {
     fn float_scan(
         x: FloatTensor<Self>,
@@ -174,6 +179,7 @@ impl ScanOps for CubeBackend {
     }
 }
 
+#[cfg(feature = "_cube")]
 impl ScanGradOps for CubeBackend {
     fn scan_backward(
         x: MaybeFloat<Self>,

@@ -1,13 +1,16 @@
 use burn::backend::autodiff::{Autodiff, checkpoint::strategy::CheckpointStrategy};
+#[cfg(feature = "_cube")]
 use burn::backend::cubecl::dtype_to_elem_type;
 use burn::backend::fusion::custom::TensorSpec;
 use burn::backend::tensor::{BoolTensor, FloatTensor, IntTensor};
 use burn::backend::{Backend, DType, Shape, TensorMetadata, backend_extension};
+#[cfg(feature = "_cube")]
 use burn_cubecl::CubeBackend;
 use kindling_kernels::ragged::{self as kernels, End, SegmentCounts};
 
 use crate::backend::autodiff::Node;
 use crate::backend::burn;
+#[cfg(feature = "_cube")]
 use crate::backend::cube::{Site, device_segments, handle};
 
 #[backend_extension(Cube: cfg(feature = "_cube"), Fusion, Autodiff)]
@@ -57,6 +60,7 @@ pub(super) trait UntrackedOps: Backend {
     ) -> BoolTensor<Self>;
 }
 
+#[cfg(feature = "_cube")]
 impl GatherOps for CubeBackend {
     fn segment_end(
         x: FloatTensor<Self>,
@@ -89,6 +93,7 @@ impl GatherOps for CubeBackend {
     }
 }
 
+#[cfg(feature = "_cube")]
 impl UntrackedOps for CubeBackend {
     fn segment_end_backward(
         grad: FloatTensor<Self>,

@@ -1,11 +1,13 @@
 use burn::backend::autodiff::{Autodiff, checkpoint::strategy::CheckpointStrategy};
 use burn::backend::tensor::{FloatTensor, IntTensor};
 use burn::backend::{Backend, backend_extension};
+#[cfg(feature = "_cube")]
 use burn_cubecl::CubeBackend;
 use kindling_kernels::ragged::{self as kernels, SegmentCounts};
 
 use crate::backend::autodiff::Node;
 use crate::backend::burn;
+#[cfg(feature = "_cube")]
 use crate::backend::cube::{Site, device_segments, handle};
 
 #[backend_extension(Cube: cfg(feature = "_cube"), Fusion, Autodiff)]
@@ -29,6 +31,7 @@ trait SoftmaxGradOps: Backend {
     ) -> FloatTensor<Self>;
 }
 
+#[cfg(feature = "_cube")]
 impl SoftmaxOps for CubeBackend {
     fn segment_softmax(
         x: FloatTensor<Self>,
@@ -40,6 +43,7 @@ impl SoftmaxOps for CubeBackend {
     }
 }
 
+#[cfg(feature = "_cube")]
 impl SoftmaxGradOps for CubeBackend {
     fn segment_softmax_backward(
         x: FloatTensor<Self>,

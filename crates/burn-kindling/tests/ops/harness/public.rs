@@ -48,7 +48,11 @@ pub fn in_all_floats() -> Vec<Setting> {
 /// The same values, from ops that checkpointing runs again. An empty tensor is left alone: if Fusion
 /// merged its ops with another's, it would skip both.
 fn recomputable<const D: usize>(leaf: Tensor<D>) -> Tensor<D> {
-    if leaf.dims().contains(&0) { leaf } else { leaf.neg().neg() }
+    if leaf.dims().contains(&0) {
+        leaf
+    } else {
+        leaf.neg().neg()
+    }
 }
 
 impl Setting {

@@ -20,7 +20,7 @@ fn upload_segments(rig: &Rig, lengths: &[usize]) -> DeviceSegments {
 fn seq2col_kernels(rig: &Rig) {
     let (on, lengths) = (rig.launcher(), random_lengths(40, 0..=9));
     let segments = upload_segments(rig, &lengths);
-    for (width, window) in [(16, 1), (13, 1), (1, 2), (6, 5)] {
+    for (width, window) in [(16, 1), (13, 1), (33, 2), (1, 2), (6, 5)] {
         let (x, host) = rig.input(&with_specials(&[lengths.iter().sum(), width], 50, 1));
         let value = oracle::seq2col(&host, &lengths, window);
         rig.check(
