@@ -2,7 +2,7 @@
 
 use cubecl::prelude::*;
 
-use crate::launch::{Order, Output, Strided, Target, accumulator, check};
+use crate::launch::{Output, Strided, Target, accumulator, check};
 use crate::math::{exceeds, infinity};
 use crate::{KernelError, Launcher, TensorHandle};
 
@@ -80,7 +80,7 @@ fn launch(
                 grid.dim,
                 grid.address,
                 width,
-                Strided::arg(x, &Order::logical(shape.len()), width),
+                Strided::row_major(x, width),
                 out.arg(),
                 winners.as_ref().map(Output::arg).into(),
                 pieces,
@@ -106,10 +106,7 @@ pub fn backward(
     check::shape("indices", winners, grad.shape())?;
     check::index_type(winners.dtype, pieces.saturating_sub(1))?;
     let shape = input_shape(grad.shape(), pieces)?;
-    let (order, width) = (
-        Order::logical(shape.len()),
-        launcher.vector_width(grad.dtype),
-    );
+    let width = launcher.vector_width(grad.dtype);
     let out = Output::row_major(launcher, &shape, grad.dtype, width);
     if !out.is_empty() {
         let units = launcher.units_up_to(STAGING_UNITS);
@@ -125,8 +122,8 @@ pub fn backward(
                 grid.dim,
                 grid.address,
                 width,
-                Strided::arg(grad, &order, width),
-                Strided::arg(winners, &order, width),
+                Strided::row_major(grad, width),
+                Strided::row_major(winners, width),
                 out.arg(),
                 pieces,
                 units,

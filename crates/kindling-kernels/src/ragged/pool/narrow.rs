@@ -8,7 +8,7 @@ use cubecl::prelude::*;
 
 use super::partial::{Partial, neutral};
 use super::results::{Buffers, Results};
-use crate::launch::{Order, Strided};
+use crate::launch::Strided;
 use crate::ragged::table::{Boundaries, DeviceSegments};
 use crate::{KernelError, Launcher, TensorHandle};
 
@@ -35,7 +35,7 @@ pub(super) fn launch(
             grid.dim,
             grid.address,
             width,
-            Strided::arg(x, &Order::logical(2), width),
+            Strided::row_major(x, width),
             segments.arg(),
             buffers.results(),
             count,

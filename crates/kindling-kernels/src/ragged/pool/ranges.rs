@@ -6,7 +6,7 @@ use cubecl::std::FastDivmod;
 use super::partial::{Board, Partial, Reduction, neutral};
 use super::plan::Plan;
 use super::results::{Buffers, Chunks, Results};
-use crate::launch::{Order, Strided};
+use crate::launch::Strided;
 use crate::ragged::matrix::{Matrix, RowVectors};
 use crate::ragged::table::{Boundaries, DeviceSegments};
 use crate::{KernelError, Launcher, TensorHandle};
@@ -25,9 +25,7 @@ pub(super) fn launch(
     let folded = plan.fold > 1;
     let rows = RowsLaunch::new(
         (!folded).then(|| Matrix::arg(x, vectors)).into(),
-        folded
-            .then(|| Strided::arg(x, &Order::logical(2), plan.width))
-            .into(),
+        folded.then(|| Strided::row_major(x, plan.width)).into(),
         x.shape()[1],
         plan.fold.ilog2() as usize,
     );
