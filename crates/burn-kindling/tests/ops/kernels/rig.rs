@@ -1,12 +1,20 @@
 //! Running kernels on tensors whose layouts are built by hand.
+//!
+//! CubeCL carves tensors out of pages that it recycles, so a sanitizer sees neither a stray access
+//! within a page nor a read of stale memory. With `KINDLING_FRESH_BUFFERS` set, every input, output
+//! and scratch tensor is a new allocation of its own instead. CUDA's are rounded up to 512 bytes;
+//! nothing writes that slack, so `initcheck` reports the reads that `memcheck` cannot.
 
 use burn::backend::cubecl::{dtype_to_elem_type, elem_type_to_dtype};
 use burn::tensor::{DType, TensorData};
+use cubecl::MemoryAllocationMode;
 use cubecl::ir::features::Plane;
 use cubecl::prelude::{AddressType, Client};
 use kindling_kernels::{Launcher, TensorHandle};
 
 use crate::harness::*;
+
+pub const FRESH_BUFFERS: &str = "KINDLING_FRESH_BUFFERS";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Layout {
@@ -98,6 +106,11 @@ impl Rig {
                 client.name()
             ));
             return None;
+        }
+        if std::env::var_os(FRESH_BUFFERS).is_some() {
+            announce_once("every buffer is an allocation of its own".to_owned());
+            // SAFETY: the mode is never left, so no thread can undo another's.
+            unsafe { client.allocation_mode(MemoryAllocationMode::Dedicated) };
         }
         Some(Self {
             client,

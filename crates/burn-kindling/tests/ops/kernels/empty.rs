@@ -1,0 +1,46 @@
+//! Results that must be filled although their inputs have no elements.
+
+use burn::tensor::DType;
+use kindling_kernels::embedding::{self, BagMode, Bags, Lookups, PooledGrad};
+use kindling_kernels::ragged::{self, Pooling, SegmentTable};
+
+use super::rig::{Rig, in_every_variant};
+use crate::harness::*;
+
+in_every_variant! { bags_of_no_ids: dense(F32, Dense, Nothing), }
+in_every_variant! { segments_of_no_rows: dense(F32, Dense, Nothing), }
+
+fn bags_of_no_ids(rig: &Rig) {
+    let (on, mode) = (rig.launcher(), BagMode::Sum);
+    let in_i32 = Rig {
+        dtype: DType::I32,
+        ..rig.clone()
+    };
+    let lookups = Lookups {
+        ids: in_i32.input(&vector(&[])).0,
+        bags: Bags::Ragged(SegmentTable::new(&[0; 3]).unwrap().upload(&rig.client)),
+        weights: None,
+    };
+    let (table, _) = rig.input(&random(&[9, 7], 1));
+    let value = embedding::embedding_bag(&on, &table, &lookups, mode).unwrap();
+    rig.check(&value, &Array::full(&[3, 7], 0.0), "value");
+    let pooled = PooledGrad {
+        grad: rig.input(&random(&[3, 7], 2)).0,
+        mode,
+        winners: None,
+    };
+    let table_grad = embedding::table_gradient(&on, &pooled, &lookups, 9).unwrap();
+    rig.check(&table_grad, &Array::full(&[9, 7], 0.0), "gradient");
+}
+
+fn segments_of_no_rows(rig: &Rig) {
+    let on = rig.launcher();
+    let segments = SegmentTable::new(&[0; 3]).unwrap().upload(&rig.client);
+    for width in [3, 40] {
+        let (x, _) = rig.input(&Array::full(&[0, width], 0.0));
+        let pooled = ragged::pool(&on, &x, &segments, Pooling::Max).unwrap();
+        rig.check(&pooled, &Array::full(&[3, width], 0.0), "pooled");
+        let padded = ragged::pad(&on, &x, &segments, 2, 1.5).unwrap();
+        rig.check(&padded, &Array::full(&[3, 2, width], 1.5), "padded");
+    }
+}
