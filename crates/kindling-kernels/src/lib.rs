@@ -26,6 +26,7 @@ pub mod elementwise;
 pub mod embedding;
 mod error;
 mod launch;
+#[doc(hidden)]
 pub mod linear;
 mod math;
 pub mod maxout;

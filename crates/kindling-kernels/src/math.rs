@@ -2,6 +2,9 @@
 
 use cubecl::prelude::*;
 
+/// The multipliers of MurmurHash3's finaliser.
+pub const HASH_MULTIPLIERS: [u32; 2] = [0x85eb_ca6b, 0xc2b2_ae35];
+
 /// Whether `challenger` displaces `holder` as the maximum: NaN wins, and the holder keeps a tie.
 #[cube]
 pub(crate) fn exceeds<A: Float>(challenger: A, holder: A) -> bool {

@@ -2,7 +2,7 @@
 //!
 //! Tensors are walked as `[rows, channels, inner]`, where a broadcast operand has one entry for each
 //! channel. A unit walks down one column of vectors. It writes the full-sized gradients as it goes,
-//! and leaves its sums for [`super::sums`] to finish in a fixed order.
+//! and leaves its sums for a second kernel to finish in a fixed order.
 
 use cubecl::prelude::*;
 
@@ -161,7 +161,7 @@ impl Pass<'_> {
                 launcher.units(),
                 tensors,
             )?;
-            let sums = |p: &Partials| SumsLaunch::new(buffer(&p.values), p.summed);
+            let sums = |p: &Partials| SumsLaunch::new(buffer(&p.values), p.columns, p.summed);
             // SAFETY: `Strided` and `Target` keep every access within its tensor, and `partials`
             // has a place for each unit's sums.
             unsafe {
@@ -214,8 +214,32 @@ impl Pass<'_> {
 #[derive(CubeType, CubeLaunch)]
 struct Sums<A: Float, L: Size> {
     values: Box<[Vector<A, L>]>,
+    columns: usize,
     #[cube(comptime)]
     summed: [bool; 3],
+}
+
+#[cube]
+impl<A: Float, L: Size> Sums<A, L> {
+    /// Stores those of a unit's `totals` that are wanted, each folded to `L` lanes.
+    fn leave<N: Size>(&mut self, unit: usize, totals: &Array<Vector<A, N>>) {
+        let operands = comptime!(self.summed.iter().filter(|&&summed| summed).count());
+        let mut place = unit / self.columns * operands * self.columns + unit % self.columns;
+        #[unroll]
+        for operand in 0..3usize {
+            if comptime!(self.summed[operand]) {
+                let mut kept = Vector::<A, L>::new(A::new(0.0f32));
+                #[unroll]
+                for lane in 0..N::value() {
+                    let (lanes, total) = (L::value(), totals[operand].extract(lane));
+                    let into = comptime!(lane % lanes);
+                    kept.insert(into, kept.extract(into) + total);
+                }
+                self.values[place] = kept;
+                place += self.columns;
+            }
+        }
+    }
 }
 
 /// `units` is a multiple of the vectors in a row, so each unit stays in its column.
@@ -288,26 +312,7 @@ fn elementwise_gradient<E: Float, A: Float, N: Size, L: Size>(
 
     #[comptime]
     if let ComptimeOption::Some(sums) = sums {
-        #[unroll]
-        for operand in 0..3usize {
-            if comptime!(sums.summed[operand]) {
-                let earlier = comptime!(
-                    sums.summed[..operand]
-                        .iter()
-                        .filter(|&&summed| summed)
-                        .count()
-                );
-                let place = earlier * units + unit;
-                let mut kept = Vector::<A, L>::new(A::new(0.0f32));
-                #[unroll]
-                for lane in 0..N::value() {
-                    let (lanes, total) = (L::value(), totals[operand].extract(lane));
-                    let into = comptime!(lane % lanes);
-                    kept.insert(into, kept.extract(into) + total);
-                }
-                sums.values[place] = kept;
-            }
-        }
+        sums.leave::<N>(unit, &totals);
     }
 }
 

@@ -5,10 +5,8 @@ use cubecl::std::FastDivmod;
 
 use super::LIMIT;
 use crate::launch::{Order, Output, Strided, Target, check};
+use crate::math::HASH_MULTIPLIERS;
 use crate::{KernelError, Launcher, TensorHandle};
-
-/// The multipliers of MurmurHash3's finaliser.
-pub const HASH_MULTIPLIERS: [u32; 2] = [0x85eb_ca6b, 0xc2b2_ae35];
 
 /// A family of hash functions onto the rows of a table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

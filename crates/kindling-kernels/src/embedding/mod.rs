@@ -13,9 +13,11 @@ mod runs;
 mod shares;
 mod sort;
 
+#[doc(hidden)]
+pub use crate::math::HASH_MULTIPLIERS;
 pub use backward::{table_gradient, weights_gradient};
 pub use forward::{embedding_bag, embedding_bag_with_winners};
-pub use hash::{HASH_MULTIPLIERS, Hashing, hash_ids};
+pub use hash::{Hashing, hash_ids};
 pub use lookups::{Bags, LIMIT, Lookups};
 pub use shares::PooledGrad;
 

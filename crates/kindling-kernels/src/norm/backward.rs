@@ -1,12 +1,13 @@
 //! The backward pass. A cube takes many rows, and leaves its share of the parameters' gradients for
-//! [`super::sums`] to finish in a fixed order.
+//! [`sum_partials`] to finish in a fixed order.
 
 use cubecl::prelude::*;
 
 use super::dropout::{Dropout, dropped};
 use super::row::{Holding, Rows, packed};
 use super::spec::{NormInputs, NormSpec};
-use super::sums::{ParameterSums, finish};
+use super::sums::ParameterSums;
+use crate::collective::sum_partials;
 use crate::launch::{Output, Strided, Target, accumulator, check, read_or};
 use crate::{KernelError, Launcher, TensorHandle, maxout};
 
@@ -68,7 +69,7 @@ pub fn backward(
     let partials = wanted[1].then(|| {
         Output::row_major(
             launcher,
-            &[cubes, wide[1] + 2 * shape[1]],
+            &[cubes, wide[1] + 2 * shape[1], 1],
             accumulator(dtype),
             width,
         )
@@ -109,12 +110,15 @@ pub fn backward(
             );
         }
     }
-    let lens = [wide[1], shape[1], shape[1]];
+    let parameters = partials.map(|partials| {
+        let outputs =
+            [wide[1], shape[1], shape[1]].map(|len| Output::row_major(launcher, &[len], dtype, 1));
+        sum_partials(launcher, &partials.finish(), &outputs.each_ref())
+            .map(|()| outputs.map(Output::finish))
+    });
     Ok(NormGrads {
         x: of_x.map(Output::finish),
-        parameters: partials
-            .map(|partials| finish(launcher, &partials.finish(), lens, dtype))
-            .transpose()?,
+        parameters: parameters.transpose()?,
     })
 }
 

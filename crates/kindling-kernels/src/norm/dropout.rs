@@ -4,6 +4,7 @@ use cubecl::prelude::*;
 
 use crate::TensorHandle;
 use crate::launch::{Strided, accumulator};
+use crate::math::HASH_MULTIPLIERS;
 
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct Dropout {
@@ -26,8 +27,8 @@ impl Dropout {
 /// MurmurHash3's finaliser.
 #[cube]
 fn mix(value: u32) -> u32 {
-    let first = (value ^ (value >> 16)) * 0x85eb_ca6bu32;
-    let second = (first ^ (first >> 13)) * 0xc2b2_ae35u32;
+    let first = (value ^ (value >> 16)) * comptime!(HASH_MULTIPLIERS[0]);
+    let second = (first ^ (first >> 13)) * comptime!(HASH_MULTIPLIERS[1]);
     second ^ (second >> 16)
 }
 

@@ -1,16 +1,9 @@
-//! The parameters' gradients: summed by each unit, then by its cube, then across cubes.
+//! The parameters' gradients: summed by each unit, then by its cube.
 
 use cubecl::prelude::*;
 
 use super::row::{Holding, Rows};
-use crate::collective::{Acc, Stored, Sum, Summary, Team, scan_cube};
-use crate::launch::{Output, Target, buffer};
-use crate::{KernelError, Launcher, TensorHandle};
-
-/// A cube finishes a sector's worth of neighbouring sums.
-const COLUMNS: usize = 8;
-/// The loads that a unit has in flight.
-const LOADS: usize = 8;
+use crate::launch::Target;
 
 /// For each item that a unit holds: the bias's pieces, then gamma, then beta.
 #[derive(CubeType)]
@@ -70,83 +63,6 @@ impl<A: Float, N: Size> ParameterSums<A, N> {
                 );
                 partials.write(CUBE_POS * slots * rows.vectors + place, sum);
             }
-        }
-    }
-}
-
-/// Sums the rows of `partials`, and cuts the result into vectors of `lens`.
-pub(super) fn finish(
-    launcher: &Launcher,
-    partials: &TensorHandle,
-    lens: [usize; 3],
-    dtype: ElemType,
-) -> Result<[TensorHandle; 3], KernelError> {
-    let outputs = lens.map(|len| Output::row_major(launcher, &[len], dtype, 1));
-    let (terms, channels) = (partials.shape()[0], partials.shape()[1]);
-    if channels > 0 && terms == 0 {
-        outputs
-            .iter()
-            .try_for_each(|output| output.clear(launcher))?;
-    } else if channels > 0 {
-        let (units, plane) = (launcher.units(), launcher.plane());
-        let columns = COLUMNS.min(plane.unwrap_or(units));
-        let grid = launcher.grid(channels.div_ceil(columns), units, [partials])?;
-        let mut targets = SequenceArg::new();
-        outputs.iter().for_each(|output| targets.push(output.arg()));
-        // SAFETY: it reads only sums that exist, and `Target` guards every write.
-        unsafe {
-            norm_sums::launch_unchecked::<Stored, Acc>(
-                launcher.client(),
-                grid.count,
-                grid.dim,
-                grid.address,
-                buffer(partials),
-                targets,
-                channels,
-                terms,
-                Team {
-                    units,
-                    columns,
-                    plane,
-                    flags: false,
-                },
-                [dtype, partials.dtype],
-            );
-        }
-    }
-    Ok(outputs.map(Output::finish))
-}
-
-#[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
-fn norm_sums<E: Float, A: Float>(
-    partials: &[Acc],
-    outputs: &mut Sequence<Target<Stored, Const<1>>>,
-    channels: usize,
-    terms: usize,
-    #[comptime] team: Team,
-    #[define(E, A)] _types: [ElemType; 2],
-) {
-    let columns = comptime!(team.columns);
-    let channel = CUBE_POS * columns + UNIT_POS as usize % columns;
-    let mut term = UNIT_POS as usize / columns;
-    let mut own = Summary::<Sum>::identity(1usize);
-    while (term < terms) & (channel < channels) {
-        #[unroll]
-        for _ in 0..LOADS {
-            let value = partials[term.min(terms - 1) * channels + channel];
-            own.states[0] += Vector::new(select(term < terms, value, Acc::from_int(0)));
-            term += comptime!(team.levels());
-        }
-    }
-    let (_, total) = scan_cube::<Sum>(&own, team, false);
-    if (UNIT_POS as usize) < columns {
-        // A place before an output's start wraps to one past its end, and is not written.
-        let mut place = channel;
-        #[unroll]
-        for output in 0..outputs.len() {
-            let target = outputs.index_mut(output);
-            target.write(place, Vector::cast_from(total.states[0]));
-            place -= target.vectors();
         }
     }
 }

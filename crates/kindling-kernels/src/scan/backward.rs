@@ -152,7 +152,7 @@ fn scan_entries<O: Combiner, E: Float, A: Float, W: Int, V: Size>(
     #[define(V)] _width: usize,
 ) {
     let shape = comptime!(geometry.shape);
-    let mut market = Market::new(shape);
+    let mut market = Market::new(comptime!(shape.trading));
     let mut walk = Walk::<O>::new(geometry, board, reverse);
     while walk.active {
         let mut tile = walk.tile(geometry);
@@ -195,7 +195,7 @@ fn scan_gradient<O: Differentiable, E: Float, A: Float, W: Int, V: Size>(
     #[define(V)] _width: usize,
 ) {
     let shape = comptime!(geometry.shape);
-    let mut market = Market::new(shape);
+    let mut market = Market::new(comptime!(shape.trading));
     let mut walk = Walk::<Recurrence>::new(geometry, board, comptime!(!reverse));
     while walk.active {
         let mut tile = walk.tile(geometry);

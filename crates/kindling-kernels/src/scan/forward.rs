@@ -222,7 +222,7 @@ fn scan_forward<O: Combiner, E: Float, A: Float, W: Int, V: Size>(
     #[define(E, A, W)] _types: [ElemType; 3],
     #[define(V)] _width: usize,
 ) {
-    let mut market = Market::new(comptime!(geometry.shape));
+    let mut market = Market::new(comptime!(geometry.shape.trading));
     let mut walk = Walk::<O>::new(geometry, board, reverse);
     while walk.active {
         let mut tile = walk.tile(geometry);

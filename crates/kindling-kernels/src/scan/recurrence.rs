@@ -241,7 +241,7 @@ fn recurrence_gradient<E: Float, A: Float, W: Int, V: Size>(
 ) {
     let shape = comptime!(geometry.shape);
     let held = comptime!(shape.items * shape.width);
-    let mut market = Market::new(shape);
+    let mut market = Market::new(comptime!(shape.trading));
     let mut walk = Walk::<Recurrence>::new(geometry, board, comptime!(!reverse));
     while walk.active {
         let mut tile = walk.tile(geometry);

@@ -4,9 +4,9 @@ use cubecl::prelude::*;
 
 use super::Job;
 use super::plan::Shape;
-use super::team::Team;
 use super::totals::Totals;
 use crate::KernelError;
+use crate::collective::Butterfly;
 use crate::launch::buffer;
 use crate::ragged::table::Boundaries;
 
@@ -14,7 +14,7 @@ use crate::ragged::table::Boundaries;
 /// is long enough. Once merged, a segment's first chunk has the totals of them all.
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct Ledger<A: Float, N: Size> {
-    entries: Box<[Vector<A, N>]>,
+    entries: ComptimeOption<Box<[Vector<A, N>]>>,
     /// The vectors in a row.
     pub vectors: usize,
     origin: usize,
@@ -28,7 +28,7 @@ impl<A: Float, N: Size> Ledger<A, N> {
     pub fn arg(job: &Job) -> LedgerLaunch<A, N> {
         let plan = &job.plan;
         LedgerLaunch::new(
-            buffer(&job.ledger),
+            job.ledger.as_ref().map(buffer).into(),
             plan.vectors,
             job.segments.counts.long_span().start,
             plan.chunk_rows,
@@ -50,22 +50,25 @@ impl<A: Float, N: Size> Ledger<A, N> {
     }
 
     pub fn get(&self, chunk: usize, vector: usize) -> Totals<A, N> {
-        let place = self.place(chunk, vector);
+        let (entries, place) = (self.entries.as_ref().unwrap(), self.place(chunk, vector));
         let mut totals = Totals::<A, N>::new(comptime!(self.shape.backward));
-        totals.largest = self.entries[place];
-        totals.sum = self.entries[place + self.vectors];
+        totals.largest = entries[place];
+        totals.sum = entries[place + self.vectors];
         if comptime!(self.shape.backward) {
-            totals.flow = self.entries[place + 2 * self.vectors];
+            totals.flow = entries[place + 2 * self.vectors];
         }
         totals
     }
 
     pub fn set(&mut self, chunk: usize, vector: usize, totals: &Totals<A, N>) {
-        let place = self.place(chunk, vector);
-        self.entries[place] = totals.largest;
-        self.entries[place + self.vectors] = totals.sum;
-        if comptime!(self.shape.backward) {
-            self.entries[place + 2 * self.vectors] = totals.flow;
+        let (place, vectors) = (self.place(chunk, vector), self.vectors);
+        #[comptime]
+        if let ComptimeOption::Some(entries) = &mut self.entries {
+            entries[place] = totals.largest;
+            entries[place + vectors] = totals.sum;
+            if comptime!(totals.backward) {
+                entries[place + 2 * vectors] = totals.flow;
+            }
         }
     }
 
@@ -98,7 +101,7 @@ pub(super) fn merge(job: &Job) -> Result<(), KernelError> {
             counts.long(),
             blocks,
             breadth,
-            job.ledger.dtype,
+            job.types()[1],
         );
     }
     Ok(())
@@ -129,7 +132,12 @@ fn softmax_merge<A: Float, N: Size>(
         totals.merge(&ledger.get(chunk, vector));
         chunk += CUBE_DIM as usize / breadth;
     }
-    let mut team = Team::<A, N>::new(breadth, CUBE_DIM as usize, shape);
+    let mut team = Butterfly::<A, N>::new(
+        breadth,
+        CUBE_DIM as usize,
+        comptime!(shape.units),
+        comptime!(shape.plane),
+    );
     totals.share(&mut team);
     if active & team.leads() {
         ledger.set(first, vector, &totals);

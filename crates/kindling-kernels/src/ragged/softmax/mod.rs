@@ -1,19 +1,20 @@
-//! Softmax down each column of each segment. [`plan`] explains how the work is divided.
+//! Softmax down each column of each segment. [`plan`] explains how the work is divided,
+//! and [`column`] how it is for a single column.
 //!
 //! The backward pass is the same walk with one more total. It takes `x` and computes the weights
 //! again, which moves no more bytes than reading them would, and keeps a half's rounding of them
 //! out of the gradient.
 
 mod chunks;
+mod column;
 mod plan;
 mod ranges;
-mod team;
 mod tile;
 mod totals;
 
 use self::plan::Plan;
 use super::DeviceSegments;
-use crate::launch::{Output, accumulator, check};
+use crate::launch::{Output, accumulator, check, scratch};
 use crate::{KernelError, Launcher, TensorHandle};
 
 /// The softmax of each column of `x` within each segment.
@@ -46,20 +47,21 @@ struct Job<'a> {
     x: &'a TensorHandle,
     grad: Option<&'a TensorHandle>,
     segments: &'a DeviceSegments,
-    /// Each chunk's totals. There even when nothing is cut, so that the last kernel is the same.
-    ledger: TensorHandle,
+    /// Each chunk's totals, if any segment might be cut.
+    ledger: Option<TensorHandle>,
 }
 
 impl Job<'_> {
     fn tensors(&self) -> impl Iterator<Item = &TensorHandle> {
-        [self.x, &self.segments.table, &self.ledger]
+        [self.x, &self.segments.table]
             .into_iter()
+            .chain(&self.ledger)
             .chain(self.grad)
     }
 
     /// The storage and accumulator types.
     fn types(&self) -> [cubecl::ir::ElemType; 2] {
-        [self.x.dtype, self.ledger.dtype]
+        [self.x.dtype, accumulator(self.x.dtype)]
     }
 }
 
@@ -71,6 +73,9 @@ fn launch(
 ) -> Result<TensorHandle, KernelError> {
     check::float("x", x)?;
     let columns = segments.counts.packed_width("x", x.shape())?;
+    if segments.counts.rows() > 0 && column::suits(launcher, x, &segments.counts) {
+        return column::launch(launcher, x, grad, segments);
+    }
     let width = launcher.vector_width_dividing(x.dtype, columns);
     let width = grad.map_or(width, |_| width.min(plan::BACKWARD_WIDTH));
     let out = Output::row_major(launcher, x.shape(), x.dtype, width);
@@ -82,7 +87,10 @@ fn launch(
     let entries = [plan.chunks.max(1), plan.shape.totals(), columns];
     let job = Job {
         launcher,
-        ledger: Output::row_major(launcher, &entries, accumulator(x.dtype), width).finish(),
+        ledger: plan
+            .shape
+            .has_long
+            .then(|| scratch(launcher, &entries, accumulator(x.dtype))),
         plan,
         x,
         grad,

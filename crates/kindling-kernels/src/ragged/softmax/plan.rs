@@ -30,6 +30,8 @@ const UNITS: [usize; 2] = [128, 256];
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Shape {
     pub backward: bool,
+    /// Whether any segment might be cut.
+    pub has_long: bool,
     pub units: usize,
     /// The size of a plane, if plane ops may be used.
     pub plane: Option<usize>,
@@ -73,7 +75,8 @@ impl Plan {
         counts: &SegmentCounts,
         backward: bool,
     ) -> Self {
-        let units = launcher.units_up_to(UNITS[usize::from(counts.long() > 0)]);
+        let has_long = counts.long() > 0;
+        let units = launcher.units_up_to(UNITS[usize::from(has_long)]);
         let tile_rows = if width > 2 {
             TILE_ROWS
         } else {
@@ -102,6 +105,7 @@ impl Plan {
         Self {
             shape: Shape {
                 backward,
+                has_long,
                 units,
                 plane: launcher.plane(),
                 tile_rows,

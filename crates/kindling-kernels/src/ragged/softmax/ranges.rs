@@ -5,10 +5,10 @@ use cubecl::std::FastDivmod;
 
 use super::Job;
 use super::chunks::Ledger;
-use super::team::Team;
 use super::tile::{Inputs, Strip, Tile};
 use super::totals::{Totals, exponentials, weighted};
 use crate::KernelError;
+use crate::collective::Butterfly;
 use crate::launch::{Output, Target};
 use crate::ragged::table::Boundaries;
 
@@ -188,7 +188,12 @@ fn softmax_totals<E: Float, A: Float, N: Size>(
         strip.first,
         comptime!(shape.tile_rows),
     );
-    let mut team = Team::<A, N>::new(teams.breadth(), teams.breadth() * strip.step, shape);
+    let mut team = Butterfly::<A, N>::new(
+        teams.breadth(),
+        teams.breadth() * strip.step,
+        comptime!(shape.units),
+        comptime!(shape.plane),
+    );
     totals.share(&mut team);
     if task.active & team.leads() {
         ledger.set(task.range, strip.vector, &totals);
@@ -207,7 +212,7 @@ fn softmax_results<E: Float, A: Float, N: Size>(
     let shape = comptime!(ledger.shape);
     let (tile_rows, batch) = (comptime!(shape.tile_rows), comptime!(shape.batch_rows()));
     // Chunks go last to first, so that those totalled most recently are still in cache.
-    let of_chunks = CUBE_POS < teams.chunk_cubes;
+    let of_chunks = (CUBE_POS < teams.chunk_cubes) & comptime!(shape.has_long);
     let cube = select(
         of_chunks,
         teams.chunk_cubes - 1 - CUBE_POS,
@@ -226,9 +231,17 @@ fn softmax_results<E: Float, A: Float, N: Size>(
 
     // A chunk's totals are in the ledger, so its units have nothing to trade.
     let size = teams.breadth() * select(of_chunks, 1, strip.step);
-    let mut factor = totals.share(&mut Team::<A, N>::new(teams.breadth(), size, shape));
-    if of_chunks & task.active {
-        factor = totals.adopt(&ledger.get(ledger.chunk_from(task.segment_start), strip.vector));
+    let mut team = Butterfly::<A, N>::new(
+        teams.breadth(),
+        size,
+        comptime!(shape.units),
+        comptime!(shape.plane),
+    );
+    let mut factor = totals.share(&mut team);
+    if comptime!(shape.has_long) {
+        if of_chunks & task.active {
+            factor = totals.adopt(&ledger.get(ledger.chunk_from(task.segment_start), strip.vector));
+        }
     }
 
     let inverse = totals.inverse();

@@ -2,8 +2,8 @@
 
 use cubecl::prelude::*;
 
-use super::team::Team;
 use super::tile::{Strip, Tile};
+use crate::collective::Butterfly;
 use crate::math::{exp, reciprocal};
 
 /// With `e = exp(x - largest)`, the result is `e / sum`, and the gradient is that times
@@ -75,7 +75,7 @@ impl<A: Float, N: Size> Totals<A, N> {
     }
 
     /// Becomes the totals of the whole team, and gives the factor that this changes each `e` by.
-    pub fn share(&mut self, team: &mut Team<A, N>) -> Vector<A, N> {
+    pub fn share(&mut self, team: &mut Butterfly<A, N>) -> Vector<A, N> {
         let largest = team.max(self.largest);
         let factor = self.rebase(largest);
         self.sum = team.sum(self.sum);
@@ -93,18 +93,13 @@ impl<A: Float, N: Size> Totals<A, N> {
         factor
     }
 
-    /// `1 / sum`. A sum is at least 1 unless every `e` is 0, and then any finite answer serves.
     pub fn inverse(&self) -> Vector<A, N> {
-        let mut inverse = self.sum;
+        let mut inverses = self.sum;
         #[unroll]
         for lane in 0..N::value() {
-            let sum = self.sum.extract(lane);
-            inverse.insert(
-                lane,
-                reciprocal::<A>(select(sum == A::new(0.0f32), A::new(1.0f32), sum)),
-            );
+            inverses.insert(lane, inverse::<A>(self.sum.extract(lane)));
         }
-        inverse
+        inverses
     }
 
     fn rebase(&mut self, largest: Vector<A, N>) -> Vector<A, N> {
@@ -116,6 +111,12 @@ impl<A: Float, N: Size> Totals<A, N> {
         }
         factor
     }
+}
+
+/// `1 / sum`. A sum is at least 1 unless every `e` is 0, and then any finite answer serves.
+#[cube]
+pub(super) fn inverse<A: Float>(sum: A) -> A {
+    reciprocal::<A>(select(sum == A::new(0.0f32), A::new(1.0f32), sum))
 }
 
 #[cube]

@@ -12,14 +12,12 @@
 //! adds what came before the tile ([`walk`]); each unit replays its run from its own prefix.
 
 mod board;
-mod market;
 mod plan;
 pub(super) mod run;
 mod tile;
 mod walk;
 
 pub(super) use board::{Board, BoardBuffer, Word};
-pub(super) use market::Market;
 pub(super) use plan::{Budget, Carry, FEW_CHAINS, Plan};
 pub(super) use tile::{Geometry, Tile};
 pub(super) use walk::Walk;
@@ -27,3 +25,5 @@ pub(super) use walk::Walk;
 // The engine's types and its vector width are named once, rather than passed as generics through
 // every function. Each kernel binds them at its launch.
 cubecl::define_size!(pub(super) Width);
+
+pub(super) type Market = crate::collective::Market<crate::collective::Stored, Width>;

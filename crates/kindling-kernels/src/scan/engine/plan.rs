@@ -3,7 +3,7 @@
 use cubecl::ir::features::Plane;
 
 use super::tile::GeometryLaunch;
-use crate::collective::Team;
+use crate::collective::{Team, Trading};
 use crate::launch::{Grid, Order, Output};
 use crate::scan::{ScanSpec, Strategy};
 use crate::{KernelError, Launcher, TensorHandle};
@@ -54,8 +54,8 @@ pub(crate) struct Shape {
     pub items: usize,
     /// Whether sequences begin and end only where runs do.
     pub aligned: bool,
-    /// The units that load together and then trade vectors, so that each holds a run.
-    pub traders: usize,
+    /// How units come to hold runs. Across the memory they load them, and trade nothing.
+    pub trading: Trading,
     pub carry: Carry,
     /// Whether a forward scan prefetches its input. That pays only where trades are slow.
     pub prefetches: bool,
@@ -154,8 +154,6 @@ impl<'a> Plan<'a> {
         };
         // Budgets count registers, and a number of 8 bytes takes two.
         let items = (held / width / x.dtype.size().div_ceil(4)).clamp(1, 16);
-        debug_assert!(items.is_power_of_two(), "the market relies on it");
-        let syncs = device.features.plane.contains(Plane::Sync);
         let mut shape = Shape {
             team: Team {
                 units,
@@ -167,7 +165,7 @@ impl<'a> Plan<'a> {
             width,
             items,
             aligned: false,
-            traders: plane.filter(|_| syncs).unwrap_or(units),
+            trading: Trading::new(launcher, units, if along { items } else { 1 }),
             carry: Carry::None,
             prefetches: false,
         };

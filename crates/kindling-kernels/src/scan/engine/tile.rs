@@ -3,10 +3,9 @@
 use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
-use super::Width;
-use super::market::Market;
 use super::plan::Shape;
-use crate::collective::{Acc, Stored};
+use super::{Market, Width};
+use crate::collective::{Acc, Stored, first_moved};
 use crate::launch::{PREFETCH_BYTES, Prefetch, Strided, Target};
 use crate::ragged::Boundaries;
 
@@ -73,11 +72,10 @@ impl Geometry {
         let mut steps = 0usize;
         let mut lane = 0usize;
         if comptime!(shape.along) {
-            let (width, traders) = (comptime!(shape.width), comptime!(shape.traders));
+            let (width, traders) = (comptime!(shape.width), comptime!(shape.trading.traders));
             let start = chain * self.span;
             let end = ((start + self.span + width - 1) / width).min(self.vectors);
-            first +=
-                (start + tile_start) / width + unit / traders * traders * items + unit % traders;
+            first += (start + tile_start) / width + first_moved(comptime!(shape.trading));
             stride = traders.runtime();
             count += (end - first.min(end) + traders - 1) / traders;
             step += start;

@@ -6,19 +6,29 @@ use crate::harness::*;
 use crate::kernels::rig::{Layout, Rig, in_every_variant};
 
 in_every_variant!(softmax_kernels);
+in_every_variant!(one_column);
 in_every_variant!(collectives: other(F32, Dense, OtherCollectives),);
 
 /// Between them: rows past the tiles, teams within and across planes, a part-filled block of
 /// columns, and cut segments beside listed ones that are not cut.
 fn softmax_kernels(rig: &Rig) {
-    agree(rig, &random_lengths(101, 0..=80), 1);
+    agree(rig, &random_lengths(101, 0..=80), 2);
     let mut skewed = random_lengths(200, 0..=3);
     skewed.splice(90..90, [1500, 0, 257, 5, 700]);
     agree(rig, &skewed, 40);
     agree(rig, &[2, 300, 4200], 40);
 }
 
+/// Several windows, with the widest margins and with none, and segments at every place in a run.
+fn one_column(rig: &Rig) {
+    agree(rig, &random_lengths(201, 0..=80), 1);
+    agree(rig, &[[256, 255, 1, 256]; 9].concat(), 1);
+    agree(rig, &[1; 4099], 1);
+    agree(rig, &[3], 1);
+}
+
 fn collectives(rig: &Rig) {
+    one_column(rig);
     softmax_kernels(rig);
     agree(rig, &[5, 40_002, 0, 1], 3);
 }

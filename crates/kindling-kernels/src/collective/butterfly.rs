@@ -1,13 +1,11 @@
-//! Bringing together the values of a team's units.
+//! Sums and maxima down the columns of a group of units, whose size is known only at run time.
 
 use cubecl::prelude::*;
-
-use super::plan::Shape;
 
 /// An aligned group of `size` units, in which those `breadth` apart share a column. Both are powers
 /// of two, and the same throughout a cube.
 #[derive(CubeType)]
-pub(super) struct Team<A: Float, N: Size> {
+pub(crate) struct Butterfly<A: Float, N: Size> {
     breadth: usize,
     size: usize,
     slots: Shared<[Vector<A, N>]>,
@@ -16,13 +14,18 @@ pub(super) struct Team<A: Float, N: Size> {
 }
 
 #[cube]
-impl<A: Float, N: Size> Team<A, N> {
-    pub fn new(breadth: usize, size: usize, #[comptime] shape: Shape) -> Team<A, N> {
-        Team::<A, N> {
+impl<A: Float, N: Size> Butterfly<A, N> {
+    pub fn new(
+        breadth: usize,
+        size: usize,
+        #[comptime] units: usize,
+        #[comptime] plane: Option<usize>,
+    ) -> Butterfly<A, N> {
+        Butterfly::<A, N> {
             breadth,
             size,
-            slots: Shared::new_slice(comptime!(shape.units)),
-            plane: comptime!(shape.plane),
+            slots: Shared::new_slice(units),
+            plane,
         }
     }
 
@@ -33,16 +36,16 @@ impl<A: Float, N: Size> Team<A, N> {
 
     /// The largest value in this unit's column. Every unit of the cube must call it.
     pub fn max(&mut self, own: Vector<A, N>) -> Vector<A, N> {
-        self.butterfly(own, true)
+        self.trade(own, true)
     }
 
     /// The sum of this unit's column. Every unit of the cube must call it.
     pub fn sum(&mut self, own: Vector<A, N>) -> Vector<A, N> {
-        self.butterfly(own, false)
+        self.trade(own, false)
     }
 
     /// Partners trade values at doubling distances, so that all end with the same bits.
-    fn butterfly(&mut self, own: Vector<A, N>, #[comptime] largest: bool) -> Vector<A, N> {
+    fn trade(&mut self, own: Vector<A, N>, #[comptime] largest: bool) -> Vector<A, N> {
         let mut total = own;
         let mut reach = self.breadth;
         if comptime!(self.plane.is_some()) {
@@ -70,8 +73,9 @@ impl<A: Float, N: Size> Team<A, N> {
     }
 }
 
+/// The larger of each pair of lanes, or their sum.
 #[cube]
-fn join<A: Float, N: Size>(
+pub(crate) fn join<A: Float, N: Size>(
     a: Vector<A, N>,
     b: Vector<A, N>,
     #[comptime] largest: bool,
