@@ -2,7 +2,7 @@ use cubecl::prelude::*;
 
 use super::formula::{Formula, Recipe, expand};
 use super::tiled;
-use crate::launch::{Order, Output, Strided, Target, accumulator, check, read_or};
+use crate::launch::{Order, Output, Source, Strided, Target, accumulator, check, read_or};
 use crate::{KernelError, Launcher, TensorHandle};
 
 /// Computes `formula`. The result is laid out like `x`, or like `y` if only that is full-sized.
@@ -30,12 +30,17 @@ pub fn forward(
     if let (Some(y), None) = (&y, &z)
         && let Some(orders) = tiled::crossing(&order, y)
     {
-        return tiled::launch(launcher, formula, Some(&x), y, orders);
+        return tiled::launch(launcher, formula, &x, y, orders);
     }
 
     let width = launcher.vector_width(x.dtype);
     let out = Output::reusing(launcher, &x, &order, width);
     if !out.is_empty() {
+        let twin = y
+            .as_ref()
+            .zip(z.as_ref())
+            .and_then(|(y, z)| Strided::twin(y, z, &order, width));
+        let apart = z.as_ref().filter(|_| twin.is_none());
         let grid = out.grid(launcher, 1, [&x].into_iter().chain(&y).chain(&z))?;
         // SAFETY: `Strided` and `Target` keep every access within its tensor.
         unsafe {
@@ -47,7 +52,8 @@ pub fn forward(
                 width,
                 Strided::arg(&x, &order, width),
                 y.as_ref().map(|y| Strided::arg(y, &order, width)).into(),
-                z.as_ref().map(|z| Strided::arg(z, &order, width)).into(),
+                apart.map(|z| Strided::arg(z, &order, width)).into(),
+                twin.into(),
                 out.arg(),
                 formula.arg(x.dtype),
                 [x.dtype, accumulator(x.dtype)],
@@ -57,19 +63,27 @@ pub fn forward(
     Ok(out.finish())
 }
 
+/// `z` comes as `twin` instead if it is laid out like `y`, as a bias is like its scale.
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn elementwise_forward<E: Float, A: Float, N: Size>(
     x: &Strided<E, N>,
     y: &ComptimeOption<Strided<E, N>>,
     z: &ComptimeOption<Strided<E, N>>,
+    twin: &ComptimeOption<Source<E, N>>,
     out: &mut Target<E, N>,
     recipe: &Recipe,
     #[define(E, A)] _types: [ElemType; 2],
 ) {
     let index = out.share(0usize, 1usize);
+    let z = #[comptime]
+    match twin {
+        ComptimeOption::Some(twin) => {
+            Vector::cast_from(y.as_ref().unwrap().twin_vector(twin, index))
+        }
+        // Adding a negative zero changes nothing, so the compiler drops it.
+        ComptimeOption::None => read_or::<E, A, N>(z, index, A::new(-0.0f32)),
+    };
     let y = read_or::<E, A, N>(y, index, recipe.constant::<A>());
-    // Adding a negative zero changes nothing, so the compiler drops it.
-    let z = read_or::<E, A, N>(z, index, A::new(-0.0f32));
     let value = recipe.values::<A, N>(Vector::cast_from(x.vector(index)), y) + z;
     out.write(index, Vector::cast_from(value));
 }

@@ -13,4 +13,3 @@ pub use backward::backward;
 pub use formula::Formula;
 pub use forward::forward;
 pub use ops::{BinaryOp, Condition};
-pub(crate) use tiled::with_last_dim_contiguous;

@@ -7,14 +7,17 @@ use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
 use super::formula::{Formula, Recipe};
-use super::ops::BinaryOp;
-use crate::launch::{Order, Output, Strided, Target, accumulator, read_or};
+use crate::launch::{Order, Output, Strided, Target, accumulator};
 use crate::{KernelError, Launcher, TensorHandle};
 
 /// A shorter dim leaves most of a cube idle, and the cache absorbs its strided reads anyway.
 const SHORTEST_SIDE: usize = 16;
-/// The units that lie side by side along the result's rows.
-const ACROSS: usize = 16;
+/// The units along each side of a cube.
+const SIDE: usize = 16;
+/// Memory serves longer runs faster, so a cube spans this many elements if the matrix is far larger.
+const LONG_RUN: usize = 128;
+/// The elements of a row that neighbouring units take, so that a plane moves whole sectors both ways.
+const ABREAST: usize = 32;
 
 /// If `y` is contiguous along another dim than the last of `order`: that order with `y`'s dim moved
 /// to second last, which suits the result, and the same with the last two swapped, which suits `y`.
@@ -33,21 +36,10 @@ pub(super) fn crossing(order: &Order, y: &TensorHandle) -> Option<[Order; 2]> {
     crosses.then(|| [[own, last], [last, own]].map(|pair| Order(others().chain(pair).collect())))
 }
 
-/// A copy of `x` that is contiguous along its last dim, if `x` is transposed enough to need one.
-pub(crate) fn with_last_dim_contiguous(
-    launcher: &Launcher,
-    x: &TensorHandle,
-) -> Result<Option<TensorHandle>, KernelError> {
-    let orders = crossing(&Order::logical(x.shape().len()), x);
-    orders
-        .map(|orders| launch(launcher, &Formula::new(BinaryOp::Copy), None, x, orders))
-        .transpose()
-}
-
 pub(super) fn launch(
     launcher: &Launcher,
     formula: &Formula,
-    x: Option<&TensorHandle>,
+    x: &TensorHandle,
     y: &TensorHandle,
     [order, y_order]: [Order; 2],
 ) -> Result<TensorHandle, KernelError> {
@@ -55,19 +47,21 @@ pub(super) fn launch(
     let width = launcher.vector_width_dividing(y.dtype, rows | columns);
     let out = Output::new(launcher, y.shape(), &order, y.dtype, width);
 
-    let units = launcher.units();
-    let across = ACROSS.min(units);
+    let large = rows.min(columns) >= 4 * LONG_RUN;
+    let side = if large {
+        (LONG_RUN / width).clamp(SIDE, 2 * SIDE)
+    } else {
+        SIDE
+    };
+    let units = launcher.units_up_to(side * side);
+    let across = side.min(units);
     let (down_squares, across_squares) = (rows / width, columns / width);
     let (down_cubes, across_cubes) = (
         down_squares.div_ceil(units / across),
         across_squares.div_ceil(across),
     );
     let matrices = y.shape().num_elements() / (rows * columns);
-    let grid = launcher.grid(
-        matrices * down_cubes * across_cubes,
-        units,
-        x.into_iter().chain([y]),
-    )?;
+    let grid = launcher.grid(matrices * down_cubes * across_cubes, units, [x, y])?;
     // SAFETY: `Strided` and `Target` keep every access within its tensor.
     unsafe {
         elementwise_tiled::launch_unchecked(
@@ -76,7 +70,7 @@ pub(super) fn launch(
             grid.dim,
             grid.address,
             width,
-            x.map(|x| Strided::arg(x, &order, width)).into(),
+            Strided::arg(x, &order, width),
             Strided::arg(y, &y_order, width),
             out.arg(),
             formula.arg(y.dtype),
@@ -86,6 +80,7 @@ pub(super) fn launch(
                 down_cubes,
                 across_cubes,
                 across,
+                (ABREAST / width).min(across),
             ),
             [y.dtype, accumulator(y.dtype)],
         );
@@ -102,11 +97,13 @@ struct Squares {
     cubes_across: FastDivmod<usize>,
     #[cube(comptime)]
     units_across: usize,
+    #[cube(comptime)]
+    units_abreast: usize,
 }
 
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn elementwise_tiled<E: Float, A: Float, N: Size>(
-    x: &ComptimeOption<Strided<E, N>>,
+    x: &Strided<E, N>,
     y: &Strided<E, N>,
     out: &mut Target<E, N>,
     recipe: &Recipe,
@@ -116,8 +113,11 @@ fn elementwise_tiled<E: Float, A: Float, N: Size>(
     let (width, units_across) = (N::value(), comptime!(squares.units_across));
     let (rest, cube_across) = squares.cubes_across.div_mod(CUBE_POS);
     let (matrix, cube_down) = squares.cubes_down.div_mod(rest);
-    let across = cube_across * units_across + UNIT_POS as usize % units_across;
-    let down = cube_down * (CUBE_DIM as usize / units_across) + UNIT_POS as usize / units_across;
+    let (unit, abreast) = (UNIT_POS as usize, comptime!(squares.units_abreast));
+    let units_down = CUBE_DIM as usize / units_across;
+    let across =
+        cube_across * units_across + unit / (abreast * units_down) * abreast + unit % abreast;
+    let down = cube_down * units_down + unit / abreast % units_down;
     if (across < squares.across) & (down < squares.down) {
         let first = (matrix * squares.down + down) * width * squares.across + across;
         let y_first = (matrix * squares.across + across) * width * squares.down + down;
@@ -125,7 +125,7 @@ fn elementwise_tiled<E: Float, A: Float, N: Size>(
         let mut columns = Array::<Vector<E, N>>::new(width);
         #[unroll]
         for line in 0..width {
-            rows[line] = read_or::<E, A, N>(x, first + line * squares.across, A::new(0.0f32));
+            rows[line] = Vector::cast_from(x.vector(first + line * squares.across));
             columns[line] = y.vector(y_first + line * squares.down);
         }
         #[unroll]

@@ -113,7 +113,23 @@ impl<E: Scalar, N: Size> Strided<E, N> {
     }
 
     pub fn arg(tensor: &TensorHandle, order: &Order, width: usize) -> StridedLaunch<E, N> {
-        let axis = Axis::of(tensor, order);
+        Self::along(tensor, &Axis::of(tensor, order), width)
+    }
+
+    /// The buffer of `twin`, if [`Self::twin_vector`] can read it in the layout of `tensor`.
+    pub fn twin(
+        tensor: &TensorHandle,
+        twin: &TensorHandle,
+        order: &Order,
+        width: usize,
+    ) -> Option<SourceLaunch<E, N>> {
+        let axis = Axis::of(twin, order);
+        let alike = axis == Axis::of(tensor, order)
+            && starts_aligned(tensor, width) == starts_aligned(twin, width);
+        alike.then(|| Self::along(twin, &axis, width).source)
+    }
+
+    fn along(tensor: &TensorHandle, axis: &Axis, width: usize) -> StridedLaunch<E, N> {
         let (source, spacing) = if axis.run() % width != 0 {
             if axis.is_dense() && axis.len() > width && starts_aligned(tensor, width) {
                 (Source::bind(tensor, true, true), Spacing::DenseWithTail)
@@ -155,20 +171,33 @@ impl<E: Scalar, N: Size> Strided<E, N> {
 
     /// As [`Self::vector`], for one that starts within the sequence. Nothing checks that it does.
     pub fn existing_vector(&self, index: usize) -> Vector<E, N> {
+        self.read(&self.source, index)
+    }
+
+    /// As [`Self::vector`], from another buffer with this layout. The two share their arithmetic.
+    pub fn twin_vector(&self, twin: &Source<E, N>, index: usize) -> Vector<E, N> {
+        self.read(twin, index.min((self.len - 1) / N::value()))
+    }
+
+    /// The element at `position`, or the last one if that is past the end.
+    pub fn element(&self, position: usize) -> E {
+        self.source.element(self.offset(position))
+    }
+
+    fn read(&self, source: &Source<E, N>, index: usize) -> Vector<E, N> {
         let position = index * N::value();
         match comptime!(self.spacing) {
-            Spacing::Dense => self.source.dense(index),
+            Spacing::Dense => source.dense(index),
             Spacing::Even => {
                 let layout = self.layout.as_ref().unwrap();
-                self.source.run(layout.offset(position), layout.step())
+                source.run(layout.offset(position), layout.step())
             }
-            Spacing::Repeated => Vector::new(self.element(position)),
+            Spacing::Repeated => Vector::new(source.element(self.offset(position))),
             Spacing::RepeatedTwice => {
-                let (first, last) = (
-                    self.element(position),
-                    self.element(position + N::value() - 1),
-                );
-                let first_lanes = self.layout.as_ref().unwrap().left_in_run(position);
+                let layout = self.layout.as_ref().unwrap();
+                let first = source.element(layout.offset(position));
+                let last = source.element(self.offset(position + N::value() - 1));
+                let first_lanes = layout.left_in_run(position);
                 let mut lanes = Vector::<E, N>::empty();
                 #[unroll]
                 for lane in 0..N::value() {
@@ -178,31 +207,29 @@ impl<E: Scalar, N: Size> Strided<E, N> {
             }
             Spacing::DenseWithTail => {
                 if position + N::value() <= self.len {
-                    self.source.run(position, 1usize)
+                    source.run(position, 1usize)
                 } else {
-                    self.gather(position)
+                    self.gather(source, position)
                 }
             }
-            Spacing::Scattered => self.gather(position),
+            Spacing::Scattered => self.gather(source, position),
         }
     }
 
-    /// The element at `position`, or the last one if that is past the end.
-    pub fn element(&self, position: usize) -> E {
+    fn offset(&self, position: usize) -> usize {
         let within = position.min(self.len - 1);
-        let offset = #[comptime]
+        #[comptime]
         match &self.layout {
             ComptimeOption::Some(layout) => layout.offset(within),
             ComptimeOption::None => within,
-        };
-        self.source.element(offset)
+        }
     }
 
-    fn gather(&self, position: usize) -> Vector<E, N> {
+    fn gather(&self, source: &Source<E, N>, position: usize) -> Vector<E, N> {
         let mut gathered = Vector::<E, N>::empty();
         #[unroll]
         for lane in 0..N::value() {
-            gathered.insert(lane, self.element(position + lane));
+            gathered.insert(lane, source.element(self.offset(position + lane)));
         }
         gathered
     }

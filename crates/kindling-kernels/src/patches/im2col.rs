@@ -3,9 +3,11 @@ use cubecl::std::FastDivmod;
 
 use super::geometry::{Geometry, Vertical};
 use super::line::{Lines, Reach};
-use crate::elementwise::with_last_dim_contiguous;
 use crate::launch::{Output, Target, accumulator, check, scratch};
 use crate::{KernelError, Launcher, TensorHandle};
+
+/// Where channels are innermost in memory, neighbouring units take this many neighbouring ones.
+const ABREAST: usize = 8;
 
 /// `[batch, channels, height, width]` to a dense `[batch, channels * taps, patches]`.
 pub fn im2col(
@@ -23,20 +25,22 @@ pub fn im2col(
         return Ok(out.finish());
     }
 
-    // Every pixel is read once for each tap, so a channels-last input repays one transposed copy.
     // An image with no pixels is all padding, but a runtime cannot bind its empty buffer.
-    let stand_in = match x.shape().num_elements() {
-        0 => Some(scratch(launcher, &[1, 1, 1, reach.width], x.dtype)),
-        _ => with_last_dim_contiguous(launcher, x)?,
-    };
+    let stand_in = (x.shape().num_elements() == 0)
+        .then(|| scratch(launcher, &[1, 1, 1, reach.width], x.dtype));
     let source = stand_in.as_ref().unwrap_or(x);
-    let strides = std::array::from_fn(|dim| source.strides()[dim]);
-    let (jobs, vectors) = (out.vectors() / across.kernel, columns / reach.width);
-    let grid = launcher.grid(
-        jobs.div_ceil(launcher.units()),
-        launcher.units(),
-        [source, &out.tensor],
-    )?;
+    let strides: [usize; 4] = std::array::from_fn(|dim| source.strides()[dim]);
+    let channels = x.shape()[1];
+    let abreast = if strides[1] < strides[3] {
+        1 << ABREAST.min(channels).ilog2()
+    } else {
+        1
+    };
+    let groups = channels.div_ceil(abreast);
+    let vectors = columns / reach.width;
+    let jobs = out.vectors() / across.kernel / channels * groups * abreast;
+    let units = launcher.units();
+    let grid = launcher.grid(jobs.div_ceil(units), units, [source, &out.tensor])?;
     // SAFETY: `Lines` reads only rows and columns that exist; `Target` guards every write.
     unsafe {
         unfold::launch_unchecked(
@@ -53,8 +57,10 @@ pub fn im2col(
                 vectors,
                 vectors,
                 rows,
-                x.shape()[1],
+                groups,
+                channels,
                 across.padding[0],
+                abreast,
             ),
             InputScalar::new(pad_value, accumulator(x.dtype)),
             reach,
@@ -71,8 +77,12 @@ struct Jobs {
     vectors: usize,
     by_vectors: FastDivmod<usize>,
     by_rows: FastDivmod<usize>,
-    by_channels: FastDivmod<usize>,
+    by_groups: FastDivmod<usize>,
+    channels: usize,
     left_padding: usize,
+    /// The channels in a group, which neighbouring units take: a power of two.
+    #[cube(comptime)]
+    abreast: usize,
 }
 
 #[cube(launch_unchecked, address_type = "dynamic")]
@@ -86,16 +96,15 @@ fn unfold<E: Float, N: Size>(
     #[define(E)] _dtype: ElemType,
 ) {
     let job = CUBE_POS * CUBE_DIM as usize + UNIT_POS as usize;
-    if job >= jobs.count {
+    let (abreast, tap_rows) = (comptime!(jobs.abreast), comptime!(vertical.kernel));
+    let (rest, vector) = jobs.by_vectors.div_mod(job / abreast);
+    let (rest, patch_row) = jobs.by_rows.div_mod(rest);
+    let (batch, group) = jobs.by_groups.div_mod(rest / tap_rows);
+    let (channel, tap_row) = (group * abreast + job % abreast, rest % tap_rows);
+    if (job >= jobs.count) | (channel >= jobs.channels) {
         terminate!();
     }
-    let (rest, vector) = jobs.by_vectors.div_mod(job);
-    let (tap_row, patch_row) = jobs.by_rows.div_mod(rest);
-    let (batch, channel) = jobs
-        .by_channels
-        .div_mod(tap_row / comptime!(vertical.kernel));
-    let row = patch_row * comptime!(vertical.stride)
-        + tap_row % comptime!(vertical.kernel) * comptime!(vertical.dilation)
+    let row = patch_row * comptime!(vertical.stride) + tap_row * comptime!(vertical.dilation)
         - vertical.padding;
     let (start, exists, pad) = (
         x.start(batch, channel, row),
@@ -104,7 +113,9 @@ fn unfold<E: Float, N: Size>(
     );
 
     let plane = vertical.positions * jobs.vectors;
-    let first = tap_row * comptime!(reach.kernel) * plane + patch_row * jobs.vectors + vector;
+    let first_tap =
+        ((batch * jobs.channels + channel) * tap_rows + tap_row) * comptime!(reach.kernel);
+    let first = first_tap * plane + patch_row * jobs.vectors + vector;
     let own = vector * comptime!(reach.stride);
     if comptime!(reach.unrolled.is_some()) {
         let mut taps = Array::<Vector<E, N>>::new(comptime!(reach.kernel));

@@ -5,7 +5,13 @@ use super::rig::{Layout, Rig, in_every_variant};
 use crate::harness::*;
 
 in_every_variant!(scale_bias_kernels);
+in_every_variant! { unlike_parameters: dense(F32, Dense, Nothing), }
 in_every_variant!(pairwise_kernels);
+in_every_variant! { large_transposed:
+    dense(F32, Dense, Nothing),
+    f16(F16, Dense, Nothing),
+    small_cubes(F32, Padded, SmallCubes),
+}
 in_every_variant! { fewer_operands:
     dense(F32, Dense, Nothing),
     f16_padded(F16, Padded, Nothing),
@@ -64,6 +70,26 @@ fn scale_bias_kernels(rig: &Rig) {
     }
 }
 
+/// A bias that is laid out unlike its scale cannot share that one's indexing.
+fn unlike_parameters(rig: &Rig) {
+    let gapped = Rig {
+        layout: Layout::Gapped,
+        ..rig.clone()
+    };
+    let (x, host_x) = rig.input(&random(&[9, 8, 7], 1));
+    let (y, host_y) = rig.input(&random(&[1, 8, 1], 2));
+    let (z, host_z) = gapped.input(&random(&[1, 8, 1], 3));
+    let (expected, _) = oracle::formula([&host_x, &host_y, &host_z], BinaryOp::Mul, None, &host_x);
+    let found = kernels::forward(
+        &rig.launcher(),
+        &Formula::new(BinaryOp::Mul),
+        x,
+        Some(&y),
+        Some(&z),
+    );
+    rig.check(&found.unwrap(), &expected, "value");
+}
+
 fn pairwise_kernels(rig: &Rig) {
     let mut formula = Formula::new(BinaryOp::SquaredDiff);
     formula.then = Some((BinaryOp::Min, 3.0));
@@ -76,6 +102,18 @@ fn pairwise_kernels(rig: &Rig) {
     );
     agree(rig, formula, [&[37, 1], &[1, 19]], Layout::Dense, false);
     agree(rig, formula, [&[50, 12], &[1, 1]], Layout::Dense, false);
+}
+
+/// Large enough for the largest cubes, the last of which are part empty both ways.
+fn large_transposed(rig: &Rig) {
+    let shapes = [&[520, 536][..]; 2];
+    agree(
+        rig,
+        Formula::new(BinaryOp::Sub),
+        shapes,
+        Layout::Transposed,
+        false,
+    );
 }
 
 /// A constant in place of `y`, and a bias, whose backward pass reads no operand.
