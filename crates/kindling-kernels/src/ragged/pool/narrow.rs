@@ -6,7 +6,7 @@
 
 use cubecl::prelude::*;
 
-use super::partial::{Partial, neutral};
+use super::partial::{Partial, Reduction, neutral};
 use super::results::{Buffers, Results};
 use crate::launch::Strided;
 use crate::ragged::table::{Boundaries, DeviceSegments};
@@ -48,6 +48,110 @@ pub(super) fn launch(
     Ok(())
 }
 
+/// Rows in shared memory. One column is read back in vectors, and several in elements.
+#[derive(CubeType)]
+struct Window<E: Float, N: Size> {
+    vectors: Shared<[Vector<E, N>]>,
+    elements: Shared<[E]>,
+    #[cube(comptime)]
+    columns: usize,
+}
+
+#[cube]
+impl<E: Float, N: Size> Window<E, N> {
+    fn new(#[comptime] vectors: usize, #[comptime] columns: usize) -> Window<E, N> {
+        let width = N::value();
+        Window::<E, N> {
+            vectors: Shared::new_slice(comptime!(if columns == 1 { vectors } else { 1 })),
+            elements: Shared::new_aligned_slice(
+                comptime!(if columns == 1 { 1 } else { vectors * width }),
+                16usize,
+            ),
+            columns,
+        }
+    }
+
+    fn set(&mut self, index: usize, vector: Vector<E, N>) {
+        if comptime!(self.columns == 1) {
+            self.vectors[index] = vector;
+        } else {
+            #[unroll]
+            for lane in 0..N::value() {
+                self.elements[index * N::value() + lane] = vector.extract(lane);
+            }
+        }
+    }
+
+    /// Adds to `total` one column's elements, from `first` up to `stop`, and gives the next one's
+    /// place. The window starts at `origin` in the input.
+    fn reduce<A: Float>(
+        &self,
+        total: &mut Partial<A>,
+        first: usize,
+        stop: usize,
+        origin: usize,
+        #[comptime] reduction: Reduction,
+    ) -> usize {
+        if comptime!(self.columns == 1) {
+            self.reduce_vectors::<A>(total, first, stop, origin, reduction)
+        } else {
+            self.reduce_elements::<A>(total, first, stop, origin, reduction)
+        }
+    }
+
+    /// Shared memory is the limit, so this reads whole vectors and masks off their ends.
+    fn reduce_vectors<A: Float>(
+        &self,
+        total: &mut Partial<A>,
+        first: usize,
+        stop: usize,
+        origin: usize,
+        #[comptime] reduction: Reduction,
+    ) -> usize {
+        let (width, count) = (N::value(), stop.max(first) - first);
+        let mut vector = first / width;
+        while (vector * width < first + count) & (count > 0) {
+            let values = Vector::<A, N>::cast_from(self.vectors[vector]);
+            #[unroll]
+            for lane in 0..width {
+                let place = vector * width + lane;
+                let value = select(
+                    place - first < count,
+                    values.extract(lane),
+                    neutral::<A>(reduction),
+                );
+                total.push(value, origin + place, reduction);
+            }
+            vector += 1;
+        }
+        first + count
+    }
+
+    fn reduce_elements<A: Float>(
+        &self,
+        total: &mut Partial<A>,
+        first: usize,
+        stop: usize,
+        origin: usize,
+        #[comptime] reduction: Reduction,
+    ) -> usize {
+        let columns = comptime!(self.columns);
+        let mut at = first;
+        #[unroll]
+        for stage in 0..2usize {
+            let reads = comptime!(if stage == 0 { UNROLL } else { 1 });
+            while at + comptime!((reads - 1) * columns) < stop {
+                #[unroll]
+                for _ in 0..reads {
+                    total.push(A::cast_from(self.elements[at]), origin + at, reduction);
+                    at += columns;
+                }
+            }
+        }
+        at
+    }
+}
+
 /// `columns` is comptime, as there are at most 16, and the inner loop is then a load and an add.
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn pool_narrow<E: Float, A: Float, I: Int, N: Size>(
@@ -69,12 +173,7 @@ fn pool_narrow<E: Float, A: Float, I: Int, N: Size>(
     let (start, end) = (segments.start(id), segments.start((id + 1).min(past)));
 
     let window_len = comptime!(units * loads * width);
-    // One column is read back in vectors, and several in elements.
-    let single = comptime!(columns == 1);
-    let mut vectors =
-        Shared::<[Vector<E, N>]>::new_slice(comptime!(if single { units * loads } else { 1 }));
-    let mut window =
-        Shared::<[E]>::new_aligned_slice(comptime!(if single { 1 } else { window_len }), 16usize);
+    let mut window = Window::<E, N>::new(comptime!(units * loads), columns);
     let mut window_start = segments.start(first) * columns / width * width;
     let cube_end = segments.start(past) * columns;
     let mut position = start * columns + column;
@@ -89,53 +188,17 @@ fn pool_narrow<E: Float, A: Float, I: Int, N: Size>(
         sync_cube();
         #[unroll]
         for load in 0..loads {
-            if single {
-                vectors[load * units + unit] = loaded[load];
-            } else {
-                #[unroll]
-                for lane in 0..width {
-                    window[(load * units + unit) * width + lane] = loaded[load].extract(lane);
-                }
-            }
+            window.set(load * units + unit, loaded[load]);
         }
         sync_cube();
 
-        let mut at = position.max(window_start) - window_start;
+        let first = position.max(window_start) - window_start;
         let stop = (end * columns)
             .max(window_start)
             .min(window_start + window_len)
             - window_start;
-        if single {
-            // Shared memory is the limit, so this reads whole vectors and masks off their ends.
-            let first = at;
-            let count = stop.max(first) - first;
-            let mut vector = at / width;
-            at += count;
-            while (vector * width < at) & (count > 0) {
-                let values = Vector::<A, N>::cast_from(vectors[vector]);
-                #[unroll]
-                for lane in 0..width {
-                    let place = vector * width + lane;
-                    let (value, inside) = (values.extract(lane), place - first < count);
-                    let value = select(inside, value, neutral::<A>(reduction));
-                    total.push(value, window_start + place, reduction);
-                }
-                vector += 1;
-            }
-        } else {
-            #[unroll]
-            for stage in 0..2usize {
-                let reads = comptime!(if stage == 0 { UNROLL } else { 1 });
-                while at + comptime!((reads - 1) * columns) < stop {
-                    #[unroll]
-                    for _ in 0..reads {
-                        total.push(A::cast_from(window[at]), window_start + at, reduction);
-                        at += columns;
-                    }
-                }
-            }
-        }
-        position = window_start + at;
+        position =
+            window_start + window.reduce::<A>(&mut total, first, stop, window_start, reduction);
         window_start += window_len;
     }
     if id < past {

@@ -3,6 +3,7 @@
 use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
+use super::Pooling;
 use super::partial::{Board, Partial, Reduction, neutral};
 use super::plan::Plan;
 use super::results::{Buffers, Chunks, Results};
@@ -59,15 +60,20 @@ pub(super) fn launch(
             buffers.results(),
             buffers.chunks(plan),
             plan.units,
-            if x.dtype.size() == 2 || buffers.pooling.has_winner() {
-                8
-            } else {
-                4
-            },
+            loads(x.dtype, buffers.pooling),
             buffers.types(),
         );
     }
     Ok(())
+}
+
+/// The loads that a unit has in flight. The more work each takes, the more it needs.
+fn loads(dtype: ElemType, pooling: Pooling) -> usize {
+    match (dtype.size(), pooling.has_winner()) {
+        (2, _) => 11,
+        (_, true) => 8,
+        (_, false) => 4,
+    }
 }
 
 /// The input, as a matrix or, when folded, as one sequence.

@@ -6,6 +6,7 @@ use super::Pooling;
 use super::partial::{Partial, Reduction};
 use super::plan::Plan;
 use crate::launch::{accumulator, buffer, scratch};
+use crate::math::reciprocal;
 use crate::{Launcher, TensorHandle};
 
 /// Both kernels' outputs, on the host.
@@ -101,7 +102,13 @@ impl<E: Float, I: Int> Results<E, I> {
         let place = id * self.columns + column;
         let mut value = total.value;
         if comptime!(self.reduction.pooling == Pooling::Mean) {
-            value /= A::cast_from(end - start);
+            let (stored, rows) = (elem_type_of::<E>(), A::cast_from(end - start));
+            // Rounding to a half hides the last bit, which is all that a true division would add.
+            value = if comptime!(stored.size() == 2) {
+                value * reciprocal::<A>(rows)
+            } else {
+                value / rows
+            };
         }
         self.values[place] = E::cast_from(select(end > start, value, A::new(0.0f32)));
         #[comptime]
