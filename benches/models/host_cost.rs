@@ -7,7 +7,7 @@ use burn::tensor::{Device, Distribution, Tensor};
 use burn_kindling::{
     BinaryOp, Segments, cumsum, maxout, mish, pairwise, scale_bias, segment_sum, seq2col,
 };
-use kindling_examples::bench::launches::kernel_totals;
+use kindling_examples::bench::launches;
 
 use super::Args;
 use super::record::{HostCost, Pair, median};
@@ -46,9 +46,8 @@ pub fn run(seat: &mut Seat, args: &Args, device: &Device) -> Result<()> {
     for &(name, op) in &ops {
         burst(op, &x, device)?;
         let mut outcome = Ok(());
-        let kernels = kernel_totals(device, || outcome = burst(op, &x, device))?;
+        let count = launches::count(device, || outcome = burst(op, &x, device))?;
         outcome?;
-        let count: usize = kernels.values().map(|total| total.launches).sum();
         ensure!(
             count >= BURST,
             "{BURST} calls of {name} launched only {count} kernels"

@@ -1,12 +1,10 @@
 //! Where the time of a step goes.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use burn::tensor::Device;
-use kindling_examples::bench::launches::{KernelTotal, kernel_totals};
+use kindling_examples::bench::launches::print_kernels;
 
 use super::trainer::{Contestant, RECIPE, Trainer, step_time};
 
@@ -26,24 +24,7 @@ pub fn print(label: &str, contestant: &Contestant, device: &Device) -> Result<()
         let [queued, synced] = times.map(microseconds_a_step);
         println!("| {queued:9.0} | {synced:9.0} | {phase} |");
     }
-
-    let mut by_name = BTreeMap::<_, KernelTotal>::new();
-    for (kernel, total) in kernel_totals(device, || trainer.run(1))? {
-        // Without the generic arguments, which run to pages.
-        for name in [kernel.split('<').next().unwrap_or(kernel), "all"] {
-            let sum = by_name.entry(name).or_default();
-            sum.launches += total.launches;
-            sum.time += total.time;
-        }
-    }
-    let mut kernels = Vec::from_iter(by_name);
-    kernels.sort_by_key(|(_, total)| Reverse(total.time));
-    println!("| device us | launches | kernel |");
-    for (name, KernelTotal { launches, time }) in kernels {
-        let (time, launches) = (microseconds_a_step(time), launches as f64 / STEPS as f64);
-        println!("| {time:9.1} | {launches:8.1} | {name} |");
-    }
-    Ok(())
+    print_kernels(device, STEPS, || trainer.run(1))
 }
 
 fn microseconds_a_step(total: Duration) -> f64 {

@@ -36,6 +36,8 @@ pub struct Arena {
     pub dtype: DType,
     /// Whether to time the stock versions that are convolutions.
     pub convolutions: bool,
+    /// Whether to print the kernels behind each figure.
+    pub profile: bool,
     label: String,
     peers: bool,
     forward_only: bool,
@@ -52,6 +54,7 @@ impl Arena {
             device,
             dtype: DType::F32,
             convolutions: false,
+            profile: false,
             label: String::new(),
             peers,
             forward_only: false,
@@ -223,8 +226,13 @@ impl Arena {
     }
 
     fn measure(&mut self, name: &str, mut call: impl FnMut()) -> Figures {
+        let microseconds = self.timer.microseconds(&self.label, name, &mut call);
+        if self.profile {
+            println!("{}/{name}: {microseconds:.1} us", self.label);
+            self.timer.print_kernels(&mut call);
+        }
         Figures {
-            microseconds: self.timer.microseconds(&self.label, name, &mut call),
+            microseconds,
             peak_bytes: if self.peers {
                 self.timer.peak_bytes(call)
             } else {

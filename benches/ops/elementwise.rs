@@ -19,11 +19,20 @@ pub fn scale_bias(arena: &mut Arena, case: &Case) -> Result<Vec<Pass>> {
         arena.random(per_channel),
     ];
     let kept = [0, 1].map(|input| arena.handle(inputs[input].clone()));
+    let flatten = |parameter: Tensor<4>| parameter.reshape::<1, _>([-1]);
+    let flat = arena.settled([1, 2].map(|input| flatten(inputs[input].clone())));
     let tensor_bytes = case.elements() * arena.dtype.size();
     let contest = Contest {
         inputs,
         kindling: Box::new(|[x, scale, bias]| {
-            burn_kindling::scale_bias::<4, 1>(x, scale.reshape([-1]), bias.reshape([-1]), 1)
+            // Like stock's, the parameters come in the shape that the op takes, unless gradients
+            // must flow back to the inputs.
+            let [scale, bias] = if x.is_require_grad() {
+                [scale, bias].map(flatten)
+            } else {
+                flat.clone()
+            };
+            burn_kindling::scale_bias(x, scale, bias, 1)
         }),
         stock: vec![("obvious", Box::new(|[x, scale, bias]| x * scale + bias))],
         bytes: [2 * tensor_bytes, 3 * tensor_bytes],

@@ -43,6 +43,9 @@ struct Args {
     /// Also time Burn's unfold4d and fold4d. They are convolutions, which take minutes to tune
     #[arg(long)]
     convolutions: bool,
+    /// Also print the kernels behind each figure, with their times on the device
+    #[arg(long)]
+    profile: bool,
     /// Milliseconds to spend measuring each figure
     #[arg(long, default_value_t = 100)]
     millis: u64,
@@ -57,6 +60,7 @@ pub fn main() -> Result<()> {
     let device = device::select(args.device)?;
     let mut arena = Arena::new(device, args.millis, !args.no_peers)?;
     arena.convolutions = args.convolutions;
+    arena.profile = args.profile;
     let copy_gb_per_s = copy::gb_per_s(&mut arena);
     let mut report = Report::new(&arena.client, copy_gb_per_s);
 

@@ -65,6 +65,12 @@ impl Timer {
         measured[SAMPLES / 2]
     }
 
+    /// Prints where the device spends one `call`.
+    pub fn print_kernels(&self, mut call: impl FnMut()) {
+        let work = || (0..SAMPLES).for_each(|_| call());
+        launches::print_kernels(&self.clock.device, SAMPLES, work).expect(HEALTHY);
+    }
+
     /// The most memory that `call` adds to what is in use.
     pub fn peak_bytes(&self, call: impl FnMut()) -> u64 {
         launches::peak_bytes(&self.clock.device, call).expect(HEALTHY)

@@ -1,5 +1,6 @@
 //! Measurements taken at each kernel launch. They slow the host, so time nothing else meanwhile.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::mem;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -14,6 +15,7 @@ use cubecl::future::block_on;
 use cubecl::logging::{LaunchObservation, LaunchObserver, ProfileDuration, TimingRequest};
 use cubecl::prelude::Client;
 
+const ALL: &str = "all";
 const UNPOISONED: &str = "nothing panics under this lock";
 
 /// The CubeCL client behind `device`.
@@ -62,15 +64,33 @@ pub fn peak_bytes(device: &Device, work: impl FnOnce()) -> Result<u64> {
 
 /// All the launches of one kernel.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct KernelTotal {
-    /// How many there were.
-    pub launches: usize,
+struct KernelTotal {
+    launches: usize,
     /// Their time on the device.
-    pub time: Duration,
+    time: Duration,
 }
 
-/// The kernels that `work` launches, by their type names.
-pub fn kernel_totals(
+/// Prints a table of the kernels that `work` launches, for one of its `steps` like steps.
+pub fn print_kernels(device: &Device, steps: usize, work: impl FnOnce()) -> Result<()> {
+    let mut kernels = Vec::from_iter(kernel_totals(device, work)?);
+    kernels.sort_by_key(|(_, total)| Reverse(total.time));
+    println!("| device us | launches | kernel |");
+    for (name, KernelTotal { launches, time }) in kernels {
+        let [time, launches] =
+            [time.as_secs_f64() * 1e6, launches as f64].map(|all| all / steps as f64);
+        println!("| {time:9.1} | {launches:8.1} | {name} |");
+    }
+    Ok(())
+}
+
+/// How many kernels `work` launches.
+pub fn count(device: &Device, work: impl FnOnce()) -> Result<usize> {
+    let totals = kernel_totals(device, work)?;
+    Ok(totals.get(ALL).map_or(0, |total| total.launches))
+}
+
+/// By each kernel's type name, and for all together.
+fn kernel_totals(
     device: &Device,
     work: impl FnOnce(),
 ) -> Result<BTreeMap<&'static str, KernelTotal>> {
@@ -95,9 +115,12 @@ pub fn kernel_totals(
     let mut totals = BTreeMap::<_, KernelTotal>::new();
     for (kernel, profile) in mem::take(&mut *stopwatch.0.lock().expect(UNPOISONED)) {
         let ticks = block_on(profile.resolve()).with_context(|| format!("cannot time {kernel}"))?;
-        let total = totals.entry(kernel).or_default();
-        total.launches += 1;
-        total.time += ticks.duration();
+        // Without the generic arguments, which run to pages.
+        for name in [kernel.split('<').next().unwrap_or(kernel), ALL] {
+            let total = totals.entry(name).or_default();
+            total.launches += 1;
+            total.time += ticks.duration();
+        }
     }
     Ok(totals)
 }
