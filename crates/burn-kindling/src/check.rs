@@ -6,6 +6,7 @@ use std::fmt::Display;
 use burn::tensor::{DType, Device, Tensor, kind::Basic};
 use kindling_kernels::Launcher;
 
+use crate::Segments;
 use crate::backend::{cube_client, is_accelerated};
 
 /// Panics with `op`'s name and the cause, if there is one.
@@ -29,14 +30,30 @@ pub(crate) fn runs_kernels<const D: usize, K: Basic>(
         dtype.is_float() || dtype.is_int() || dtype.is_uint(),
         "{op}: tensors of type {dtype:?} are not supported; dequantize first"
     );
-    let device = x.device();
-    let elements = elements.max(x.shape().num_elements());
+    runs_kernels_on(op, &x.device(), elements.max(x.shape().num_elements()))
+}
+
+/// As [`runs_kernels`], and checks that `segments` are on the device of `x`.
+#[track_caller]
+pub(crate) fn runs_ragged_kernels<const D: usize>(
+    op: &str,
+    x: &Tensor<D>,
+    segments: &Segments,
+    elements: usize,
+) -> bool {
+    same_device(op, "segments", &segments.device(), &x.device());
+    runs_kernels(op, x, elements)
+}
+
+/// As [`runs_kernels`], for an op that has no input tensor.
+#[track_caller]
+pub(crate) fn runs_kernels_on(op: &str, device: &Device, elements: usize) -> bool {
     if elements > i32::MAX as usize
-        && let Some(client) = cube_client(&device)
+        && let Some(client) = cube_client(device)
     {
         require(op, Launcher::new(&client).check_addressable(elements));
     }
-    is_accelerated(&device)
+    is_accelerated(device)
 }
 
 #[track_caller]

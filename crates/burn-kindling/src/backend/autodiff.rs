@@ -64,9 +64,19 @@ impl<B: Backend, C: CheckpointStrategy, const N: usize> Node<B, C, N> {
             .0
     }
 
-    /// Records an op that is never run again. Beside its output, `forward` leaves something that
-    /// both backward and the caller get.
-    pub fn retained<S: Clone + Debug + Send + 'static>(
+    /// Records an op that is never run again.
+    pub fn retained(
+        self,
+        forward: impl FnOnce([FloatTensor<B>; N]) -> FloatTensor<B>,
+        backward: impl FnOnce(Pass<B, N, ()>) -> Grads<B, N> + Send + 'static,
+    ) -> FloatTensor<Autodiff<B, C>> {
+        self.retained_with(|inputs| (forward(inputs), ()), backward)
+            .0
+    }
+
+    /// As [`Self::retained`], where `forward` also leaves something that both backward and the
+    /// caller get.
+    pub fn retained_with<S: Clone + Debug + Send + 'static>(
         self,
         forward: impl FnOnce([FloatTensor<B>; N]) -> (FloatTensor<B>, S),
         backward: impl FnOnce(Pass<B, N, S>) -> Grads<B, N> + Send + 'static,
@@ -82,8 +92,7 @@ impl<B: Backend, C: CheckpointStrategy, const N: usize> Node<B, C, N> {
         self,
         forward: impl FnOnce([FloatTensor<B>; N]) -> FloatTensor<B>,
     ) -> FloatTensor<Autodiff<B, C>> {
-        self.retained(|inputs| (forward(inputs), ()), |_| [const { None }; N])
-            .0
+        self.retained(forward, |_| [const { None }; N])
     }
 
     fn finish<S: Clone + Debug + Send + 'static>(

@@ -3,9 +3,10 @@
 use burn::backend::cubecl::elem_type_to_dtype;
 use burn_cubecl::cubecl::client::Client;
 use burn_cubecl::{CubeBackend, CubeDevice, kernel::untile, tensor::CubeTensor};
-use kindling_kernels::ragged::{DeviceSegments, SegmentCounts};
+use kindling_kernels::ragged::DeviceSegments;
 use kindling_kernels::{KernelError, Launcher, TensorHandle};
 
+use super::bounds::Bounds;
 use super::optional::MaybeFloat;
 use crate::check::require;
 
@@ -54,9 +55,16 @@ pub(crate) fn handle(tensor: CubeTensor) -> TensorHandle {
     untile(tensor).into()
 }
 
-/// The segments whose table and counts a [`Segments`](crate::Segments) handed out together.
-pub(crate) fn device_segments(table: CubeTensor, counts: SegmentCounts) -> DeviceSegments {
-    // SAFETY: `Segments` uploads the table from the words that `counts` describes, and no code
-    // outside this crate can reach that tensor.
-    unsafe { DeviceSegments::from_raw_parts(handle(table), counts) }
+impl MaybeFloat<CubeBackend> {
+    pub fn handle(self) -> Option<TensorHandle> {
+        self.get().map(handle)
+    }
+}
+
+impl Bounds<CubeBackend> {
+    pub fn segments(self) -> DeviceSegments {
+        // SAFETY: `Segments` makes every `Bounds`, and uploads the table from the words that
+        // `counts` describes. No code outside this crate can reach that tensor.
+        unsafe { DeviceSegments::from_raw_parts(handle(self.table), self.counts) }
+    }
 }

@@ -1,6 +1,7 @@
 //! What every family needs to reach Burn's backends.
 
 pub(crate) mod autodiff;
+pub(crate) mod bounds;
 #[cfg(feature = "_cube")]
 pub(crate) mod cube;
 pub(crate) mod optional;

@@ -1,8 +1,9 @@
 //! Optional tensors, which `#[backend_extension]` cannot take or return as `Option`s.
 
+use ::burn::tensor::Tensor;
 use burn::backend::fusion::custom::TensorSpec;
 use burn::backend::tensor::FloatTensor;
-use burn::backend::{Backend, ExtensionType};
+use burn::backend::{Backend, Dispatch, ExtensionType};
 
 use super::burn;
 
@@ -23,6 +24,12 @@ impl<B: Backend> MaybeFloat<B> {
             Self::Absent => None,
             Self::Present(tensor) => Some(tensor),
         }
+    }
+}
+
+impl<const D: usize> From<Option<Tensor<D>>> for MaybeFloat<Dispatch> {
+    fn from(tensor: Option<Tensor<D>>) -> Self {
+        Self::new(tensor.map(Tensor::into_dispatch))
     }
 }
 

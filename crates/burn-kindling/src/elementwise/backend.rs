@@ -2,21 +2,17 @@ use burn::backend::autodiff::{Autodiff, checkpoint::strategy::CheckpointStrategy
 use burn::backend::fusion::custom::TensorSpec;
 use burn::backend::tensor::FloatTensor;
 use burn::backend::{Backend, Shape, TensorMetadata, backend_extension};
-#[cfg(feature = "_cube")]
-use burn_cubecl::CubeBackend;
-use kindling_kernels::elementwise::{self as kernels, Formula};
+use kindling_kernels::elementwise::Formula;
 
 use crate::backend::autodiff::{Node, resized};
 use crate::backend::burn;
-#[cfg(feature = "_cube")]
-use crate::backend::cube::{Site, handle};
 use crate::backend::optional::{MaybeFloat, MaybeFloatMetadata};
 use crate::check::require;
 
-const OP: &str = "an element-wise op";
+pub(super) const OP: &str = "an element-wise op";
 
 /// The shape of each of `x`, `y` and `z` that wants a gradient.
-type Wanted = [Option<Shape>; 3];
+pub(super) type Wanted = [Option<Shape>; 3];
 
 #[backend_extension(Cube: cfg(feature = "_cube"), Fusion, Autodiff)]
 pub(super) trait ElementwiseOps: Backend {
@@ -31,7 +27,7 @@ pub(super) trait ElementwiseOps: Backend {
 }
 
 #[backend_extension(Cube: cfg(feature = "_cube"), Fusion)]
-trait ElementwiseGradOps: Backend {
+pub(super) trait ElementwiseGradOps: Backend {
     #[fusion(meta = |_x, _y, grad, _formula, wanted| {
         let spec = |shape: Shape| MaybeFloatMetadata::Present(TensorSpec::new(shape, grad.dtype));
         <(_, _, _)>::from(wanted.clone().map(|shape| shape.map_or(MaybeFloatMetadata::Absent, spec)))
@@ -43,46 +39,6 @@ trait ElementwiseGradOps: Backend {
         formula: Formula,
         wanted: Wanted,
     ) -> (MaybeFloat<Self>, MaybeFloat<Self>, MaybeFloat<Self>);
-}
-
-#[cfg(feature = "_cube")]
-impl ElementwiseOps for CubeBackend {
-    fn elementwise(
-        x: FloatTensor<Self>,
-        y: MaybeFloat<Self>,
-        z: MaybeFloat<Self>,
-        formula: Formula,
-    ) -> FloatTensor<Self> {
-        let [y, z] = [y, z].map(|operand| operand.get().map(handle));
-        Site::of(OP, &x).run(|on| kernels::forward(on, &formula, handle(x), y.as_ref(), z.as_ref()))
-    }
-}
-
-#[cfg(feature = "_cube")]
-impl ElementwiseGradOps for CubeBackend {
-    fn elementwise_backward(
-        x: MaybeFloat<Self>,
-        y: MaybeFloat<Self>,
-        grad: FloatTensor<Self>,
-        formula: Formula,
-        wanted: Wanted,
-    ) -> (MaybeFloat<Self>, MaybeFloat<Self>, MaybeFloat<Self>) {
-        let (site, kept) = (
-            Site::of(OP, &grad),
-            [x, y].map(|operand| operand.get().map(handle)),
-        );
-        let wanted = wanted.each_ref().map(|shape| shape.as_deref());
-        let grads = site.launch(|on| {
-            kernels::backward(
-                on,
-                &formula,
-                kept.each_ref().map(Option::as_ref),
-                wanted,
-                handle(grad),
-            )
-        });
-        grads.map(|grad| site.maybe(grad)).into()
-    }
 }
 
 impl<B: ElementwiseOps + ElementwiseGradOps, C: CheckpointStrategy> ElementwiseOps

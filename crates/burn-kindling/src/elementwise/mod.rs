@@ -1,6 +1,8 @@
 //! Scale, bias and the pairwise ops: all one fused kernel forward, and one backward.
 
 mod backend;
+#[cfg(feature = "_cube")]
+mod cube;
 mod stock;
 
 use burn::backend::Dispatch;
@@ -10,7 +12,6 @@ use kindling_kernels::Launcher;
 use kindling_kernels::elementwise::{BinaryOp, Formula};
 
 use crate::backend::cube_client;
-use crate::backend::optional::MaybeFloat;
 use crate::check::{companion, require, runs_kernels};
 use backend::ElementwiseOps;
 
@@ -45,7 +46,7 @@ pub fn scale_bias<const D: usize, const P: usize>(
         &[("scale", &scale), ("bias", &bias)],
         dim,
     );
-    apply("scale_bias", formula, x, Some(scale), Some(bias))
+    apply("scale_bias", formula, x.dims(), x, Some(scale), Some(bias))
 }
 
 /// As [`scale_bias`], with no bias.
@@ -64,7 +65,7 @@ pub fn scale<const D: usize, const P: usize>(
     dim: impl AsIndex,
 ) -> Tensor<D> {
     let formula = per_channel("scale", BinaryOp::Mul, &x, &[("scale", &scale)], dim);
-    apply("scale", formula, x, Some(scale), None)
+    apply("scale", formula, x.dims(), x, Some(scale), None)
 }
 
 /// As [`scale_bias`], with no scale.
@@ -83,7 +84,7 @@ pub fn bias<const D: usize, const P: usize>(
     dim: impl AsIndex,
 ) -> Tensor<D> {
     let formula = per_channel("bias", BinaryOp::Add, &x, &[("bias", &bias)], dim);
-    apply("bias", formula, x, Some(bias), None)
+    apply("bias", formula, x.dims(), x, Some(bias), None)
 }
 
 /// `alpha * x + beta`.
@@ -97,7 +98,7 @@ pub fn bias<const D: usize, const P: usize>(
 pub fn affine<const D: usize>(x: Tensor<D>, alpha: f64, beta: f64) -> Tensor<D> {
     let mut formula = Formula::new(BinaryOp::Axpy { alpha });
     formula.constant = beta;
-    apply::<D, D>("affine", formula, x, None, None)
+    apply::<D, D>("affine", formula, x.dims(), x, None, None)
 }
 
 /// `op(x, y)` for each pair of elements. `x` and `y` broadcast against each other.
@@ -117,8 +118,7 @@ pub fn affine<const D: usize>(x: Tensor<D>, alpha: f64, beta: f64) -> Tensor<D> 
 /// ```
 #[track_caller]
 pub fn pairwise<const D: usize>(x: Tensor<D>, y: Tensor<D>, op: BinaryOp) -> Tensor<D> {
-    companion("pairwise", "y", &y, &x, &y.dims());
-    apply("pairwise", Formula::new(op), x, Some(y), None)
+    broadcast("pairwise", Formula::new(op), x, y)
 }
 
 /// `then(pairwise(x, y), scalar)` in one kernel. It panics as [`pairwise`] does.
@@ -140,10 +140,23 @@ pub fn pairwise_scalar<const D: usize>(
     then: BinaryOp,
     scalar: f64,
 ) -> Tensor<D> {
-    companion("pairwise_scalar", "y", &y, &x, &y.dims());
     let mut formula = Formula::new(pairwise);
     formula.then = Some((then, scalar));
-    apply("pairwise_scalar", formula, x, Some(y), None)
+    broadcast("pairwise_scalar", formula, x, y)
+}
+
+#[track_caller]
+fn broadcast<const D: usize>(
+    name: &str,
+    formula: Formula,
+    x: Tensor<D>,
+    y: Tensor<D>,
+) -> Tensor<D> {
+    let y_shape = y.dims();
+    companion(name, "y", &y, &x, &y_shape);
+    let shape = require(name, formula.output_shape(&x.dims(), Some(&y_shape)));
+    let shape = std::array::from_fn(|dim| shape[dim]);
+    apply(name, formula, shape, x, Some(y), None)
 }
 
 #[track_caller]
@@ -166,21 +179,18 @@ fn per_channel<const D: usize, const P: usize>(
     formula
 }
 
+/// `shape` is that of the result.
 #[track_caller]
 fn apply<const D: usize, const P: usize>(
     name: &str,
     formula: Formula,
+    shape: [usize; D],
     x: Tensor<D>,
     y: Option<Tensor<P>>,
     z: Option<Tensor<P>>,
 ) -> Tensor<D> {
-    let y_shape = y.as_ref().map(Tensor::dims);
-    let shape = require(
-        name,
-        formula.output_shape(&x.dims(), y_shape.as_ref().map(|shape| &shape[..])),
-    );
     if !runs_kernels(name, &x, shape.iter().product()) {
-        return stock::apply(&formula, &shape, x, y, z);
+        return stock::apply(&formula, shape, x, y, z);
     }
     if x.dtype().size() == 8
         && let Some(client) = cube_client(&x.device())
@@ -190,6 +200,6 @@ fn apply<const D: usize, const P: usize>(
             formula.check_supported(&Launcher::new(&client), FloatKind::F64.into()),
         );
     }
-    let [y, z] = [y, z].map(|operand| MaybeFloat::new(operand.map(Tensor::into_dispatch)));
-    Tensor::from_dispatch(Dispatch::elementwise(x.into_dispatch(), y, z, formula))
+    let x = x.into_dispatch();
+    Tensor::from_dispatch(Dispatch::elementwise(x, y.into(), z.into(), formula))
 }

@@ -1,38 +1,30 @@
 use burn::backend::autodiff::{Autodiff, checkpoint::strategy::CheckpointStrategy};
-#[cfg(feature = "_cube")]
-use burn::backend::cubecl::dtype_to_elem_type;
 use burn::backend::fusion::custom::TensorSpec;
 use burn::backend::tensor::{FloatTensor, IntTensor};
 use burn::backend::{
     Backend, DType, Dispatch, ExtensionType, Shape, TensorMetadata, backend_extension,
 };
-#[cfg(feature = "_cube")]
-use burn_cubecl::{CubeBackend, tensor::CubeTensor};
-use kindling_kernels::embedding::{self as kernels, BagMode, Hashing, Lookups, PooledGrad};
-use kindling_kernels::ragged::SegmentCounts;
+use kindling_kernels::embedding::{BagMode, Hashing};
 
 use super::{Bags, Ids};
 use crate::backend::autodiff::{Node, narrowest_index, resized};
+use crate::backend::bounds::Bounds;
 use crate::backend::burn;
-#[cfg(feature = "_cube")]
-use crate::backend::cube::{Site, device_segments, handle};
 use crate::backend::optional::MaybeFloat;
 
-const OP: &str = "embedding_bag";
-
-/// Ids, and either the size of their bags or a table of segments.
+/// Ids, and either the size of their bags or the bags' bounds.
 #[derive(Clone, ExtensionType)]
 #[extension_type(fusion)]
 pub(super) enum BaggedIds<B: Backend> {
     OfSize(IntTensor<B>, usize),
-    Ragged(IntTensor<B>, IntTensor<B>, SegmentCounts),
+    Ragged(IntTensor<B>, #[extension_type] Bounds<B>),
 }
 
 impl<B: Backend> BaggedIds<B> {
     fn largest_bag(&self) -> usize {
         match self {
             Self::OfSize(_, size) => *size,
-            Self::Ragged(_, _, counts) => counts.longest(),
+            Self::Ragged(_, bounds) => bounds.counts.longest(),
         }
     }
 }
@@ -42,24 +34,7 @@ impl BaggedIds<Dispatch> {
         let ids = ids.to_tensor().into_dispatch();
         match bags {
             Bags::OfSize(size) => Self::OfSize(ids, size),
-            Bags::Ragged(segments) => Self::Ragged(ids, segments.table(), segments.counts()),
-        }
-    }
-}
-
-#[cfg(feature = "_cube")]
-impl BaggedIds<CubeBackend> {
-    fn lookups(self, weights: Option<CubeTensor>) -> Lookups {
-        let (ids, bags) = match self {
-            Self::OfSize(ids, size) => (ids, kernels::Bags::OfSize(size)),
-            Self::Ragged(ids, table, counts) => {
-                (ids, kernels::Bags::Ragged(device_segments(table, counts)))
-            }
-        };
-        Lookups {
-            ids: handle(ids),
-            bags,
-            weights: weights.map(handle),
+            Bags::Ragged(segments) => Self::Ragged(ids, segments.bounds()),
         }
     }
 }
@@ -68,7 +43,7 @@ impl<B: Backend, C: CheckpointStrategy> BaggedIds<Autodiff<B, C>> {
     fn inner(self) -> BaggedIds<B> {
         match self {
             Self::OfSize(ids, size) => BaggedIds::OfSize(ids, size),
-            Self::Ragged(ids, table, counts) => BaggedIds::Ragged(ids, table, counts),
+            Self::Ragged(ids, bounds) => BaggedIds::Ragged(ids, bounds.inner()),
         }
     }
 }
@@ -82,7 +57,7 @@ impl BaggedIdsMetadata {
     fn pooled_shape(&self, table: &[usize]) -> Shape {
         let bags = match self {
             Self::OfSize(_, size) => self.lookups() / size,
-            Self::Ragged(_, _, counts) => counts.segments(),
+            Self::Ragged(_, bounds) => bounds.counts.segments(),
         };
         Shape::new([bags, table[1]])
     }
@@ -91,24 +66,9 @@ impl BaggedIdsMetadata {
 /// How the forward pass pooled, with all that backward needs to undo it.
 #[derive(Clone, Debug, ExtensionType)]
 #[extension_type(fusion)]
-enum Pooled<B: Backend> {
+pub(super) enum Pooled<B: Backend> {
     Evenly(BagMode),
     ToWinners(IntTensor<B>),
-}
-
-#[cfg(feature = "_cube")]
-impl Pooled<CubeBackend> {
-    fn with_grad(self, grad: CubeTensor) -> PooledGrad {
-        let (mode, winners) = match self {
-            Self::Evenly(mode) => (mode, None),
-            Self::ToWinners(winners) => (BagMode::Max, Some(handle(winners))),
-        };
-        PooledGrad {
-            grad: handle(grad),
-            mode,
-            winners,
-        }
-    }
 }
 
 #[backend_extension(Cube: cfg(feature = "_cube"), Fusion, Autodiff)]
@@ -128,7 +88,7 @@ pub(super) trait EmbeddingOps: Backend {
 }
 
 #[backend_extension(Cube: cfg(feature = "_cube"), Fusion)]
-trait EmbeddingGradOps: Backend {
+pub(super) trait EmbeddingGradOps: Backend {
     #[fusion(meta = |table, ids, _weights, index| {
         let shape = ids.pooled_shape(&table.shape);
         (TensorSpec::new(shape.clone(), table.dtype), TensorSpec::new(shape, *index))
@@ -156,60 +116,6 @@ trait EmbeddingGradOps: Backend {
         #[extension_type] ids: BaggedIds<Self>,
         table: FloatTensor<Self>,
     ) -> FloatTensor<Self>;
-}
-
-#[cfg(feature = "_cube")]
-impl EmbeddingOps for CubeBackend {
-    fn embedding_bag(
-        table: FloatTensor<Self>,
-        ids: BaggedIds<Self>,
-        weights: MaybeFloat<Self>,
-        mode: BagMode,
-    ) -> FloatTensor<Self> {
-        let lookups = ids.lookups(weights.get());
-        Site::of(OP, &table).run(|on| kernels::embedding_bag(on, &handle(table), &lookups, mode))
-    }
-
-    fn hash_ids(keys: IntTensor<Self>, hashing: Hashing) -> IntTensor<Self> {
-        Site::of("Ids::hashed", &keys).run(|on| kernels::hash_ids(on, &handle(keys), hashing))
-    }
-}
-
-#[cfg(feature = "_cube")]
-impl EmbeddingGradOps for CubeBackend {
-    fn embedding_bag_with_winners(
-        table: FloatTensor<Self>,
-        ids: BaggedIds<Self>,
-        weights: MaybeFloat<Self>,
-        index: DType,
-    ) -> (FloatTensor<Self>, IntTensor<Self>) {
-        let (site, lookups) = (Site::of(OP, &table), ids.lookups(weights.get()));
-        let index = dtype_to_elem_type(index);
-        let (maxima, winners) = site
-            .launch(|on| kernels::embedding_bag_with_winners(on, &handle(table), &lookups, index));
-        (site.tensor(maxima), site.tensor(winners))
-    }
-
-    fn embedding_table_backward(
-        grad: FloatTensor<Self>,
-        pooled: Pooled<Self>,
-        ids: BaggedIds<Self>,
-        weights: MaybeFloat<Self>,
-        rows: usize,
-    ) -> FloatTensor<Self> {
-        let (site, lookups) = (Site::of(OP, &grad), ids.lookups(weights.get()));
-        site.run(|on| kernels::table_gradient(on, &pooled.with_grad(grad), &lookups, rows))
-    }
-
-    fn embedding_weights_backward(
-        grad: FloatTensor<Self>,
-        pooled: Pooled<Self>,
-        ids: BaggedIds<Self>,
-        table: FloatTensor<Self>,
-    ) -> FloatTensor<Self> {
-        let (site, pooled) = (Site::of(OP, &grad), pooled.with_grad(grad));
-        site.run(|on| kernels::weights_gradient(on, &pooled, &ids.lookups(None), &handle(table)))
-    }
 }
 
 impl<B: EmbeddingOps + EmbeddingGradOps, C: CheckpointStrategy> EmbeddingOps for Autodiff<B, C> {
@@ -256,7 +162,7 @@ fn record<B: EmbeddingOps + EmbeddingGradOps, C: CheckpointStrategy, const N: us
         }
     };
     let node = Node::<B, C, N>::new(inputs).keeping(keep);
-    let (pooled, _) = node.retained(forward, move |pass| {
+    let (pooled, _) = node.retained_with(forward, move |pass| {
         let [table, weights] = resized(pass.inputs);
         let weights_grad = table.map(|table| {
             let (grad, pooled) = (pass.grad.clone(), pass.saved.clone());

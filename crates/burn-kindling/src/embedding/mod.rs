@@ -1,6 +1,8 @@
 //! Bags of embeddings: rows of a table, looked up and pooled in one step.
 
 mod backend;
+#[cfg(feature = "_cube")]
+mod cube;
 mod ids;
 mod stock;
 
@@ -10,7 +12,6 @@ pub use kindling_kernels::embedding::BagMode;
 use kindling_kernels::embedding::LIMIT;
 
 use crate::Segments;
-use crate::backend::optional::MaybeFloat;
 use crate::check::{companion, runs_kernels, same_device};
 use backend::{BaggedIds, EmbeddingOps};
 pub use ids::{Ids, IdsError};
@@ -127,7 +128,7 @@ fn pool(
         Tensor::from_dispatch(Dispatch::embedding_bag(
             table.into_dispatch(),
             BaggedIds::new(ids, bags),
-            MaybeFloat::new(weights.map(Tensor::into_dispatch)),
+            weights.into(),
             mode,
         ))
     } else {

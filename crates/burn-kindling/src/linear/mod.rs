@@ -1,12 +1,14 @@
 //! Burn's matmul, with a backward pass made for inputs of very many rows.
 
 mod backend;
+#[cfg(feature = "_cube")]
+mod cube;
 
 use burn::backend::Dispatch;
 use burn::tensor::Tensor;
 use kindling_kernels::ragged::seq2col_shape;
 
-use crate::check::{companion, require, runs_kernels, same_device};
+use crate::check::{companion, require, runs_kernels, runs_ragged_kernels};
 use crate::stock::degenerate;
 use crate::{Segments, seq2col};
 use backend::{LinearOps, Rows};
@@ -80,13 +82,12 @@ pub fn window_linear(
     const OP: &str = "window_linear";
     let [rows, inputs] = require(OP, seq2col_shape(&x.dims(), &segments.counts(), window));
     let outputs = weight.dims()[1];
-    same_device(OP, "segments", &segments.device(), &x.device());
     companion(OP, "weight", &weight, &x, &[inputs, outputs]);
     let largest = rows.saturating_mul(inputs.max(outputs));
-    if !runs_kernels(OP, &x, largest) {
+    if !runs_ragged_kernels(OP, &x, segments, largest) {
         return tall_linear(seq2col(x, segments, window), weight);
     }
     let (x, weight) = (x.into_dispatch(), weight.into_dispatch());
-    let windows = Rows::Windows(segments.table(), segments.counts(), window);
+    let windows = Rows::Windows(segments.bounds(), window);
     Tensor::from_dispatch(Dispatch::project(x, weight, windows))
 }

@@ -1,17 +1,11 @@
 use burn::backend::autodiff::{Autodiff, checkpoint::strategy::CheckpointStrategy};
-#[cfg(feature = "_cube")]
-use burn::backend::cubecl::dtype_to_elem_type;
 use burn::backend::fusion::custom::TensorSpec;
 use burn::backend::tensor::{FloatTensor, IntTensor};
 use burn::backend::{Backend, DType, Shape, TensorMetadata, backend_extension};
-#[cfg(feature = "_cube")]
-use burn_cubecl::CubeBackend;
 use kindling_kernels::maxout as kernels;
 
 use crate::backend::autodiff::{Node, narrowest_index};
 use crate::backend::burn;
-#[cfg(feature = "_cube")]
-use crate::backend::cube::{Site, handle};
 use crate::check::require;
 
 #[backend_extension(Cube: cfg(feature = "_cube"), Fusion, Autodiff)]
@@ -31,7 +25,7 @@ pub(super) trait MaxoutOps: Backend {
 }
 
 #[backend_extension(Cube: cfg(feature = "_cube"), Fusion)]
-trait MaxoutGradOps: Backend {
+pub(super) trait MaxoutGradOps: Backend {
     #[fusion(dtype = grad, shape = Shape::from(require("maxout", kernels::input_shape(grad, *pieces))))]
     fn maxout_backward(
         winners: IntTensor<Self>,
@@ -42,36 +36,6 @@ trait MaxoutGradOps: Backend {
 
 fn narrowed(shape: &Shape, pieces: usize) -> Shape {
     require("maxout", kernels::output_shape(shape, pieces)).into()
-}
-
-#[cfg(feature = "_cube")]
-impl MaxoutOps for CubeBackend {
-    fn maxout(x: FloatTensor<Self>, pieces: usize) -> FloatTensor<Self> {
-        Site::of("maxout", &x).run(|on| kernels::forward(on, &handle(x), pieces))
-    }
-
-    fn maxout_with_indices(
-        x: FloatTensor<Self>,
-        pieces: usize,
-        index: DType,
-    ) -> (FloatTensor<Self>, IntTensor<Self>) {
-        let (site, index) = (Site::of("maxout", &x), dtype_to_elem_type(index));
-        let (maxima, winners) =
-            site.launch(|on| kernels::forward_with_indices(on, &handle(x), pieces, index));
-        (site.tensor(maxima), site.tensor(winners))
-    }
-}
-
-#[cfg(feature = "_cube")]
-impl MaxoutGradOps for CubeBackend {
-    fn maxout_backward(
-        winners: IntTensor<Self>,
-        grad: FloatTensor<Self>,
-        pieces: usize,
-    ) -> FloatTensor<Self> {
-        Site::of("maxout", &grad)
-            .run(|on| kernels::backward(on, &handle(winners), &handle(grad), pieces))
-    }
 }
 
 impl<B: MaxoutOps + MaxoutGradOps, C: CheckpointStrategy> MaxoutOps for Autodiff<B, C> {
@@ -89,7 +53,7 @@ impl<B: MaxoutOps + MaxoutGradOps, C: CheckpointStrategy> MaxoutOps for Autodiff
         pieces: usize,
         index: DType,
     ) -> (FloatTensor<Self>, IntTensor<Self>) {
-        Node::<B, C, 1>::new([x]).retained(
+        Node::<B, C, 1>::new([x]).retained_with(
             |[x]| B::maxout_with_indices(x, pieces, index),
             move |pass| [Some(B::maxout_backward(pass.saved, pass.grad, pieces))],
         )

@@ -1,6 +1,8 @@
 //! The maxout activation.
 
 mod backend;
+#[cfg(feature = "_cube")]
+mod cube;
 mod stock;
 
 use burn::backend::Dispatch;

@@ -1,6 +1,8 @@
 //! The mish activation.
 
 mod backend;
+#[cfg(feature = "_cube")]
+mod cube;
 mod stock;
 
 use burn::backend::Dispatch;

@@ -1,29 +1,33 @@
-// An extension trait takes its tensors one by one.
-#![allow(clippy::too_many_arguments)]
-
 use burn::backend::autodiff::{Autodiff, checkpoint::strategy::CheckpointStrategy};
-#[cfg(feature = "_cube")]
-use burn::backend::cubecl::dtype_to_elem_type;
 use burn::backend::fusion::custom::TensorSpec;
 use burn::backend::tensor::{FloatTensor, IntTensor};
 use burn::backend::{Backend, DType, ExtensionType, Shape, TensorMetadata, backend_extension};
-#[cfg(feature = "_cube")]
-use burn_cubecl::CubeBackend;
-use kindling_kernels::norm::{self as kernels, NormInputs, NormSpec};
+use kindling_kernels::norm::NormSpec;
 
+use super::OP;
 use crate::backend::autodiff::{Node, narrowest_index, resized};
 use crate::backend::burn;
-#[cfg(feature = "_cube")]
-use crate::backend::cube::{Site, handle};
 use crate::backend::optional::{MaybeFloat, MaybeFloatMetadata};
 use crate::check::require;
 
-const OP: &str = "activation_norm";
+/// The forward pass's tensors, other than `x`.
+#[derive(ExtensionType)]
+#[extension_type(fusion)]
+pub(super) struct Operands<B: Backend> {
+    pub bias: FloatTensor<B>,
+    pub gamma: FloatTensor<B>,
+    pub beta: FloatTensor<B>,
+    #[extension_type]
+    pub residual: MaybeFloat<B>,
+    /// Present if there is dropout.
+    #[extension_type]
+    pub seed: MaybeFloat<B>,
+}
 
 /// What the activation picked from `x`.
 #[derive(Clone, Debug, ExtensionType)]
 #[extension_type(fusion)]
-enum Picked<B: Backend> {
+pub(super) enum Picked<B: Backend> {
     Whole(FloatTensor<B>),
     Pieces(FloatTensor<B>, IntTensor<B>),
 }
@@ -33,29 +37,21 @@ pub(super) trait NormOps: Backend {
     #[fusion(dtype = x, shape = narrowed(x, spec))]
     fn activation_norm(
         x: FloatTensor<Self>,
-        bias: FloatTensor<Self>,
-        gamma: FloatTensor<Self>,
-        beta: FloatTensor<Self>,
-        #[extension_type] residual: MaybeFloat<Self>,
-        #[extension_type] seed: MaybeFloat<Self>,
+        #[extension_type] operands: Operands<Self>,
         spec: NormSpec,
     ) -> FloatTensor<Self>;
 }
 
 #[backend_extension(Cube: cfg(feature = "_cube"), Fusion)]
-trait NormGradOps: Backend {
+pub(super) trait NormGradOps: Backend {
     /// The result, then the picks' values and pieces.
-    #[fusion(meta = |x, _bias, _gamma, _beta, _residual, _seed, spec, index| {
+    #[fusion(meta = |x, _operands, spec, index| {
         let like = |dtype| TensorSpec::new(narrowed(&x.shape, spec), dtype);
         (like(x.dtype), like(x.dtype), like(*index))
     })]
     fn activation_norm_with_picks(
         x: FloatTensor<Self>,
-        bias: FloatTensor<Self>,
-        gamma: FloatTensor<Self>,
-        beta: FloatTensor<Self>,
-        #[extension_type] residual: MaybeFloat<Self>,
-        #[extension_type] seed: MaybeFloat<Self>,
+        #[extension_type] operands: Operands<Self>,
         spec: NormSpec,
         index: DType,
     ) -> (FloatTensor<Self>, FloatTensor<Self>, IntTensor<Self>);
@@ -86,106 +82,15 @@ fn narrowed(shape: &Shape, spec: &NormSpec) -> Shape {
     require(OP, spec.output_shape(shape)).into()
 }
 
-#[cfg(feature = "_cube")]
-impl NormOps for CubeBackend {
-    fn activation_norm(
-        x: FloatTensor<Self>,
-        bias: FloatTensor<Self>,
-        gamma: FloatTensor<Self>,
-        beta: FloatTensor<Self>,
-        residual: MaybeFloat<Self>,
-        seed: MaybeFloat<Self>,
-        spec: NormSpec,
-    ) -> FloatTensor<Self> {
-        let site = Site::of(OP, &x);
-        let [x, bias, gamma, beta] = &[x, bias, gamma, beta].map(handle);
-        let [residual, seed] = [residual, seed].map(|tensor| tensor.get().map(handle));
-        let inputs = NormInputs {
-            bias,
-            gamma,
-            seed: seed.as_ref(),
-        };
-        site.run(|on| kernels::forward(on, x, inputs, beta, residual.as_ref(), &spec))
-    }
-}
-
-#[cfg(feature = "_cube")]
-impl NormGradOps for CubeBackend {
-    fn activation_norm_with_picks(
-        x: FloatTensor<Self>,
-        bias: FloatTensor<Self>,
-        gamma: FloatTensor<Self>,
-        beta: FloatTensor<Self>,
-        residual: MaybeFloat<Self>,
-        seed: MaybeFloat<Self>,
-        spec: NormSpec,
-        index: DType,
-    ) -> (FloatTensor<Self>, FloatTensor<Self>, IntTensor<Self>) {
-        let (site, index) = (Site::of(OP, &x), dtype_to_elem_type(index));
-        let [x, bias, gamma, beta] = &[x, bias, gamma, beta].map(handle);
-        let [residual, seed] = [residual, seed].map(|tensor| tensor.get().map(handle));
-        let inputs = NormInputs {
-            bias,
-            gamma,
-            seed: seed.as_ref(),
-        };
-        let (result, picks) = site.launch(|on| {
-            kernels::forward_with_picks(on, x, inputs, beta, residual.as_ref(), &spec, index)
-        });
-        [result, picks.values, picks.pieces]
-            .map(|tensor| site.tensor(tensor))
-            .into()
-    }
-
-    fn activation_norm_backward(
-        picked: Picked<Self>,
-        bias: FloatTensor<Self>,
-        gamma: FloatTensor<Self>,
-        seed: MaybeFloat<Self>,
-        grad: FloatTensor<Self>,
-        spec: NormSpec,
-        wanted: [bool; 2],
-    ) -> (
-        MaybeFloat<Self>,
-        MaybeFloat<Self>,
-        MaybeFloat<Self>,
-        MaybeFloat<Self>,
-    ) {
-        let (site, seed) = (Site::of(OP, &grad), seed.get().map(handle));
-        let (values, pieces) = match picked {
-            Picked::Whole(x) => (x, None),
-            Picked::Pieces(values, pieces) => (values, Some(handle(pieces))),
-        };
-        let [values, bias, gamma, grad] = &[values, bias, gamma, grad].map(handle);
-        let inputs = NormInputs {
-            bias,
-            gamma,
-            seed: seed.as_ref(),
-        };
-        let grads = site.launch(|on| {
-            kernels::backward(on, values, pieces.as_ref(), inputs, grad, &spec, wanted)
-        });
-        let [bias, gamma, beta] = grads
-            .parameters
-            .map_or([const { None }; 3], |all| all.map(Some));
-        [grads.x, bias, gamma, beta]
-            .map(|grad| site.maybe(grad))
-            .into()
-    }
-}
-
 impl<B: NormOps + NormGradOps, C: CheckpointStrategy> NormOps for Autodiff<B, C> {
     fn activation_norm(
         x: FloatTensor<Self>,
-        bias: FloatTensor<Self>,
-        gamma: FloatTensor<Self>,
-        beta: FloatTensor<Self>,
-        residual: MaybeFloat<Self>,
-        seed: MaybeFloat<Self>,
+        operands: Operands<Self>,
         spec: NormSpec,
     ) -> FloatTensor<Self> {
-        let seed = seed.get().map(|seed| seed.into_primitive());
-        match residual.get() {
+        let (bias, gamma, beta) = (operands.bias, operands.gamma, operands.beta);
+        let seed = operands.seed.get().map(|seed| seed.into_primitive());
+        match operands.residual.get() {
             Some(residual) => record::<B, C, 5>([x, bias, gamma, beta, residual], seed, spec),
             None => record::<B, C, 4>([x, bias, gamma, beta], seed, spec),
         }
@@ -204,22 +109,24 @@ fn record<B: NormOps + NormGradOps, C: CheckpointStrategy, const N: usize>(
     let index = (reads && pieces > 1).then(|| narrowest_index::<B>(&tensors[0].device(), pieces));
     let keep = std::array::from_fn(|i| reads && matches!((i, index), (0, None) | (1 | 2, _)));
     let kept_seed = MaybeFloat::new(seed.clone());
-    let (result, _) = Node::<B, C, N>::new(tensors).keeping(keep).retained(
+    let (result, _) = Node::<B, C, N>::new(tensors).keeping(keep).retained_with(
         |tensors| {
             let [Some(x), Some(bias), Some(gamma), Some(beta), residual] =
                 resized(tensors.map(Some))
             else {
                 unreachable!("there are at least four tensors");
             };
-            let (residual, seed) = (MaybeFloat::new(residual), MaybeFloat::new(seed));
-            let Some(index) = index else {
-                return (
-                    B::activation_norm(x, bias, gamma, beta, residual, seed, spec),
-                    None,
-                );
+            let operands = Operands {
+                bias,
+                gamma,
+                beta,
+                residual: MaybeFloat::new(residual),
+                seed: MaybeFloat::new(seed),
             };
-            let (result, values, pieces) =
-                B::activation_norm_with_picks(x, bias, gamma, beta, residual, seed, spec, index);
+            let Some(index) = index else {
+                return (B::activation_norm(x, operands, spec), None);
+            };
+            let (result, values, pieces) = B::activation_norm_with_picks(x, operands, spec, index);
             (result, Some(Picked::<B>::Pieces(values, pieces)))
         },
         move |pass| {

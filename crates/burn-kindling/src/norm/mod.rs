@@ -1,16 +1,19 @@
 //! The tail of an encoder block: bias, activation, layer norm, dropout and residual, as one op.
 
 mod backend;
+#[cfg(feature = "_cube")]
+mod cube;
 mod options;
 mod stock;
 
 use burn::backend::Dispatch;
 use burn::tensor::{DType, Distribution, Tensor};
 
-use crate::backend::optional::MaybeFloat;
 use crate::check::{companion, require, runs_kernels};
-use backend::NormOps;
+use backend::{NormOps, Operands};
 pub use options::NormOptions;
+
+const OP: &str = "activation_norm";
 
 /// `residual + dropout(layer_norm(activation(x + bias)))`, in one kernel forward and one pass backward.
 ///
@@ -45,7 +48,6 @@ pub fn activation_norm(
     residual: Option<Tensor<2>>,
     options: NormOptions,
 ) -> Tensor<2> {
-    const OP: &str = "activation_norm";
     let spec = options.spec();
     let shape = require(OP, spec.output_shape(&x.dims()));
     companion(OP, "bias", &bias, &x, &x.dims()[1..]);
@@ -57,16 +59,14 @@ pub fn activation_norm(
     if !runs_kernels(OP, &x, 0) {
         return stock::activation_norm(x, [bias, gamma, beta], residual, &spec);
     }
-    let seed = (spec.dropout > 0.0).then(|| {
-        Tensor::<1>::random([2], Distribution::Default, (&x.device(), DType::F32)).into_dispatch()
-    });
-    Tensor::from_dispatch(Dispatch::activation_norm(
-        x.into_dispatch(),
-        bias.into_dispatch(),
-        gamma.into_dispatch(),
-        beta.into_dispatch(),
-        MaybeFloat::new(residual.map(Tensor::into_dispatch)),
-        MaybeFloat::new(seed),
-        spec,
-    ))
+    let seed = (spec.dropout > 0.0)
+        .then(|| Tensor::<1>::random([2], Distribution::Default, (&x.device(), DType::F32)));
+    let operands = Operands {
+        bias: bias.into_dispatch(),
+        gamma: gamma.into_dispatch(),
+        beta: beta.into_dispatch(),
+        residual: residual.into(),
+        seed: seed.into(),
+    };
+    Tensor::from_dispatch(Dispatch::activation_norm(x.into_dispatch(), operands, spec))
 }

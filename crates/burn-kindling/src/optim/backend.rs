@@ -1,12 +1,8 @@
 use burn::backend::tensor::FloatTensor;
 use burn::backend::{Backend, backend_extension};
-#[cfg(feature = "_cube")]
-use burn_cubecl::CubeBackend;
-use kindling_kernels::adamw::{self as kernels, Step};
+use kindling_kernels::adamw::Step;
 
 use crate::backend::burn;
-#[cfg(feature = "_cube")]
-use crate::backend::cube::{Site, handle};
 use crate::backend::optional::MaybeFloat;
 
 #[backend_extension(Cube: cfg(feature = "_cube"), Fusion)]
@@ -20,22 +16,4 @@ pub(super) trait AdamWOps: Backend {
         #[extension_type] second: MaybeFloat<Self>,
         step: Step,
     ) -> (FloatTensor<Self>, FloatTensor<Self>, FloatTensor<Self>);
-}
-
-#[cfg(feature = "_cube")]
-impl AdamWOps for CubeBackend {
-    fn adamw_step(
-        parameter: FloatTensor<Self>,
-        grad: FloatTensor<Self>,
-        first: MaybeFloat<Self>,
-        second: MaybeFloat<Self>,
-        step: Step,
-    ) -> (FloatTensor<Self>, FloatTensor<Self>, FloatTensor<Self>) {
-        let site = Site::of("FusedAdamW", &parameter);
-        let moments = [first, second].map(|moment| moment.get().map(handle));
-        let moments = moments.each_ref().map(Option::as_ref);
-        let updated =
-            site.launch(|on| kernels::step(on, handle(parameter), &handle(grad), moments, &step));
-        updated.map(|tensor| site.tensor(tensor)).into()
-    }
 }

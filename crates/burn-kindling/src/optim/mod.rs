@@ -1,6 +1,8 @@
 //! An optimizer for small models, whose steps are bound by how many ops the host can queue.
 
 mod backend;
+#[cfg(feature = "_cube")]
+mod cube;
 
 use burn::backend::Dispatch;
 use burn::config::Config;

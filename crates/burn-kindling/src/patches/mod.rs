@@ -1,6 +1,8 @@
 //! Unfolding images into their patches, and folding them back.
 
 mod backend;
+#[cfg(feature = "_cube")]
+mod cube;
 mod options;
 mod stock;
 

@@ -1,6 +1,8 @@
 //! Ops on ragged sequences: the rows of many sequences, concatenated with no padding.
 
 pub(crate) mod backend;
+#[cfg(feature = "_cube")]
+mod cube;
 mod gather;
 mod segments;
 mod softmax;
@@ -10,7 +12,7 @@ use burn::backend::Dispatch;
 use burn::tensor::{Int, Tensor};
 use kindling_kernels::ragged::{Pooling, seq2col_shape};
 
-use crate::check::{index_dtype, require, runs_kernels, same_device};
+use crate::check::{index_dtype, require, runs_ragged_kernels};
 use backend::RaggedOps;
 pub use gather::{PadOptions, pad, padding_mask, segment_first, segment_last, unpad};
 pub use segments::{Segments, SegmentsError};
@@ -38,10 +40,12 @@ pub use softmax::segment_softmax;
 pub fn seq2col(x: Tensor<2>, segments: &Segments, window: usize) -> Tensor<2> {
     const OP: &str = "seq2col";
     let [rows, wide] = require(OP, seq2col_shape(&x.dims(), &segments.counts(), window));
-    same_device(OP, "segments", &segments.device(), &x.device());
-    if runs_kernels(OP, &x, rows * wide) {
-        let (table, counts) = (segments.table(), segments.counts());
-        Tensor::from_dispatch(Dispatch::seq2col(x.into_dispatch(), table, counts, window))
+    if runs_ragged_kernels(OP, &x, segments, rows * wide) {
+        Tensor::from_dispatch(Dispatch::seq2col(
+            x.into_dispatch(),
+            segments.bounds(),
+            window,
+        ))
     } else {
         stock::seq2col(x, segments, window)
     }
@@ -169,13 +173,10 @@ pub fn segment_min_with_indices(x: Tensor<2>, segments: &Segments) -> (Tensor<2>
 pub fn segment_broadcast(x: Tensor<2>, segments: &Segments) -> Tensor<2> {
     const OP: &str = "segment_broadcast";
     let [rows, width] = require(OP, segments.counts().broadcast_shape("x", &x.dims()));
-    same_device(OP, "segments", &segments.device(), &x.device());
-    if runs_kernels(OP, &x, rows * width) {
-        let (table, counts) = (segments.table(), segments.counts());
+    if runs_ragged_kernels(OP, &x, segments, rows * width) {
         Tensor::from_dispatch(Dispatch::segment_broadcast(
             x.into_dispatch(),
-            table,
-            counts,
+            segments.bounds(),
         ))
     } else {
         stock::broadcast(x, segments)
@@ -189,11 +190,11 @@ fn pool_with_indices(
     segments: &Segments,
     pooling: Pooling,
 ) -> (Tensor<2>, Tensor<2, Int>) {
-    let (accelerated, counts) = (pools_with_kernels(op, &x, segments), segments.counts());
-    let index = index_dtype(op, &x.device(), counts.longest());
+    let accelerated = pools_with_kernels(op, &x, segments);
+    let index = index_dtype(op, &x.device(), segments.longest());
     if accelerated {
         let (winners, rows) =
-            Dispatch::segment_winners(x.into_dispatch(), segments.table(), counts, pooling, index);
+            Dispatch::segment_winners(x.into_dispatch(), segments.bounds(), pooling, index);
         (Tensor::from_dispatch(winners), Tensor::from_dispatch(rows))
     } else {
         stock::winners(x, segments, pooling)
@@ -203,11 +204,9 @@ fn pool_with_indices(
 #[track_caller]
 fn pool(op: &str, x: Tensor<2>, segments: &Segments, pooling: Pooling) -> Tensor<2> {
     if pools_with_kernels(op, &x, segments) {
-        let (table, counts) = (segments.table(), segments.counts());
         Tensor::from_dispatch(Dispatch::segment_pool(
             x.into_dispatch(),
-            table,
-            counts,
+            segments.bounds(),
             pooling,
         ))
     } else {
@@ -223,6 +222,5 @@ fn pool(op: &str, x: Tensor<2>, segments: &Segments, pooling: Pooling) -> Tensor
 #[track_caller]
 fn pools_with_kernels(op: &str, x: &Tensor<2>, segments: &Segments) -> bool {
     let width = require(op, segments.counts().packed_width("x", &x.dims()));
-    same_device(op, "segments", &segments.device(), &x.device());
-    runs_kernels(op, x, segments.len().saturating_mul(width))
+    runs_ragged_kernels(op, x, segments, segments.len().saturating_mul(width))
 }

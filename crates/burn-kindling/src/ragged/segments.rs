@@ -4,9 +4,12 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use burn::backend::DispatchTensor;
+use burn::backend::Dispatch;
 use burn::tensor::{DType, Device, Int, Tensor, TensorData};
 use kindling_kernels::ragged::{SegmentCounts, SegmentTable};
+
+use crate::backend::bounds::Bounds;
+use crate::check::require;
 
 /// Why some numbers do not describe segments.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -152,7 +155,7 @@ impl Segments {
     /// If `rows` is past the limit of about 2^32.
     #[track_caller]
     pub fn single(rows: usize, device: &Device) -> Self {
-        crate::check::require("Segments::single", Self::from_lengths(&[rows], device))
+        require("Segments::single", Self::from_lengths(&[rows], device))
     }
 
     /// The same segments on `device`.
@@ -197,8 +200,11 @@ impl Segments {
         self.counts
     }
 
-    pub(crate) fn table(&self) -> DispatchTensor {
-        self.table.clone().into_dispatch()
+    pub(crate) fn bounds(&self) -> Bounds<Dispatch> {
+        Bounds {
+            table: self.table.clone().into_dispatch(),
+            counts: self.counts,
+        }
     }
 
     /// Each segment's rows.

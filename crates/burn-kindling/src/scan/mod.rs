@@ -1,18 +1,22 @@
 //! Scans: running sums, products, extrema and log-sum-exps, and the linear recurrence.
 
 mod backend;
+mod course;
+#[cfg(feature = "_cube")]
+mod cube;
 mod options;
+mod recurrence;
 mod stock;
 
 use burn::backend::Dispatch;
 use burn::tensor::{AsIndex, Tensor, kind::Numeric};
-use kindling_kernels::scan::{ScanOp, check_dims, initial_shape};
+use kindling_kernels::scan::ScanOp;
 
-use crate::Segments;
-use crate::backend::optional::MaybeFloat;
-use crate::check::{self, require, runs_kernels, same_device};
-use backend::{Course, Gating, Restarts, ScanOps};
+use crate::check::runs_kernels;
+use backend::ScanOps;
+use course::{Course, Restarts};
 pub use options::ScanOptions;
+pub use recurrence::{gated_recurrence, linear_recurrence};
 
 /// The running result of `op` over `x`, which may be a float or an `Int` tensor.
 ///
@@ -103,115 +107,6 @@ pub fn logcumsumexp<const D: usize>(x: Tensor<D>, dim: impl AsIndex) -> Tensor<D
     named_scan("logcumsumexp", x, ScanOp::LogSumExp, ScanOptions::dim(dim))
 }
 
-/// `h[t] = gates[t] * h[t - 1] + inputs[t]` or, in reverse, `h[t] = gates[t] * h[t + 1] + inputs[t]`.
-///
-/// The state before the first step is `initial`, or zero. `initial` has the shape of `inputs`, but
-/// size 1 along the scanned dims or, with segments, one entry for each. An exclusive scan gives the
-/// state before each step. A gate of zero forgets the state, even an infinite one.
-///
-/// # Panics
-///
-/// As [`scan`] does, and if the tensors' shapes, types or devices do not match.
-///
-/// ```
-/// # use burn::tensor::{Device, Tensor};
-/// # use burn_kindling::{ScanOptions, linear_recurrence};
-/// # let device = Device::flex();
-/// let gates = Tensor::<1>::from_floats([0.5, 0.5, 0.0], &device);
-/// let inputs = Tensor::<1>::from_floats([1.0, 1.0, 1.0], &device);
-/// let initial = Tensor::<1>::from_floats([4.0], &device);
-/// let states = linear_recurrence(gates, inputs, Some(initial), ScanOptions::dim(0));
-/// assert_eq!(states.into_data().to_vec::<f32>().unwrap(), [3.0, 2.5, 1.0]);
-/// ```
-#[track_caller]
-pub fn linear_recurrence<const D: usize>(
-    gates: Tensor<D>,
-    inputs: Tensor<D>,
-    initial: Option<Tensor<D>>,
-    options: ScanOptions,
-) -> Tensor<D> {
-    recurrence(
-        "linear_recurrence",
-        (gates, Gating::Given),
-        inputs,
-        initial,
-        options,
-    )
-}
-
-/// `h[t] = (1 - z[t]) * h[t - 1] + z[t] * inputs[t]`, where `z` is the sigmoid of `logits`.
-///
-/// It is [`linear_recurrence`] with the gates worked out in its kernels, so they are never stored.
-///
-/// # Panics
-///
-/// As [`linear_recurrence`] does.
-///
-/// ```
-/// use burn::tensor::Tensor;
-/// use burn_kindling::{ScanOptions, gated_recurrence};
-///
-/// # let device = burn::tensor::Device::flex();
-/// let inputs = Tensor::<1>::from_floats([4.0, 4.0], &device);
-/// let states = gated_recurrence(inputs.zeros_like(), inputs, None, ScanOptions::dim(0));
-/// assert_eq!(states.into_data().to_vec::<f32>().unwrap(), [2.0, 3.0]);
-/// ```
-#[track_caller]
-pub fn gated_recurrence<const D: usize>(
-    logits: Tensor<D>,
-    inputs: Tensor<D>,
-    initial: Option<Tensor<D>>,
-    options: ScanOptions,
-) -> Tensor<D> {
-    recurrence(
-        "gated_recurrence",
-        (logits, Gating::Logits),
-        inputs,
-        initial,
-        options,
-    )
-}
-
-#[track_caller]
-fn recurrence<const D: usize>(
-    op: &str,
-    (gates, gating): (Tensor<D>, Gating),
-    inputs: Tensor<D>,
-    initial: Option<Tensor<D>>,
-    options: ScanOptions,
-) -> Tensor<D> {
-    let course = checked_course(op, &inputs, &options);
-    let segments = options.segments.as_ref();
-    let first = if gating == Gating::Logits {
-        "logits"
-    } else {
-        "gates"
-    };
-    check::companion(op, first, &gates, &inputs, &inputs.dims());
-    let mut sequences = 0;
-    if let Some(initial) = &initial {
-        let shape = require(
-            op,
-            initial_shape(&inputs.dims(), &course.dims, segments.map(Segments::counts)),
-        );
-        check::companion(op, "initial", initial, &inputs, &shape);
-        sequences = shape.iter().product();
-    }
-    if !runs_kernels(op, &inputs, sequences) {
-        return stock::linear_recurrence(gates, inputs, initial, gating, &course, segments);
-    }
-    let (gates, inputs) = (gates.into_dispatch(), inputs.into_dispatch());
-    let initial = MaybeFloat::new(initial.map(Tensor::into_dispatch));
-    Tensor::from_dispatch(Dispatch::linear_recurrence(
-        gates,
-        inputs,
-        initial,
-        Restarts::at(segments),
-        gating,
-        course,
-    ))
-}
-
 #[track_caller]
 fn named_scan<const D: usize, K: Numeric>(
     name: &str,
@@ -219,7 +114,7 @@ fn named_scan<const D: usize, K: Numeric>(
     op: ScanOp,
     options: ScanOptions,
 ) -> Tensor<D, K> {
-    let course = checked_course(name, &x, &options);
+    let course = Course::checked(name, &x, &options);
     let (dtype, segments) = (x.dtype(), options.segments.as_ref());
     let accelerated = runs_kernels(name, &x, 0);
     assert!(
@@ -237,26 +132,4 @@ fn named_scan<const D: usize, K: Numeric>(
             stock::int_scan::<D>(Tensor::from_dispatch(x), op, &course, segments).into_dispatch()
         }
     })
-}
-
-#[track_caller]
-fn checked_course<const D: usize, K: Numeric>(
-    op: &str,
-    x: &Tensor<D, K>,
-    options: &ScanOptions,
-) -> Course {
-    let (shape, segments) = (x.dims(), options.segments.as_ref());
-    let dims = require(op, options.resolve_dims(&shape));
-    require(
-        op,
-        check_dims(&shape, &dims, segments.map(Segments::counts)),
-    );
-    if let Some(segments) = segments {
-        same_device(op, "segments", &segments.device(), &x.device());
-    }
-    Course {
-        dims,
-        exclusive: options.exclusive,
-        reverse: options.reverse,
-    }
 }

@@ -8,12 +8,11 @@ use crate::stock::{degenerate, in_full_precision, widen};
 /// `shape` is that of the result.
 pub(super) fn apply<const D: usize, const P: usize>(
     formula: &Formula,
-    shape: &[usize],
+    shape: [usize; D],
     x: Tensor<D>,
     y: Option<Tensor<P>>,
     z: Option<Tensor<P>>,
 ) -> Tensor<D> {
-    let shape: [usize; D] = std::array::from_fn(|dim| shape[dim]);
     if shape.contains(&0) {
         let others = y.into_iter().chain(z);
         return others.fold(degenerate(x, shape), |result, other| {

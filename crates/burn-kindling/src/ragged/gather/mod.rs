@@ -1,15 +1,17 @@
 //! Ops that copy whole rows: a segment's ends, and to and from a padded batch.
 
 mod backend;
+#[cfg(feature = "_cube")]
+mod cube;
 mod stock;
 
 use burn::backend::Dispatch;
-use burn::tensor::{Bool, Int, Tensor};
+use burn::tensor::{Bool, Tensor};
 use kindling_kernels::ragged::{End, padded_shape, unpadded_shape};
 use serde::{Deserialize, Serialize};
 
 use super::{Segments, pools_with_kernels};
-use crate::check::{require, runs_kernels, same_device};
+use crate::check::{require, runs_kernels_on, runs_ragged_kernels};
 use backend::{GatherOps, UntrackedOps};
 
 /// Each segment's first row: `[rows, width]` becomes `[segments, width]`. An empty one gives 0.
@@ -51,8 +53,11 @@ pub fn segment_last(x: Tensor<2>, segments: &Segments) -> Tensor<2> {
 #[track_caller]
 fn end_rows(op: &str, x: Tensor<2>, segments: &Segments, end: End) -> Tensor<2> {
     if pools_with_kernels(op, &x, segments) {
-        let (table, counts) = (segments.table(), segments.counts());
-        Tensor::from_dispatch(Dispatch::segment_end(x.into_dispatch(), table, counts, end))
+        Tensor::from_dispatch(Dispatch::segment_end(
+            x.into_dispatch(),
+            segments.bounds(),
+            end,
+        ))
     } else {
         stock::end_rows(x, segments, end)
     }
@@ -116,10 +121,9 @@ pub fn pad(x: Tensor<2>, segments: &Segments, options: PadOptions) -> Tensor<3> 
     let length = options.length.unwrap_or(counts.longest());
     let width = require(OP, counts.packed_width("x", &x.dims()));
     let shape = require(OP, padded_shape(&counts, length, width));
-    same_device(OP, "segments", &segments.device(), &x.device());
-    if runs_kernels(OP, &x, shape.iter().product()) {
-        let (x, table) = (x.into_dispatch(), segments.table());
-        Tensor::from_dispatch(Dispatch::pad_segments(x, table, counts, length, value))
+    if runs_ragged_kernels(OP, &x, segments, shape.iter().product()) {
+        let (x, bounds) = (x.into_dispatch(), segments.bounds());
+        Tensor::from_dispatch(Dispatch::pad_segments(x, bounds, length, value))
     } else {
         stock::pad(x, segments, shape, value)
     }
@@ -144,10 +148,11 @@ pub fn pad(x: Tensor<2>, segments: &Segments, options: PadOptions) -> Tensor<3> 
 pub fn unpad(x: Tensor<3>, segments: &Segments) -> Tensor<2> {
     const OP: &str = "unpad";
     let [rows, width] = require(OP, unpadded_shape(&x.dims(), &segments.counts()));
-    same_device(OP, "segments", &segments.device(), &x.device());
-    if runs_kernels(OP, &x, rows * width) {
-        let (table, counts) = (segments.table(), segments.counts());
-        Tensor::from_dispatch(Dispatch::unpad_segments(x.into_dispatch(), table, counts))
+    if runs_ragged_kernels(OP, &x, segments, rows * width) {
+        Tensor::from_dispatch(Dispatch::unpad_segments(
+            x.into_dispatch(),
+            segments.bounds(),
+        ))
     } else {
         stock::unpad(x, segments)
     }
@@ -178,12 +183,11 @@ pub fn unpad(x: Tensor<3>, segments: &Segments) -> Tensor<2> {
 #[track_caller]
 pub fn padding_mask(segments: &Segments, length: usize) -> Tensor<2, Bool> {
     const OP: &str = "padding_mask";
-    let (table, counts) = (segments.table(), segments.counts());
-    let [batch, ..] = require(OP, padded_shape(&counts, length, 1));
-    let input = Tensor::<1, Int>::from_dispatch(table.clone());
-    if runs_kernels(OP, &input, batch * length) {
-        let dtype = segments.device().settings().bool_dtype.into();
-        Tensor::from_dispatch(Dispatch::padding_mask(table, counts, length, dtype))
+    let [batch, ..] = require(OP, padded_shape(&segments.counts(), length, 1));
+    let device = segments.device();
+    if runs_kernels_on(OP, &device, batch * length) {
+        let dtype = device.settings().bool_dtype.into();
+        Tensor::from_dispatch(Dispatch::padding_mask(segments.bounds(), length, dtype))
     } else {
         stock::padding_mask(segments, length)
     }

@@ -1,13 +1,15 @@
 //! Softmax within each segment.
 
 mod backend;
+#[cfg(feature = "_cube")]
+mod cube;
 mod stock;
 
 use burn::backend::Dispatch;
 use burn::tensor::Tensor;
 
 use super::Segments;
-use crate::check::{require, runs_kernels, same_device};
+use crate::check::{require, runs_ragged_kernels};
 use backend::SoftmaxOps;
 
 /// The softmax down each column of `x`, within each segment. The shape stays `[rows, width]`.
@@ -34,10 +36,11 @@ use backend::SoftmaxOps;
 pub fn segment_softmax(x: Tensor<2>, segments: &Segments) -> Tensor<2> {
     const OP: &str = "segment_softmax";
     let width = require(OP, segments.counts().packed_width("x", &x.dims()));
-    same_device(OP, "segments", &segments.device(), &x.device());
-    if runs_kernels(OP, &x, segments.rows() * width) {
-        let (table, counts) = (segments.table(), segments.counts());
-        Tensor::from_dispatch(Dispatch::segment_softmax(x.into_dispatch(), table, counts))
+    if runs_ragged_kernels(OP, &x, segments, segments.rows() * width) {
+        Tensor::from_dispatch(Dispatch::segment_softmax(
+            x.into_dispatch(),
+            segments.bounds(),
+        ))
     } else {
         stock::softmax(x, segments)
     }

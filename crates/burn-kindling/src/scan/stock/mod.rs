@@ -7,7 +7,8 @@ mod rows;
 use burn::tensor::{Bool, DType, Int, Tensor, activation::sigmoid};
 use kindling_kernels::scan::ScanOp;
 
-use super::backend::{Course, Gating};
+use super::course::Course;
+use super::recurrence::Gating;
 use crate::Segments;
 use crate::stock::{degenerate, displaces, in_full_precision, widen};
 use rows::Rows;

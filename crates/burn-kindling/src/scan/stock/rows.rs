@@ -4,7 +4,7 @@ use burn::tensor::kind::{Basic, Numeric};
 use burn::tensor::{Bool, Device, Int, Tensor};
 
 use crate::Segments;
-use crate::scan::backend::Course;
+use crate::scan::course::Course;
 use crate::stock::indices;
 
 pub(super) struct Rows {

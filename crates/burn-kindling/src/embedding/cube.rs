@@ -1,0 +1,90 @@
+use burn::backend::tensor::{FloatTensor, IntTensor};
+use burn::backend::{DType, cubecl::dtype_to_elem_type};
+use burn_cubecl::{CubeBackend, tensor::CubeTensor};
+use kindling_kernels::embedding::{self as kernels, BagMode, Hashing, Lookups, PooledGrad};
+
+use super::backend::{BaggedIds, EmbeddingGradOps, EmbeddingOps, Pooled};
+use crate::backend::cube::{Site, handle};
+use crate::backend::optional::MaybeFloat;
+
+const OP: &str = "embedding_bag";
+
+impl BaggedIds<CubeBackend> {
+    fn lookups(self, weights: Option<CubeTensor>) -> Lookups {
+        let (ids, bags) = match self {
+            Self::OfSize(ids, size) => (ids, kernels::Bags::OfSize(size)),
+            Self::Ragged(ids, bounds) => (ids, kernels::Bags::Ragged(bounds.segments())),
+        };
+        Lookups {
+            ids: handle(ids),
+            bags,
+            weights: weights.map(handle),
+        }
+    }
+}
+
+impl Pooled<CubeBackend> {
+    fn with_grad(self, grad: CubeTensor) -> PooledGrad {
+        let (mode, winners) = match self {
+            Self::Evenly(mode) => (mode, None),
+            Self::ToWinners(winners) => (BagMode::Max, Some(handle(winners))),
+        };
+        PooledGrad {
+            grad: handle(grad),
+            mode,
+            winners,
+        }
+    }
+}
+
+impl EmbeddingOps for CubeBackend {
+    fn embedding_bag(
+        table: FloatTensor<Self>,
+        ids: BaggedIds<Self>,
+        weights: MaybeFloat<Self>,
+        mode: BagMode,
+    ) -> FloatTensor<Self> {
+        let lookups = ids.lookups(weights.get());
+        Site::of(OP, &table).run(|on| kernels::embedding_bag(on, &handle(table), &lookups, mode))
+    }
+
+    fn hash_ids(keys: IntTensor<Self>, hashing: Hashing) -> IntTensor<Self> {
+        Site::of("Ids::hashed", &keys).run(|on| kernels::hash_ids(on, &handle(keys), hashing))
+    }
+}
+
+impl EmbeddingGradOps for CubeBackend {
+    fn embedding_bag_with_winners(
+        table: FloatTensor<Self>,
+        ids: BaggedIds<Self>,
+        weights: MaybeFloat<Self>,
+        index: DType,
+    ) -> (FloatTensor<Self>, IntTensor<Self>) {
+        let (site, lookups) = (Site::of(OP, &table), ids.lookups(weights.get()));
+        let index = dtype_to_elem_type(index);
+        let (maxima, winners) = site
+            .launch(|on| kernels::embedding_bag_with_winners(on, &handle(table), &lookups, index));
+        (site.tensor(maxima), site.tensor(winners))
+    }
+
+    fn embedding_table_backward(
+        grad: FloatTensor<Self>,
+        pooled: Pooled<Self>,
+        ids: BaggedIds<Self>,
+        weights: MaybeFloat<Self>,
+        rows: usize,
+    ) -> FloatTensor<Self> {
+        let (site, lookups) = (Site::of(OP, &grad), ids.lookups(weights.get()));
+        site.run(|on| kernels::table_gradient(on, &pooled.with_grad(grad), &lookups, rows))
+    }
+
+    fn embedding_weights_backward(
+        grad: FloatTensor<Self>,
+        pooled: Pooled<Self>,
+        ids: BaggedIds<Self>,
+        table: FloatTensor<Self>,
+    ) -> FloatTensor<Self> {
+        let (site, pooled) = (Site::of(OP, &grad), pooled.with_grad(grad));
+        site.run(|on| kernels::weights_gradient(on, &pooled, &ids.lookups(None), &handle(table)))
+    }
+}

@@ -1,0 +1,75 @@
+use burn::backend::tensor::{FloatTensor, IntTensor};
+use burn::backend::{DType, cubecl::dtype_to_elem_type};
+use burn_cubecl::CubeBackend;
+use kindling_kernels::ragged::{self as kernels, Pooling};
+
+use super::backend::{RaggedGradOps, RaggedOps};
+use crate::backend::bounds::Bounds;
+use crate::backend::cube::{Site, handle};
+
+impl RaggedOps for CubeBackend {
+    fn seq2col(x: FloatTensor<Self>, bounds: Bounds<Self>, window: usize) -> FloatTensor<Self> {
+        let segments = bounds.segments();
+        Site::of("seq2col", &x).run(|on| kernels::seq2col(on, &handle(x), &segments, window))
+    }
+
+    fn segment_pool(
+        x: FloatTensor<Self>,
+        bounds: Bounds<Self>,
+        pooling: Pooling,
+    ) -> FloatTensor<Self> {
+        let segments = bounds.segments();
+        Site::of("segment pooling", &x).run(|on| kernels::pool(on, &handle(x), &segments, pooling))
+    }
+
+    fn segment_winners(
+        x: FloatTensor<Self>,
+        bounds: Bounds<Self>,
+        pooling: Pooling,
+        index: DType,
+    ) -> (FloatTensor<Self>, IntTensor<Self>) {
+        let (site, segments) = (Site::of("segment pooling", &x), bounds.segments());
+        let index = dtype_to_elem_type(index);
+        let (winners, rows) =
+            site.launch(|on| kernels::pool_with_indices(on, &handle(x), &segments, pooling, index));
+        (site.tensor(winners), site.tensor(rows))
+    }
+
+    fn segment_broadcast(x: FloatTensor<Self>, bounds: Bounds<Self>) -> FloatTensor<Self> {
+        let segments = bounds.segments();
+        Site::of("segment_broadcast", &x).run(|on| kernels::broadcast(on, &handle(x), &segments))
+    }
+}
+
+impl RaggedGradOps for CubeBackend {
+    fn seq2col_backward(
+        grad: FloatTensor<Self>,
+        bounds: Bounds<Self>,
+        window: usize,
+    ) -> FloatTensor<Self> {
+        let segments = bounds.segments();
+        Site::of("seq2col", &grad)
+            .run(|on| kernels::seq2col_backward(on, &handle(grad), &segments, window))
+    }
+
+    fn segment_pool_backward(
+        grad: FloatTensor<Self>,
+        bounds: Bounds<Self>,
+        pooling: Pooling,
+    ) -> FloatTensor<Self> {
+        let segments = bounds.segments();
+        Site::of("segment pooling", &grad)
+            .run(|on| kernels::pool_backward(on, &handle(grad), None, &segments, pooling))
+    }
+
+    fn segment_winners_backward(
+        grad: FloatTensor<Self>,
+        rows: IntTensor<Self>,
+        bounds: Bounds<Self>,
+        pooling: Pooling,
+    ) -> FloatTensor<Self> {
+        let (rows, segments) = (handle(rows), bounds.segments());
+        Site::of("segment pooling", &grad)
+            .run(|on| kernels::pool_backward(on, &handle(grad), Some(&rows), &segments, pooling))
+    }
+}

@@ -1,0 +1,26 @@
+use burn::backend::tensor::FloatTensor;
+use burn_cubecl::CubeBackend;
+use kindling_kernels::ragged as kernels;
+
+use super::backend::{SoftmaxGradOps, SoftmaxOps};
+use crate::backend::bounds::Bounds;
+use crate::backend::cube::{Site, handle};
+
+impl SoftmaxOps for CubeBackend {
+    fn segment_softmax(x: FloatTensor<Self>, bounds: Bounds<Self>) -> FloatTensor<Self> {
+        let segments = bounds.segments();
+        Site::of("segment_softmax", &x).run(|on| kernels::softmax(on, &handle(x), &segments))
+    }
+}
+
+impl SoftmaxGradOps for CubeBackend {
+    fn segment_softmax_backward(
+        x: FloatTensor<Self>,
+        grad: FloatTensor<Self>,
+        bounds: Bounds<Self>,
+    ) -> FloatTensor<Self> {
+        let segments = bounds.segments();
+        Site::of("segment_softmax", &x)
+            .run(|on| kernels::softmax_backward(on, &handle(x), &handle(grad), &segments))
+    }
+}

@@ -1,0 +1,58 @@
+use burn::backend::tensor::{FloatTensor, IntTensor};
+use burn_cubecl::{CubeBackend, tensor::CubeTensor};
+use kindling_kernels::ragged::DeviceSegments;
+use kindling_kernels::scan::{self as kernels, ScanOp};
+
+use super::backend::{ScanGradOps, ScanOps};
+use super::course::{Course, Restarts};
+use crate::backend::cube::{Site, handle};
+use crate::backend::optional::MaybeFloat;
+
+impl Restarts<CubeBackend> {
+    pub fn segments(self) -> Option<DeviceSegments> {
+        match self {
+            Self::Never => None,
+            Self::At(bounds) => Some(bounds.segments()),
+        }
+    }
+}
+
+fn scan(x: CubeTensor, restarts: Restarts<CubeBackend>, op: ScanOp, course: Course) -> CubeTensor {
+    let segments = restarts.segments();
+    Site::of("scan", &x).run(|on| kernels::scan(on, handle(x), op, &course.spec(&segments)))
+}
+
+impl ScanOps for CubeBackend {
+    fn float_scan(
+        x: FloatTensor<Self>,
+        restarts: Restarts<Self>,
+        op: ScanOp,
+        course: Course,
+    ) -> FloatTensor<Self> {
+        scan(x, restarts, op, course)
+    }
+
+    fn int_scan(
+        x: IntTensor<Self>,
+        restarts: Restarts<Self>,
+        op: ScanOp,
+        course: Course,
+    ) -> IntTensor<Self> {
+        scan(x, restarts, op, course)
+    }
+}
+
+impl ScanGradOps for CubeBackend {
+    fn scan_backward(
+        x: MaybeFloat<Self>,
+        grad: FloatTensor<Self>,
+        restarts: Restarts<Self>,
+        op: ScanOp,
+        course: Course,
+    ) -> FloatTensor<Self> {
+        let (x, segments) = (x.handle(), restarts.segments());
+        Site::of("scan", &grad).run(|on| {
+            kernels::scan_backward(on, x.as_ref(), handle(grad), op, &course.spec(&segments))
+        })
+    }
+}

@@ -1,0 +1,67 @@
+use burn::backend::tensor::FloatTensor;
+use burn_cubecl::CubeBackend;
+use kindling_kernels::scan as kernels;
+
+use super::Gating;
+use super::backend::{RecurrenceGradOps, RecurrenceOps};
+use crate::backend::cube::{Site, handle};
+use crate::backend::optional::MaybeFloat;
+use crate::scan::course::{Course, Restarts};
+
+impl RecurrenceOps for CubeBackend {
+    fn linear_recurrence(
+        gates: FloatTensor<Self>,
+        inputs: FloatTensor<Self>,
+        initial: MaybeFloat<Self>,
+        restarts: Restarts<Self>,
+        gating: Gating,
+        course: Course,
+    ) -> FloatTensor<Self> {
+        let (initial, segments) = (initial.handle(), restarts.segments());
+        let kernel = match gating {
+            Gating::Given => kernels::linear_recurrence,
+            Gating::Logits => kernels::gated_recurrence,
+        };
+        Site::of("recurrence", &gates).run(|on| {
+            kernel(
+                on,
+                &handle(gates),
+                handle(inputs),
+                initial.as_ref(),
+                &course.spec(&segments),
+            )
+        })
+    }
+}
+
+impl RecurrenceGradOps for CubeBackend {
+    fn recurrence_backward(
+        gates: FloatTensor<Self>,
+        states: MaybeFloat<Self>,
+        inputs: MaybeFloat<Self>,
+        initial: MaybeFloat<Self>,
+        grad: FloatTensor<Self>,
+        restarts: Restarts<Self>,
+        gating: Gating,
+        course: Course,
+    ) -> (MaybeFloat<Self>, FloatTensor<Self>, MaybeFloat<Self>) {
+        let (site, segments) = (Site::of("recurrence", &grad), restarts.segments());
+        let [states, inputs, initial] = &[states, inputs, initial].map(MaybeFloat::handle);
+        let (states, initial, spec) = (states.as_ref(), initial.as_ref(), &course.spec(&segments));
+        let (gates, grad) = (&handle(gates), handle(grad));
+        let grads = site.launch(|on| match gating {
+            Gating::Given => {
+                kernels::linear_recurrence_backward(on, gates, states, initial, grad, spec)
+            }
+            Gating::Logits => {
+                let both = states.zip(inputs.as_ref());
+                kernels::gated_recurrence_backward(on, gates, both, initial, grad, spec)
+            }
+        });
+        (
+            site.maybe(grads.gates),
+            site.tensor(grads.inputs),
+            site.maybe(grads.initial),
+        )
+    }
+}
