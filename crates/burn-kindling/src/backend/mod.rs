@@ -27,7 +27,7 @@ pub(crate) mod burn {
 /// assert!(!burn_kindling::is_accelerated(&burn::tensor::Device::flex()));
 /// ```
 pub fn is_accelerated(device: &Device) -> bool {
-    match device.clone().without_autodiff().as_dispatch() {
+    match hardware(device) {
         #[cfg(feature = "_cube")]
         DispatchDevice::Cube(_) => true,
         #[allow(unreachable_patterns)]
@@ -51,10 +51,18 @@ pub fn kernel_launches() -> u64 {
 
 /// The client of a CubeCL device.
 pub(crate) fn cube_client(device: &Device) -> Option<Client> {
-    match device.clone().without_autodiff().as_dispatch() {
+    match hardware(device) {
         #[cfg(feature = "_cube")]
         DispatchDevice::Cube(cube) => Some(cube.client()),
         #[allow(unreachable_patterns)]
         _ => None,
+    }
+}
+
+/// What `device` is without autodiff. Every op asks, so this clones nothing.
+fn hardware(device: &Device) -> &DispatchDevice {
+    match device.as_dispatch() {
+        DispatchDevice::Autodiff(inner) => inner,
+        plain => plain,
     }
 }
