@@ -11,7 +11,7 @@ use burn::tensor::Tensor;
 use crate::check::runs_kernels;
 use backend::MishOps;
 
-const DEFAULT_THRESHOLD: f64 = 20.0;
+pub(crate) const DEFAULT_THRESHOLD: f64 = 20.0;
 
 /// `x * tanh(softplus(x))`, accurate far into the negative tail. Backward keeps only `x`.
 ///

@@ -7,6 +7,7 @@ use crate::{BagMode, Bags, Ids, embedding_bag, weighted_embedding_bag};
 
 /// Configuration of an [`EmbeddingBag`] layer. The defaults are PyTorch's.
 #[derive(Config, Debug)]
+#[non_exhaustive]
 pub struct EmbeddingBagConfig {
     /// The rows in the table: one for each id.
     pub rows: usize,

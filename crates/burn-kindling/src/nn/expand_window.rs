@@ -6,6 +6,7 @@ use crate::{Segments, seq2col};
 
 /// Configuration of an [`ExpandWindow`] layer.
 #[derive(Config, Debug)]
+#[non_exhaustive]
 pub struct ExpandWindowConfig {
     /// The neighbours taken on each side.
     pub window: usize,

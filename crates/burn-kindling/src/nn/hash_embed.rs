@@ -7,6 +7,7 @@ use crate::{BagMode, Ids, embedding_bag};
 
 /// Configuration of a [`HashEmbed`] layer.
 #[derive(Config, Debug)]
+#[non_exhaustive]
 pub struct HashEmbedConfig {
     /// The rows in the table, which all features share.
     pub rows: usize,
@@ -29,6 +30,7 @@ impl HashEmbedConfig {
     /// # Panics
     ///
     /// If `hashes` is 0, or `rows` is 0 or does not fit an `i32`.
+    #[track_caller]
     pub fn init(&self, device: &Device) -> HashEmbed {
         let rows = self.rows;
         assert!(
@@ -65,6 +67,7 @@ impl HashEmbed {
     /// Ids `[tokens, features]` to vectors `[tokens, features * width]`.
     ///
     /// An id is any 32-bit value; higher bits are ignored. Each feature hashes differently.
+    #[track_caller]
     pub fn forward(&self, ids: Tensor<2, Int>) -> Tensor<2> {
         let [tokens, features] = ids.dims();
         let [_, width] = self.weight.shape().dims();
@@ -84,6 +87,7 @@ impl HashEmbed {
     /// The table rows that each id sums: `[tokens, features, hashes]`.
     ///
     /// The hash is part of a saved model, so it is the same on every backend and never changes.
+    #[track_caller]
     pub fn rows(&self, ids: Tensor<2, Int>) -> Tensor<3, Int> {
         let [tokens, features] = ids.dims();
         let (rows, shape) = (
@@ -96,6 +100,7 @@ impl HashEmbed {
         rows.reshape(shape)
     }
 
+    #[track_caller]
     fn hashed(&self, ids: Tensor<2, Int>) -> Ids {
         Ids::hashed(ids, self.weight.shape()[0], self.hashes, self.seed)
     }

@@ -8,6 +8,7 @@ use crate::maxout;
 
 /// Configuration of a [`Maxout`] layer.
 #[derive(Config, Debug)]
+#[non_exhaustive]
 pub struct MaxoutConfig {
     /// The width of the input.
     pub d_input: usize,
@@ -24,6 +25,7 @@ impl MaxoutConfig {
     /// # Panics
     ///
     /// If `pieces` is 0.
+    #[track_caller]
     pub fn init(&self, device: &Device) -> Maxout {
         assert!(
             self.pieces > 0,
@@ -47,6 +49,7 @@ pub struct Maxout {
 
 impl Maxout {
     /// `[..., d_input]` to `[..., d_output]`.
+    #[track_caller]
     pub fn forward<const D: usize>(&self, x: Tensor<D>) -> Tensor<D> {
         maxout(project(&self.linear, x), self.pieces)
     }

@@ -8,6 +8,7 @@ use crate::{ScanOptions, Segments, gated_recurrence};
 
 /// Configuration of a [`MinGru`] layer.
 #[derive(Config, Debug)]
+#[non_exhaustive]
 pub struct MinGruConfig {
     /// The width of the input.
     pub d_input: usize,
@@ -43,6 +44,7 @@ pub struct MinGru {
 impl MinGru {
     /// `[batch, length, d_input]` to the state after each step, `[batch, length, d_hidden]`.
     /// `initial` is `[batch, d_hidden]`, and zeros if `None`.
+    #[track_caller]
     pub fn forward(&self, x: Tensor<3>, initial: Option<Tensor<2>>) -> Tensor<3> {
         let (logits, inputs) = self.terms(x);
         let initial = initial.map(|state| state.unsqueeze_dim(1));
@@ -51,6 +53,7 @@ impl MinGru {
 
     /// Packed `[rows, d_input]` to `[rows, d_hidden]`. No state passes between segments.
     /// `initial` is `[segments, d_hidden]`, and zeros if `None`.
+    #[track_caller]
     pub fn forward_packed(
         &self,
         x: Tensor<2>,
@@ -67,10 +70,12 @@ impl MinGru {
     }
 
     /// One step: `[batch, d_input]` and the state so far, or `None` at the start, to the next state.
+    #[track_caller]
     pub fn step(&self, x: Tensor<2>, state: Option<Tensor<2>>) -> Tensor<2> {
         self.forward(x.unsqueeze_dim(1), state).squeeze_dim(1)
     }
 
+    #[track_caller]
     fn terms<const D: usize>(&self, x: Tensor<D>) -> (Tensor<D>, Tensor<D>) {
         (
             project(&self.update, x.clone()),

@@ -4,10 +4,12 @@ use burn::tensor::{Device, Tensor};
 use serde::{Deserialize, Serialize};
 
 use super::project;
+use crate::mish::DEFAULT_THRESHOLD;
 use crate::mish_with_threshold;
 
 /// Configuration of a [`Mish`] layer.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct MishConfig {
     /// The width of the input.
     pub d_input: usize,
@@ -26,7 +28,7 @@ impl MishConfig {
         Self {
             d_input,
             d_output,
-            threshold: 20.0,
+            threshold: DEFAULT_THRESHOLD,
         }
     }
 
@@ -55,6 +57,7 @@ pub struct Mish {
 
 impl Mish {
     /// `[..., d_input]` to `[..., d_output]`.
+    #[track_caller]
     pub fn forward<const D: usize>(&self, x: Tensor<D>) -> Tensor<D> {
         mish_with_threshold(project(&self.linear, x), self.threshold)
     }

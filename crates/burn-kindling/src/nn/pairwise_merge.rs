@@ -6,6 +6,7 @@ use crate::{BinaryOp, pairwise, pairwise_scalar};
 
 /// Configuration of a [`PairwiseMerge`] layer.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct PairwiseMergeConfig {
     /// The op between the two inputs.
     pub pairwise: BinaryOp,

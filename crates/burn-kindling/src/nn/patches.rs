@@ -6,6 +6,7 @@ use crate::{PatchOptions, col2im, im2col};
 
 /// Configuration of an [`Unfold`] layer.
 #[derive(Config, Debug)]
+#[non_exhaustive]
 pub struct UnfoldConfig {
     /// Where the patches fall.
     pub options: PatchOptions,
@@ -50,6 +51,7 @@ impl ModuleDisplay for Unfold {
 
 /// Configuration of a [`Fold`] layer.
 #[derive(Config, Debug)]
+#[non_exhaustive]
 pub struct FoldConfig {
     /// The height and width of the image.
     pub size: [usize; 2],

@@ -7,6 +7,7 @@ use crate::{scale, scale_bias};
 
 /// Configuration of a [`ScaleBias`] layer.
 #[derive(Config, Debug)]
+#[non_exhaustive]
 pub struct ScaleBiasConfig {
     /// The number of channels.
     pub channels: usize,

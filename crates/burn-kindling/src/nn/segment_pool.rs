@@ -9,6 +9,7 @@ use crate::{
 
 /// Configuration of a [`SegmentPool`] layer.
 #[derive(Config, Debug)]
+#[non_exhaustive]
 pub struct SegmentPoolConfig {
     /// The poolings whose results are put side by side.
     pub poolings: Vec<Pooling>,
@@ -85,6 +86,7 @@ pub struct SegmentPool {
 
 impl SegmentPool {
     /// `[rows, width]` to `[segments, n * width]`, for `n` poolings with attention counted as one.
+    #[track_caller]
     pub fn forward(&self, x: Tensor<2>, segments: &Segments) -> Tensor<2> {
         let pooled = self.poolings.iter().map(|pooling| match pooling {
             Pooling::Sum => segment_sum(x.clone(), segments),

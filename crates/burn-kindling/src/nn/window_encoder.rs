@@ -8,6 +8,7 @@ use crate::{Activation, NormOptions, Segments, activation_norm, seq2col, window_
 
 /// Configuration of a [`WindowEncoder`].
 #[derive(Config, Debug)]
+#[non_exhaustive]
 pub struct WindowEncoderConfig {
     /// The width of the input and of the output.
     pub width: usize,
@@ -31,6 +32,7 @@ impl WindowEncoderConfig {
     /// # Panics
     ///
     /// If maxout has no pieces, or `dropout` is not a probability.
+    #[track_caller]
     pub fn init(&self, device: &Device) -> WindowEncoder {
         let pieces = self.activation.pieces();
         assert!(

@@ -3,6 +3,7 @@ use serde::{Deserialize, Serialize};
 
 /// The settings of [`activation_norm`](crate::activation_norm).
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct NormOptions {
     activation: Activation,
     epsilon: f64,

@@ -20,6 +20,7 @@ const OP: &str = "FusedAdamW";
 
 /// Configuration of [`FusedAdamW`]. The defaults are Burn's.
 #[derive(Config, Debug)]
+#[non_exhaustive]
 pub struct FusedAdamWConfig {
     /// How much of the gradient's running mean each step keeps.
     #[config(default = 0.9)]
@@ -54,6 +55,7 @@ impl FusedAdamWConfig {
     /// let model = FusedAdamWConfig::new().init().step(0.1, model, grads);
     /// assert!(loss(&model).into_scalar::<f32>() < before);
     /// ```
+    #[track_caller]
     pub fn init(&self) -> ModuleOptimizer {
         self.build().into()
     }
@@ -63,6 +65,7 @@ impl FusedAdamWConfig {
     /// # Panics
     ///
     /// If a beta is not from 0 up to, but not including, 1.
+    #[track_caller]
     pub fn build(&self) -> FusedAdamW {
         for (name, beta) in [("beta_1", self.beta_1), ("beta_2", self.beta_2)] {
             assert!(

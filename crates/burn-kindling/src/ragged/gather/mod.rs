@@ -65,7 +65,7 @@ fn end_rows(op: &str, x: Tensor<2>, segments: &Segments, end: End) -> Tensor<2> 
 
 /// How [`pad`] fills a batch: by default with zeros, up to the longest segment.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct PadOptions {
     length: Option<usize>,
     #[serde(with = "kindling_kernels::any_float")]
