@@ -28,7 +28,7 @@ pub fn run(layer: &str, call: &mut Call) -> Result<()> {
             call.finish(y)
         }
         "SegmentPool" => {
-            let layer = import(call, |config: SegmentPoolConfig| config.init_on(device))?;
+            let layer = import(call, |config: SegmentPoolConfig| config.init(device))?;
             let y = layer.forward(call.input("x")?, &call.segments()?);
             call.finish(y)
         }
@@ -48,7 +48,7 @@ pub fn run(layer: &str, call: &mut Call) -> Result<()> {
         }
         "HashEmbed" => {
             let layer = import(call, |config: HashEmbedConfig| config.init(device))?;
-            call.keep("rows", layer.rows(call.ints("keys")?));
+            call.keep("rows", layer.rows_of(call.ints("keys")?));
             call.finish(layer.forward(call.ints("keys")?))
         }
         _ => bail!("there is no layer `{layer}` with parameters"),

@@ -67,7 +67,7 @@ impl Network for TextModel {
                 .with_activation(config.activation)
                 .with_dropout(dropout)
                 .init(device),
-            pool: (!config.pooling.is_empty()).then(|| pool.init()),
+            pool: (!config.pooling.is_empty()).then(|| pool.init(device)),
             head: LinearConfig::new(head_width, config.classes).init(device),
             dropout: DropoutConfig::new(dropout).init(),
         }

@@ -37,7 +37,7 @@ impl StockBatch {
     pub fn new(batch: Batch, config: &TextModelConfig, device: &Device) -> Self {
         let (ids, segments) = (batch.sequences.features, batch.sequences.segments);
         let hasher = HashEmbedConfig::new(config.table_rows, 1).init(&ids.device());
-        let rows = hasher.rows(ids).flatten::<2>(0, 1);
+        let rows = hasher.rows_of(ids).flatten::<2>(0, 1);
 
         let (mut sources, mut outside, mut start) = (Vec::new(), Vec::new(), 0);
         for &length in segments.lengths() {

@@ -13,7 +13,7 @@ pub struct HashEmbedConfig {
     pub rows: usize,
     /// The width of one feature's vector.
     pub width: usize,
-    /// The rows summed for each id.
+    /// The rows summed for each key.
     #[config(default = 4)]
     pub hashes: usize,
     /// Selects the hash functions. Saved weights mean nothing under another seed.
@@ -50,8 +50,8 @@ impl HashEmbedConfig {
     }
 }
 
-/// An embedding with no vocabulary. Each id is hashed to several rows of a small table, and those
-/// are summed; two ids seldom share all their rows.
+/// An embedding with no vocabulary. Each key is hashed to several rows of a small table, and those
+/// are summed; two keys seldom share all their rows.
 ///
 /// It is [`Ids::hashed`], then [`embedding_bag`].
 #[derive(Module, Debug)]
@@ -64,16 +64,16 @@ pub struct HashEmbed {
 }
 
 impl HashEmbed {
-    /// Ids `[tokens, features]` to vectors `[tokens, features * width]`.
+    /// Keys `[tokens, features]` to vectors `[tokens, features * width]`.
     ///
-    /// An id is any 32-bit value; higher bits are ignored. Each feature hashes differently.
+    /// A key is any 32-bit value; higher bits are ignored. Each feature hashes differently.
     #[track_caller]
-    pub fn forward(&self, ids: Tensor<2, Int>) -> Tensor<2> {
-        let [tokens, features] = ids.dims();
+    pub fn forward(&self, keys: Tensor<2, Int>) -> Tensor<2> {
+        let [tokens, features] = keys.dims();
         let [_, width] = self.weight.shape().dims();
         let vectors = embedding_bag(
             self.weight.val(),
-            &self.hashed(ids),
+            &self.hashed(keys),
             self.hashes,
             BagMode::Sum,
         );
@@ -84,14 +84,14 @@ impl HashEmbed {
         vectors.reshape([tokens, features * width])
     }
 
-    /// The table rows that each id sums: `[tokens, features, hashes]`.
+    /// The table rows that each key sums: `[tokens, features, hashes]`.
     ///
     /// The hash is part of a saved model, so it is the same on every backend and never changes.
     #[track_caller]
-    pub fn rows(&self, ids: Tensor<2, Int>) -> Tensor<3, Int> {
-        let [tokens, features] = ids.dims();
+    pub fn rows_of(&self, keys: Tensor<2, Int>) -> Tensor<3, Int> {
+        let [tokens, features] = keys.dims();
         let (rows, shape) = (
-            self.hashed(ids).to_tensor(),
+            self.hashed(keys).to_tensor(),
             [tokens, features, self.hashes],
         );
         if features == 0 {
@@ -101,8 +101,8 @@ impl HashEmbed {
     }
 
     #[track_caller]
-    fn hashed(&self, ids: Tensor<2, Int>) -> Ids {
-        Ids::hashed(ids, self.weight.shape()[0], self.hashes, self.seed)
+    fn hashed(&self, keys: Tensor<2, Int>) -> Ids {
+        Ids::hashed(keys, self.weight.shape()[0], self.hashes, self.seed)
     }
 }
 

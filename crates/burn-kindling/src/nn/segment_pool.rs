@@ -18,44 +18,25 @@ pub struct SegmentPoolConfig {
 }
 
 impl SegmentPoolConfig {
-    /// Builds a layer without attention, which has no weights and so needs no device.
-    ///
-    /// # Panics
-    ///
-    /// If there are no poolings, or `attention_width` is set.
-    #[track_caller]
-    pub fn init(&self) -> SegmentPool {
-        assert!(
-            self.attention_width.is_none(),
-            "SegmentPool: `attention_width` gives the layer weights; build it with `init_on(&device)`"
-        );
-        self.build(None)
-    }
-
-    /// Builds the layer, with or without attention.
+    /// Builds the layer.
     ///
     /// # Panics
     ///
     /// If there are neither poolings nor attention, or `attention_width` is 0.
     #[track_caller]
-    pub fn init_on(&self, device: &Device) -> SegmentPool {
+    pub fn init(&self, device: &Device) -> SegmentPool {
         assert!(
             self.attention_width != Some(0),
             "SegmentPool: `attention_width` must be at least 1, not 0"
         );
-        // A bias would shift all of a segment's scores alike, which softmax ignores.
-        let scorer = |width| LinearConfig::new(width, 1).with_bias(false).init(device);
-        self.build(self.attention_width.map(scorer))
-    }
-
-    #[track_caller]
-    fn build(&self, attention: Option<Linear>) -> SegmentPool {
         assert!(
-            !self.poolings.is_empty() || attention.is_some(),
+            !self.poolings.is_empty() || self.attention_width.is_some(),
             "SegmentPool: `poolings` is empty, and there is no attention"
         );
+        // A bias would shift all of a segment's scores alike, which softmax ignores.
+        let scorer = |width| LinearConfig::new(width, 1).with_bias(false).init(device);
         SegmentPool {
-            attention,
+            attention: self.attention_width.map(scorer),
             poolings: self.poolings.clone(),
         }
     }
@@ -72,7 +53,7 @@ impl SegmentPoolConfig {
 /// # let device = Device::flex();
 /// let config = SegmentPoolConfig::new(vec![Pooling::Max]).with_attention_width(Some(8));
 /// let segments = Segments::from_lengths(&[2, 3], &device).unwrap();
-/// let pooled = config.init_on(&device).forward(Tensor::ones([5, 8], &device), &segments);
+/// let pooled = config.init(&device).forward(Tensor::ones([5, 8], &device), &segments);
 /// assert_eq!(pooled.dims(), [2, 16]);
 /// ```
 #[derive(Module, Debug)]

@@ -39,7 +39,7 @@ impl Model {
             embed: HashEmbedConfig::new(64, WIDTH).init(device),
             gru: MinGruConfig::new(THREE * WIDTH, THREE * WIDTH).init(device),
             encoder: encoder.with_dropout(0.0).init(device),
-            pool: SegmentPoolConfig::new(vec![Pooling::Mean, Pooling::Max]).init(),
+            pool: SegmentPoolConfig::new(vec![Pooling::Mean, Pooling::Max]).init(device),
         }
     }
 

@@ -30,7 +30,7 @@ impl Model {
             embed: HashEmbedConfig::new(32, WIDTH).init(device),
             window: ExpandWindowConfig::new(1).init(),
             affine: ScaleBiasConfig::new(3 * WIDTH).init(device),
-            pool: SegmentPoolConfig::new(vec![Pooling::Mean, Pooling::Max]).init(),
+            pool: SegmentPoolConfig::new(vec![Pooling::Mean, Pooling::Max]).init(device),
         };
         let table = upload(&random(&[32, WIDTH], 1), DType::F32, device);
         model.embed.weight = model.embed.weight.map(|_| table.require_grad());

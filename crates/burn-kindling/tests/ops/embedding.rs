@@ -295,7 +295,7 @@ fn hash_embed_trains_the_rows_that_it_names() {
     for device in devices().into_iter().map(Device::autodiff) {
         let layer = HashEmbedConfig::new(20, 8).init(&device);
         let keys = Tensor::<2, Int>::from_ints([[3, 3], [8, 3], [3, -5]], &device);
-        let rows = download(layer.rows(keys.clone())).data;
+        let rows = download(layer.rows_of(keys.clone())).data;
         let uses = |row: usize| rows.iter().filter(|&&id| id == row as f64).count();
         let grads = layer.forward(keys).backward();
         assert_exact(
@@ -305,7 +305,7 @@ fn hash_embed_trains_the_rows_that_it_names() {
         );
         for [tokens, features] in [[0, 2], [3, 0]] {
             let none = Tensor::<2, Int>::empty([tokens, features], &device);
-            assert_eq!(layer.rows(none.clone()).dims(), [tokens, features, 4]);
+            assert_eq!(layer.rows_of(none.clone()).dims(), [tokens, features, 4]);
             assert_eq!(download(layer.forward(none)).shape, [tokens, features * 8]);
         }
     }

@@ -39,7 +39,8 @@ fn expand_window_and_segment_pool_apply_their_ops() {
         "windows",
     );
 
-    let pool = SegmentPoolConfig::new(vec![Pooling::Max, Pooling::Sum, Pooling::Mean]).init();
+    let pool =
+        SegmentPoolConfig::new(vec![Pooling::Max, Pooling::Sum, Pooling::Mean]).init(&device());
     let expected = [
         ragged::max(&host, &LENGTHS).0,
         ragged::sum(&host, &LENGTHS),
@@ -114,7 +115,7 @@ fn hash_embed_sums_rows_that_never_change() {
             .with_hashes(2)
             .with_seed(5)
             .init(&device);
-        let rows = download(layer.rows(ids(&device)));
+        let rows = download(layer.rows_of(ids(&device)));
         assert_eq!(
             rows.data,
             [62, 535, 896, 275, 58, 81, 900, 494, 307, 691, 919, 656].map(f64::from)
@@ -143,7 +144,7 @@ fn layers_print_their_settings() {
         MaxoutConfig::new(4, 2).init(&device).to_string(),
         MishConfig::new(4, 2).init(&device).to_string(),
         SegmentPoolConfig::new(vec![Pooling::Mean, Pooling::Max])
-            .init()
+            .init(&device)
             .to_string(),
         HashEmbedConfig::new(10, 2).init(&device).to_string(),
         WindowEncoderConfig::new(2)
@@ -173,7 +174,10 @@ fn bad_settings_are_refused() {
         || HashEmbedConfig::new(0, 2).init(&device),
         &["`rows`", "not 0"],
     );
-    assert_refused(|| SegmentPoolConfig::new(vec![]).init(), &["`poolings`"]);
+    assert_refused(
+        || SegmentPoolConfig::new(vec![]).init(&device),
+        &["`poolings`"],
+    );
     let (x, segments) = batch(3, &device);
     let encoder = WindowEncoderConfig::new(8).init(&device);
     assert_refused(|| encoder.forward(x, &segments), &["width 3", "8"]);

@@ -52,7 +52,7 @@ impl EveryLayerConfig {
             mish: self.mish.init(device),
             encoder: self.encoder.init(device),
             min_gru: self.min_gru.init(device),
-            pool: self.pool.init_on(device),
+            pool: self.pool.init(device),
             scale_bias: self.scale_bias.init(device),
             merge: self.merge.init(),
             unfold: self.unfold.init(),

@@ -110,7 +110,7 @@ fn layers_survive_saving_and_moving() {
     );
     assert_portable(
         &SegmentPoolConfig::new(vec![Pooling::Mean]),
-        |config, _| config.init(),
+        SegmentPoolConfig::init,
         |layer, device| download(layer.forward(plain(device), &batch(8, device).1)),
     );
 }
@@ -118,7 +118,7 @@ fn layers_survive_saving_and_moving() {
 #[test]
 fn attention_pooling_and_a_maxout_encoder_survive_saving() {
     let config = SegmentPoolConfig::new(vec![Pooling::Min]).with_attention_width(Some(8));
-    assert_portable(&config, SegmentPoolConfig::init_on, |layer, device| {
+    assert_portable(&config, SegmentPoolConfig::init, |layer, device| {
         let (x, segments) = batch(8, device);
         download(layer.forward(x, &segments))
     });

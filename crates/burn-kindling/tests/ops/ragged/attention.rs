@@ -55,7 +55,7 @@ fn attention_pools_by_its_scores_and_learns_them() {
     for device in devices() {
         let device = device.autodiff();
         let segments = Segments::from_lengths(&LENGTHS, &device).unwrap();
-        let mut layer = attentive(vec![Pooling::Min]).init_on(&device);
+        let mut layer = attentive(vec![Pooling::Min]).init(&device);
         layer.attention.as_mut().unwrap().weight =
             Param::from_tensor(upload(&query, DType::F32, &device));
         let pooled = layer.forward(upload(&x, DType::F32, &device), &segments);
@@ -75,7 +75,7 @@ fn attention_pools_by_its_scores_and_learns_them() {
 
         let nothing = Segments::from_lengths(&[0, 0], &device).unwrap();
         let pooled = attentive(vec![])
-            .init_on(&device)
+            .init(&device)
             .forward(Tensor::zeros([0, width], &device), &nothing);
         assert_exact(&download(pooled), &Array::full(&[2, width], 0.0), "no rows");
     }
@@ -84,7 +84,7 @@ fn attention_pools_by_its_scores_and_learns_them() {
 #[test]
 fn attention_saves_loads_and_prints() {
     let (device, config) = (Device::flex(), attentive(vec![Pooling::Mean]));
-    let (layer, mut other) = (config.init_on(&device), config.init_on(&device));
+    let (layer, mut other) = (config.init(&device), config.init(&device));
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("pool.bpk");
     layer
@@ -102,18 +102,20 @@ fn attention_saves_loads_and_prints() {
     assert_exact(&loaded, &saved, "weights");
 
     let plain: SegmentPoolConfig = serde_json::from_str(r#"{"poolings": ["Max"]}"#).unwrap();
-    assert_eq!(plain.init().to_string(), "SegmentPool {poolings: [Max]}");
+    assert_eq!(
+        plain.init(&Device::flex()).to_string(),
+        "SegmentPool {poolings: [Max]}"
+    );
 }
 
 #[test]
 fn bad_attention_settings_are_refused() {
     let (device, config) = (Device::flex(), attentive(vec![]));
-    assert_refused(|| config.init(), &["`attention_width`", "init_on"]);
     let flat = config.clone().with_attention_width(Some(0));
-    assert_refused(|| flat.init_on(&device), &["`attention_width`", "not 0"]);
+    assert_refused(|| flat.init(&device), &["`attention_width`", "not 0"]);
     let (x, segments) = (Tensor::ones([2, 3], &device), Segments::single(2, &device));
     assert_refused(
-        || config.init_on(&device).forward(x, &segments),
+        || config.init(&device).forward(x, &segments),
         &["width 3", "is 4"],
     );
 }
