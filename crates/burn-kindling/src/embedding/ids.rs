@@ -8,7 +8,7 @@ use kindling_kernels::embedding::{Hashing, LIMIT};
 
 use super::backend::EmbeddingOps;
 use super::stock;
-use crate::check::{require, runs_kernels};
+use crate::check::{read_integers, require, runs_kernels};
 
 /// Why some numbers are not ids of a table's rows.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -55,7 +55,7 @@ impl Ids {
     /// assert_eq!(error.to_string(), "id 5 at position 1 is out of range for 5 rows");
     /// ```
     pub fn from_slice(ids: &[usize], limit: usize, device: &Device) -> Result<Self, IdsError> {
-        Self::checked(ids.iter().map(|&id| id as i128), ids.len(), limit, device)
+        Self::checked(ids.iter().map(|&id| id as i128), limit, device)
     }
 
     /// The elements of `ids` in row-major order, on its device. This reads it back, to check it.
@@ -71,15 +71,9 @@ impl Ids {
         ids: Tensor<D, Int>,
         limit: usize,
     ) -> Result<Self, IdsError> {
-        let (device, count) = (ids.device(), ids.shape().num_elements());
-        let data = ids.try_into_data().map_err(|error| IdsError::Unreadable {
-            cause: error.to_string(),
-        })?;
-        if data.dtype() == DType::U64 {
-            Self::checked(data.iter::<u64>().map(i128::from), count, limit, &device)
-        } else {
-            Self::checked(data.iter::<i64>().map(i128::from), count, limit, &device)
-        }
+        let device = ids.device();
+        let ids = read_integers(ids).map_err(|cause| IdsError::Unreadable { cause })?;
+        Self::checked(ids.into_iter(), limit, &device)
     }
 
     /// Hashes each of `keys`, `[tokens, features]`, to `hashes` ids below `limit`, in the order
@@ -151,11 +145,11 @@ impl Ids {
     }
 
     fn checked(
-        ids: impl Iterator<Item = i128>,
-        count: usize,
+        ids: impl ExactSizeIterator<Item = i128>,
         limit: usize,
         device: &Device,
     ) -> Result<Self, IdsError> {
+        let count = ids.len();
         if count.max(limit) > LIMIT {
             return Err(IdsError::TooLarge {
                 count: count.max(limit),

@@ -1,4 +1,4 @@
-use burn::tensor::{Device, Int, Tensor};
+use burn::tensor::{DType, Device, Int, Tensor, TensorData};
 use burn_kindling::{Segments, SegmentsError, segment_sum};
 
 use crate::harness::*;
@@ -58,6 +58,17 @@ fn bad_numbers_are_named() {
             .starts_with("18446744073709551617 rows")
     );
     assert!(message(Segments::from_sorted_ids(&[], usize::MAX, &device)).contains("limit"));
+}
+
+#[test]
+fn an_unsigned_length_past_i64_is_an_error() {
+    let data = TensorData::from([u64::MAX]);
+    let lengths = Tensor::<1, Int>::from_data(data, (&Device::flex(), DType::U64));
+    let message = message(Segments::from_lengths_tensor(lengths));
+    assert!(
+        message.starts_with("18446744073709551615 rows"),
+        "{message}"
+    );
 }
 
 #[test]
