@@ -13,18 +13,31 @@ use crate::check::{read_integers, require, runs_kernels};
 /// Why some numbers are not ids of a table's rows.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs)] // Each message says what its fields are.
 pub enum IdsError {
+    /// An id is negative, or not below the limit.
     #[error("id {id} at position {position} is out of range for {limit} rows")]
     OutOfRange {
+        /// Its place among the ids.
         position: usize,
+        /// The id.
         id: i128,
+        /// What every id must be below.
         limit: usize,
     },
+    /// There are too many ids or rows.
     #[error("{count} ids or rows are more than the limit of {limit}")]
-    TooLarge { count: usize, limit: usize },
+    TooLarge {
+        /// The larger of the two numbers.
+        count: usize,
+        /// The most that is allowed.
+        limit: usize,
+    },
+    /// The tensor could not be read back.
     #[error("the ids could not be read from the device: {cause}")]
-    Unreadable { cause: String },
+    Unreadable {
+        /// The device's message.
+        cause: String,
+    },
 }
 
 /// A sequence of ids on a device, each below a limit, for looking up the rows of a table.
@@ -48,6 +61,10 @@ pub struct Ids {
 impl Ids {
     /// These ids, which must all be below `limit`.
     ///
+    /// # Errors
+    ///
+    /// If one is not, or `limit` or the number of ids does not fit an `i32`.
+    ///
     /// ```
     /// # use burn_kindling::Ids;
     /// # let device = burn::tensor::Device::flex();
@@ -59,6 +76,10 @@ impl Ids {
     }
 
     /// The elements of `ids` in row-major order, on its device. This reads it back, to check it.
+    ///
+    /// # Errors
+    ///
+    /// If an id is negative or the read fails, and as [`Self::from_slice`].
     ///
     /// ```
     /// # use burn::tensor::{Device, Int, Tensor};
@@ -112,6 +133,15 @@ impl Ids {
     }
 
     /// The same ids on `device`.
+    ///
+    /// ```
+    /// # use burn_kindling::Ids;
+    /// # let device = burn::tensor::Device::flex();
+    /// # let other = burn::tensor::Device::flex();
+    /// let moved = Ids::from_slice(&[4, 0], 5, &device)?.to_device(&other);
+    /// assert_eq!(moved.device(), other);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn to_device(&self, device: &Device) -> Self {
         Self {
             values: self.to_tensor().to_device(device),
@@ -120,26 +150,62 @@ impl Ids {
     }
 
     /// The ids, as `i32`. This copies nothing.
+    ///
+    /// ```
+    /// # use burn_kindling::Ids;
+    /// # let device = burn::tensor::Device::flex();
+    /// let ids = Ids::from_slice(&[4, 0], 5, &device)?;
+    /// assert_eq!(ids.to_tensor().into_data().to_vec::<i32>()?, [4, 0]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn to_tensor(&self) -> Tensor<1, Int> {
         self.values.clone()
     }
 
     /// The device that the ids are on.
+    ///
+    /// ```
+    /// # use burn_kindling::Ids;
+    /// # let device = burn::tensor::Device::flex();
+    /// assert_eq!(Ids::from_slice(&[4, 0], 5, &device)?.device(), device);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn device(&self) -> Device {
         self.values.device()
     }
 
     /// The number of ids.
+    ///
+    /// ```
+    /// # use burn_kindling::Ids;
+    /// # let device = burn::tensor::Device::flex();
+    /// assert_eq!(Ids::from_slice(&[4, 0], 5, &device)?.len(), 2);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn len(&self) -> usize {
         self.values.dims()[0]
     }
 
     /// Whether there are no ids.
+    ///
+    /// ```
+    /// # use burn_kindling::Ids;
+    /// # let device = burn::tensor::Device::flex();
+    /// assert!(Ids::from_slice(&[], 5, &device)?.is_empty());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
     /// Every id is below this, so they suit any table of at least this many rows.
+    ///
+    /// ```
+    /// # use burn_kindling::Ids;
+    /// # let device = burn::tensor::Device::flex();
+    /// assert_eq!(Ids::from_slice(&[4, 0], 5, &device)?.limit(), 5);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn limit(&self) -> usize {
         self.limit
     }

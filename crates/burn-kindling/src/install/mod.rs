@@ -42,11 +42,13 @@ pub enum InstallError {
 ///
 /// If a tensor op has already run on a CubeCL device, or this crate was built without Fusion.
 ///
-/// ```no_run
-/// use burn::tensor::{Device, Tensor};
+/// ```
+/// use burn::tensor::Tensor;
 ///
 /// burn_kindling::install()?;
-/// let sums = Tensor::<1>::ones([1 << 20], &Device::default()).cumsum(0);
+/// # let device = burn::tensor::Device::flex();
+/// let sums = Tensor::<1>::ones([1000], &device).cumsum(0);
+/// assert_eq!(sums.max().into_scalar::<f32>(), 1000.0);
 /// # Ok::<(), burn_kindling::InstallError>(())
 /// ```
 pub fn install() -> Result<(), InstallError> {

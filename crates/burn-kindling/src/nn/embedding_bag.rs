@@ -23,6 +23,13 @@ pub struct EmbeddingBagConfig {
 
 impl EmbeddingBagConfig {
     /// Builds the layer.
+    ///
+    /// ```
+    /// # use burn_kindling::{BagMode, nn::EmbeddingBagConfig};
+    /// # let device = burn::tensor::Device::flex();
+    /// let layer = EmbeddingBagConfig::new(1000, 8).with_mode(BagMode::Sum).init(&device);
+    /// assert_eq!(layer.weight.dims(), [1000, 8]);
+    /// ```
     pub fn init(&self, device: &Device) -> EmbeddingBag {
         EmbeddingBag {
             weight: self.initializer.init([self.rows, self.width], device),
@@ -55,12 +62,37 @@ pub struct EmbeddingBag {
 
 impl EmbeddingBag {
     /// One vector for each bag: `[bags, width]`. `bags` is the size of every bag, or `&Segments`.
+    ///
+    /// ```
+    /// # use burn::nn::Initializer;
+    /// # use burn_kindling::{BagMode, Ids, nn::EmbeddingBagConfig};
+    /// # let device = burn::tensor::Device::flex();
+    /// let config = EmbeddingBagConfig::new(10, 1).with_mode(BagMode::Sum);
+    /// let layer = config.with_initializer(Initializer::Ones).init(&device);
+    /// let ids = Ids::from_slice(&[7, 4, 4, 0], layer.rows(), &device)?;
+    /// assert_eq!(layer.forward(&ids, 2).into_data().to_vec::<f32>()?, [2.0, 2.0]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[track_caller]
     pub fn forward<'a>(&self, ids: &Ids, bags: impl Into<Bags<'a>>) -> Tensor<2> {
         embedding_bag(self.weight.val(), ids, bags, self.mode)
     }
 
     /// As [`Self::forward`], with each id's row first multiplied by its one of `weights`.
+    ///
+    /// ```
+    /// # use burn::nn::Initializer;
+    /// # use burn::tensor::Tensor;
+    /// # use burn_kindling::{BagMode, Ids, nn::EmbeddingBagConfig};
+    /// # let device = burn::tensor::Device::flex();
+    /// let config = EmbeddingBagConfig::new(10, 1).with_mode(BagMode::Sum);
+    /// let layer = config.with_initializer(Initializer::Ones).init(&device);
+    /// let ids = Ids::from_slice(&[7, 4, 4, 0], layer.rows(), &device)?;
+    /// let weights = Tensor::from_floats([1.0, 2.0, 3.0, 4.0], &device);
+    /// let pooled = layer.forward_weighted(&ids, weights, 2);
+    /// assert_eq!(pooled.into_data().to_vec::<f32>()?, [3.0, 7.0]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[track_caller]
     pub fn forward_weighted<'a>(
         &self,
@@ -72,6 +104,12 @@ impl EmbeddingBag {
     }
 
     /// The rows in the table, which is the limit for its [`Ids`].
+    ///
+    /// ```
+    /// # use burn_kindling::nn::EmbeddingBagConfig;
+    /// # let device = burn::tensor::Device::flex();
+    /// assert_eq!(EmbeddingBagConfig::new(1000, 8).init(&device).rows(), 1000);
+    /// ```
     pub fn rows(&self) -> usize {
         self.weight.shape()[0]
     }

@@ -14,6 +14,12 @@ pub struct ExpandWindowConfig {
 
 impl ExpandWindowConfig {
     /// Builds the layer.
+    ///
+    /// ```
+    /// # use burn_kindling::nn::ExpandWindowConfig;
+    /// let layer = ExpandWindowConfig::new(2).init();
+    /// assert_eq!(layer.to_string(), "ExpandWindow {window: 2}");
+    /// ```
     pub fn init(&self) -> ExpandWindow {
         ExpandWindow {
             window: self.window,
@@ -30,6 +36,18 @@ pub struct ExpandWindow {
 
 impl ExpandWindow {
     /// `[rows, width]` to `[rows, (2 * window + 1) * width]`.
+    ///
+    /// ```
+    /// # use burn::tensor::Tensor;
+    /// # use burn_kindling::{Segments, nn::ExpandWindowConfig};
+    /// # let device = burn::tensor::Device::flex();
+    /// let segments = Segments::from_lengths(&[2, 1], &device)?;
+    /// let x = Tensor::<2>::from_floats([[1.0], [2.0], [3.0]], &device);
+    /// let windows = ExpandWindowConfig::new(1).init().forward(x, &segments);
+    /// let windows = windows.into_data().to_vec::<f32>()?;
+    /// assert_eq!(windows, [0.0, 1.0, 2.0, 1.0, 2.0, 0.0, 0.0, 3.0, 0.0]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[track_caller]
     pub fn forward(&self, x: Tensor<2>, segments: &Segments) -> Tensor<2> {
         seq2col(x, segments, self.window)

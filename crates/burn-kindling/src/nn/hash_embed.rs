@@ -30,6 +30,13 @@ impl HashEmbedConfig {
     /// # Panics
     ///
     /// If `hashes` is 0, or `rows` is 0 or does not fit an `i32`.
+    ///
+    /// ```
+    /// # use burn_kindling::nn::HashEmbedConfig;
+    /// # let device = burn::tensor::Device::flex();
+    /// let layer = HashEmbedConfig::new(5000, 16).with_hashes(2).init(&device);
+    /// assert_eq!(layer.weight.dims(), [5000, 16]);
+    /// ```
     #[track_caller]
     pub fn init(&self, device: &Device) -> HashEmbed {
         let rows = self.rows;
@@ -67,6 +74,15 @@ impl HashEmbed {
     /// Keys `[tokens, features]` to vectors `[tokens, features * width]`.
     ///
     /// A key is any 32-bit value; higher bits are ignored. Each feature hashes differently.
+    ///
+    /// ```
+    /// # use burn::tensor::{Int, Tensor};
+    /// # use burn_kindling::nn::HashEmbedConfig;
+    /// # let device = burn::tensor::Device::flex();
+    /// let layer = HashEmbedConfig::new(5000, 16).init(&device);
+    /// let keys = Tensor::<2, Int>::from_ints([[7, 123_456_789], [-1, 0], [7, 7]], &device);
+    /// assert_eq!(layer.forward(keys).dims(), [3, 32]);
+    /// ```
     #[track_caller]
     pub fn forward(&self, keys: Tensor<2, Int>) -> Tensor<2> {
         let [tokens, features] = keys.dims();
@@ -87,6 +103,17 @@ impl HashEmbed {
     /// The table rows that each key sums: `[tokens, features, hashes]`.
     ///
     /// The hash is part of a saved model, so it is the same on every backend and never changes.
+    ///
+    /// ```
+    /// # use burn::tensor::{Int, Tensor};
+    /// # use burn_kindling::nn::HashEmbedConfig;
+    /// # let device = burn::tensor::Device::flex();
+    /// let layer = HashEmbedConfig::new(1000, 16).with_hashes(2).with_seed(5).init(&device);
+    /// let rows = layer.rows_of(Tensor::<2, Int>::from_ints([[0, 0]], &device));
+    /// assert_eq!(rows.dims(), [1, 2, 2]);
+    /// assert_eq!(rows.into_data().to_vec::<i32>()?, [62, 535, 896, 275]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[track_caller]
     pub fn rows_of(&self, keys: Tensor<2, Int>) -> Tensor<3, Int> {
         let [tokens, features] = keys.dims();

@@ -25,6 +25,13 @@ impl MaxoutConfig {
     /// # Panics
     ///
     /// If `pieces` is 0.
+    ///
+    /// ```
+    /// # use burn_kindling::nn::MaxoutConfig;
+    /// # let device = burn::tensor::Device::flex();
+    /// let layer = MaxoutConfig::new(8, 4).with_pieces(2).init(&device);
+    /// assert_eq!(layer.linear.weight.dims(), [8, 4 * 2]);
+    /// ```
     #[track_caller]
     pub fn init(&self, device: &Device) -> Maxout {
         assert!(
@@ -49,6 +56,14 @@ pub struct Maxout {
 
 impl Maxout {
     /// `[..., d_input]` to `[..., d_output]`.
+    ///
+    /// ```
+    /// # use burn::tensor::Tensor;
+    /// # use burn_kindling::nn::MaxoutConfig;
+    /// # let device = burn::tensor::Device::flex();
+    /// let layer = MaxoutConfig::new(8, 4).init(&device);
+    /// assert_eq!(layer.forward(Tensor::<3>::ones([2, 5, 8], &device)).dims(), [2, 5, 4]);
+    /// ```
     #[track_caller]
     pub fn forward<const D: usize>(&self, x: Tensor<D>) -> Tensor<D> {
         maxout(project(&self.linear, x), self.pieces)

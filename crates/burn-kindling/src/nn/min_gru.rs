@@ -18,6 +18,13 @@ pub struct MinGruConfig {
 
 impl MinGruConfig {
     /// Builds the layer.
+    ///
+    /// ```
+    /// # use burn_kindling::nn::MinGruConfig;
+    /// # let device = burn::tensor::Device::flex();
+    /// let gru = MinGruConfig::new(8, 4).init(&device);
+    /// assert_eq!(gru.update.weight.dims(), [8, 4]);
+    /// ```
     pub fn init(&self, device: &Device) -> MinGru {
         let linear = LinearConfig::new(self.d_input, self.d_hidden);
         MinGru {
@@ -44,6 +51,14 @@ pub struct MinGru {
 impl MinGru {
     /// `[batch, length, d_input]` to the state after each step, `[batch, length, d_hidden]`.
     /// `initial` is `[batch, d_hidden]`, and zeros if `None`.
+    ///
+    /// ```
+    /// # use burn::tensor::Tensor;
+    /// # use burn_kindling::nn::MinGruConfig;
+    /// # let device = burn::tensor::Device::flex();
+    /// let gru = MinGruConfig::new(8, 4).init(&device);
+    /// assert_eq!(gru.forward(Tensor::ones([2, 5, 8], &device), None).dims(), [2, 5, 4]);
+    /// ```
     #[track_caller]
     pub fn forward(&self, x: Tensor<3>, initial: Option<Tensor<2>>) -> Tensor<3> {
         let (logits, inputs) = self.terms(x);
@@ -53,6 +68,19 @@ impl MinGru {
 
     /// Packed `[rows, d_input]` to `[rows, d_hidden]`. No state passes between segments.
     /// `initial` is `[segments, d_hidden]`, and zeros if `None`.
+    ///
+    /// ```
+    /// # use burn::tensor::Tensor;
+    /// # use burn_kindling::{Segments, nn::MinGruConfig};
+    /// # let device = burn::tensor::Device::flex();
+    /// let gru = MinGruConfig::new(8, 4).init(&device);
+    /// let segments = Segments::from_lengths(&[2, 1], &device)?;
+    /// let states = gru.forward_packed(Tensor::ones([3, 8], &device), &segments, None);
+    /// // Both segments start afresh, from the same input.
+    /// let row = |row| states.clone().narrow(0, row, 1);
+    /// assert!(row(0).all_close(row(2), None, Some(1e-6)));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[track_caller]
     pub fn forward_packed(
         &self,
@@ -70,6 +98,17 @@ impl MinGru {
     }
 
     /// One step: `[batch, d_input]` and the state so far, or `None` at the start, to the next state.
+    ///
+    /// ```
+    /// # use burn::tensor::Tensor;
+    /// # use burn_kindling::nn::MinGruConfig;
+    /// # let device = burn::tensor::Device::flex();
+    /// let gru = MinGruConfig::new(8, 4).init(&device);
+    /// let x = Tensor::<2>::ones([1, 8], &device);
+    /// let second = gru.step(x.clone(), Some(gru.step(x, None)));
+    /// let states = gru.forward(Tensor::ones([1, 2, 8], &device), None);
+    /// assert!(second.all_close(states.narrow(1, 1, 1).squeeze_dim(1), None, Some(1e-6)));
+    /// ```
     #[track_caller]
     pub fn step(&self, x: Tensor<2>, state: Option<Tensor<2>>) -> Tensor<2> {
         self.forward(x.unsqueeze_dim(1), state).squeeze_dim(1)

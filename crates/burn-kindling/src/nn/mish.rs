@@ -24,6 +24,11 @@ super::impl_config!(MishConfig);
 
 impl MishConfig {
     /// With a threshold of 20.
+    ///
+    /// ```
+    /// # use burn_kindling::nn::MishConfig;
+    /// assert_eq!(MishConfig::new(8, 4).threshold, 20.0);
+    /// ```
     pub fn new(d_input: usize, d_output: usize) -> Self {
         Self {
             d_input,
@@ -33,11 +38,22 @@ impl MishConfig {
     }
 
     /// Sets [`Self::threshold`].
+    ///
+    /// ```
+    /// # use burn_kindling::nn::MishConfig;
+    /// assert_eq!(MishConfig::new(8, 4).with_threshold(5.0).threshold, 5.0);
+    /// ```
     pub fn with_threshold(self, threshold: f64) -> Self {
         Self { threshold, ..self }
     }
 
     /// Builds the layer.
+    ///
+    /// ```
+    /// # use burn_kindling::nn::MishConfig;
+    /// # let device = burn::tensor::Device::flex();
+    /// assert_eq!(MishConfig::new(8, 4).init(&device).linear.weight.dims(), [8, 4]);
+    /// ```
     pub fn init(&self, device: &Device) -> Mish {
         Mish {
             linear: LinearConfig::new(self.d_input, self.d_output).init(device),
@@ -57,6 +73,14 @@ pub struct Mish {
 
 impl Mish {
     /// `[..., d_input]` to `[..., d_output]`.
+    ///
+    /// ```
+    /// # use burn::tensor::Tensor;
+    /// # use burn_kindling::nn::MishConfig;
+    /// # let device = burn::tensor::Device::flex();
+    /// let layer = MishConfig::new(8, 4).init(&device);
+    /// assert_eq!(layer.forward(Tensor::<3>::ones([2, 5, 8], &device)).dims(), [2, 5, 4]);
+    /// ```
     #[track_caller]
     pub fn forward<const D: usize>(&self, x: Tensor<D>) -> Tensor<D> {
         mish_with_threshold(project(&self.linear, x), self.threshold)

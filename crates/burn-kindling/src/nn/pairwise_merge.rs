@@ -21,6 +21,12 @@ super::impl_config!(PairwiseMergeConfig);
 
 impl PairwiseMergeConfig {
     /// With no second op, and a scalar of 0.
+    ///
+    /// ```
+    /// # use burn_kindling::{BinaryOp, nn::PairwiseMergeConfig};
+    /// let config = PairwiseMergeConfig::new(BinaryOp::Add);
+    /// assert_eq!((config.then, config.scalar), (None, 0.0));
+    /// ```
     pub fn new(pairwise: BinaryOp) -> Self {
         Self {
             pairwise,
@@ -30,16 +36,33 @@ impl PairwiseMergeConfig {
     }
 
     /// Sets [`Self::then`].
+    ///
+    /// ```
+    /// # use burn_kindling::{BinaryOp, nn::PairwiseMergeConfig};
+    /// let config = PairwiseMergeConfig::new(BinaryOp::Add).with_then(Some(BinaryOp::Max));
+    /// assert_eq!(config.then, Some(BinaryOp::Max));
+    /// ```
     pub fn with_then(self, then: Option<BinaryOp>) -> Self {
         Self { then, ..self }
     }
 
     /// Sets [`Self::scalar`].
+    ///
+    /// ```
+    /// # use burn_kindling::{BinaryOp, nn::PairwiseMergeConfig};
+    /// assert_eq!(PairwiseMergeConfig::new(BinaryOp::Add).with_scalar(0.5).scalar, 0.5);
+    /// ```
     pub fn with_scalar(self, scalar: f64) -> Self {
         Self { scalar, ..self }
     }
 
     /// Builds the layer.
+    ///
+    /// ```
+    /// # use burn_kindling::{BinaryOp, nn::PairwiseMergeConfig};
+    /// let layer = PairwiseMergeConfig::new(BinaryOp::Add).init();
+    /// assert_eq!(layer.to_string(), "PairwiseMerge {pairwise: Add}");
+    /// ```
     pub fn init(&self) -> PairwiseMerge {
         PairwiseMerge {
             pairwise: self.pairwise,
@@ -62,6 +85,16 @@ pub struct PairwiseMerge {
 
 impl PairwiseMerge {
     /// Merges `x` and `y`, which broadcast against each other.
+    ///
+    /// ```
+    /// # use burn::tensor::Tensor;
+    /// # use burn_kindling::{BinaryOp, nn::PairwiseMergeConfig};
+    /// # let device = burn::tensor::Device::flex();
+    /// let config = PairwiseMergeConfig::new(BinaryOp::Add).with_then(Some(BinaryOp::Mul));
+    /// let average = config.with_scalar(0.5).init();
+    /// let [x, y] = [1.0, 5.0].map(|value| Tensor::<1>::from_floats([value], &device));
+    /// assert_eq!(average.forward(x, y).into_scalar::<f32>(), 3.0);
+    /// ```
     #[track_caller]
     pub fn forward<const D: usize>(&self, x: Tensor<D>, y: Tensor<D>) -> Tensor<D> {
         match self.then {

@@ -14,6 +14,14 @@ pub struct UnfoldConfig {
 
 impl UnfoldConfig {
     /// Builds the layer.
+    ///
+    /// ```
+    /// # use burn::tensor::Tensor;
+    /// # use burn_kindling::{PatchOptions, nn::UnfoldConfig};
+    /// # let device = burn::tensor::Device::flex();
+    /// let layer = UnfoldConfig::new(PatchOptions::new([2, 2])).init();
+    /// assert_eq!(layer.forward(Tensor::ones([1, 3, 4, 4], &device)).dims(), [1, 12, 9]);
+    /// ```
     pub fn init(&self) -> Unfold {
         Unfold {
             options: self.options.clone(),
@@ -31,6 +39,16 @@ pub struct Unfold {
 
 impl Unfold {
     /// `[B, C, H, W]` to `[B, C * kh * kw, oH * oW]`.
+    ///
+    /// ```
+    /// # use burn::tensor::Tensor;
+    /// # use burn_kindling::{PatchOptions, nn::UnfoldConfig};
+    /// # let device = burn::tensor::Device::flex();
+    /// let layer = UnfoldConfig::new(PatchOptions::new([1, 2])).init();
+    /// let columns = layer.forward(Tensor::from_floats([[[[1.0, 2.0, 3.0]]]], &device));
+    /// assert_eq!(columns.into_data().to_vec::<f32>()?, [1.0, 2.0, 2.0, 3.0]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[track_caller]
     pub fn forward(&self, x: Tensor<4>) -> Tensor<3> {
         im2col(x, self.options.clone())
@@ -65,6 +83,14 @@ impl FoldConfig {
     /// # Panics
     ///
     /// If the options do not fit an image of that size.
+    ///
+    /// ```
+    /// # use burn::tensor::Tensor;
+    /// # use burn_kindling::{PatchOptions, nn::FoldConfig};
+    /// # let device = burn::tensor::Device::flex();
+    /// let layer = FoldConfig::new([4, 4], PatchOptions::new([2, 2])).init();
+    /// assert_eq!(layer.forward(Tensor::ones([1, 12, 9], &device)).dims(), [1, 3, 4, 4]);
+    /// ```
     #[track_caller]
     pub fn init(&self) -> Fold {
         self.options.positions(self.size);
@@ -86,6 +112,16 @@ pub struct Fold {
 
 impl Fold {
     /// `[B, C * kh * kw, oH * oW]` to `[B, C, H, W]`.
+    ///
+    /// ```
+    /// # use burn::tensor::Tensor;
+    /// # use burn_kindling::{PatchOptions, nn::FoldConfig};
+    /// # let device = burn::tensor::Device::flex();
+    /// let layer = FoldConfig::new([1, 3], PatchOptions::new([1, 2])).init();
+    /// let overlaps = layer.forward(Tensor::ones([1, 2, 2], &device));
+    /// assert_eq!(overlaps.into_data().to_vec::<f32>()?, [1.0, 2.0, 1.0]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[track_caller]
     pub fn forward(&self, columns: Tensor<3>) -> Tensor<4> {
         col2im(columns, self.size, self.options.clone())

@@ -23,6 +23,14 @@ impl SegmentPoolConfig {
     /// # Panics
     ///
     /// If there are neither poolings nor attention, or `attention_width` is 0.
+    ///
+    /// ```
+    /// # use burn_kindling::{Pooling, nn::SegmentPoolConfig};
+    /// # let device = burn::tensor::Device::flex();
+    /// let config = SegmentPoolConfig::new(vec![Pooling::Mean]);
+    /// assert!(config.init(&device).attention.is_none());
+    /// assert!(config.with_attention_width(Some(8)).init(&device).attention.is_some());
+    /// ```
     #[track_caller]
     pub fn init(&self, device: &Device) -> SegmentPool {
         assert!(
@@ -67,6 +75,18 @@ pub struct SegmentPool {
 
 impl SegmentPool {
     /// `[rows, width]` to `[segments, n * width]`, for `n` poolings with attention counted as one.
+    ///
+    /// ```
+    /// # use burn::tensor::Tensor;
+    /// # use burn_kindling::{Pooling, Segments, nn::SegmentPoolConfig};
+    /// # let device = burn::tensor::Device::flex();
+    /// let layer = SegmentPoolConfig::new(vec![Pooling::Mean, Pooling::Max]).init(&device);
+    /// let segments = Segments::from_lengths(&[2, 1], &device)?;
+    /// let x = Tensor::<2>::from_floats([[1.0], [2.0], [3.0]], &device);
+    /// let pooled = layer.forward(x, &segments);
+    /// assert_eq!(pooled.into_data().to_vec::<f32>()?, [1.5, 2.0, 3.0, 3.0]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[track_caller]
     pub fn forward(&self, x: Tensor<2>, segments: &Segments) -> Tensor<2> {
         let pooled = self.poolings.iter().map(|pooling| match pooling {

@@ -31,7 +31,14 @@ impl WindowEncoderConfig {
     ///
     /// # Panics
     ///
-    /// If maxout has no pieces, or `dropout` is not a probability.
+    /// If maxout has no pieces, or `dropout` is not at least 0 and below 1.
+    ///
+    /// ```
+    /// # use burn_kindling::{Activation, nn::WindowEncoderConfig};
+    /// # let device = burn::tensor::Device::flex();
+    /// let config = WindowEncoderConfig::new(8).with_depth(2).with_activation(Activation::Mish);
+    /// assert_eq!(config.init(&device).blocks.len(), 2);
+    /// ```
     #[track_caller]
     pub fn init(&self, device: &Device) -> WindowEncoder {
         let pieces = self.activation.pieces();
@@ -85,6 +92,16 @@ impl WindowEncoder {
     /// # Panics
     ///
     /// If `x` has another width, or `segments` another number of rows.
+    ///
+    /// ```
+    /// # use burn::tensor::Tensor;
+    /// # use burn_kindling::{Segments, nn::WindowEncoderConfig};
+    /// # let device = burn::tensor::Device::flex();
+    /// let encoder = WindowEncoderConfig::new(8).init(&device);
+    /// let segments = Segments::from_lengths(&[2, 1], &device)?;
+    /// assert_eq!(encoder.forward(Tensor::ones([3, 8], &device), &segments).dims(), [3, 8]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[track_caller]
     pub fn forward(&self, mut x: Tensor<2>, segments: &Segments) -> Tensor<2> {
         let (found, width) = (x.dims()[1], self.width);

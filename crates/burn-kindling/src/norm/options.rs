@@ -12,6 +12,12 @@ pub struct NormOptions {
 
 impl NormOptions {
     /// With no dropout, and an `epsilon` of 1e-5.
+    ///
+    /// ```
+    /// # use burn_kindling::{Activation, NormOptions};
+    /// let options = NormOptions::new(Activation::Mish);
+    /// assert_eq!(options, options.with_epsilon(1e-5).with_dropout(0.0));
+    /// ```
     pub fn new(activation: Activation) -> Self {
         let usual = NormSpec::new(activation);
         Self {
@@ -22,11 +28,35 @@ impl NormOptions {
     }
 
     /// Sets what is added to each row's variance.
+    ///
+    /// ```
+    /// # use burn::tensor::Tensor;
+    /// # use burn_kindling::{Activation, NormOptions, activation_norm};
+    /// # let device = burn::tensor::Device::flex();
+    /// let options = NormOptions::new(Activation::Maxout { pieces: 1 }).with_epsilon(3.0);
+    /// let x = Tensor::<2>::from_floats([[-1.0, 1.0]], &device);
+    /// let (zeros, ones) = (Tensor::zeros([2], &device), Tensor::ones([2], &device));
+    /// let normalised = activation_norm(x, zeros.clone(), ones, zeros, None, options);
+    /// assert_eq!(normalised.into_data().to_vec::<f32>()?, [-0.5, 0.5]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn with_epsilon(self, epsilon: f64) -> Self {
         Self { epsilon, ..self }
     }
 
     /// Drops each normalised value with this probability, and scales up the rest to make up for it.
+    ///
+    /// ```
+    /// # use burn::tensor::Tensor;
+    /// # use burn_kindling::{Activation, NormOptions, activation_norm};
+    /// # let device = burn::tensor::Device::flex();
+    /// let options = NormOptions::new(Activation::Mish).with_dropout(0.5);
+    /// let x = Tensor::<2>::zeros([1, 8], &device);
+    /// let (zeros, ones) = (Tensor::zeros([8], &device), Tensor::ones([8], &device));
+    /// // With a gamma of 0 and a beta of 1, each value is 1 before dropout.
+    /// let dropped = activation_norm(x, zeros.clone(), zeros, ones, None, options);
+    /// assert!(dropped.into_data().iter::<f32>().all(|value| value == 0.0 || value == 2.0));
+    /// ```
     pub fn with_dropout(self, dropout: f64) -> Self {
         Self { dropout, ..self }
     }

@@ -65,6 +65,18 @@ impl FusedAdamWConfig {
     /// # Panics
     ///
     /// If a beta is not from 0 up to, but not including, 1.
+    ///
+    /// ```
+    /// use burn::optim::Optimizer;
+    /// # use burn::tensor::Tensor;
+    /// # use burn_kindling::optim::FusedAdamWConfig;
+    /// # let device = burn::tensor::Device::flex();
+    /// let optimizer = FusedAdamWConfig::new().with_weight_decay(0.0).build();
+    /// let (parameter, grad) = (Tensor::<1>::zeros([1], &device), Tensor::ones([1], &device));
+    /// // The first step moves a parameter by the rate.
+    /// let (parameter, _state) = optimizer.step(0.1, parameter, grad, None);
+    /// assert!((parameter.into_scalar::<f32>() + 0.1).abs() < 1e-4);
+    /// ```
     #[track_caller]
     pub fn build(&self) -> FusedAdamW {
         for (name, beta) in [("beta_1", self.beta_1), ("beta_2", self.beta_2)] {

@@ -2,6 +2,8 @@ use kindling_kernels::KernelError;
 use kindling_kernels::patches::{Geometry, Window};
 use serde::{Deserialize, Serialize};
 
+use crate::check::require;
+
 /// Where the patches of [`im2col`](super::im2col) fall. Pairs give the height first.
 ///
 /// ```
@@ -28,6 +30,12 @@ enum Padding {
 
 impl PatchOptions {
     /// Patches of this size, at every position that needs no padding.
+    ///
+    /// ```
+    /// # use burn_kindling::PatchOptions;
+    /// let options = PatchOptions::new([3, 3]);
+    /// assert_eq!(options.positions([8, 8]), [6, 6]);
+    /// ```
     pub fn new(kernel: [usize; 2]) -> Self {
         Self {
             kernel,
@@ -39,23 +47,47 @@ impl PatchOptions {
     }
 
     /// The distance between patches.
+    ///
+    /// ```
+    /// # use burn_kindling::PatchOptions;
+    /// let options = PatchOptions::new([3, 3]).with_stride([2, 1]);
+    /// assert_eq!(options.positions([8, 8]), [3, 6]);
+    /// ```
     pub fn with_stride(mut self, stride: [usize; 2]) -> Self {
         self.stride = stride;
         self
     }
 
     /// The distance between the pixels of a patch.
+    ///
+    /// ```
+    /// # use burn_kindling::PatchOptions;
+    /// let options = PatchOptions::new([3, 3]).with_dilation([2, 1]);
+    /// assert_eq!(options.positions([8, 8]), [4, 6]);
+    /// ```
     pub fn with_dilation(mut self, dilation: [usize; 2]) -> Self {
         self.dilation = dilation;
         self
     }
 
     /// The padding on both sides of each axis.
+    ///
+    /// ```
+    /// # use burn_kindling::PatchOptions;
+    /// let options = PatchOptions::new([3, 3]).with_padding([1, 0]);
+    /// assert_eq!(options.positions([8, 8]), [8, 6]);
+    /// ```
     pub fn with_padding(self, [height, width]: [usize; 2]) -> Self {
         self.with_uneven_padding([height; 2], [width; 2])
     }
 
     /// The padding on each side: `[top, bottom]` and `[left, right]`.
+    ///
+    /// ```
+    /// # use burn_kindling::PatchOptions;
+    /// let options = PatchOptions::new([3, 3]).with_uneven_padding([0, 1], [2, 1]);
+    /// assert_eq!(options.positions([8, 8]), [7, 9]);
+    /// ```
     pub fn with_uneven_padding(mut self, vertical: [usize; 2], horizontal: [usize; 2]) -> Self {
         self.padding = Padding::Sides([vertical, horizontal]);
         self
@@ -63,12 +95,28 @@ impl PatchOptions {
 
     /// Pads to give `ceil(size / stride)` patches along each axis. An odd unit of padding goes at
     /// the bottom and the right.
+    ///
+    /// ```
+    /// # use burn_kindling::PatchOptions;
+    /// let options = PatchOptions::new([3, 3]).with_same_padding();
+    /// assert_eq!(options.positions([5, 8]), [5, 8]);
+    /// ```
     pub fn with_same_padding(mut self) -> Self {
         self.padding = Padding::Same;
         self
     }
 
     /// What padding reads as. `col2im` ignores it.
+    ///
+    /// ```
+    /// # use burn::tensor::Tensor;
+    /// # use burn_kindling::{PatchOptions, im2col};
+    /// # let device = burn::tensor::Device::flex();
+    /// let options = PatchOptions::new([1, 3]).with_padding([0, 1]).with_pad_value(9.0);
+    /// let columns = im2col(Tensor::ones([1, 1, 1, 1], &device), options);
+    /// assert_eq!(columns.into_data().to_vec::<f32>()?, [9.0, 1.0, 9.0]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn with_pad_value(mut self, value: f64) -> Self {
         self.pad_value = value;
         self
@@ -79,9 +127,14 @@ impl PatchOptions {
     /// # Panics
     ///
     /// If the options do not fit such an image.
+    ///
+    /// ```
+    /// # use burn_kindling::PatchOptions;
+    /// assert_eq!(PatchOptions::new([2, 3]).positions([4, 4]), [3, 2]);
+    /// ```
     #[track_caller]
     pub fn positions(&self, size: [usize; 2]) -> [usize; 2] {
-        crate::check::require("PatchOptions::positions", self.geometry(size)).positions()
+        require("PatchOptions::positions", self.geometry(size)).positions()
     }
 
     pub(super) fn geometry(&self, size: [usize; 2]) -> Result<Geometry, KernelError> {

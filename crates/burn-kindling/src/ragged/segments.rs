@@ -14,36 +14,68 @@ use crate::check::{read_integers, require};
 /// Why some numbers do not describe segments.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs)] // Each message says what its fields are.
 pub enum SegmentsError {
+    /// A length is below 0.
     #[error("length {length} at index {index} is negative")]
-    NegativeLength { index: usize, length: i64 },
+    NegativeLength {
+        /// Its place among the lengths.
+        index: usize,
+        /// The length.
+        length: i64,
+    },
+    /// There is not even the leading 0.
     #[error("offsets are empty, but need at least the leading 0")]
     NoOffsets,
+    /// The offsets do not start at 0.
     #[error("offsets must start at 0, not {first}")]
-    FirstOffset { first: usize },
+    FirstOffset {
+        /// What they start at.
+        first: usize,
+    },
+    /// An offset is below the one before.
     #[error("offsets fall from {previous} to {offset} at index {index}")]
     FallingOffsets {
+        /// Its place among the offsets.
         index: usize,
+        /// The one before.
         previous: usize,
+        /// The offset.
         offset: usize,
     },
+    /// An id is below the one before.
     #[error("ids are not sorted: {id} follows {previous} at index {index}")]
     UnsortedIds {
+        /// Its place among the ids.
         index: usize,
+        /// The one before.
         previous: usize,
+        /// The id.
         id: usize,
     },
+    /// An id names no segment.
     #[error("id {id} at index {index} is out of range for {segments} segments")]
     IdOutOfRange {
+        /// Its place among the ids.
         index: usize,
+        /// The id.
         id: usize,
+        /// The number of segments.
         segments: usize,
     },
+    /// There are too many rows or segments.
     #[error("{count} rows or segments are more than the limit of {limit}")]
-    TooLarge { count: u128, limit: usize },
+    TooLarge {
+        /// The larger of the two numbers.
+        count: u128,
+        /// The most that is allowed.
+        limit: usize,
+    },
+    /// The tensor could not be read back.
     #[error("the lengths could not be read from the device: {cause}")]
-    Unreadable { cause: String },
+    Unreadable {
+        /// The device's message.
+        cause: String,
+    },
 }
 
 /// The boundaries of the sequences in a `[rows, width]` tensor that holds them end to end.
@@ -67,6 +99,18 @@ pub struct Segments {
 
 impl Segments {
     /// Segments with these numbers of rows.
+    ///
+    /// # Errors
+    ///
+    /// If there are about 2^32 rows or segments, or more.
+    ///
+    /// ```
+    /// # use burn_kindling::Segments;
+    /// # let device = burn::tensor::Device::flex();
+    /// let segments = Segments::from_lengths(&[2, 0, 1], &device)?;
+    /// assert_eq!((segments.len(), segments.rows()), (3, 3));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn from_lengths(lengths: &[usize], device: &Device) -> Result<Self, SegmentsError> {
         let table = SegmentTable::new(lengths).ok_or_else(|| {
             let rows: u128 = lengths.iter().map(|&len| len as u128).sum();
@@ -90,6 +134,17 @@ impl Segments {
     }
 
     /// Segment `i` spans `offsets[i]..offsets[i + 1]`. The offsets start at 0 and never fall.
+    ///
+    /// # Errors
+    ///
+    /// If there are no offsets or they break those rules, and as [`Self::from_lengths`].
+    ///
+    /// ```
+    /// # use burn_kindling::Segments;
+    /// # let device = burn::tensor::Device::flex();
+    /// assert_eq!(Segments::from_offsets(&[0, 2, 2, 3], &device)?.lengths(), [2, 0, 1]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn from_offsets(offsets: &[usize], device: &Device) -> Result<Self, SegmentsError> {
         match offsets.first() {
             None => return Err(SegmentsError::NoOffsets),
@@ -108,6 +163,17 @@ impl Segments {
     }
 
     /// Row `t` belongs to segment `ids[t]`, of `segments` in all. Ids that never occur are empty.
+    ///
+    /// # Errors
+    ///
+    /// If the ids fall or one is out of range, and as [`Self::from_lengths`].
+    ///
+    /// ```
+    /// # use burn_kindling::Segments;
+    /// # let device = burn::tensor::Device::flex();
+    /// assert_eq!(Segments::from_sorted_ids(&[0, 0, 2], 4, &device)?.lengths(), [2, 0, 1, 0]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn from_sorted_ids(
         ids: &[usize],
         segments: usize,
@@ -135,6 +201,19 @@ impl Segments {
     }
 
     /// Segments with these lengths, on their device. This reads the tensor back, to check it.
+    ///
+    /// # Errors
+    ///
+    /// If a length is negative or the read fails, and as [`Self::from_lengths`].
+    ///
+    /// ```
+    /// # use burn::tensor::{Int, Tensor};
+    /// # use burn_kindling::Segments;
+    /// # let device = burn::tensor::Device::flex();
+    /// let lengths = Tensor::<1, Int>::from_ints([2, 0, 1], &device);
+    /// assert_eq!(Segments::from_lengths_tensor(lengths)?.lengths(), [2, 0, 1]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn from_lengths_tensor(lengths: Tensor<1, Int>) -> Result<Self, SegmentsError> {
         let device = lengths.device();
         let lengths =
@@ -153,12 +232,26 @@ impl Segments {
     /// # Panics
     ///
     /// If `rows` is past the limit of about 2^32.
+    ///
+    /// ```
+    /// # use burn_kindling::Segments;
+    /// # let device = burn::tensor::Device::flex();
+    /// assert_eq!(Segments::single(5, &device).lengths(), [5]);
+    /// ```
     #[track_caller]
     pub fn single(rows: usize, device: &Device) -> Self {
         require("Segments::single", Self::from_lengths(&[rows], device))
     }
 
     /// The same segments on `device`.
+    ///
+    /// ```
+    /// # use burn_kindling::Segments;
+    /// # let device = burn::tensor::Device::flex();
+    /// # let other = burn::tensor::Device::flex();
+    /// let moved = Segments::single(5, &device).to_device(&other);
+    /// assert_eq!(moved, Segments::single(5, &other));
+    /// ```
     pub fn to_device(&self, device: &Device) -> Self {
         if *device == self.device() {
             return self.clone();
@@ -167,31 +260,73 @@ impl Segments {
     }
 
     /// The device that the segments are on.
+    ///
+    /// ```
+    /// # use burn_kindling::Segments;
+    /// # let device = burn::tensor::Device::flex();
+    /// assert_eq!(Segments::single(5, &device).device(), device);
+    /// ```
     pub fn device(&self) -> Device {
         self.table.device()
     }
 
     /// The number of segments.
+    ///
+    /// ```
+    /// # use burn_kindling::Segments;
+    /// # let device = burn::tensor::Device::flex();
+    /// assert_eq!(Segments::from_lengths(&[4, 0, 1], &device)?.len(), 3);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn len(&self) -> usize {
         self.lengths.len()
     }
 
     /// Whether there are no segments at all.
+    ///
+    /// ```
+    /// # use burn_kindling::Segments;
+    /// # let device = burn::tensor::Device::flex();
+    /// assert!(Segments::from_lengths(&[], &device)?.is_empty());
+    /// assert!(!Segments::from_lengths(&[0], &device)?.is_empty());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn is_empty(&self) -> bool {
         self.lengths.is_empty()
     }
 
     /// The rows in all segments together.
+    ///
+    /// ```
+    /// # use burn_kindling::Segments;
+    /// # let device = burn::tensor::Device::flex();
+    /// assert_eq!(Segments::from_lengths(&[4, 0, 1], &device)?.rows(), 5);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn rows(&self) -> usize {
         self.counts.rows()
     }
 
     /// The rows in the longest segment, or 0 if there are no segments.
+    ///
+    /// ```
+    /// # use burn_kindling::Segments;
+    /// # let device = burn::tensor::Device::flex();
+    /// assert_eq!(Segments::from_lengths(&[4, 0, 1], &device)?.longest(), 4);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn longest(&self) -> usize {
         self.counts.longest()
     }
 
     /// The rows in each segment.
+    ///
+    /// ```
+    /// # use burn_kindling::Segments;
+    /// # let device = burn::tensor::Device::flex();
+    /// assert_eq!(Segments::from_offsets(&[0, 4, 5], &device)?.lengths(), [4, 1]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn lengths(&self) -> &[usize] {
         &self.lengths
     }

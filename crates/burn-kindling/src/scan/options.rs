@@ -4,11 +4,6 @@ use serde::{Deserialize, Serialize, Serializer, ser::Error};
 use crate::Segments;
 
 /// Where and how a [`scan`](super::scan) runs. It starts out inclusive and forward.
-///
-/// ```
-/// # use burn_kindling::ScanOptions;
-/// let from_the_end = ScanOptions::dim(-1).with_reverse(true).with_exclusive(true);
-/// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ScanOptions {
@@ -34,11 +29,31 @@ fn refuse<S: Serializer>(_: &Option<Segments>, _: S) -> Result<S::Ok, S::Error> 
 
 impl ScanOptions {
     /// Along one dim. A negative one counts from the last.
+    ///
+    /// ```
+    /// # use burn::tensor::Tensor;
+    /// # use burn_kindling::{ScanOp, ScanOptions, scan};
+    /// # let device = burn::tensor::Device::flex();
+    /// let options = ScanOptions::dim(-1);
+    /// let sums = scan(Tensor::<2>::ones([2, 2], &device), ScanOp::Sum, options);
+    /// assert_eq!(sums.into_data().to_vec::<f32>()?, [1.0, 2.0, 1.0, 2.0]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn dim(dim: impl AsIndex) -> Self {
         Self::dims([dim])
     }
 
     /// Along several dims, which are sorted and scanned as one row-major sequence.
+    ///
+    /// ```
+    /// # use burn::tensor::Tensor;
+    /// # use burn_kindling::{ScanOp, ScanOptions, scan};
+    /// # let device = burn::tensor::Device::flex();
+    /// let options = ScanOptions::dims([0, 2]);
+    /// let sums = scan(Tensor::<3>::ones([2, 2, 2], &device), ScanOp::Sum, options);
+    /// assert_eq!(sums.into_data().to_vec::<f32>()?, [1.0, 2.0, 1.0, 2.0, 3.0, 4.0, 3.0, 4.0]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn dims(dims: impl IntoIterator<Item: AsIndex>) -> Self {
         Self {
             dims: Some(dims.into_iter().map(AsIndex::as_index).collect()),
@@ -47,6 +62,16 @@ impl ScanOptions {
     }
 
     /// Along the whole tensor, in row-major order. The result keeps its shape.
+    ///
+    /// ```
+    /// # use burn::tensor::Tensor;
+    /// # use burn_kindling::{ScanOp, ScanOptions, scan};
+    /// # let device = burn::tensor::Device::flex();
+    /// let options = ScanOptions::flat();
+    /// let sums = scan(Tensor::<2>::ones([2, 2], &device), ScanOp::Sum, options);
+    /// assert_eq!(sums.into_data().to_vec::<f32>()?, [1.0, 2.0, 3.0, 4.0]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn flat() -> Self {
         Self {
             dims: None,
@@ -57,18 +82,49 @@ impl ScanOptions {
     }
 
     /// Leaves each element out of its own result, so that the first is the operator's identity.
+    ///
+    /// ```
+    /// # use burn::tensor::Tensor;
+    /// # use burn_kindling::{ScanOp, ScanOptions, scan};
+    /// # let device = burn::tensor::Device::flex();
+    /// let options = ScanOptions::dim(0).with_exclusive(true);
+    /// let sums = scan(Tensor::<1>::ones([3], &device), ScanOp::Sum, options);
+    /// assert_eq!(sums.into_data().to_vec::<f32>()?, [0.0, 1.0, 2.0]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn with_exclusive(mut self, exclusive: bool) -> Self {
         self.exclusive = exclusive;
         self
     }
 
     /// Runs from the last element to the first.
+    ///
+    /// ```
+    /// # use burn::tensor::Tensor;
+    /// # use burn_kindling::{ScanOp, ScanOptions, scan};
+    /// # let device = burn::tensor::Device::flex();
+    /// let options = ScanOptions::dim(0).with_reverse(true);
+    /// let sums = scan(Tensor::<1>::ones([3], &device), ScanOp::Sum, options);
+    /// assert_eq!(sums.into_data().to_vec::<f32>()?, [3.0, 2.0, 1.0]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn with_reverse(mut self, reverse: bool) -> Self {
         self.reverse = reverse;
         self
     }
 
     /// Restarts at each boundary of `segments`, which must cover the one dim that is scanned.
+    ///
+    /// ```
+    /// # use burn::tensor::Tensor;
+    /// # use burn_kindling::{ScanOp, ScanOptions, Segments, scan};
+    /// # let device = burn::tensor::Device::flex();
+    /// let segments = Segments::from_lengths(&[2, 1], &device)?;
+    /// let options = ScanOptions::dim(0).with_segments(&segments);
+    /// let sums = scan(Tensor::<1>::ones([3], &device), ScanOp::Sum, options);
+    /// assert_eq!(sums.into_data().to_vec::<f32>()?, [1.0, 2.0, 1.0]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn with_segments(mut self, segments: &Segments) -> Self {
         self.segments = Some(segments.clone());
         self

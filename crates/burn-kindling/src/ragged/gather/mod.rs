@@ -74,17 +74,47 @@ pub struct PadOptions {
 
 impl PadOptions {
     /// Zeros, up to the longest segment.
+    ///
+    /// ```
+    /// # use burn::tensor::Tensor;
+    /// # use burn_kindling::{PadOptions, Segments, pad};
+    /// # let device = burn::tensor::Device::flex();
+    /// let segments = Segments::from_lengths(&[2, 1], &device)?;
+    /// let batch = pad(Tensor::ones([3, 1], &device), &segments, PadOptions::new());
+    /// assert_eq!(batch.into_data().to_vec::<f32>()?, [1.0, 1.0, 1.0, 0.0]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn new() -> Self {
         Self::default()
     }
 
     /// Pads to `length` rows, which must be enough for the longest segment.
+    ///
+    /// ```
+    /// # use burn::tensor::Tensor;
+    /// # use burn_kindling::{PadOptions, Segments, pad};
+    /// # let device = burn::tensor::Device::flex();
+    /// let segments = Segments::from_lengths(&[2, 1], &device)?;
+    /// let batch = pad(Tensor::ones([3, 1], &device), &segments, PadOptions::new().with_length(8));
+    /// assert_eq!(batch.dims(), [2, 8, 1]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn with_length(mut self, length: usize) -> Self {
         self.length = Some(length);
         self
     }
 
     /// Pads with `value`.
+    ///
+    /// ```
+    /// # use burn::tensor::Tensor;
+    /// # use burn_kindling::{PadOptions, Segments, pad};
+    /// # let device = burn::tensor::Device::flex();
+    /// let segments = Segments::from_lengths(&[2, 1], &device)?;
+    /// let batch = pad(Tensor::ones([3, 1], &device), &segments, PadOptions::new().with_value(9.0));
+    /// assert_eq!(batch.into_data().to_vec::<f32>()?, [1.0, 1.0, 1.0, 9.0]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn with_value(mut self, value: f64) -> Self {
         self.value = value;
         self
