@@ -3,7 +3,7 @@
 
 use std::fmt::Display;
 
-use burn::tensor::{DType, Device, Int, Tensor, kind::Basic};
+use burn::tensor::{DType, Device, Tensor, TensorData, kind::Basic};
 use kindling_kernels::Launcher;
 
 use crate::Segments;
@@ -98,13 +98,10 @@ pub(crate) fn companion<const D: usize, const P: usize>(
     same_device(op, argument, &tensor.device(), &input.device());
 }
 
-/// Reads integers of any type back, in row-major order. The error is why the device could not.
-pub(crate) fn read_integers<const D: usize>(tensor: Tensor<D, Int>) -> Result<Vec<i128>, String> {
-    let data = tensor.try_into_data().map_err(|error| error.to_string())?;
-    // Burn panics at a value that does not fit the type it is read as.
-    Ok(if data.dtype() == DType::U64 {
-        data.iter::<u64>().map(i128::from).collect()
-    } else {
-        data.iter::<i64>().map(i128::from).collect()
-    })
+/// The integers in `data`, of any type. Burn panics at one that does not fit the type it is read as.
+pub(crate) fn integers(data: &TensorData) -> Box<dyn Iterator<Item = i128> + '_> {
+    match data.dtype() {
+        DType::U64 => Box::new(data.iter::<u64>().map(i128::from)),
+        _ => Box::new(data.iter::<i64>().map(i128::from)),
+    }
 }

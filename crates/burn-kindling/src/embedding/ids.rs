@@ -8,7 +8,7 @@ use kindling_kernels::embedding::{Hashing, LIMIT};
 
 use super::backend::EmbeddingOps;
 use super::stock;
-use crate::check::{read_integers, require, runs_kernels};
+use crate::check::{integers, require, runs_kernels};
 
 /// Why some numbers are not ids of a table's rows.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -72,7 +72,7 @@ impl Ids {
     /// assert_eq!(error.to_string(), "id 5 at position 1 is out of range for 5 rows");
     /// ```
     pub fn from_slice(ids: &[usize], limit: usize, device: &Device) -> Result<Self, IdsError> {
-        Self::checked(ids.iter().map(|&id| id as i128), limit, device)
+        Self::checked(ids.iter().map(|&id| id as i128), ids.len(), limit, device)
     }
 
     /// The elements of `ids` in row-major order, on its device. This reads it back, to check it.
@@ -92,9 +92,11 @@ impl Ids {
         ids: Tensor<D, Int>,
         limit: usize,
     ) -> Result<Self, IdsError> {
-        let device = ids.device();
-        let ids = read_integers(ids).map_err(|cause| IdsError::Unreadable { cause })?;
-        Self::checked(ids.into_iter(), limit, &device)
+        let (device, count) = (ids.device(), ids.shape().num_elements());
+        let data = ids.try_into_data().map_err(|error| IdsError::Unreadable {
+            cause: error.to_string(),
+        })?;
+        Self::checked(integers(&data), count, limit, &device)
     }
 
     /// Hashes each of `keys`, `[tokens, features]`, to `hashes` ids below `limit`, in the order
@@ -211,11 +213,11 @@ impl Ids {
     }
 
     fn checked(
-        ids: impl ExactSizeIterator<Item = i128>,
+        ids: impl Iterator<Item = i128>,
+        count: usize,
         limit: usize,
         device: &Device,
     ) -> Result<Self, IdsError> {
-        let count = ids.len();
         if count.max(limit) > LIMIT {
             return Err(IdsError::TooLarge {
                 count: count.max(limit),

@@ -9,7 +9,7 @@ use burn::tensor::{DType, Device, Int, Tensor, TensorData};
 use kindling_kernels::ragged::{SegmentCounts, SegmentTable};
 
 use crate::backend::bounds::Bounds;
-use crate::check::{read_integers, require};
+use crate::check::{integers, require};
 
 /// Why some numbers do not describe segments.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -216,9 +216,12 @@ impl Segments {
     /// ```
     pub fn from_lengths_tensor(lengths: Tensor<1, Int>) -> Result<Self, SegmentsError> {
         let device = lengths.device();
-        let lengths =
-            read_integers(lengths).map_err(|cause| SegmentsError::Unreadable { cause })?;
-        let lengths = lengths.into_iter().enumerate().map(|(index, length)| {
+        let data = lengths
+            .try_into_data()
+            .map_err(|error| SegmentsError::Unreadable {
+                cause: error.to_string(),
+            })?;
+        let lengths = integers(&data).enumerate().map(|(index, length)| {
             usize::try_from(length).map_err(|_| match i64::try_from(length) {
                 Ok(length) if length < 0 => SegmentsError::NegativeLength { index, length },
                 _ => too_large(length.unsigned_abs()),
