@@ -8,6 +8,7 @@ use crate::maxout;
 
 /// Configuration of a [`Maxout`] layer.
 #[derive(Config, Debug)]
+#[non_exhaustive]
 pub struct MaxoutConfig {
     /// The width of the input.
     pub d_input: usize,
@@ -24,6 +25,14 @@ impl MaxoutConfig {
     /// # Panics
     ///
     /// If `pieces` is 0.
+    ///
+    /// ```
+    /// # use burn_kindling::nn::MaxoutConfig;
+    /// # let device = burn::tensor::Device::flex();
+    /// let layer = MaxoutConfig::new(8, 4).with_pieces(2).init(&device);
+    /// assert_eq!(layer.linear.weight.dims(), [8, 4 * 2]);
+    /// ```
+    #[track_caller]
     pub fn init(&self, device: &Device) -> Maxout {
         assert!(
             self.pieces > 0,
@@ -47,6 +56,15 @@ pub struct Maxout {
 
 impl Maxout {
     /// `[..., d_input]` to `[..., d_output]`.
+    ///
+    /// ```
+    /// # use burn::tensor::Tensor;
+    /// # use burn_kindling::nn::MaxoutConfig;
+    /// # let device = burn::tensor::Device::flex();
+    /// let layer = MaxoutConfig::new(8, 4).init(&device);
+    /// assert_eq!(layer.forward(Tensor::<3>::ones([2, 5, 8], &device)).dims(), [2, 5, 4]);
+    /// ```
+    #[track_caller]
     pub fn forward<const D: usize>(&self, x: Tensor<D>) -> Tensor<D> {
         maxout(project(&self.linear, x), self.pieces)
     }

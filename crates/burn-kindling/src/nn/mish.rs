@@ -4,10 +4,12 @@ use burn::tensor::{Device, Tensor};
 use serde::{Deserialize, Serialize};
 
 use super::project;
+use crate::mish::DEFAULT_THRESHOLD;
 use crate::mish_with_threshold;
 
 /// Configuration of a [`Mish`] layer.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct MishConfig {
     /// The width of the input.
     pub d_input: usize,
@@ -22,20 +24,36 @@ super::impl_config!(MishConfig);
 
 impl MishConfig {
     /// With a threshold of 20.
+    ///
+    /// ```
+    /// # use burn_kindling::nn::MishConfig;
+    /// assert_eq!(MishConfig::new(8, 4).threshold, 20.0);
+    /// ```
     pub fn new(d_input: usize, d_output: usize) -> Self {
         Self {
             d_input,
             d_output,
-            threshold: 20.0,
+            threshold: DEFAULT_THRESHOLD,
         }
     }
 
     /// Sets [`Self::threshold`].
+    ///
+    /// ```
+    /// # use burn_kindling::nn::MishConfig;
+    /// assert_eq!(MishConfig::new(8, 4).with_threshold(5.0).threshold, 5.0);
+    /// ```
     pub fn with_threshold(self, threshold: f64) -> Self {
         Self { threshold, ..self }
     }
 
     /// Builds the layer.
+    ///
+    /// ```
+    /// # use burn_kindling::nn::MishConfig;
+    /// # let device = burn::tensor::Device::flex();
+    /// assert_eq!(MishConfig::new(8, 4).init(&device).linear.weight.dims(), [8, 4]);
+    /// ```
     pub fn init(&self, device: &Device) -> Mish {
         Mish {
             linear: LinearConfig::new(self.d_input, self.d_output).init(device),
@@ -55,6 +73,15 @@ pub struct Mish {
 
 impl Mish {
     /// `[..., d_input]` to `[..., d_output]`.
+    ///
+    /// ```
+    /// # use burn::tensor::Tensor;
+    /// # use burn_kindling::nn::MishConfig;
+    /// # let device = burn::tensor::Device::flex();
+    /// let layer = MishConfig::new(8, 4).init(&device);
+    /// assert_eq!(layer.forward(Tensor::<3>::ones([2, 5, 8], &device)).dims(), [2, 5, 4]);
+    /// ```
+    #[track_caller]
     pub fn forward<const D: usize>(&self, x: Tensor<D>) -> Tensor<D> {
         mish_with_threshold(project(&self.linear, x), self.threshold)
     }
