@@ -15,10 +15,10 @@ use crate::check::{integers, require, runs_kernels};
 #[non_exhaustive]
 pub enum IdsError {
     /// An id is negative, or not below the limit.
-    #[error("id {id} at position {position} is out of range for {limit} rows")]
+    #[error("id {id} at index {index} is out of range for {limit} rows")]
     OutOfRange {
         /// Its place among the ids.
-        position: usize,
+        index: usize,
         /// The id.
         id: i128,
         /// What every id must be below.
@@ -69,7 +69,7 @@ impl Ids {
     /// # use burn_kindling::Ids;
     /// # let device = burn::tensor::Device::flex();
     /// let error = Ids::from_slice(&[4, 5], 5, &device).unwrap_err();
-    /// assert_eq!(error.to_string(), "id 5 at position 1 is out of range for 5 rows");
+    /// assert_eq!(error.to_string(), "id 5 at index 1 is out of range for 5 rows");
     /// ```
     pub fn from_slice(ids: &[usize], limit: usize, device: &Device) -> Result<Self, IdsError> {
         Self::checked(ids.iter().map(|&id| id as i128), ids.len(), limit, device)
@@ -225,10 +225,10 @@ impl Ids {
             });
         }
         let mut values = Vec::with_capacity(count);
-        for (position, id) in ids.enumerate() {
+        for (index, id) in ids.enumerate() {
             if !(0..limit as i128).contains(&id) {
                 return Err(IdsError::OutOfRange {
-                    position,
+                    index,
                     id,
                     limit,
                 });

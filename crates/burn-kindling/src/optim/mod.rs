@@ -4,6 +4,8 @@ mod backend;
 #[cfg(feature = "_cube")]
 mod cube;
 
+use std::fmt;
+
 use burn::backend::Dispatch;
 use burn::config::Config;
 use burn::optim::{
@@ -105,6 +107,12 @@ impl FusedAdamWConfig {
 pub struct FusedAdamW {
     config: FusedAdamWConfig,
     stock: AdamW,
+}
+
+impl fmt::Debug for FusedAdamW {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("FusedAdamW").field(&self.config).finish()
+    }
 }
 
 impl Optimizer for FusedAdamW {

@@ -1,6 +1,7 @@
 //! What to compute, and how operands line up.
 
 use cubecl::prelude::*;
+use cubecl::zspace::{Shape, Strides};
 
 use super::ops::{BinaryOp, Form};
 use super::table::{Point, evaluate};
@@ -124,7 +125,8 @@ pub(super) fn expand(
     first: usize,
     shape: &[usize],
 ) -> Result<TensorHandle, KernelError> {
-    let mut strides = vec![0; shape.len()];
+    let mut strides = Strides::new(shape);
+    strides.fill(0);
     for (own, (&size, &stride)) in operand
         .shape()
         .iter()
@@ -145,7 +147,7 @@ pub(super) fn expand(
     }
     Ok(TensorHandle::new(
         operand.handle,
-        shape.to_vec(),
+        Shape::from(shape),
         strides,
         operand.dtype,
     ))

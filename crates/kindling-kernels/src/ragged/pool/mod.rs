@@ -33,6 +33,7 @@ pub enum Pooling {
 
 impl Pooling {
     /// Whether each result is one row's value, so that it has an index.
+    #[doc(hidden)]
     pub fn has_winner(self) -> bool {
         matches!(self, Self::Max | Self::Min)
     }
