@@ -195,8 +195,8 @@ fn the_gradient_has_the_same_bits_on_every_run() {
 
 #[test]
 fn ids_out_of_range_are_errors() {
-    let out_of_range = |position, id| IdsError::OutOfRange {
-        position,
+    let out_of_range = |index, id| IdsError::OutOfRange {
+        index,
         id,
         limit: 5,
     };
