@@ -13,6 +13,9 @@ const LABEL_NAMES: [&str; 4] = ["category", "label", "intent", "class"];
 /// How far down the header may be, under titles, comments or Excel's `sep=` line.
 const LINES_SEARCHED: usize = 50;
 
+/// How a comment starts. Without the space it may be a hashtag, or the name of a column of ids.
+pub const COMMENT_MARK: &str = "# ";
+
 /// Header names to look for instead of the usual ones. Case does not matter.
 #[derive(Args, Debug, Default)]
 #[command(about = None, long_about = None)]
@@ -29,21 +32,26 @@ pub struct ColumnNames {
 /// The header's line and what it says about the rows under it.
 pub struct Header {
     pub line: usize,
-    pub names: StringRecord,
+    /// In lower case.
+    pub names: Vec<String>,
     pub delimiter: u8,
     pub text_column: usize,
     pub label_column: usize,
 }
 
 impl Header {
-    /// The first line that, under some delimiter, names both columns.
+    /// The first line that, under some delimiter, names both columns. A comment may only describe
+    /// them, so it counts if no other line does.
     pub fn find(source: &Source, columns: &ColumnNames) -> Result<Self> {
         let text_names = chosen_or(&columns.text_column, &TEXT_NAMES);
         let label_names = chosen_or(&columns.label_column, &LABEL_NAMES);
-        for (line, content) in source.lines().take(LINES_SEARCHED) {
+        let lines = source.lines().take(LINES_SEARCHED);
+        let (comments, others): (Vec<_>, Vec<_>) =
+            lines.partition(|(_, content)| content.starts_with(COMMENT_MARK));
+        for (line, content) in others.into_iter().chain(comments) {
             for delimiter in DELIMITERS {
                 let first_record = reader(content, delimiter).into_records().next();
-                let names = first_record.transpose()?.unwrap_or_default();
+                let names = names_in(&first_record.transpose()?.unwrap_or_default());
                 let texts = positions(&names, &text_names);
                 let labels = positions(&names, &label_names);
                 let (text_column, label_column) = match (&texts[..], &labels[..]) {
@@ -75,6 +83,19 @@ impl Header {
             ),
         ))
     }
+
+    /// Whether `record` is this header again, as in files that were joined.
+    pub fn is_repeated_by(&self, record: &StringRecord) -> Result<bool> {
+        let names = names_in(record);
+        let repeated =
+            names.len() == self.names.len() && self.names.iter().all(|name| names.contains(name));
+        ensure!(
+            !repeated || names == self.names,
+            "this header has the columns of the one on line {} in another order",
+            self.line
+        );
+        Ok(repeated)
+    }
 }
 
 /// Reads every line as a record, whatever its number of fields.
@@ -86,14 +107,34 @@ pub fn reader(text: &str, delimiter: u8) -> Reader<&[u8]> {
         .from_reader(text.as_bytes())
 }
 
+/// A field without the white space around it. The csv crate leaves the quotes on a field that
+/// starts with a space, as in `a, "b"`, so those go too.
+pub fn bare(field: &str) -> &str {
+    let trimmed = field.trim();
+    let inner = trimmed
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'));
+    match inner {
+        Some(inner) if field.starts_with(' ') && !inner.contains('"') => inner.trim(),
+        _ => trimmed,
+    }
+}
+
+fn names_in(record: &StringRecord) -> Vec<String> {
+    record
+        .iter()
+        .map(|name| bare(name).to_lowercase())
+        .collect()
+}
+
 fn chosen_or<'a>(chosen: &'a Option<String>, usual: &[&'a str]) -> Vec<&'a str> {
     chosen.as_deref().map_or(usual.to_vec(), |name| vec![name])
 }
 
-fn positions(names: &StringRecord, wanted: &[&str]) -> Vec<usize> {
+fn positions(names: &[String], wanted: &[&str]) -> Vec<usize> {
     let wanted: Vec<String> = wanted.iter().map(|name| name.to_lowercase()).collect();
     (0..names.len())
-        .filter(|&column| wanted.contains(&names[column].trim().to_lowercase()))
+        .filter(|&column| wanted.contains(&names[column]))
         .collect()
 }
 

@@ -8,7 +8,7 @@ use anyhow::{Result, bail, ensure};
 use csv::StringRecord;
 
 pub use self::header::ColumnNames;
-use self::header::Header;
+use self::header::{COMMENT_MARK, Header, bare};
 use super::source::{Source, check_word_count};
 use crate::tokenizer::tokenize;
 
@@ -52,8 +52,10 @@ pub fn parse(source: &Source, columns: &ColumnNames) -> Result<Vec<LabelledText>
 fn read_row(record: &StringRecord, raw: &str, header: &Header) -> Result<Option<LabelledText>> {
     check_quotes(record, raw)?;
     let width = header.names.len();
-    let is_blank = |field: &str| field.trim().is_empty();
-    if record.iter().all(is_blank) || *record == header.names || is_comment(record, raw, width)? {
+    if record.iter().all(is_blank)
+        || header.is_repeated_by(record)?
+        || is_comment(record, raw, width)?
+    {
         return Ok(None);
     }
 
@@ -73,12 +75,16 @@ fn read_row(record: &StringRecord, raw: &str, header: &Header) -> Result<Option<
     ensure!(!is_blank(text), "the text is empty");
     ensure!(!is_blank(label), "the label is empty");
 
-    let words = tokenize(text);
+    let words = tokenize(bare(text));
     check_word_count(words.len())?;
     Ok(Some(LabelledText {
         words,
-        label: label.trim().to_owned(),
+        label: bare(label).to_owned(),
     }))
+}
+
+fn is_blank(field: &str) -> bool {
+    bare(field).is_empty()
 }
 
 /// The csv crate lets a stray quote swallow the rows after it without a word. A field that truly
@@ -94,11 +100,14 @@ fn check_quotes(record: &StringRecord, raw: &str) -> Result<()> {
     Ok(())
 }
 
-/// A text may start with `#` too, as a hashtag does.
+/// A text may start with `#` too, as a hashtag does. A spreadsheet pads a comment with empty
+/// fields.
 fn is_comment(record: &StringRecord, raw: &str, width: usize) -> Result<bool> {
-    let has_comment_mark = raw.starts_with("# ");
+    let raw = raw.trim_start_matches(' ');
+    let has_comment_mark = raw.starts_with(COMMENT_MARK);
+    let could_be_row = record.len() == width && !record.iter().skip(1).all(is_blank);
     ensure!(
-        !has_comment_mark || record.len() != width,
+        !(has_comment_mark && could_be_row),
         "this could be a comment or a row; remove it, or put its first field in quotes"
     );
     Ok(has_comment_mark || (raw.starts_with('#') && record.len() == 1))

@@ -25,6 +25,10 @@ fn every_dialect_gives_the_same_rows() {
         "text | class\na, b | x\nc | y\n",
         "sep=,\nMy \"data\n\n\"text\",\"label\"\n\"a,\nb\",\"x\"\n\"c\",\"y\"\n",
         "text,label\n\n\"a, b\",x,,\n,\n#note\n# one, two, three\ntext,label\nc,y\n\n",
+        "# id, label, text\ntext,label,id\n\"a, b\",x,1\n  # note\n# note,,\nc,y,2",
+        "# id,text,label\n1,\"a, b\",x\n2,c,y",
+        "text,label\n\"a, b\",x\nText, LABEL\nc,y",
+        "\"label\"; \"text\"\nx; \"a, b\"\n \"y\"; c",
     ] {
         assert_eq!(rows(text), ["a , b|x", "c|y"], "{text:?}");
     }
@@ -71,6 +75,10 @@ fn errors_give_the_line_and_cause() {
         (
             "text,label\n# one, two",
             "f:2: this could be a comment or a row",
+        ),
+        (
+            "text,label\na,x\nlabel,text\ny,b",
+            "f:3: this header has the columns of the one on line 1",
         ),
         (&long_text, "f:2: more than the limit of 4096 words"),
     ] {
