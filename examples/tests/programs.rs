@@ -155,11 +155,15 @@ fn a_resumed_run_ends_with_the_same_weights() {
     folder.stdout_of(&format!("{TRAIN_TAGGER} {QUICKLY}"));
     let uninterrupted = folder.read("runs/tagger/tagger.bpk");
 
+    folder.write("runs/tagger/checkpoint/optim-12.bpk", "damaged");
+    let resume = format!("{TRAIN_TAGGER} {QUICKLY} --resume");
+    folder.assert_refuses(&resume, "optim-12.bpk; remove it");
+
     // As if it was killed while saving its last epoch.
     let run = folder.0.path().join("runs/tagger");
     fs::remove_file(run.join("checkpoint/optim-12.bpk")).unwrap();
     fs::remove_file(run.join("tagger.bpk")).unwrap();
-    let output = folder.run(&format!("{TRAIN_TAGGER} {QUICKLY} --resume"));
+    let output = folder.run(&resume);
     let stderr = String::from_utf8_lossy(&output.stderr);
     assert!(stderr.contains("resuming after epoch 11"), "{stderr}");
     assert!(folder.read("runs/tagger/tagger.bpk") == uninterrupted);

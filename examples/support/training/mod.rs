@@ -81,6 +81,7 @@ pub fn fit<N: Network>(
         .with_checkpointing_strategy(KeepLastNCheckpoints::new(CHECKPOINTS_KEPT))
         .num_epochs(recipe.epochs);
     if epochs_done > 0 {
+        folder.check_checkpoint(epochs_done)?;
         eprintln!("resuming after epoch {epochs_done}");
         training = training.checkpoint(epochs_done);
     }

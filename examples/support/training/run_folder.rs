@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use burn::store::ModuleRecord;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -99,11 +100,8 @@ impl<'a> RunFolder<'a> {
     /// The last epoch of which every part was saved. Burn writes each part atomically.
     pub fn last_checkpoint(&self) -> Option<usize> {
         let folder = self.path.join(CHECKPOINT_FOLDER);
-        let is_complete = |epoch: &usize| {
-            let exists = |part| folder.join(format!("{part}-{epoch}.bpk")).exists();
-            CHECKPOINT_PARTS.into_iter().all(exists)
-        };
-        fs::read_dir(&folder)
+        let is_complete = |&epoch: &usize| self.parts_of(epoch).iter().all(|part| part.exists());
+        fs::read_dir(folder)
             .ok()?
             .filter_map(|entry| {
                 let name = entry.ok()?.file_name().into_string().ok()?;
@@ -111,6 +109,23 @@ impl<'a> RunFolder<'a> {
             })
             .filter(is_complete)
             .max()
+    }
+
+    /// Refuses a checkpoint with a damaged part, on which burn-train would panic.
+    pub fn check_checkpoint(&self, epoch: usize) -> Result<()> {
+        for part in self.parts_of(epoch) {
+            // The parts share one file format, so any reads as a module's.
+            ModuleRecord::load(&part).with_context(|| {
+                let shown = part.display();
+                format!("cannot load {shown}; remove it to resume from an earlier epoch")
+            })?;
+        }
+        Ok(())
+    }
+
+    fn parts_of(&self, epoch: usize) -> [PathBuf; 3] {
+        let folder = self.path.join(CHECKPOINT_FOLDER);
+        CHECKPOINT_PARTS.map(|part| folder.join(format!("{part}-{epoch}.bpk")))
     }
 
     fn saved_settings(&self) -> Result<Settings> {
