@@ -16,10 +16,18 @@ impl Labels {
         eval: impl IntoIterator<Item = &'a String>,
     ) -> Self {
         let (train, eval) = (BTreeSet::from_iter(train), BTreeSet::from_iter(eval));
-        for name in eval.difference(&train) {
-            eprintln!("warning: the label {name:?} is not in the training data");
-        }
+        let learnt = Self(train.iter().copied().cloned().collect());
+        learnt.warn_of_others(eval.iter().copied());
         Self(train.union(&eval).copied().cloned().collect())
+    }
+
+    /// Warns once of each of `names` that is not a class.
+    pub fn warn_of_others<'a>(&self, names: impl IntoIterator<Item = &'a String>) {
+        for name in BTreeSet::from_iter(names) {
+            if !self.0.contains(name) {
+                eprintln!("warning: the label {name:?} is not in the training data");
+            }
+        }
     }
 
     /// How many classes there are.

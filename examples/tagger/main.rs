@@ -88,6 +88,7 @@ fn train_and_save(train: &Path, eval: &Path, args: &Args) -> Result<()> {
 fn score_saved(eval: &Path, args: &TrainingArgs) -> Result<()> {
     let eval = conllu::parse(&Source::read(eval)?)?;
     let (tagger, tags) = load(args)?;
+    tags.warn_of_others(eval.iter().flat_map(|sentence| &sentence.tags));
     tagger.print_accuracy(&samples(&eval, &tags))
 }
 
@@ -120,9 +121,6 @@ fn load(args: &TrainingArgs) -> Result<(Predictor<TextModel>, Labels)> {
 }
 
 fn samples(sentences: &[Sentence], tags: &Labels) -> Vec<Sample> {
-    let sample = |sentence: &Sentence| Sample {
-        tokens: features::of_words(&sentence.words),
-        classes: sentence.tags.iter().map(|tag| tags.class_of(tag)).collect(),
-    };
+    let sample = |sentence: &Sentence| sentence.to_sample(tags);
     sentences.iter().map(sample).collect()
 }

@@ -7,7 +7,6 @@ use burn::module::{Param, ParamId};
 use burn::nn::loss::CrossEntropyLossConfig;
 use burn::prelude::*;
 use kindling_examples::batch::{Batch, Sample};
-use kindling_examples::features;
 use kindling_examples::input::{Source, conllu};
 use kindling_examples::labels::Labels;
 use kindling_examples::network::Network;
@@ -55,10 +54,7 @@ impl Data {
         ensure!(path != "-", "--train cannot be standard input");
         let sentences = conllu::parse(&Source::read(path)?)?;
         let tags = Labels::collect(sentences.iter().flat_map(|sentence| &sentence.tags), []);
-        let sample = |sentence: &conllu::Sentence| Sample {
-            tokens: features::of_words(&sentence.words),
-            classes: sentence.tags.iter().map(|tag| tags.class_of(tag)).collect(),
-        };
+        let sample = |sentence: &conllu::Sentence| sentence.to_sample(&tags);
         let samples: Vec<_> = sentences.iter().map(sample).collect();
         let batches = (0..RECIPE.batches as u64).map(|seed| draw(&samples, size.words, seed));
         let batches = batches.collect::<Option<_>>().with_context(|| {

@@ -7,6 +7,9 @@ use std::mem;
 use anyhow::{Result, bail, ensure};
 
 use super::source::{Source, check_word_count};
+use crate::batch::Sample;
+use crate::features;
+use crate::labels::Labels;
 
 const COLUMNS: usize = 10;
 
@@ -20,6 +23,14 @@ pub struct Sentence {
 }
 
 impl Sentence {
+    /// The words' features, and their classes among `tags`.
+    pub fn to_sample(&self, tags: &Labels) -> Sample {
+        Sample {
+            tokens: features::of_words(&self.words),
+            classes: self.tags.iter().map(|tag| tags.class_of(tag)).collect(),
+        }
+    }
+
     /// Writes the sentence and its closing blank line, with `_` in the columns that it lacks.
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
         for (id, (word, tag)) in (1..).zip(self.words.iter().zip(&self.tags)) {
