@@ -34,7 +34,7 @@ pub fn run(args: &Args, job: &str, record: &Path) -> Result<()> {
         }
     }
     let device = device::select(args.device)?;
-    let level = env::var("CUBECL_AUTOTUNE_LEVEL").unwrap_or("balanced".to_owned());
+    let level = env::var(device::TUNING_VARIABLE).unwrap_or("balanced".to_owned());
     let short_circuit = env::var(SHORT_CIRCUIT).unwrap_or("on".to_owned());
     let matmuls = if args.full_tuning { "fused" } else { "unfused" };
     seat.record.burn = Some(BurnSetting {

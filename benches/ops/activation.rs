@@ -1,3 +1,5 @@
+//! Maxout and mish.
+
 use anyhow::Result;
 use burn::tensor::{Slice, Tensor, activation};
 use cubecl::prelude::Scalar;

@@ -1,6 +1,7 @@
 //! The list of cases, which the PyTorch script reads too.
 
 use anyhow::Result;
+use burn::tensor::DType;
 use serde::Deserialize;
 
 /// Each op reads the fields that it needs.
@@ -35,6 +36,15 @@ impl Case {
     /// Whether this is a point of the chart, which has only the forward pass, in f32.
     pub fn is_chart(&self) -> bool {
         self.class == "chart"
+    }
+
+    /// Each type that the case runs in, with its name.
+    pub fn dtypes(&self) -> &'static [(DType, &'static str)] {
+        if self.is_chart() {
+            &[(DType::F32, "f32")]
+        } else {
+            &[(DType::F32, "f32"), (DType::BF16, "bf16")]
+        }
     }
 
     pub fn elements(&self) -> usize {

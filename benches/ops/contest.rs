@@ -1,10 +1,11 @@
 //! One case, run by Kindling and by each way of writing it in stock Burn.
 
-use anyhow::{Result, bail, ensure};
-use burn::backend::{Cube, DispatchDevice};
+use anyhow::{Result, ensure};
+use burn::backend::Cube;
 use burn::tensor::{DType, Device, Distribution, Int, Tensor, TensorData};
 use burn_cubecl::CubeBackend;
 use cubecl::prelude::Client;
+use kindling_examples::bench::launches::client_of;
 use kindling_kernels::{KernelError, Launcher, TensorHandle};
 
 use super::case::Layout;
@@ -43,12 +44,10 @@ pub struct Arena {
 
 impl Arena {
     pub fn new(device: Device, millis: u64, peers: bool) -> Result<Self> {
-        let DispatchDevice::Cube(cube) = device.as_dispatch() else {
-            bail!("the benchmark needs a CubeCL device, not {device:?}");
-        };
+        let client = client_of(&device)?;
         Ok(Self {
-            client: cube.client(),
-            timer: Timer::new(device.clone(), cube.client(), millis),
+            timer: Timer::new(device.clone(), client.clone(), millis),
+            client,
             device,
             dtype: DType::F32,
             convolutions: false,

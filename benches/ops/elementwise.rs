@@ -1,3 +1,5 @@
+//! Scale and bias, and a pairwise op.
+
 use anyhow::Result;
 use burn::tensor::Tensor;
 use burn_kindling::BinaryOp;

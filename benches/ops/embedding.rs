@@ -1,3 +1,5 @@
+//! Bags of embeddings.
+
 use anyhow::{Result, bail};
 use burn::tensor::Tensor;
 use burn_kindling::{BagMode, Ids};

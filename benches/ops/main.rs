@@ -20,22 +20,24 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
-use burn::tensor::DType;
-use clap::Parser;
+use clap::{Parser, value_parser};
 use kindling_examples::device::{self, DeviceChoice};
 
 use self::case::Case;
 use self::contest::Arena;
 use self::report::{Pass, Report};
 
+/// Times each op in Kindling and in stock Burn, against the device's copy bandwidth.
 #[derive(Parser)]
+#[command(name = "bench")]
 struct Args {
     /// Run only the cases whose "op/case/dtype" contains one of these
     filters: Vec<String>,
+    /// Where to run
     #[arg(long, value_enum, default_value_t)]
     device: DeviceChoice,
-    /// Write the results here, as JSON
-    #[arg(long)]
+    /// Write the results to this JSON file, in place of all the op results that it has
+    #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     /// Time Kindling's forward and backward passes alone, unchecked: for tuning and profiling
     #[arg(long)]
@@ -44,7 +46,7 @@ struct Args {
     #[arg(long)]
     convolutions: bool,
     /// Milliseconds to spend measuring each figure
-    #[arg(long, default_value_t = 100)]
+    #[arg(long, default_value_t = 100, value_parser = value_parser!(u64).range(1..))]
     millis: u64,
     /// Passed by `cargo bench`
     #[arg(long, hide = true)]
@@ -54,6 +56,21 @@ struct Args {
 /// Runs the benchmark.
 pub fn main() -> Result<()> {
     let args = Args::parse();
+    let cases = Case::all()?;
+    let mut runs = Vec::new();
+    for case in &cases {
+        for &(dtype, name) in case.dtypes() {
+            let label = format!("{}/{}/{name}", case.op, case.case);
+            if args.filters.is_empty() || args.filters.iter().any(|part| label.contains(part)) {
+                runs.push((label, case, dtype, name));
+            }
+        }
+    }
+    ensure!(
+        !runs.is_empty(),
+        "no case matches; benches/cases.json lists them"
+    );
+
     let device = device::select(args.device)?;
     let mut arena = Arena::new(device, args.millis, !args.no_peers)?;
     arena.convolutions = args.convolutions;
@@ -61,30 +78,21 @@ pub fn main() -> Result<()> {
     let mut report = Report::new(&arena.client, copy_gb_per_s);
 
     let mut failures = Vec::new();
-    for case in Case::all()? {
-        for (dtype, name) in [(DType::F32, "f32"), (DType::BF16, "bf16")] {
-            let label = format!("{}/{}/{name}", case.op, case.case);
-            if !args.filters.is_empty() && !args.filters.iter().any(|part| label.contains(part)) {
-                continue;
-            }
-            if case.is_chart() && dtype != DType::F32 {
-                continue;
-            }
-            if !arena.device.supports_dtype(dtype) {
-                eprintln!("{label}: left out, as the device has no {name}");
-                continue;
-            }
-            arena.begin(label.clone(), dtype, case.is_chart());
-            // One case that fails, in stock Burn perhaps, should not cost the rest of a long run.
-            match catch_unwind(AssertUnwindSafe(|| run(&mut arena, &case))) {
-                Ok(Ok(passes)) => report.add(&case, name, passes),
-                Ok(Err(error)) => failures.push(format!("{label}: {error}")),
-                Err(_) => failures.push(format!("{label}: panicked")),
-            }
-            // After every case, so that a run that is cut short keeps what it measured.
-            if let Some(path) = &args.out {
-                report.write(path)?;
-            }
+    for (label, case, dtype, name) in runs {
+        if !arena.device.supports_dtype(dtype) {
+            eprintln!("{label}: left out, as the device has no {name}");
+            continue;
+        }
+        arena.begin(label.clone(), dtype, case.is_chart());
+        // One case that fails, in stock Burn perhaps, should not cost the rest of a long run.
+        match catch_unwind(AssertUnwindSafe(|| run(&mut arena, case))) {
+            Ok(Ok(passes)) => report.add(case, name, passes),
+            Ok(Err(error)) => failures.push(format!("{label}: {error}")),
+            Err(_) => failures.push(format!("{label}: panicked")),
+        }
+        // After every case, so that a run that is cut short keeps what it measured.
+        if let Some(path) = &args.out {
+            report.write(path)?;
         }
     }
     report.print();

@@ -1,3 +1,5 @@
+//! Unfolding and folding images.
+
 use anyhow::{Context, Result};
 use burn::tensor::ops::UnfoldOptions;
 use burn::tensor::{IndexingUpdateOp, Int, Slice, Tensor, module};
@@ -115,12 +117,8 @@ impl Setup {
 
 pub fn im2col(arena: &mut Arena, case: &Case) -> Result<Vec<Pass>> {
     let setup = Setup::new(case)?;
-    let (
-        (pixels, side),
-        Patches {
-            kernel, padding, ..
-        },
-    ) = (setup.pixels(arena), setup.patches);
+    let (pixels, side) = setup.pixels(arena);
+    let (kernel, padding) = (setup.patches.kernel, setup.patches.padding);
     let gathered = |[x]: [Tensor<4>; 1]| {
         let planes = x
             .pad([(padding, padding); 2], 0.0)
@@ -149,12 +147,8 @@ pub fn im2col(arena: &mut Arena, case: &Case) -> Result<Vec<Pass>> {
 
 pub fn col2im(arena: &mut Arena, case: &Case) -> Result<Vec<Pass>> {
     let setup = Setup::new(case)?;
-    let (
-        (pixels, side),
-        Patches {
-            kernel, padding, ..
-        },
-    ) = (setup.pixels(arena), setup.patches);
+    let (pixels, side) = setup.pixels(arena);
+    let (kernel, padding) = (setup.patches.kernel, setup.patches.padding);
     let [batch, channels, height, width] = setup.images;
     let scattered = |[columns]: [Tensor<3>; 1]| {
         let zeros = Tensor::zeros(

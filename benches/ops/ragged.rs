@@ -1,3 +1,5 @@
+//! Windows and pooling over ragged sequences.
+
 use anyhow::{Context, Result};
 use burn::tensor::{DType, IndexingUpdateOp, Tensor};
 use burn_kindling::{Pooling, Segments};
@@ -125,7 +127,7 @@ pub fn pool(arena: &mut Arena, case: &Case) -> Result<Vec<Pass>> {
         _ => (Pooling::Max, burn_kindling::segment_max),
     };
 
-    let longest = packing.lengths.iter().copied().max().unwrap_or(0);
+    let longest = packing.segments.longest();
     let index = if longest <= 256 && arena.device.supports_dtype(DType::U8) {
         u8::elem_type_native()
     } else {

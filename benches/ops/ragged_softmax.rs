@@ -1,3 +1,5 @@
+//! Softmax within each segment.
+
 use anyhow::Result;
 use burn::tensor::{Tensor, activation};
 use kindling_kernels::ragged as kernels;

@@ -1,3 +1,5 @@
+//! Scans and the linear recurrence.
+
 use anyhow::Result;
 use burn::tensor::Tensor;
 use burn_kindling::{ScanOp, ScanOptions};

@@ -10,7 +10,8 @@ use clap::ValueEnum;
 use cubecl::device::{DeviceUnavailable, WgpuDeviceKind};
 
 const DEVICE_VARIABLE: &str = "BURN_DEVICE";
-const TUNING_VARIABLE: &str = "CUBECL_AUTOTUNE_LEVEL";
+/// The environment variable that says how hard Burn tunes its kernels.
+pub const TUNING_VARIABLE: &str = "CUBECL_AUTOTUNE_LEVEL";
 
 /// The value of `--device`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
