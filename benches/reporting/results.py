@@ -88,7 +88,7 @@ class Results:
     compiler: str
     torch: str
     copy_gb_per_s: float
-    # The main and awkward cases, which have targets.
+    # Every row but the scan chart's.
     rows: list[Row]
     # The points of the scan chart, by the base-2 logarithm of their length.
     by_length: dict[int, Row]

@@ -47,8 +47,8 @@ fn largest_magnitude(values: impl Iterator<Item = f64>) -> f64 {
     values.map(f64::abs).fold(0.0, f64::max)
 }
 
-/// Lets one comparison cover an op's maxima and their indices: an index that is off by one moves
-/// the sum far beyond the tolerance.
-pub fn maxima_plus_indices((maxima, indices): (Array, Array)) -> Array {
-    Array::from_fn(&maxima.shape, |i| maxima.data[i] + indices.data[i])
+/// Lets one comparison cover maxima or minima and their indices: an index that is off by one
+/// moves the sum far beyond the tolerance.
+pub fn values_plus_indices((values, indices): (Array, Array)) -> Array {
+    Array::from_fn(&values.shape, |i| values.data[i] + indices.data[i])
 }

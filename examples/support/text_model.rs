@@ -75,6 +75,7 @@ impl Network for TextModel {
 
     fn forward(&self, Sequences { features, segments }: Sequences) -> Tensor<2> {
         let x = self.dropout.forward(self.embed.forward(features));
+        // `norm(mix(x))`, with the bias, the maxout and the norm in one kernel.
         let (mix, norm) = (&self.mix.linear, &self.norm);
         let [bias, gamma, beta] = [present(&mix.bias), norm.gamma.val(), present(&norm.beta)];
         let pieces = bias.dims()[0] / gamma.dims()[0];

@@ -23,7 +23,7 @@ pub struct Bags {
 }
 
 /// Each id's row of `table`, times its weight.
-pub fn weighted_rows(table: &Array, ids: &[usize], weights: Option<&Array>) -> Array {
+fn weighted_rows(table: &Array, ids: &[usize], weights: Option<&Array>) -> Array {
     let width = table.shape[1];
     Array::from_fn(&[ids.len(), width], |i| {
         table.data[ids[i / width] * width + i % width] * weight(weights, i / width)

@@ -1,7 +1,7 @@
 //! Plain f64 host loops that define what each op computes. Tests and examples compare against them.
 //!
 //! An op's function gives its result; its `_backward` twin gives the gradients of its inputs from
-//! the gradient of that result.
+//! the gradient of that result. The scans, the norm and the binary ops give both from one function.
 
 pub mod activation;
 mod array;

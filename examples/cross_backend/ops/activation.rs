@@ -5,7 +5,7 @@ use burn::tensor::{Device, Tensor, activation};
 use burn_kindling::{Activation, NormOptions};
 use kindling_oracle::{Array, activation as oracle, norm};
 
-use super::arrays::{incoming_gradient, maxima_plus_indices, random};
+use super::arrays::{incoming_gradient, random, values_plus_indices};
 use super::trial::{Comparison, Trial};
 
 const ROWS: usize = 160;
@@ -41,7 +41,7 @@ pub fn maxout(device: &Device) -> Result<Comparison> {
 }
 
 pub fn maxout_with_indices(device: &Device) -> Result<Comparison> {
-    maxout_trial(maxima_plus_indices).compare(
+    maxout_trial(values_plus_indices).compare(
         device,
         |[x]| {
             let (maxima, winners) = burn_kindling::maxout_with_indices(x, PIECES);

@@ -8,7 +8,7 @@ use burn::tensor::{Device, IndexingUpdateOp, Int, Tensor, activation};
 use burn_kindling::{PadOptions, Segments};
 use kindling_oracle::{Array, ragged as oracle};
 
-use super::arrays::{incoming_gradient, maxima_plus_indices, random, upload, upload_indices};
+use super::arrays::{incoming_gradient, random, upload, upload_indices, values_plus_indices};
 use super::trial::{Comparison, Trial};
 
 const LENGTHS: [usize; 12] = [31, 1, 17, 60, 8, 25, 44, 2, 39, 13, 52, 28];
@@ -81,7 +81,7 @@ pub fn segment_max_with_indices(device: &Device) -> Result<Comparison> {
     let segments = Segments::from_lengths(&LENGTHS, device)?;
     let padded_rows = padded_rows(device);
     let add = |(maxima, winners): (Tensor<2>, Tensor<2, Int>)| maxima + winners.float();
-    max_trial(maxima_plus_indices).compare(
+    max_trial(values_plus_indices).compare(
         device,
         |[x]| add(burn_kindling::segment_max_with_indices(x, &segments)),
         |[x]| add(stock_max(x, &padded_rows)),
@@ -102,7 +102,7 @@ pub fn segment_min_with_indices(device: &Device) -> Result<Comparison> {
     let segments = Segments::from_lengths(&LENGTHS, device)?;
     let padded_rows = padded_rows(device);
     let add = |(minima, winners): (Tensor<2>, Tensor<2, Int>)| minima + winners.float();
-    min_trial(maxima_plus_indices).compare(
+    min_trial(values_plus_indices).compare(
         device,
         |[x]| add(burn_kindling::segment_min_with_indices(x, &segments)),
         |[x]| add(stock_min(x, &padded_rows)),
