@@ -19,10 +19,11 @@ struct Args {
     #[arg(
         long,
         value_enum,
+        value_name = "LIST",
         value_delimiter = ',',
         default_value = "cuda,wgpu,cpu,flex"
     )]
-    device: Vec<DeviceChoice>,
+    devices: Vec<DeviceChoice>,
 
     /// The error allowed, as a share of the reference's largest magnitude
     #[arg(long, value_name = "SHARE", default_value_t = 1e-5)]
@@ -33,7 +34,7 @@ struct Args {
 pub fn main() -> Result<()> {
     let args = Args::parse();
     device::tune_briefly()?;
-    let backends: Vec<_> = args.device.into_iter().filter_map(announce).collect();
+    let backends: Vec<_> = args.devices.into_iter().filter_map(announce).collect();
     ensure!(!backends.is_empty(), "none of these backends is present");
 
     table::print_header();

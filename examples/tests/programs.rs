@@ -93,7 +93,7 @@ fn digits_conv_reaches_97_percent() {
 
 #[test]
 fn cross_backend_agrees_with_the_reference() {
-    let stdout = Folder::new().stdout_of("cross_backend --device flex");
+    let stdout = Folder::new().stdout_of("cross_backend --devices flex");
     let rows = stdout.lines().filter(|line| line.contains(" flex "));
     let verdict = format!("all {} ops agree with the reference\n", rows.count());
     assert!(stdout.ends_with(&verdict), "{stdout}");
@@ -103,7 +103,7 @@ fn cross_backend_agrees_with_the_reference() {
 /// Rounding to f32 is a mismatch when no error is allowed.
 #[test]
 fn cross_backend_fails_on_a_mismatch() {
-    let command_line = "cross_backend --device flex --tolerance 0";
+    let command_line = "cross_backend --devices flex --tolerance 0";
     Folder::new().assert_refuses(command_line, "rows exceed the tolerance");
 }
 

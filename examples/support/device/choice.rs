@@ -59,7 +59,7 @@ impl DeviceChoice {
         match runtime_device {
             Ok(device) => Ok((self, Device::new(device))),
             Err(DeviceUnavailable::NotLinked(_)) => Err(self.not_linked()),
-            Err(_) => bail!("this machine has no {name} device; `--device flex` needs none"),
+            Err(_) => bail!("this machine has no {name} device; flex runs on any"),
         }
     }
 
