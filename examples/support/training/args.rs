@@ -32,7 +32,6 @@ pub struct TrainingArgs {
 /// The flags that decide what is learnt, which a resumed run must repeat.
 #[derive(Args, Clone, Debug, Serialize)]
 #[command(about = None, long_about = None, next_help_heading = "Training")]
-#[serde(rename_all = "kebab-case")]
 pub struct Recipe {
     /// Passes over the training data
     #[arg(long, value_parser = positive())]

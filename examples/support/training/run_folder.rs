@@ -13,16 +13,22 @@ use super::Recipe;
 use crate::batch::{Sample, Token};
 use crate::features;
 
+/// Raise this with any change to the settings' keys or to what a checkpoint holds.
+const FORMAT_VERSION: u32 = 1;
+
 const SETTINGS_FILE: &str = "run.json";
+/// Tells our settings file, of any version, from another program's of the same name.
+const RUN_KEY: &str = "kindling_run";
 const CHECKPOINT_FOLDER: &str = "checkpoint";
 const CHECKPOINT_PARTS: [&str; 3] = ["model", "optim", "scheduler"];
 
 /// The folders that burn-train makes: its checkpoints, and each split's metrics.
 const OUTPUT_FOLDERS: [&str; 3] = [CHECKPOINT_FOLDER, "train", "valid"];
 
-/// Everything that a checkpoint depends on, by name.
+/// Everything that a checkpoint depends on, by its name in snake case.
 #[derive(Serialize, Deserialize)]
 pub struct Settings {
+    format_version: u32,
     kindling_run: BTreeMap<String, Value>,
 }
 
@@ -34,8 +40,9 @@ impl Settings {
     ) -> Result<Self> {
         let mut values: BTreeMap<String, Value> = serde_json::from_value(json!(recipe))?;
         values.extend(serde_json::from_value::<BTreeMap<_, _>>(json!(model))?);
-        values.insert("training data's checksum".into(), checksum(train).into());
+        values.insert("training_data_checksum".into(), checksum(train).into());
         Ok(Self {
+            format_version: FORMAT_VERSION,
             kindling_run: values,
         })
     }
@@ -85,10 +92,18 @@ impl<'a> RunFolder<'a> {
         let saved = self
             .saved_settings()
             .with_context(|| format!("{shown} holds no run to resume"))?;
+        // The version comes first, as another version's fields may differ.
+        let version = &saved["format_version"];
+        ensure!(
+            *version == FORMAT_VERSION,
+            "cannot resume the run in {shown}: its format version is {version}, and this program \
+             reads version {FORMAT_VERSION}"
+        );
         // Parsed back like the saved ones, as serde_json may read a float one bit off.
         let settings: Settings = serde_json::from_str(&serde_json::to_string(settings)?)?;
         for (name, now) in &settings.kindling_run {
-            let then = saved.kindling_run.get(name).unwrap_or(&Value::Null);
+            let then = &saved[RUN_KEY][name];
+            let name = name.replace('_', " ");
             ensure!(
                 then == now,
                 "cannot resume the run in {shown}: its {name} was {then}, and is now {now}"
@@ -128,9 +143,14 @@ impl<'a> RunFolder<'a> {
         CHECKPOINT_PARTS.map(|part| folder.join(format!("{part}-{epoch}.bpk")))
     }
 
-    fn saved_settings(&self) -> Result<Settings> {
+    fn saved_settings(&self) -> Result<Value> {
         let json = fs::read_to_string(self.path.join(SETTINGS_FILE))?;
-        Ok(serde_json::from_str(&json)?)
+        let saved: Value = serde_json::from_str(&json)?;
+        ensure!(
+            saved[RUN_KEY].is_object(),
+            "its {SETTINGS_FILE} is another program's"
+        );
+        Ok(saved)
     }
 }
 
@@ -140,6 +160,7 @@ mod tests {
 
     fn settings(epochs: usize) -> Settings {
         Settings {
+            format_version: FORMAT_VERSION,
             kindling_run: [("epochs".to_owned(), epochs.into())].into(),
         }
     }
@@ -179,10 +200,50 @@ mod tests {
     }
 
     #[test]
+    fn a_run_of_another_version_can_be_replaced_but_not_resumed() {
+        let dir = tempfile::tempdir().unwrap();
+        let folder = RunFolder::new(dir.path());
+        let newer = Settings {
+            format_version: FORMAT_VERSION + 1,
+            ..settings(20)
+        };
+        folder.start_afresh(&newer).unwrap();
+        let error = folder.resume(&settings(20)).unwrap_err().to_string();
+        assert!(error.contains("its format version is 2"), "{error}");
+        folder.start_afresh(&settings(20)).unwrap();
+    }
+
+    #[test]
+    fn the_saved_keys_are_those_of_version_1() {
+        let recipe = Recipe {
+            epochs: 2,
+            batch_size: 8,
+            learning_rate: 0.5,
+            dropout: 0.25,
+            seed: 7,
+        };
+        let train: [Sample; 0] = [];
+        let settings = Settings::new(&recipe, &json!({"table_rows": 4}), &train).unwrap();
+        let expected = json!({
+            "format_version": 1,
+            "kindling_run": {
+                "epochs": 2,
+                "batch_size": 8,
+                "learning_rate": 0.5,
+                "dropout": 0.25,
+                "seed": 7,
+                "table_rows": 4,
+                "training_data_checksum": checksum(&train),
+            },
+        });
+        assert_eq!(json!(settings), expected);
+    }
+
+    #[test]
     fn leaves_a_folder_of_other_files_alone() {
         let dir = tempfile::tempdir().unwrap();
         fs::create_dir(dir.path().join("train")).unwrap();
-        fs::write(dir.path().join(SETTINGS_FILE), "{}").unwrap();
+        fs::write(dir.path().join(SETTINGS_FILE), r#"{"format_version": 1}"#).unwrap();
         let folder = RunFolder::new(dir.path());
         assert!(folder.start_afresh(&settings(1)).is_err());
         assert!(dir.path().join("train").exists());
