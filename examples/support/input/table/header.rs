@@ -32,7 +32,7 @@ pub struct ColumnNames {
 /// The header's line and what it says about the rows under it.
 pub struct Header {
     pub line: usize,
-    /// In lower case.
+    /// In lower case, up to the last column that has a name.
     pub names: Vec<String>,
     pub delimiter: u8,
     pub text_column: usize,
@@ -120,9 +120,20 @@ pub fn bare(field: &str) -> &str {
     }
 }
 
+/// How many fields there are, less the empty ones with which a spreadsheet pads a line.
+pub fn filled_width(record: &StringRecord) -> usize {
+    let padding = record.iter().rev().take_while(|field| is_blank(field));
+    record.len() - padding.count()
+}
+
+pub fn is_blank(field: &str) -> bool {
+    bare(field).is_empty()
+}
+
 fn names_in(record: &StringRecord) -> Vec<String> {
     record
         .iter()
+        .take(filled_width(record))
         .map(|name| bare(name).to_lowercase())
         .collect()
 }

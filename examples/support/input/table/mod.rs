@@ -8,7 +8,7 @@ use anyhow::{Result, bail, ensure};
 use csv::StringRecord;
 
 pub use self::header::ColumnNames;
-use self::header::{COMMENT_MARK, Header, bare};
+use self::header::{COMMENT_MARK, Header, bare, filled_width, is_blank};
 use super::source::{Source, check_word_count};
 use crate::tokenizer::tokenize;
 
@@ -51,11 +51,8 @@ pub fn parse(source: &Source, columns: &ColumnNames) -> Result<Vec<LabelledText>
 /// of joined files hold none.
 fn read_row(record: &StringRecord, raw: &str, header: &Header) -> Result<Option<LabelledText>> {
     check_quotes(record, raw)?;
-    let width = header.names.len();
-    if record.iter().all(is_blank)
-        || header.is_repeated_by(record)?
-        || is_comment(record, raw, width)?
-    {
+    let (width, filled) = (header.names.len(), filled_width(record));
+    if filled == 0 || header.is_repeated_by(record)? || is_comment(record, raw, width)? {
         return Ok(None);
     }
 
@@ -67,9 +64,9 @@ fn read_row(record: &StringRecord, raw: &str, header: &Header) -> Result<Option<
         bail!("expected {width} fields, found {}", record.len());
     };
     ensure!(
-        record.iter().skip(width).all(is_blank),
-        "expected {width} fields, found {}; a text that holds {:?} needs quotes",
-        record.len(),
+        filled <= width,
+        "expected {width} fields, found {filled}; a text that holds {:?} needs quotes, and a \
+         last column needs a name",
         char::from(header.delimiter),
     );
     ensure!(!is_blank(text), "the text is empty");
@@ -81,10 +78,6 @@ fn read_row(record: &StringRecord, raw: &str, header: &Header) -> Result<Option<
         words,
         label: bare(label).to_owned(),
     }))
-}
-
-fn is_blank(field: &str) -> bool {
-    bare(field).is_empty()
 }
 
 /// The csv crate lets a stray quote swallow the rows after it without a word. A field that truly
@@ -105,7 +98,7 @@ fn check_quotes(record: &StringRecord, raw: &str) -> Result<()> {
 fn is_comment(record: &StringRecord, raw: &str, width: usize) -> Result<bool> {
     let raw = raw.trim_start_matches(' ');
     let has_comment_mark = raw.starts_with(COMMENT_MARK);
-    let could_be_row = record.len() == width && !record.iter().skip(1).all(is_blank);
+    let could_be_row = record.len() >= width && (2..=width).contains(&filled_width(record));
     ensure!(
         !(has_comment_mark && could_be_row),
         "this could be a comment or a row; remove it, or put its first field in quotes"

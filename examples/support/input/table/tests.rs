@@ -26,6 +26,8 @@ fn every_dialect_gives_the_same_rows() {
         "sep=,\nMy \"data\n\n\"text\",\"label\"\n\"a,\nb\",\"x\"\n\"c\",\"y\"\n",
         "text,label\n\n\"a, b\",x,,\n,\n#note\n# one, two, three\ntext,label\nc,y\n\n",
         "# id, label, text\ntext,label,id\n\"a, b\",x,1\n  # note\n# note,,\nc,y,2",
+        "text,label,,\n\"a, b\",x,,\n# note,,,\ntext,label\nc,y",
+        ",text,label\n0,\"a, b\",x\n1,c,y",
         "# id,text,label\n1,\"a, b\",x\n2,c,y",
         "text,label\n\"a, b\",x\nText, LABEL\nc,y",
         "\"label\"; \"text\"\nx; \"a, b\"\n \"y\"; c",
@@ -67,6 +69,18 @@ fn errors_give_the_line_and_cause() {
         (
             "text,label\na, b,x",
             "f:2: expected 2 fields, found 3; a text that",
+        ),
+        (
+            "text,label,\na,x,\nmy, card,card",
+            "f:3: expected 2 fields, found 3; a text that",
+        ),
+        (
+            "text,label, ,\nmy, card,card,,",
+            "f:2: expected 2 fields, found 3; a text that",
+        ),
+        (
+            "text,label,\n# one, two,",
+            "f:2: this could be a comment or a row",
         ),
         ("text,label\n ,x", "f:2: the text is empty"),
         ("text,label\na,", "f:2: the label is empty"),
