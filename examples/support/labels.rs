@@ -1,8 +1,11 @@
 //! Numbering class names.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+
+/// Marks that end a phrase. Others tell real labels apart, as in `C#` and `PRP$`.
+const STOPS: [char; 8] = ['.', ',', ';', ':', '!', '?', '…', '。'];
 
 /// Class names, sorted. A name's position is its class.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -10,7 +13,7 @@ pub struct Labels(Vec<String>);
 
 impl Labels {
     /// The names in both sets of data. One that only the evaluation data has cannot be learnt,
-    /// and is often a misspelling, so it draws a warning.
+    /// and is often a misspelling, so it draws a warning. So do names that are nearly the same.
     pub fn collect<'a>(
         train: impl IntoIterator<Item = &'a String>,
         eval: impl IntoIterator<Item = &'a String>,
@@ -18,7 +21,30 @@ impl Labels {
         let (train, eval) = (BTreeSet::from_iter(train), BTreeSet::from_iter(eval));
         let learnt = Self(train.iter().copied().cloned().collect());
         learnt.warn_of_others(eval.iter().copied());
-        Self(train.union(&eval).copied().cloned().collect())
+        let all = Self(train.union(&eval).copied().cloned().collect());
+        for names in all.lookalikes() {
+            eprintln!(
+                "warning: the labels {names:?} differ only in case or final punctuation, and are \
+                 separate classes"
+            );
+        }
+        all
+    }
+
+    /// The groups of names that differ only in case or in [`STOPS`] at their end.
+    fn lookalikes(&self) -> Vec<Vec<&str>> {
+        let mut groups: BTreeMap<String, Vec<&str>> = BTreeMap::new();
+        for name in &self.0 {
+            let stem = name.trim_end_matches(|c: char| STOPS.contains(&c) || c.is_whitespace());
+            // Some tag sets have `.` and `,` as tags.
+            if !stem.is_empty() {
+                groups.entry(stem.to_lowercase()).or_default().push(name);
+            }
+        }
+        groups
+            .into_values()
+            .filter(|names| names.len() > 1)
+            .collect()
     }
 
     /// Warns once of each of `names` that is not a class.
@@ -63,5 +89,16 @@ mod tests {
         );
         assert_eq!(labels.name_of(1), "NOUN");
         assert_eq!(labels.class_of("ADP"), 3);
+    }
+
+    #[test]
+    fn finds_names_that_differ_only_in_case_or_final_punctuation() {
+        let train = ["card", "Card", "cards", "été", "C", "C#", ".", ","].map(String::from);
+        let labels = Labels::collect(&train, &["card.", "ÉTÉ ?"].map(String::from));
+        assert_eq!(labels.count(), 10);
+        assert_eq!(
+            labels.lookalikes(),
+            [vec!["Card", "card", "card."], vec!["ÉTÉ ?", "été"]]
+        );
     }
 }

@@ -114,6 +114,19 @@ fn intent_learns_its_training_data() {
 }
 
 #[test]
+fn labels_that_look_alike_draw_a_warning() {
+    let folder = Folder::new();
+    folder.write("data.csv", &format!("{INTENTS}A new card,Card.\n"));
+    let output = folder.run("intent --train data.csv --eval data.csv --device flex --epochs 1");
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{stderr}");
+    assert!(
+        stderr.contains(r#"["Card.", "card"] differ only"#),
+        "{stderr}"
+    );
+}
+
+#[test]
 fn a_saved_tagger_tags_new_text() {
     for activation in ["maxout", "mish"] {
         let folder = Folder::new();
