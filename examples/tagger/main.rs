@@ -42,7 +42,14 @@ struct Args {
     tag: Option<PathBuf>,
 
     /// The encoder's activation
-    #[arg(long, value_enum, default_value_t)]
+    // clap waives `requires` when what is required conflicts with a flag that was given.
+    #[arg(
+        long,
+        value_enum,
+        default_value_t,
+        requires = "train",
+        conflicts_with = "tag"
+    )]
     activation: ActivationChoice,
 
     #[command(flatten)]

@@ -18,6 +18,9 @@ const FORMAT_VERSION: u32 = 1;
 const DESCRIPTION_FILE: &str = "tagger.json";
 const WEIGHTS_FILE: &str = "tagger.bpk";
 
+/// The most rows that an embedding table can have. No other size comes near it.
+const LARGEST_SIZE: usize = i32::MAX as usize;
+
 #[derive(Serialize, Deserialize)]
 struct Description {
     format_version: u32,
@@ -66,5 +69,28 @@ fn read_description(path: &Path) -> Result<Description> {
     let description: Description = serde_json::from_value(json)?;
     let (tags, classes) = (description.tags.count(), description.model.classes);
     ensure!(tags == classes, "it has {tags} tags for {classes} classes");
+    check_model(&description.model)?;
     Ok(description)
+}
+
+/// Refuses what the layers would panic on, and what is no tagger.
+fn check_model(model: &TextModelConfig) -> Result<()> {
+    for (name, size) in [
+        ("classes", model.classes),
+        ("table_rows", model.table_rows),
+        ("feature_width", model.feature_width),
+        ("width", model.width),
+        ("depth", model.depth),
+        ("pieces", model.activation.pieces()),
+    ] {
+        ensure!(
+            (1..=LARGEST_SIZE).contains(&size),
+            "its `{name}` must be from 1 to {LARGEST_SIZE}, not {size}"
+        );
+    }
+    ensure!(
+        model.pooling.is_empty(),
+        "its `pooling` must be empty, to give each word a tag"
+    );
+    Ok(())
 }

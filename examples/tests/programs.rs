@@ -3,6 +3,8 @@
 use std::process::{Command, Output};
 use std::{env, fs};
 
+use kindling_examples::text_model::TextModelConfig;
+use serde_json::json;
 use tempfile::TempDir;
 
 const SENTENCES: [&str; 4] = [
@@ -241,6 +243,45 @@ fn devices_that_cannot_train_get_a_message() {
         folder.assert_refuses(&format!("{TRAIN_TAGGER} --devices {flags}"), message);
     }
     assert!(!folder.0.path().join("runs").exists());
+}
+
+#[test]
+fn a_tagger_description_that_fits_no_tagger_gets_a_message() {
+    let folder = Folder::new();
+    let score = "tagger --eval data.conllu --device flex --run-dir .";
+    for (key, value, message) in [
+        (
+            "activation",
+            json!({"Maxout": {"pieces": 0}}),
+            "`pieces` must be from 1",
+        ),
+        ("table_rows", json!(0), "`table_rows` must be from 1"),
+        (
+            "table_rows",
+            json!(1u64 << 31),
+            "`table_rows` must be from 1",
+        ),
+        ("feature_width", json!(0), "`feature_width` must be from 1"),
+        ("width", json!(0), "`width` must be from 1"),
+        ("depth", json!(0), "`depth` must be from 1"),
+        ("pooling", json!(["Max"]), "`pooling` must be empty"),
+    ] {
+        let mut model = json!(TextModelConfig::new(1));
+        model[key] = value;
+        let description = json!({"format_version": 1, "model": model, "tags": ["X"]});
+        folder.write("tagger.json", &description.to_string());
+        folder.assert_refuses(score, message);
+    }
+}
+
+#[test]
+fn a_saved_tagger_takes_no_activation() {
+    for task in ["--eval", "--tag"] {
+        let output = Folder::new().run(&format!("tagger {task} data.conllu --activation mish"));
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(output.status.code(), Some(2), "{stderr}");
+        assert!(stderr.contains("--activation"), "{stderr}");
+    }
 }
 
 #[test]
