@@ -40,11 +40,10 @@ impl Sentence {
     }
 
     fn read_line(&mut self, line: &str) -> Result<()> {
-        let columns: Vec<&str> = line.split('\t').map(str::trim).collect();
+        let columns: Vec<&str> = line.trim().split('\t').map(str::trim).collect();
         let Ok([id, word, _lemma, tag, ..]) = <[&str; COLUMNS]>::try_from(columns.as_slice())
         else {
-            let found = columns.len();
-            bail!("expected {COLUMNS} tab-separated columns, found {found}");
+            bail!(why_not_ten_columns(line, columns.len()));
         };
         if is_multi_word_token_or_empty_node(id) {
             return Ok(());
@@ -70,10 +69,10 @@ pub fn parse(source: &Source) -> Result<Vec<Sentence>> {
     let mut sentences = Vec::new();
     let mut sentence = Sentence::default();
     for (number, line) in source.lines() {
-        let line = line.trim();
-        if line.is_empty() {
+        let content = line.trim();
+        if content.is_empty() {
             sentences.push(mem::take(&mut sentence));
-        } else if !line.starts_with('#') {
+        } else if !content.starts_with('#') {
             let read = sentence.read_line(line);
             read.map_err(|cause| source.error_at(number, cause))?;
         }
@@ -87,6 +86,20 @@ pub fn parse(source: &Source) -> Result<Vec<Sentence>> {
 /// Whether the line has the columns of a CoNLL-U word.
 pub(super) fn is_word_line(line: &str) -> bool {
     line.starts_with("1\t") && line.split('\t').count() == COLUMNS
+}
+
+/// `found` is the count in the trimmed line, which has lost any empty columns at its ends.
+fn why_not_ten_columns(line: &str, found: usize) -> String {
+    let columns: Vec<&str> = line.split('\t').map(str::trim).collect();
+    match columns.iter().position(|column| column.is_empty()) {
+        Some(index) if found < COLUMNS && columns.len() >= COLUMNS => {
+            format!(
+                "column {} is empty, which CoNLL-U does not allow",
+                index + 1
+            )
+        }
+        _ => format!("expected {COLUMNS} tab-separated columns, found {found}"),
+    }
 }
 
 /// IDs such as `3-4` and `5.1` mark lines that are not words.
@@ -123,7 +136,7 @@ mod tests {
             " \t".into(),
             String::new(),
             line("1", "#", "SYM"),
-            line("2", "10 000", "NUM"),
+            line("2", "10 000", "NUM") + "\t",
         ])
         .unwrap();
         assert_eq!(sentences.len(), 2);
@@ -147,6 +160,14 @@ mod tests {
         assert_eq!(
             error_of(&["#".into(), go.replace('\t', " ")]),
             "f:2: expected 10 tab-separated columns, found 1"
+        );
+        assert_eq!(
+            error_of(&[go.trim_end_matches('_').into()]),
+            "f:1: column 10 is empty, which CoNLL-U does not allow"
+        );
+        assert_eq!(
+            error_of(&[line("", "Go", "VERB")]),
+            "f:1: column 1 is empty, which CoNLL-U does not allow"
         );
         assert!(
             error_of(&[go.clone(), go]).starts_with("f:2: expected word 2, found the ID \"1\"")
