@@ -21,6 +21,29 @@ pub struct Step {
 }
 
 /// The new parameter and its two new moments. Before the first step there are no moments.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle, adamw};
+/// /// The first two steps, with the same gradient.
+/// fn two_steps(
+///     launcher: &Launcher,
+///     weight: TensorHandle,
+///     grad: &TensorHandle,
+/// ) -> Result<TensorHandle, KernelError> {
+///     let mut step = adamw::Step {
+///         rate: 1e-3,
+///         weight_decay: 0.01,
+///         betas: [0.9, 0.999],
+///         epsilon: 1e-8,
+///         number: 1,
+///     };
+///     let [weight, m, v] = adamw::step(launcher, weight, grad, [None, None], &step)?;
+///     step.number += 1;
+///     let [weight, ..] =
+///         adamw::step(launcher, weight, grad, [Some(&m), Some(&v)], &step)?;
+///     Ok(weight)
+/// }
+/// ```
 pub fn step(
     launcher: &Launcher,
     parameter: TensorHandle,

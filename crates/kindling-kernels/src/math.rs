@@ -32,6 +32,17 @@ pub(crate) fn is_float<A: Numeric>() -> comptime_type!(bool) {
 
 /// Positive infinity. WGSL rejects it as a constant, so it is built from a zero that only the
 /// driver's compiler can see through.
+///
+/// ```
+/// # use cubecl::prelude::*;
+/// # use kindling_kernels::scan::{Acc, State, infinity};
+/// /// The identity of a running minimum.
+/// #[cube]
+/// fn no_minimum_yet() -> State<Const<1>> {
+///     Vector::new(infinity::<Acc>())
+/// }
+/// # fn main() {}
+/// ```
 #[cube]
 pub fn infinity<A: Float>() -> A {
     A::cast_from(f32::reinterpret(0x7f80_0000u32 | (UNIT_POS >> 31)))

@@ -13,6 +13,13 @@ pub(crate) const FEW_PIECES: usize = 8;
 const STAGING_UNITS: usize = 128;
 
 /// The shape of maxout's result for an input of `shape`.
+///
+/// ```
+/// # use kindling_kernels::maxout;
+/// assert_eq!(maxout::output_shape(&[5, 12], 3)?, [5, 4]);
+/// assert!(maxout::output_shape(&[5, 12], 5).is_err());
+/// # Ok::<(), kindling_kernels::KernelError>(())
+/// ```
 pub fn output_shape(shape: &[usize], pieces: usize) -> Result<Vec<usize>, KernelError> {
     if pieces == 0 {
         return Err(KernelError::Argument(
@@ -29,6 +36,12 @@ pub fn output_shape(shape: &[usize], pieces: usize) -> Result<Vec<usize>, Kernel
 }
 
 /// The shape of the input that gives a result of `shape`.
+///
+/// ```
+/// # use kindling_kernels::maxout;
+/// assert_eq!(maxout::input_shape(&[5, 4], 3)?, [5, 12]);
+/// # Ok::<(), kindling_kernels::KernelError>(())
+/// ```
 pub fn input_shape(shape: &[usize], pieces: usize) -> Result<Vec<usize>, KernelError> {
     let mut shape = shape.to_vec();
     if let Some(last) = shape.last_mut() {
@@ -39,6 +52,17 @@ pub fn input_shape(shape: &[usize], pieces: usize) -> Result<Vec<usize>, KernelE
 }
 
 /// The maximum of each group. NaN wins, and the first piece wins a tie.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle, maxout};
+/// /// Turns `[1, 4, 3, 2]` into `[4, 3]`.
+/// fn larger_of_pairs(
+///     launcher: &Launcher,
+///     x: &TensorHandle,
+/// ) -> Result<TensorHandle, KernelError> {
+///     maxout::forward(launcher, x, 2)
+/// }
+/// ```
 pub fn forward(
     launcher: &Launcher,
     x: &TensorHandle,
@@ -48,6 +72,18 @@ pub fn forward(
 }
 
 /// As [`forward`], with the piece that each maximum came from, as `index` values.
+///
+/// ```
+/// # use cubecl::prelude::*;
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle, maxout};
+/// /// Turns `[1, 4, 3, 2]` into `[4, 3]` and `[1, 0]`.
+/// fn larger_of_pairs(
+///     launcher: &Launcher,
+///     x: &TensorHandle,
+/// ) -> Result<(TensorHandle, TensorHandle), KernelError> {
+///     maxout::forward_with_indices(launcher, x, 2, u32::elem_type_native())
+/// }
+/// ```
 pub fn forward_with_indices(
     launcher: &Launcher,
     x: &TensorHandle,
@@ -96,6 +132,21 @@ fn launch(
 }
 
 /// The gradient of [`forward`] with respect to `x`, from the indices of [`forward_with_indices`].
+///
+/// ```
+/// # use cubecl::prelude::*;
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle, maxout};
+/// /// With `x` of `[1, 4, 3, 2]`, turns a `grad` of `[5, 6]` into `[0, 5, 6, 0]`.
+/// fn gradient(
+///     launcher: &Launcher,
+///     x: &TensorHandle,
+///     grad: &TensorHandle,
+/// ) -> Result<TensorHandle, KernelError> {
+///     let (_, winners) =
+///         maxout::forward_with_indices(launcher, x, 2, u32::elem_type_native())?;
+///     maxout::backward(launcher, &winners, grad, 2)
+/// }
+/// ```
 pub fn backward(
     launcher: &Launcher,
     winners: &TensorHandle,

@@ -15,6 +15,14 @@ pub const SATURATION: f64 = 20.0;
 pub const FLOOR: f32 = -800.0;
 
 /// Mish of `x`, or `x` itself from `threshold` up.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle, mish};
+/// /// Turns `[-1, 0, 1]` into about `[-0.303, 0, 0.865]`.
+/// fn activate(launcher: &Launcher, x: TensorHandle) -> Result<TensorHandle, KernelError> {
+///     mish::forward(launcher, x, mish::SATURATION)
+/// }
+/// ```
 pub fn forward(
     launcher: &Launcher,
     x: TensorHandle,
@@ -44,6 +52,19 @@ pub fn forward(
 }
 
 /// The gradient of [`forward`] with respect to `x`, given that of its result.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle, mish};
+/// fn both_passes(
+///     launcher: &Launcher,
+///     x: &TensorHandle,
+///     grad: TensorHandle,
+/// ) -> Result<[TensorHandle; 2], KernelError> {
+///     // The clone shares `x`'s buffer, which keeps the forward pass from overwriting it.
+///     let y = mish::forward(launcher, x.clone(), mish::SATURATION)?;
+///     Ok([y, mish::backward(launcher, x, grad, mish::SATURATION)?])
+/// }
+/// ```
 pub fn backward(
     launcher: &Launcher,
     x: &TensorHandle,

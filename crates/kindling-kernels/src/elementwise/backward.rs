@@ -20,6 +20,23 @@ const LOADS: [usize; 2] = [2, 4];
 ///
 /// `operands` are `x` and `y`; those that [`Formula::backward_reads`] does not name may be `None`.
 /// `y` is also `None` when it was the formula's constant.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle, elementwise};
+/// # use kindling_kernels::elementwise::{BinaryOp, Formula};
+/// /// The gradients of `x * y`. That of `y` is summed over the dims that it was repeated along.
+/// fn gradients(
+///     launcher: &Launcher,
+///     x: &TensorHandle,
+///     y: &TensorHandle,
+///     grad: TensorHandle,
+/// ) -> Result<[Option<TensorHandle>; 3], KernelError> {
+///     let formula = Formula::new(BinaryOp::Mul);
+///     let _product = elementwise::forward(launcher, &formula, x.clone(), Some(y), None)?;
+///     let wanted = [Some(&x.shape()[..]), Some(&y.shape()[..]), None];
+///     elementwise::backward(launcher, &formula, [Some(x), Some(y)], wanted, grad)
+/// }
+/// ```
 pub fn backward(
     launcher: &Launcher,
     formula: &Formula,

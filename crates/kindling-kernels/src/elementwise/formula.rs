@@ -24,6 +24,16 @@ pub struct Formula {
 
 impl Formula {
     /// Just `op(x, y)`.
+    ///
+    /// ```
+    /// # use kindling_kernels::elementwise::{BinaryOp, Formula};
+    /// // `max(x - 1, 0)`
+    /// let mut formula = Formula::new(BinaryOp::Sub);
+    /// formula.constant = 1.0;
+    /// formula.then = Some((BinaryOp::Max, 0.0));
+    /// assert_eq!(formula.output_shape(&[2, 3], None)?, [2, 3]);
+    /// # Ok::<(), kindling_kernels::KernelError>(())
+    /// ```
     pub fn new(op: BinaryOp) -> Self {
         Self {
             op,
@@ -34,6 +44,16 @@ impl Formula {
     }
 
     /// The shape of the result, for operands of these shapes.
+    ///
+    /// ```
+    /// # use kindling_kernels::elementwise::{BinaryOp, Formula};
+    /// let mut formula = Formula::new(BinaryOp::Add);
+    /// assert_eq!(formula.output_shape(&[2, 1], Some(&[1, 3]))?, [2, 3]);
+    /// assert!(formula.output_shape(&[2, 3], Some(&[3])).is_err());
+    /// formula.dim = 1;
+    /// assert_eq!(formula.output_shape(&[2, 3], Some(&[3]))?, [2, 3]);
+    /// # Ok::<(), kindling_kernels::KernelError>(())
+    /// ```
     pub fn output_shape(
         &self,
         x: &[usize],
@@ -57,6 +77,13 @@ impl Formula {
     }
 
     /// Whether the backward pass reads `x` and `y`, given which of the two want a gradient.
+    ///
+    /// ```
+    /// # use kindling_kernels::elementwise::{BinaryOp, Formula};
+    /// // The slope of `x * y` by `x` is `y`, so `x` need not be kept.
+    /// assert_eq!(Formula::new(BinaryOp::Mul).backward_reads([true, false]), [false, true]);
+    /// assert_eq!(Formula::new(BinaryOp::Add).backward_reads([true, true]), [false, false]);
+    /// ```
     pub fn backward_reads(&self, wanted: [bool; 2]) -> [bool; 2] {
         let (first, any) = (self.op.slopes_read(), wanted[0] || wanted[1]);
         let second = self.then.is_some_and(|(then, _)| then.slopes_read()[0][0]);
@@ -66,6 +93,17 @@ impl Formula {
     }
 
     /// Checks that the device can compute this in `dtype`.
+    ///
+    /// ```
+    /// # use cubecl::prelude::*;
+    /// # use kindling_kernels::Launcher;
+    /// # use kindling_kernels::elementwise::{BinaryOp, Formula};
+    /// /// False on wgpu.
+    /// fn has_f64_powers(launcher: &Launcher) -> bool {
+    ///     let formula = Formula::new(BinaryOp::Pow);
+    ///     formula.check_supported(launcher, f64::elem_type_native()).is_ok()
+    /// }
+    /// ```
     pub fn check_supported(&self, launcher: &Launcher, dtype: ElemType) -> Result<(), KernelError> {
         let runtime = launcher.client().name();
         let mut ops = [Some(self.op), self.then.map(|(then, _)| then)]

@@ -6,6 +6,22 @@ use crate::launch::{Order, Output, Strided, Target, accumulator, check, read_or}
 use crate::{KernelError, Launcher, TensorHandle};
 
 /// Computes `formula`. The result is laid out like `x`, or like `y` if only that is full-sized.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle, elementwise};
+/// # use kindling_kernels::elementwise::{BinaryOp, Formula};
+/// /// `x * scale + bias`, for `x` of `[batch, channels, length]` and the others of `[channels]`.
+/// fn scale_and_shift(
+///     launcher: &Launcher,
+///     x: TensorHandle,
+///     scale: &TensorHandle,
+///     bias: &TensorHandle,
+/// ) -> Result<TensorHandle, KernelError> {
+///     let mut formula = Formula::new(BinaryOp::Mul);
+///     formula.dim = 1;
+///     elementwise::forward(launcher, &formula, x, Some(scale), Some(bias))
+/// }
+/// ```
 pub fn forward(
     launcher: &Launcher,
     formula: &Formula,

@@ -18,6 +18,24 @@ const DOT_UNITS: usize = 8;
 /// The gradient of a table of `rows` rows, with zeros for those that no id names.
 ///
 /// Each row's terms are added in a grouping that the lookups alone decide, so the bits repeat.
+///
+/// ```
+/// # use cubecl::prelude::*;
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
+/// # use kindling_kernels::embedding::*;
+/// /// From `grad`, `[bags, width]`, to the gradient of `table`, `[rows, width]`.
+/// fn max_gradient(
+///     launcher: &Launcher,
+///     table: &TensorHandle,
+///     lookups: &Lookups,
+///     grad: TensorHandle,
+/// ) -> Result<TensorHandle, KernelError> {
+///     let index = u32::elem_type_native();
+///     let (_, winners) = embedding_bag_with_winners(launcher, table, lookups, index)?;
+///     let pooled = PooledGrad { grad, mode: BagMode::Max, winners: Some(winners) };
+///     table_gradient(launcher, &pooled, lookups, table.shape()[0])
+/// }
+/// ```
 pub fn table_gradient(
     launcher: &Launcher,
     pooled: &PooledGrad,
@@ -37,6 +55,22 @@ pub fn table_gradient(
 }
 
 /// The gradient of each lookup's weight. It does not depend on the weights, which may be left out.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
+/// # use kindling_kernels::embedding::{BagMode, Lookups, PooledGrad, weights_gradient};
+/// /// One number for each id: its row of `table`, dotted with its bag's row of `grad`.
+/// fn gradient(
+///     launcher: &Launcher,
+///     table: &TensorHandle,
+///     lookups: &Lookups,
+///     grad: TensorHandle,
+/// ) -> Result<TensorHandle, KernelError> {
+///     // The forward pass was `embedding_bag(launcher, table, lookups, BagMode::Sum)`.
+///     let pooled = PooledGrad { grad, mode: BagMode::Sum, winners: None };
+///     weights_gradient(launcher, &pooled, lookups, table)
+/// }
+/// ```
 pub fn weights_gradient(
     launcher: &Launcher,
     pooled: &PooledGrad,

@@ -17,6 +17,20 @@ use crate::{KernelError, Launcher, TensorHandle};
 const SMALL_BAG: usize = 128;
 
 /// Pools the rows of `table` that each bag names: `[rows, width]` gives `[bags, width]`.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
+/// # use kindling_kernels::embedding::{BagMode, Bags, Lookups, embedding_bag};
+/// /// With a `table` of `[[1], [2], [4]]`, turns `ids` of `[0, 2, 1, 1]` into `[[5], [4]]`.
+/// fn sum_pairs(
+///     launcher: &Launcher,
+///     table: &TensorHandle,
+///     ids: TensorHandle,
+/// ) -> Result<TensorHandle, KernelError> {
+///     let lookups = Lookups { ids, bags: Bags::OfSize(2), weights: None };
+///     embedding_bag(launcher, table, &lookups, BagMode::Sum)
+/// }
+/// ```
 pub fn embedding_bag(
     launcher: &Launcher,
     table: &TensorHandle,
@@ -28,6 +42,20 @@ pub fn embedding_bag(
 
 /// Each bag's maxima, and their places counted from the bag's start, as `index` values. An empty
 /// bag has zeros for both.
+///
+/// ```
+/// # use cubecl::prelude::*;
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
+/// # use kindling_kernels::embedding::{Lookups, embedding_bag_with_winners};
+/// /// With a `table` of `[[1], [2], [4]]`, turns the bag `[0, 2, 1]` into `[[4]]` and `[[1]]`.
+/// fn maxima(
+///     launcher: &Launcher,
+///     table: &TensorHandle,
+///     lookups: &Lookups,
+/// ) -> Result<(TensorHandle, TensorHandle), KernelError> {
+///     embedding_bag_with_winners(launcher, table, lookups, u32::elem_type_native())
+/// }
+/// ```
 pub fn embedding_bag_with_winners(
     launcher: &Launcher,
     table: &TensorHandle,

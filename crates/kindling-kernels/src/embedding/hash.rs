@@ -23,6 +23,13 @@ pub struct Hashing {
 
 impl Hashing {
     /// Checks that `keys` keys can be hashed so, and gives the number of ids.
+    ///
+    /// ```
+    /// # use kindling_kernels::embedding::Hashing;
+    /// let hashing = Hashing { hashes: 4, seed: 0, limit: 1000 };
+    /// assert_eq!(hashing.ids_for(10)?, 40);
+    /// # Ok::<(), kindling_kernels::KernelError>(())
+    /// ```
     pub fn ids_for(&self, keys: usize) -> Result<usize, KernelError> {
         let Self { hashes, limit, .. } = *self;
         let refuse = |message| Err(KernelError::Argument(message));
@@ -41,6 +48,22 @@ impl Hashing {
 
 /// Hashes the low 32 bits of integer `keys`, `[tokens, features]`, to a vector of `i32` ids in the
 /// order `[tokens, features, hashes]`. Each feature has hash functions of its own.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
+/// # use kindling_kernels::embedding::{BagMode, Bags, Hashing, Lookups, embedding_bag, hash_ids};
+/// /// Gives each key the sum of four rows of `table`: `[tokens * features, width]`.
+/// fn hash_embed(
+///     launcher: &Launcher,
+///     table: &TensorHandle,
+///     keys: &TensorHandle,
+/// ) -> Result<TensorHandle, KernelError> {
+///     let hashing = Hashing { hashes: 4, seed: 0, limit: table.shape()[0] };
+///     let ids = hash_ids(launcher, keys, hashing)?;
+///     let lookups = Lookups { ids, bags: Bags::OfSize(4), weights: None };
+///     embedding_bag(launcher, table, &lookups, BagMode::Sum)
+/// }
+/// ```
 pub fn hash_ids(
     launcher: &Launcher,
     keys: &TensorHandle,

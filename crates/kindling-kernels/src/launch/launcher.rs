@@ -20,6 +20,15 @@ const ASSUMED_MULTIPROCESSORS: usize = 16;
 static LAUNCHES: AtomicU64 = AtomicU64::new(0);
 
 /// How many of this crate's kernels the process has launched.
+///
+/// ```
+/// # use kindling_kernels::{launches, maxout};
+/// let before = launches();
+/// // Working out a shape launches nothing.
+/// maxout::output_shape(&[5, 12], 3)?;
+/// assert_eq!(launches() - before, 0);
+/// # Ok::<(), kindling_kernels::KernelError>(())
+/// ```
 pub fn launches() -> u64 {
     LAUNCHES.load(Ordering::Relaxed)
 }
@@ -56,6 +65,14 @@ pub(crate) struct Grid {
 
 impl<'a> Launcher<'a> {
     /// Launches on `client`'s device.
+    ///
+    /// ```
+    /// # use cubecl::prelude::*;
+    /// # use kindling_kernels::{KernelError, Launcher, TensorHandle, mish};
+    /// fn activate(client: &Client, x: TensorHandle) -> Result<TensorHandle, KernelError> {
+    ///     mish::forward(&Launcher::new(client), x, mish::SATURATION)
+    /// }
+    /// ```
     pub fn new(client: &'a Client) -> Self {
         let hardware = &client.properties().hardware;
         let max_units = hardware.max_units_per_cube.min(hardware.max_cube_dim.0);
@@ -70,30 +87,71 @@ impl<'a> Launcher<'a> {
     }
 
     /// Puts at most `units` units in a cube, rounded down to a power of two.
+    ///
+    /// ```
+    /// # use cubecl::prelude::*;
+    /// # use kindling_kernels::Launcher;
+    /// /// Its cubes have at most 32 units.
+    /// fn small_cubes(client: &Client) -> Launcher<'_> {
+    ///     Launcher::new(client).with_max_units(48)
+    /// }
+    /// ```
     pub fn with_max_units(mut self, units: usize) -> Self {
         self.max_units = self.max_units.min(1 << units.max(1).ilog2());
         self
     }
 
     /// Moves at most `width` elements in one access, rounded down to a power of two.
+    ///
+    /// ```
+    /// # use cubecl::prelude::*;
+    /// # use kindling_kernels::Launcher;
+    /// fn without_vectors(client: &Client) -> Launcher<'_> {
+    ///     Launcher::new(client).with_max_vector_width(1)
+    /// }
+    /// ```
     pub fn with_max_vector_width(mut self, width: usize) -> Self {
         self.max_vector_width = self.max_vector_width.min(1 << width.max(1).ilog2());
         self
     }
 
     /// Chooses between plane shuffles and shared memory, whatever the device advertises.
+    ///
+    /// ```
+    /// # use cubecl::prelude::*;
+    /// # use kindling_kernels::Launcher;
+    /// fn without_shuffles(client: &Client) -> Launcher<'_> {
+    ///     Launcher::new(client).with_planes(false)
+    /// }
+    /// ```
     pub fn with_planes(mut self, planes: bool) -> Self {
         self.planes = planes;
         self
     }
 
     /// Indexes with 64 bits, however small the tensors are.
+    ///
+    /// ```
+    /// # use cubecl::prelude::*;
+    /// # use kindling_kernels::Launcher;
+    /// /// Runs the kernels of huge tensors on small ones.
+    /// fn as_if_huge(client: &Client) -> Launcher<'_> {
+    ///     Launcher::new(client).with_wide_addresses()
+    /// }
+    /// ```
     pub fn with_wide_addresses(mut self) -> Self {
         self.min_address = AddressType::U64;
         self
     }
 
     /// Checks that kernels can index a tensor of `elements` elements on this device.
+    ///
+    /// ```
+    /// # use kindling_kernels::Launcher;
+    /// fn has_64_bit_indices(launcher: &Launcher) -> bool {
+    ///     launcher.check_addressable(1 << 33).is_ok()
+    /// }
+    /// ```
     pub fn check_addressable(&self, elements: usize) -> Result<(), KernelError> {
         self.address(elements).map(drop)
     }

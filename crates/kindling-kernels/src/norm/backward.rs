@@ -25,6 +25,35 @@ pub struct NormGrads {
 
 /// `values` and `pieces` are the forward pass's [`Picks`](super::Picks). With one piece they may be
 /// `x` itself and `None`. `wanted` is for `x`, and for the parameters.
+///
+/// ```
+/// # use cubecl::prelude::*;
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle, norm};
+/// # use kindling_kernels::norm::{Activation, NormGrads, NormInputs, NormSpec};
+/// /// Every gradient, for `x` of `[rows, 3 * width]` and `grad` of `[rows, width]`.
+/// fn gradients(
+///     launcher: &Launcher,
+///     x: &TensorHandle,
+///     inputs: NormInputs,
+///     beta: &TensorHandle,
+///     grad: &TensorHandle,
+/// ) -> Result<NormGrads, KernelError> {
+///     let spec = NormSpec::new(Activation::Maxout { pieces: 3 });
+///     let index = u32::elem_type_native();
+///     let (_, picks) =
+///         norm::forward_with_picks(launcher, x, inputs, beta, None, &spec, index)?;
+///     // The same `inputs`, seed included, make the same values drop out.
+///     norm::backward(
+///         launcher,
+///         &picks.values,
+///         Some(&picks.pieces),
+///         inputs,
+///         grad,
+///         &spec,
+///         [true; 2],
+///     )
+/// }
+/// ```
 pub fn backward(
     launcher: &Launcher,
     values: &TensorHandle,

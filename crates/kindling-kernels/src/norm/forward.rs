@@ -20,6 +20,20 @@ pub struct Picks {
 }
 
 /// `[rows, pieces * width]` to `[rows, width]`. `beta` is `[width]`, and `residual` like the result.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle, norm};
+/// # use kindling_kernels::norm::{Activation, NormInputs, NormSpec};
+/// /// `layer_norm(mish(x + bias))`, for `x` of `[rows, width]` and parameters of `[width]`.
+/// fn mish_norm(
+///     launcher: &Launcher,
+///     x: &TensorHandle,
+///     [bias, gamma, beta]: [&TensorHandle; 3],
+/// ) -> Result<TensorHandle, KernelError> {
+///     let inputs = NormInputs { bias, gamma, seed: None };
+///     norm::forward(launcher, x, inputs, beta, None, &NormSpec::new(Activation::Mish))
+/// }
+/// ```
 pub fn forward(
     launcher: &Launcher,
     x: &TensorHandle,
@@ -32,6 +46,30 @@ pub fn forward(
 }
 
 /// As [`forward`], with the picks, whose pieces are `index` values.
+///
+/// ```
+/// # use cubecl::prelude::*;
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle, norm};
+/// # use kindling_kernels::norm::{Activation, NormInputs, NormSpec, Picks};
+/// /// From `[rows, 3 * width]`, gives `[rows, width]` and picks that let `x` be dropped.
+/// fn maxout_norm(
+///     launcher: &Launcher,
+///     x: &TensorHandle,
+///     inputs: NormInputs,
+///     beta: &TensorHandle,
+/// ) -> Result<(TensorHandle, Picks), KernelError> {
+///     let spec = NormSpec::new(Activation::Maxout { pieces: 3 });
+///     norm::forward_with_picks(
+///         launcher,
+///         x,
+///         inputs,
+///         beta,
+///         None,
+///         &spec,
+///         u32::elem_type_native(),
+///     )
+/// }
+/// ```
 pub fn forward_with_picks(
     launcher: &Launcher,
     x: &TensorHandle,

@@ -23,6 +23,12 @@ pub enum Activation {
 
 impl Activation {
     /// The inputs that each output takes.
+    ///
+    /// ```
+    /// # use kindling_kernels::norm::Activation;
+    /// assert_eq!(Activation::Maxout { pieces: 3 }.pieces(), 3);
+    /// assert_eq!(Activation::Mish.pieces(), 1);
+    /// ```
     pub fn pieces(&self) -> usize {
         match *self {
             Self::Maxout { pieces } => pieces,
@@ -45,6 +51,12 @@ pub struct NormSpec {
 
 impl NormSpec {
     /// With no dropout, and the `epsilon` of Burn's and PyTorch's layer norms.
+    ///
+    /// ```
+    /// # use kindling_kernels::norm::{Activation, NormSpec};
+    /// let spec = NormSpec::new(Activation::Mish);
+    /// assert_eq!((spec.epsilon, spec.dropout), (1e-5, 0.0));
+    /// ```
     pub fn new(activation: Activation) -> Self {
         Self {
             activation,
@@ -54,6 +66,13 @@ impl NormSpec {
     }
 
     /// Checks the settings, and gives the shape of the result for an `x` of `shape`.
+    ///
+    /// ```
+    /// # use kindling_kernels::norm::{Activation, NormSpec};
+    /// let spec = NormSpec::new(Activation::Maxout { pieces: 3 });
+    /// assert_eq!(spec.output_shape(&[5, 24])?, [5, 8]);
+    /// # Ok::<(), kindling_kernels::KernelError>(())
+    /// ```
     pub fn output_shape(&self, shape: &[usize]) -> Result<[usize; 2], KernelError> {
         let (epsilon, dropout) = (self.epsilon, self.dropout);
         if !(0.0..f64::INFINITY).contains(&epsilon) {

@@ -12,6 +12,20 @@ const UNROLLED_TAPS: usize = 9;
 const ABREAST_BYTES: usize = 32;
 
 /// `[batch, channels * taps, patches]` to `[batch, channels, height, width]`, summing overlaps.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
+/// # use kindling_kernels::patches::{Geometry, col2im, im2col};
+/// /// Multiplies each pixel by the number of patches that it is in.
+/// fn unfold_and_fold(
+///     launcher: &Launcher,
+///     images: &TensorHandle,
+///     geometry: &Geometry,
+/// ) -> Result<TensorHandle, KernelError> {
+///     let columns = im2col(launcher, images, geometry, 0.0)?;
+///     col2im(launcher, &columns, geometry)
+/// }
+/// ```
 pub fn col2im(
     launcher: &Launcher,
     columns: &TensorHandle,

@@ -20,6 +20,12 @@ pub struct Window {
 
 impl Window {
     /// The same window, padded to give `ceil(size / stride)` positions. An odd unit goes after.
+    ///
+    /// ```
+    /// # use kindling_kernels::patches::Window;
+    /// let window = Window { kernel: 4, stride: 1, dilation: 1, padding: [0, 0] };
+    /// assert_eq!(window.with_same_padding(8).padding, [1, 2]);
+    /// ```
     pub fn with_same_padding(self, size: usize) -> Self {
         let last_start = size.div_ceil(self.stride.max(1)).saturating_sub(1) * self.stride;
         let total = last_start
@@ -86,6 +92,14 @@ pub struct Geometry {
 
 impl Geometry {
     /// `size` and `windows` give the height first, then the width.
+    ///
+    /// ```
+    /// # use kindling_kernels::patches::{Geometry, Window};
+    /// let window = Window { kernel: 3, stride: 1, dilation: 1, padding: [0, 0] };
+    /// assert!(Geometry::new([4, 6], [window; 2]).is_ok());
+    /// // Three taps do not fit a height of two.
+    /// assert!(Geometry::new([2, 6], [window; 2]).is_err());
+    /// ```
     pub fn new(size: [usize; 2], windows: [Window; 2]) -> Result<Self, KernelError> {
         let along = |axis: usize, name| {
             windows[axis]
@@ -101,16 +115,40 @@ impl Geometry {
     }
 
     /// The image's height and width.
+    ///
+    /// ```
+    /// # use kindling_kernels::patches::{Geometry, Window};
+    /// let window = Window { kernel: 3, stride: 1, dilation: 1, padding: [0, 0] };
+    /// let geometry = Geometry::new([4, 6], [window; 2])?;
+    /// assert_eq!(geometry.size(), [4, 6]);
+    /// # Ok::<(), kindling_kernels::KernelError>(())
+    /// ```
     pub fn size(&self) -> [usize; 2] {
         self.size
     }
 
     /// The windows along the height and the width.
+    ///
+    /// ```
+    /// # use kindling_kernels::patches::{Geometry, Window};
+    /// let window = Window { kernel: 3, stride: 1, dilation: 1, padding: [0, 0] };
+    /// let geometry = Geometry::new([4, 6], [window, Window { stride: 2, ..window }])?;
+    /// assert_eq!(geometry.windows().map(|window| window.stride), [1, 2]);
+    /// # Ok::<(), kindling_kernels::KernelError>(())
+    /// ```
     pub fn windows(&self) -> [Window; 2] {
         self.windows
     }
 
     /// How many patches there are along the height and the width.
+    ///
+    /// ```
+    /// # use kindling_kernels::patches::{Geometry, Window};
+    /// let window = Window { kernel: 3, stride: 1, dilation: 1, padding: [0, 0] };
+    /// let geometry = Geometry::new([4, 6], [window; 2])?;
+    /// assert_eq!(geometry.positions(), [2, 4]);
+    /// # Ok::<(), kindling_kernels::KernelError>(())
+    /// ```
     pub fn positions(&self) -> [usize; 2] {
         self.positions
     }
@@ -120,6 +158,15 @@ impl Geometry {
     }
 
     /// The shape of the columns for images of `shape`.
+    ///
+    /// ```
+    /// # use kindling_kernels::patches::{Geometry, Window};
+    /// let window = Window { kernel: 3, stride: 1, dilation: 1, padding: [0, 0] };
+    /// let geometry = Geometry::new([4, 6], [window; 2])?;
+    /// // Two channels of 9 taps, at 2 by 4 positions.
+    /// assert_eq!(geometry.columns_shape(&[5, 2, 4, 6])?, [5, 18, 8]);
+    /// # Ok::<(), kindling_kernels::KernelError>(())
+    /// ```
     pub fn columns_shape(&self, shape: &[usize]) -> Result<[usize; 3], KernelError> {
         match *shape {
             [batch, channels, height, width] if [height, width] == self.size => {
@@ -136,6 +183,14 @@ impl Geometry {
     }
 
     /// The shape of the images for columns of `shape`.
+    ///
+    /// ```
+    /// # use kindling_kernels::patches::{Geometry, Window};
+    /// let window = Window { kernel: 3, stride: 1, dilation: 1, padding: [0, 0] };
+    /// let geometry = Geometry::new([4, 6], [window; 2])?;
+    /// assert_eq!(geometry.images_shape(&[5, 18, 8])?, [5, 2, 4, 6]);
+    /// # Ok::<(), kindling_kernels::KernelError>(())
+    /// ```
     pub fn images_shape(&self, shape: &[usize]) -> Result<[usize; 4], KernelError> {
         let (taps, patches) = (self.taps(), self.positions[0] * self.positions[1]);
         match *shape {

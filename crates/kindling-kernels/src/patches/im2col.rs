@@ -8,6 +8,19 @@ use crate::launch::{Output, Target, accumulator, check, scratch};
 use crate::{KernelError, Launcher, TensorHandle};
 
 /// `[batch, channels, height, width]` to a dense `[batch, channels * taps, patches]`.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
+/// # use kindling_kernels::patches::{Geometry, Window, im2col};
+/// /// Turns `[batch, 3, 8, 8]` into `[batch, 27, 64]`, ready for a convolution's matmul.
+/// fn unfold(
+///     launcher: &Launcher,
+///     images: &TensorHandle,
+/// ) -> Result<TensorHandle, KernelError> {
+///     let window = Window { kernel: 3, stride: 1, dilation: 1, padding: [1, 1] };
+///     im2col(launcher, images, &Geometry::new([8, 8], [window; 2])?, 0.0)
+/// }
+/// ```
 pub fn im2col(
     launcher: &Launcher,
     x: &TensorHandle,

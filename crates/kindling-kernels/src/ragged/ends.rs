@@ -15,6 +15,19 @@ pub enum End {
 }
 
 /// The row of `x` at one end of each segment, or zeros if that is empty.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
+/// # use kindling_kernels::ragged::{DeviceSegments, End, end_rows};
+/// /// With lengths `[2, 1]`, turns `[[1], [2], [3]]` into `[[2], [3]]`.
+/// fn last_rows(
+///     launcher: &Launcher,
+///     x: &TensorHandle,
+///     segments: &DeviceSegments,
+/// ) -> Result<TensorHandle, KernelError> {
+///     end_rows(launcher, x, segments, End::Last)
+/// }
+/// ```
 pub fn end_rows(
     launcher: &Launcher,
     x: &TensorHandle,
@@ -29,6 +42,20 @@ pub fn end_rows(
 }
 
 /// The gradient of [`end_rows`] with respect to `x`, given that of its result.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
+/// # use kindling_kernels::ragged::{DeviceSegments, End, end_rows_backward};
+/// /// With lengths `[2, 1]`, turns `[[5], [6]]` into `[[0], [5], [6]]`.
+/// fn last_rows_gradient(
+///     launcher: &Launcher,
+///     grad: &TensorHandle,
+///     segments: &DeviceSegments,
+/// ) -> Result<TensorHandle, KernelError> {
+///     // The forward pass was `end_rows(launcher, x, segments, End::Last)`.
+///     end_rows_backward(launcher, grad, segments, End::Last)
+/// }
+/// ```
 pub fn end_rows_backward(
     launcher: &Launcher,
     grad: &TensorHandle,

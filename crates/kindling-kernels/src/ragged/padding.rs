@@ -11,6 +11,14 @@ use crate::launch::{Output, Target, check};
 use crate::{KernelError, Launcher, TensorHandle};
 
 /// The shape of rows of `width`, padded to `length`. No segment may be longer than that.
+///
+/// ```
+/// # use kindling_kernels::ragged::{SegmentTable, padded_shape};
+/// let counts = SegmentTable::new(&[3, 2]).unwrap().counts();
+/// assert_eq!(padded_shape(&counts, 4, 8)?, [2, 4, 8]);
+/// assert!(padded_shape(&counts, 2, 8).is_err());
+/// # Ok::<(), kindling_kernels::KernelError>(())
+/// ```
 pub fn padded_shape(
     segments: &SegmentCounts,
     length: usize,
@@ -27,6 +35,13 @@ pub fn padded_shape(
 }
 
 /// The shape of [`unpad`]'s result for an input of `shape`.
+///
+/// ```
+/// # use kindling_kernels::ragged::{SegmentTable, unpadded_shape};
+/// let counts = SegmentTable::new(&[3, 2]).unwrap().counts();
+/// assert_eq!(unpadded_shape(&[2, 4, 8], &counts)?, [5, 8]);
+/// # Ok::<(), kindling_kernels::KernelError>(())
+/// ```
 pub fn unpadded_shape(
     shape: &[usize],
     segments: &SegmentCounts,
@@ -44,6 +59,19 @@ pub fn unpadded_shape(
 }
 
 /// Each segment's rows, then rows of `value` up to `length`.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
+/// # use kindling_kernels::ragged::{DeviceSegments, pad};
+/// /// With lengths `[2, 1]`, turns `[[1], [2], [3]]` into `[[[1], [2]], [[3], [0]]]`.
+/// fn pad_to_two(
+///     launcher: &Launcher,
+///     x: &TensorHandle,
+///     segments: &DeviceSegments,
+/// ) -> Result<TensorHandle, KernelError> {
+///     pad(launcher, x, segments, 2, 0.0)
+/// }
+/// ```
 pub fn pad(
     launcher: &Launcher,
     x: &TensorHandle,
@@ -58,6 +86,20 @@ pub fn pad(
 }
 
 /// The rows of a padded batch that belong to segments, end to end.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
+/// # use kindling_kernels::ragged::{DeviceSegments, pad, unpad};
+/// /// Gives `x` back, if no segment has more than 16 rows.
+/// fn round_trip(
+///     launcher: &Launcher,
+///     x: &TensorHandle,
+///     segments: &DeviceSegments,
+/// ) -> Result<TensorHandle, KernelError> {
+///     let padded = pad(launcher, x, segments, 16, 0.0)?;
+///     unpad(launcher, &padded, segments)
+/// }
+/// ```
 pub fn unpad(
     launcher: &Launcher,
     x: &TensorHandle,
@@ -69,6 +111,19 @@ pub fn unpad(
 }
 
 /// `[segments, length]` integers of `dtype`: 1 where [`pad`] fills a row, and 0 where it copies one.
+///
+/// ```
+/// # use cubecl::prelude::*;
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
+/// # use kindling_kernels::ragged::{DeviceSegments, padding_mask};
+/// /// With lengths `[2, 1]`, gives `[[0, 0, 1], [0, 1, 1]]`.
+/// fn mask(
+///     launcher: &Launcher,
+///     segments: &DeviceSegments,
+/// ) -> Result<TensorHandle, KernelError> {
+///     padding_mask(launcher, segments, 3, u32::elem_type_native())
+/// }
+/// ```
 pub fn padding_mask(
     launcher: &Launcher,
     segments: &DeviceSegments,

@@ -34,16 +34,34 @@ pub struct SegmentCounts {
 
 impl SegmentCounts {
     /// The rows in all segments together.
+    ///
+    /// ```
+    /// # use kindling_kernels::ragged::SegmentTable;
+    /// let counts = SegmentTable::new(&[3, 0, 2]).unwrap().counts();
+    /// assert_eq!(counts.rows(), 5);
+    /// ```
     pub fn rows(&self) -> usize {
         self.rows
     }
 
     /// The number of segments, empty ones included.
+    ///
+    /// ```
+    /// # use kindling_kernels::ragged::SegmentTable;
+    /// let counts = SegmentTable::new(&[3, 0, 2]).unwrap().counts();
+    /// assert_eq!(counts.segments(), 3);
+    /// ```
     pub fn segments(&self) -> usize {
         self.segments
     }
 
     /// The rows in the longest segment.
+    ///
+    /// ```
+    /// # use kindling_kernels::ragged::SegmentTable;
+    /// let counts = SegmentTable::new(&[1, 4, 2]).unwrap().counts();
+    /// assert_eq!(counts.longest(), 4);
+    /// ```
     pub fn longest(&self) -> usize {
         self.longest
     }
@@ -67,6 +85,14 @@ impl SegmentCounts {
     }
 
     /// Checks that a tensor of `shape` is a matrix with these segments' rows, and gives its width.
+    ///
+    /// ```
+    /// # use kindling_kernels::ragged::SegmentTable;
+    /// let counts = SegmentTable::new(&[3, 0, 2]).unwrap().counts();
+    /// assert_eq!(counts.packed_width("x", &[5, 8])?, 8);
+    /// assert!(counts.packed_width("x", &[6, 8]).is_err());
+    /// # Ok::<(), kindling_kernels::KernelError>(())
+    /// ```
     pub fn packed_width(
         &self,
         argument: &'static str,
@@ -83,6 +109,13 @@ impl SegmentCounts {
 
     /// Checks that a tensor of `shape` has a row for each segment, and gives the shape that has one
     /// for each of their rows.
+    ///
+    /// ```
+    /// # use kindling_kernels::ragged::SegmentTable;
+    /// let counts = SegmentTable::new(&[3, 0, 2]).unwrap().counts();
+    /// assert_eq!(counts.broadcast_shape("x", &[3, 8])?, [5, 8]);
+    /// # Ok::<(), kindling_kernels::KernelError>(())
+    /// ```
     pub fn broadcast_shape(
         &self,
         argument: &'static str,
@@ -112,6 +145,12 @@ impl SegmentTable {
     pub const LIMIT: usize = u32::MAX as usize - 64;
 
     /// Encodes segments of the given lengths, or gives `None` past [`Self::LIMIT`].
+    ///
+    /// ```
+    /// # use kindling_kernels::ragged::SegmentTable;
+    /// assert!(SegmentTable::new(&[3, 0, 2]).is_some());
+    /// assert!(SegmentTable::new(&[SegmentTable::LIMIT, 1]).is_none());
+    /// ```
     pub fn new(lengths: &[usize]) -> Option<Self> {
         let rows = lengths
             .iter()
@@ -156,16 +195,38 @@ impl SegmentTable {
     }
 
     /// The table's summary.
+    ///
+    /// ```
+    /// # use kindling_kernels::ragged::SegmentTable;
+    /// let counts = SegmentTable::new(&[3, 0, 2]).unwrap().counts();
+    /// assert_eq!((counts.segments(), counts.rows()), (3, 5));
+    /// ```
     pub fn counts(&self) -> SegmentCounts {
         self.counts
     }
 
     /// The encoded table, for callers that upload it themselves. Its layout is private.
+    ///
+    /// ```
+    /// # use kindling_kernels::ragged::SegmentTable;
+    /// // Far fewer words than rows.
+    /// let words = SegmentTable::new(&[600, 400]).unwrap().into_words();
+    /// assert!(words.len() < 100);
+    /// ```
     pub fn into_words(self) -> Vec<u32> {
         self.words
     }
 
     /// Copies the table to `client`'s device.
+    ///
+    /// ```
+    /// # use cubecl::prelude::*;
+    /// # use kindling_kernels::ragged::{DeviceSegments, SegmentTable};
+    /// /// Two sentences, of three words and two. Upload once, and use the result in every op.
+    /// fn sentences(client: &Client) -> DeviceSegments {
+    ///     SegmentTable::new(&[3, 2]).unwrap().upload(client)
+    /// }
+    /// ```
     pub fn upload(&self, client: &Client) -> DeviceSegments {
         let handle = client.create_from_slice(u32::as_bytes(&self.words));
         let table =
@@ -191,6 +252,23 @@ impl DeviceSegments {
     ///
     /// `table` must hold, densely and unchanged, the words of the [`SegmentTable`] that `counts`
     /// came from. Kernels use them as indices without checking.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use cubecl::prelude::*;
+    /// # use kindling_kernels::TensorHandle;
+    /// # use kindling_kernels::ragged::{DeviceSegments, SegmentTable};
+    /// fn upload(client: &Client, table: SegmentTable) -> DeviceSegments {
+    ///     let counts = table.counts();
+    ///     let words = table.into_words();
+    ///     let buffer = client.create_from_slice(u32::as_bytes(&words));
+    ///     let table =
+    ///         TensorHandle::new_contiguous([words.len()], buffer, u32::elem_type_native());
+    ///     // SAFETY: these are the words of the table that `counts` came from.
+    ///     unsafe { DeviceSegments::from_raw_parts(table, counts) }
+    /// }
+    /// ```
     pub unsafe fn from_raw_parts(table: TensorHandle, counts: SegmentCounts) -> Self {
         Self { table, counts }
     }

@@ -31,6 +31,22 @@ const LOG_SUM_EXP_BUDGET: Budget = Budget {
 
 /// The gradient of [`scan`] with respect to `x`, given that of its result.
 /// [`ScanOp::Sum`] does not need `x`.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
+/// # use kindling_kernels::scan::{ScanOp, ScanSpec, scan, scan_backward};
+/// /// With `x` of `[2, 3]` and `grad` of `[1, 1]`, gives `[2, 6]` and `[4, 2]`.
+/// fn both_passes(
+///     launcher: &Launcher,
+///     x: &TensorHandle,
+///     grad: TensorHandle,
+/// ) -> Result<[TensorHandle; 2], KernelError> {
+///     let spec = ScanSpec::new(&[0]);
+///     // The clone shares `x`'s buffer, which keeps the forward pass from overwriting it.
+///     let products = scan(launcher, x.clone(), ScanOp::Prod, &spec)?;
+///     Ok([products, scan_backward(launcher, Some(x), grad, ScanOp::Prod, &spec)?])
+/// }
+/// ```
 pub fn scan_backward(
     launcher: &Launcher,
     x: Option<&TensorHandle>,

@@ -65,6 +65,20 @@ fn plan<'a, O: Combiner>(
 }
 
 /// Scans `x`, which holds floats or integers, with a built-in operator.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
+/// # use kindling_kernels::scan::{ScanOp, ScanSpec, scan};
+/// /// Turns `[3, 1, 2]` into `[0, 3, 4]`.
+/// fn offsets(
+///     launcher: &Launcher,
+///     lengths: TensorHandle,
+/// ) -> Result<TensorHandle, KernelError> {
+///     let mut spec = ScanSpec::new(&[0]);
+///     spec.exclusive = true;
+///     scan(launcher, lengths, ScanOp::Sum, &spec)
+/// }
+/// ```
 pub fn scan(
     launcher: &Launcher,
     mut x: TensorHandle,

@@ -39,6 +39,19 @@ pub struct RecurrenceGrads {
 
 /// The state after each step or, if `spec` is exclusive, before it. It starts from `initial`, whose
 /// shape is [`initial_shape`], or else from zero.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
+/// # use kindling_kernels::scan::{ScanSpec, linear_recurrence};
+/// /// With `gates` of 0.5 throughout, turns `[4, 0, 1]` into `[4, 2, 2]`.
+/// fn decaying_sum(
+///     launcher: &Launcher,
+///     gates: &TensorHandle,
+///     inputs: TensorHandle,
+/// ) -> Result<TensorHandle, KernelError> {
+///     linear_recurrence(launcher, gates, inputs, None, &ScanSpec::new(&[0]))
+/// }
+/// ```
 pub fn linear_recurrence(
     launcher: &Launcher,
     gates: &TensorHandle,
@@ -58,6 +71,20 @@ pub fn linear_recurrence(
 
 /// As [`linear_recurrence`], for `h[t] = (1 - z[t]) * h[t - 1] + z[t] * inputs[t]`, where `z` is the
 /// sigmoid of `logits`.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
+/// # use kindling_kernels::scan::{ScanSpec, gated_recurrence};
+/// /// A minimal GRU over `[batch, time, width]`, from an `initial` state of `[batch, 1, width]`.
+/// fn min_gru(
+///     launcher: &Launcher,
+///     logits: &TensorHandle,
+///     inputs: TensorHandle,
+///     initial: &TensorHandle,
+/// ) -> Result<TensorHandle, KernelError> {
+///     gated_recurrence(launcher, logits, inputs, Some(initial), &ScanSpec::new(&[1]))
+/// }
+/// ```
 pub fn gated_recurrence(
     launcher: &Launcher,
     logits: &TensorHandle,
@@ -92,6 +119,22 @@ fn check_arguments(
 
 /// All gradients from one pass against the recurrence. `states` is the forward pass's result, and
 /// is needed only for the gradient of the gates.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
+/// # use kindling_kernels::scan::*;
+/// /// All three tensors are `[time, width]`, as are the gradients of the gates and the inputs.
+/// fn gradients(
+///     launcher: &Launcher,
+///     gates: &TensorHandle,
+///     inputs: TensorHandle,
+///     grad: TensorHandle,
+/// ) -> Result<RecurrenceGrads, KernelError> {
+///     let spec = ScanSpec::new(&[0]);
+///     let states = linear_recurrence(launcher, gates, inputs, None, &spec)?;
+///     linear_recurrence_backward(launcher, gates, Some(&states), None, grad, &spec)
+/// }
+/// ```
 pub fn linear_recurrence_backward(
     launcher: &Launcher,
     gates: &TensorHandle,
@@ -113,6 +156,29 @@ pub fn linear_recurrence_backward(
 
 /// As [`linear_recurrence_backward`], for [`gated_recurrence`]. The gradient of the logits needs
 /// both the forward pass's `states` and its `inputs`.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
+/// # use kindling_kernels::scan::*;
+/// /// All three tensors are `[time, width]`, as are the gradients of the logits and the inputs.
+/// fn gradients(
+///     launcher: &Launcher,
+///     logits: &TensorHandle,
+///     inputs: &TensorHandle,
+///     grad: TensorHandle,
+/// ) -> Result<RecurrenceGrads, KernelError> {
+///     let spec = ScanSpec::new(&[0]);
+///     let states = gated_recurrence(launcher, logits, inputs.clone(), None, &spec)?;
+///     gated_recurrence_backward(
+///         launcher,
+///         logits,
+///         Some((&states, inputs)),
+///         None,
+///         grad,
+///         &spec,
+///     )
+/// }
+/// ```
 pub fn gated_recurrence_backward(
     launcher: &Launcher,
     logits: &TensorHandle,

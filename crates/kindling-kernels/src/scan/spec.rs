@@ -62,6 +62,14 @@ pub struct ScanSpec<'a> {
 
 impl<'a> ScanSpec<'a> {
     /// An inclusive, forward scan over `dims`.
+    ///
+    /// ```
+    /// # use kindling_kernels::scan::ScanSpec;
+    /// let mut spec = ScanSpec::new(&[1]);
+    /// assert!(!spec.exclusive && !spec.reverse);
+    /// // From the end of each row to its start.
+    /// spec.reverse = true;
+    /// ```
     pub fn new(dims: &'a [usize]) -> Self {
         Self {
             dims,
@@ -78,6 +86,13 @@ impl<'a> ScanSpec<'a> {
 }
 
 /// Checks that a tensor of `shape` can be scanned over `dims`, restarting at `segments`.
+///
+/// ```
+/// # use kindling_kernels::scan::check_dims;
+/// assert!(check_dims(&[2, 3, 4], &[0, 2], None).is_ok());
+/// let error = check_dims(&[2, 3, 4], &[2, 0], None).unwrap_err();
+/// assert_eq!(error.to_string(), "dim 0 is out of order in [2, 0]");
+/// ```
 pub fn check_dims(
     shape: &[usize],
     dims: &[usize],
@@ -108,6 +123,15 @@ pub fn check_dims(
 }
 
 /// The shape of a recurrence's initial state: one for each sequence.
+///
+/// ```
+/// # use kindling_kernels::ragged::SegmentTable;
+/// # use kindling_kernels::scan::initial_shape;
+/// assert_eq!(initial_shape(&[5, 8], &[0], None)?, [1, 8]);
+/// let counts = SegmentTable::new(&[3, 2]).unwrap().counts();
+/// assert_eq!(initial_shape(&[5, 8], &[0], Some(counts))?, [2, 8]);
+/// # Ok::<(), kindling_kernels::KernelError>(())
+/// ```
 pub fn initial_shape(
     shape: &[usize],
     dims: &[usize],

@@ -10,6 +10,19 @@ use crate::ragged::DeviceSegments;
 use crate::{KernelError, Launcher, TensorHandle};
 
 /// Pools each segment of `x` to one row.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
+/// # use kindling_kernels::ragged::{DeviceSegments, Pooling, pool};
+/// /// With lengths `[2, 1]`, turns `[[1], [3], [5]]` into `[[2], [5]]`.
+/// fn means(
+///     launcher: &Launcher,
+///     x: &TensorHandle,
+///     segments: &DeviceSegments,
+/// ) -> Result<TensorHandle, KernelError> {
+///     pool(launcher, x, segments, Pooling::Mean)
+/// }
+/// ```
 pub fn pool(
     launcher: &Launcher,
     x: &TensorHandle,
@@ -21,6 +34,20 @@ pub fn pool(
 
 /// Each segment's maxima or minima, and their rows counted from the segment's start, as `index` values.
 /// An empty segment has index -1.
+///
+/// ```
+/// # use cubecl::prelude::*;
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
+/// # use kindling_kernels::ragged::{DeviceSegments, Pooling, pool_with_indices};
+/// /// With lengths `[2, 1]`, turns `[[1], [3], [5]]` into `[[3], [5]]` and `[[1], [0]]`.
+/// fn maxima(
+///     launcher: &Launcher,
+///     x: &TensorHandle,
+///     segments: &DeviceSegments,
+/// ) -> Result<(TensorHandle, TensorHandle), KernelError> {
+///     pool_with_indices(launcher, x, segments, Pooling::Max, i32::elem_type_native())
+/// }
+/// ```
 pub fn pool_with_indices(
     launcher: &Launcher,
     x: &TensorHandle,

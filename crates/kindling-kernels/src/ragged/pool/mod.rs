@@ -33,12 +33,32 @@ pub enum Pooling {
 
 impl Pooling {
     /// Whether each result is one row's value, so that it has an index.
+    ///
+    /// ```
+    /// # use kindling_kernels::ragged::Pooling;
+    /// assert!(Pooling::Max.has_winner());
+    /// assert!(!Pooling::Mean.has_winner());
+    /// ```
     pub fn has_winner(self) -> bool {
         matches!(self, Self::Max | Self::Min)
     }
 }
 
 /// Gives each row its segment's row of `x`. This and [`Pooling::Sum`] are each other's gradient.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
+/// # use kindling_kernels::ragged::{DeviceSegments, Pooling, broadcast, pool};
+/// /// With lengths `[2, 1]`, turns `[[1], [3], [5]]` into `[[2], [2], [5]]`.
+/// fn mean_at_each_row(
+///     launcher: &Launcher,
+///     x: &TensorHandle,
+///     segments: &DeviceSegments,
+/// ) -> Result<TensorHandle, KernelError> {
+///     let means = pool(launcher, x, segments, Pooling::Mean)?;
+///     broadcast(launcher, &means, segments)
+/// }
+/// ```
 pub fn broadcast(
     launcher: &Launcher,
     x: &TensorHandle,

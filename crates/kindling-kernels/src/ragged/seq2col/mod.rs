@@ -17,6 +17,13 @@ use crate::{KernelError, Launcher, TensorHandle};
 const UNROLLED_WINDOW: usize = 3;
 
 /// The shape of [`seq2col`]'s result for an input of `shape`.
+///
+/// ```
+/// # use kindling_kernels::ragged::{SegmentTable, seq2col_shape};
+/// let counts = SegmentTable::new(&[3, 2]).unwrap().counts();
+/// assert_eq!(seq2col_shape(&[5, 8], &counts, 1)?, [5, 24]);
+/// # Ok::<(), kindling_kernels::KernelError>(())
+/// ```
 pub fn seq2col_shape(
     shape: &[usize],
     segments: &SegmentCounts,
@@ -40,6 +47,19 @@ fn slot_vectors(launcher: &Launcher, dtype: ElemType, columns: usize) -> RowVect
 }
 
 /// Row `t` of the result is rows `t - window ..= t + window` of `x`, side by side.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
+/// # use kindling_kernels::ragged::{DeviceSegments, seq2col};
+/// /// With lengths `[2, 1]`, turns `[[1], [2], [3]]` into `[[0, 1, 2], [1, 2, 0], [0, 3, 0]]`.
+/// fn with_neighbours(
+///     launcher: &Launcher,
+///     x: &TensorHandle,
+///     segments: &DeviceSegments,
+/// ) -> Result<TensorHandle, KernelError> {
+///     seq2col(launcher, x, segments, 1)
+/// }
+/// ```
 pub fn seq2col(
     launcher: &Launcher,
     x: &TensorHandle,
@@ -75,6 +95,21 @@ pub fn seq2col(
 }
 
 /// The gradient of [`seq2col`] with respect to `x`, given that of its result.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
+/// # use kindling_kernels::ragged::{DeviceSegments, seq2col, seq2col_backward};
+/// /// `x` and its gradient are `[rows, width]`; the windows and `grad` are `[rows, 3 * width]`.
+/// fn both_passes(
+///     launcher: &Launcher,
+///     x: &TensorHandle,
+///     grad: &TensorHandle,
+///     segments: &DeviceSegments,
+/// ) -> Result<[TensorHandle; 2], KernelError> {
+///     let windows = seq2col(launcher, x, segments, 1)?;
+///     Ok([windows, seq2col_backward(launcher, grad, segments, 1)?])
+/// }
+/// ```
 pub fn seq2col_backward(
     launcher: &Launcher,
     grad: &TensorHandle,

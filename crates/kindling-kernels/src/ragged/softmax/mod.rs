@@ -19,6 +19,19 @@ use crate::{KernelError, Launcher, TensorHandle};
 /// The softmax of each column of `x` within each segment.
 ///
 /// An element of -inf gives 0, even if all are. NaN or +inf makes its segment's column NaN.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
+/// # use kindling_kernels::ragged::{DeviceSegments, softmax};
+/// /// With lengths `[2, 1]`, turns `[[4], [4], [9]]` into `[[0.5], [0.5], [1]]`.
+/// fn attention_weights(
+///     launcher: &Launcher,
+///     scores: &TensorHandle,
+///     segments: &DeviceSegments,
+/// ) -> Result<TensorHandle, KernelError> {
+///     softmax(launcher, scores, segments)
+/// }
+/// ```
 pub fn softmax(
     launcher: &Launcher,
     x: &TensorHandle,
@@ -29,6 +42,21 @@ pub fn softmax(
 
 /// The gradient of [`softmax`] with respect to `x`, given that of its result. An element whose
 /// weight is 0 passes no gradient on, not even an infinite or NaN one.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
+/// # use kindling_kernels::ragged::{DeviceSegments, softmax, softmax_backward};
+/// fn both_passes(
+///     launcher: &Launcher,
+///     x: &TensorHandle,
+///     grad: &TensorHandle,
+///     segments: &DeviceSegments,
+/// ) -> Result<[TensorHandle; 2], KernelError> {
+///     let weights = softmax(launcher, x, segments)?;
+///     // It takes the forward pass's input, not its result.
+///     Ok([weights, softmax_backward(launcher, x, grad, segments)?])
+/// }
+/// ```
 pub fn softmax_backward(
     launcher: &Launcher,
     x: &TensorHandle,
