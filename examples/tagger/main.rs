@@ -42,7 +42,14 @@ struct Args {
     tag: Option<PathBuf>,
 
     /// The encoder's activation
-    #[arg(long, value_enum, default_value_t)]
+    // clap waives `requires` when what is required conflicts with a flag that was given.
+    #[arg(
+        long,
+        value_enum,
+        default_value_t,
+        requires = "train",
+        conflicts_with = "tag"
+    )]
     activation: ActivationChoice,
 
     #[command(flatten)]
@@ -88,6 +95,7 @@ fn train_and_save(train: &Path, eval: &Path, args: &Args) -> Result<()> {
 fn score_saved(eval: &Path, args: &TrainingArgs) -> Result<()> {
     let eval = conllu::parse(&Source::read(eval)?)?;
     let (tagger, tags) = load(args)?;
+    tags.warn_of_others(eval.iter().flat_map(|sentence| &sentence.tags));
     tagger.print_accuracy(&samples(&eval, &tags))
 }
 
@@ -120,9 +128,6 @@ fn load(args: &TrainingArgs) -> Result<(Predictor<TextModel>, Labels)> {
 }
 
 fn samples(sentences: &[Sentence], tags: &Labels) -> Vec<Sample> {
-    let sample = |sentence: &Sentence| Sample {
-        tokens: features::of_words(&sentence.words),
-        classes: sentence.tags.iter().map(|tag| tags.class_of(tag)).collect(),
-    };
+    let sample = |sentence: &Sentence| sentence.to_sample(tags);
     sentences.iter().map(sample).collect()
 }

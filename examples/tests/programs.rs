@@ -3,6 +3,8 @@
 use std::process::{Command, Output};
 use std::{env, fs};
 
+use kindling_examples::text_model::TextModelConfig;
+use serde_json::json;
 use tempfile::TempDir;
 
 const SENTENCES: [&str; 4] = [
@@ -93,7 +95,7 @@ fn digits_conv_reaches_97_percent() {
 
 #[test]
 fn cross_backend_agrees_with_the_reference() {
-    let stdout = Folder::new().stdout_of("cross_backend --device flex");
+    let stdout = Folder::new().stdout_of("cross_backend --devices flex");
     let rows = stdout.lines().filter(|line| line.contains(" flex "));
     let verdict = format!("all {} ops agree with the reference\n", rows.count());
     assert!(stdout.ends_with(&verdict), "{stdout}");
@@ -103,7 +105,7 @@ fn cross_backend_agrees_with_the_reference() {
 /// Rounding to f32 is a mismatch when no error is allowed.
 #[test]
 fn cross_backend_fails_on_a_mismatch() {
-    let command_line = "cross_backend --device flex --tolerance 0";
+    let command_line = "cross_backend --devices flex --tolerance 0";
     Folder::new().assert_refuses(command_line, "rows exceed the tolerance");
 }
 
@@ -111,6 +113,19 @@ fn cross_backend_fails_on_a_mismatch() {
 fn intent_learns_its_training_data() {
     let command_line = format!("intent --train data.csv --eval data.csv {QUICKLY}");
     assert_eq!(Folder::new().accuracy_of(&command_line), 100.0);
+}
+
+#[test]
+fn labels_that_look_alike_draw_a_warning() {
+    let folder = Folder::new();
+    folder.write("data.csv", &format!("{INTENTS}A new card,Card.\n"));
+    let output = folder.run("intent --train data.csv --eval data.csv --device flex --epochs 1");
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{stderr}");
+    assert!(
+        stderr.contains(r#"["Card.", "card"] differ only"#),
+        "{stderr}"
+    );
 }
 
 #[test]
@@ -155,11 +170,15 @@ fn a_resumed_run_ends_with_the_same_weights() {
     folder.stdout_of(&format!("{TRAIN_TAGGER} {QUICKLY}"));
     let uninterrupted = folder.read("runs/tagger/tagger.bpk");
 
+    folder.write("runs/tagger/checkpoint/optim-12.bpk", "damaged");
+    let resume = format!("{TRAIN_TAGGER} {QUICKLY} --resume");
+    folder.assert_refuses(&resume, "optim-12.bpk; remove it");
+
     // As if it was killed while saving its last epoch.
     let run = folder.0.path().join("runs/tagger");
     fs::remove_file(run.join("checkpoint/optim-12.bpk")).unwrap();
     fs::remove_file(run.join("tagger.bpk")).unwrap();
-    let output = folder.run(&format!("{TRAIN_TAGGER} {QUICKLY} --resume"));
+    let output = folder.run(&resume);
     let stderr = String::from_utf8_lossy(&output.stderr);
     assert!(stderr.contains("resuming after epoch 11"), "{stderr}");
     assert!(folder.read("runs/tagger/tagger.bpk") == uninterrupted);
@@ -224,6 +243,45 @@ fn devices_that_cannot_train_get_a_message() {
         folder.assert_refuses(&format!("{TRAIN_TAGGER} --devices {flags}"), message);
     }
     assert!(!folder.0.path().join("runs").exists());
+}
+
+#[test]
+fn a_tagger_description_that_fits_no_tagger_gets_a_message() {
+    let folder = Folder::new();
+    let score = "tagger --eval data.conllu --device flex --run-dir .";
+    for (key, value, message) in [
+        (
+            "activation",
+            json!({"Maxout": {"pieces": 0}}),
+            "`pieces` must be from 1",
+        ),
+        ("table_rows", json!(0), "`table_rows` must be from 1"),
+        (
+            "table_rows",
+            json!(1u64 << 31),
+            "`table_rows` must be from 1",
+        ),
+        ("feature_width", json!(0), "`feature_width` must be from 1"),
+        ("width", json!(0), "`width` must be from 1"),
+        ("depth", json!(0), "`depth` must be from 1"),
+        ("pooling", json!(["Max"]), "`pooling` must be empty"),
+    ] {
+        let mut model = json!(TextModelConfig::new(1));
+        model[key] = value;
+        let description = json!({"format_version": 1, "model": model, "tags": ["X"]});
+        folder.write("tagger.json", &description.to_string());
+        folder.assert_refuses(score, message);
+    }
+}
+
+#[test]
+fn a_saved_tagger_takes_no_activation() {
+    for task in ["--eval", "--tag"] {
+        let output = Folder::new().run(&format!("tagger {task} data.conllu --activation mish"));
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(output.status.code(), Some(2), "{stderr}");
+        assert!(stderr.contains("--activation"), "{stderr}");
+    }
 }
 
 #[test]

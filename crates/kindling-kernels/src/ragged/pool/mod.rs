@@ -40,6 +40,20 @@ impl Pooling {
 }
 
 /// Gives each row its segment's row of `x`. This and [`Pooling::Sum`] are each other's gradient.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
+/// # use kindling_kernels::ragged::{DeviceSegments, Pooling, broadcast, pool};
+/// /// With lengths `[2, 1]`, turns `[[1], [3], [5]]` into `[[2], [2], [5]]`.
+/// fn mean_at_each_row(
+///     launcher: &Launcher,
+///     x: &TensorHandle,
+///     segments: &DeviceSegments,
+/// ) -> Result<TensorHandle, KernelError> {
+///     let means = pool(launcher, x, segments, Pooling::Mean)?;
+///     broadcast(launcher, &means, segments)
+/// }
+/// ```
 pub fn broadcast(
     launcher: &Launcher,
     x: &TensorHandle,
