@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use burn_kindling::nn::Activation;
-use clap::{ArgGroup, Parser, ValueEnum};
+use clap::{Arg, ArgGroup, Parser, ValueEnum};
 use kindling_examples::batch::Sample;
 use kindling_examples::evaluation::Predictor;
 use kindling_examples::features;
@@ -28,6 +28,7 @@ const DEFAULTS: Defaults = Defaults {
 /// Trains and saves a part-of-speech tagger; without --train, uses the one saved in --run-dir.
 #[derive(Parser)]
 #[command(name = "tagger", group(ArgGroup::new("task").args(["eval", "tag"]).required(true)))]
+#[command(mut_args = training_needs_data)]
 struct Args {
     /// CoNLL-U sentences to learn from
     #[arg(long, value_name = "FILE", requires = "eval")]
@@ -42,18 +43,22 @@ struct Args {
     tag: Option<PathBuf>,
 
     /// The encoder's activation
-    // clap waives `requires` when what is required conflicts with a flag that was given.
-    #[arg(
-        long,
-        value_enum,
-        default_value_t,
-        requires = "train",
-        conflicts_with = "tag"
-    )]
+    #[arg(long, value_enum, default_value_t)]
     activation: ActivationChoice,
 
     #[command(flatten)]
     training: TrainingArgs,
+}
+
+/// Refuses the flags that would do nothing to a saved tagger.
+fn training_needs_data(flag: Arg) -> Arg {
+    match flag.get_id().as_str() {
+        // clap waives `requires` when what is required conflicts with a flag that was given.
+        "activation" | "epochs" | "learning_rate" | "dropout" | "seed" | "resume" => {
+            flag.requires("train").conflicts_with("tag")
+        }
+        _ => flag,
+    }
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]

@@ -275,12 +275,19 @@ fn a_tagger_description_that_fits_no_tagger_gets_a_message() {
 }
 
 #[test]
-fn a_saved_tagger_takes_no_activation() {
+fn a_saved_tagger_takes_no_training_flags() {
     for task in ["--eval", "--tag"] {
-        let output = Folder::new().run(&format!("tagger {task} data.conllu --activation mish"));
-        let stderr = String::from_utf8_lossy(&output.stderr);
-        assert_eq!(output.status.code(), Some(2), "{stderr}");
-        assert!(stderr.contains("--activation"), "{stderr}");
+        for (flag, value) in [
+            ("--activation", "mish"),
+            ("--epochs", "3"),
+            ("--resume", ""),
+        ] {
+            let output =
+                Folder::new().run(format!("tagger {task} data.conllu {flag} {value}").trim());
+            let stderr = String::from_utf8_lossy(&output.stderr);
+            assert_eq!(output.status.code(), Some(2), "{stderr}");
+            assert!(stderr.contains(flag), "{stderr}");
+        }
     }
 }
 

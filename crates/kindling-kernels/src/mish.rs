@@ -12,6 +12,7 @@ use crate::{KernelError, Launcher, TensorHandle};
 /// From here up mish equals `x` to the last bit of an f64; not far above, `n` overflows an f32.
 pub const SATURATION: f64 = 20.0;
 /// Below this `exp` is 0 even in an f64. Stopping here keeps -inf from making `inf * 0`.
+#[doc(hidden)]
 pub const FLOOR: f32 = -800.0;
 
 /// Mish of `x`, or `x` itself from `threshold` up.

@@ -93,7 +93,7 @@ pub(super) trait EmbeddingGradOps: Backend {
         let shape = ids.pooled_shape(&table.shape);
         (TensorSpec::new(shape.clone(), table.dtype), TensorSpec::new(shape, *index))
     })]
-    fn embedding_bag_with_winners(
+    fn embedding_bag_with_indices(
         table: FloatTensor<Self>,
         #[extension_type] ids: BaggedIds<Self>,
         #[extension_type] weights: MaybeFloat<Self>,
@@ -154,7 +154,7 @@ fn record<B: EmbeddingOps + EmbeddingGradOps, C: CheckpointStrategy, const N: us
         let (table, weights) = (table.expect("there is a table"), MaybeFloat::new(weights));
         if mode == BagMode::Max && (for_table || for_weights) {
             let index = narrowest_index::<B>(&table.device(), ids.largest_bag());
-            let (maxima, winners) = B::embedding_bag_with_winners(table, ids, weights, index);
+            let (maxima, winners) = B::embedding_bag_with_indices(table, ids, weights, index);
             (maxima, Pooled::<B>::ToWinners(winners))
         } else {
             let pooled = B::embedding_bag(table, ids, weights, mode);

@@ -54,7 +54,7 @@ impl EmbeddingOps for CubeBackend {
 }
 
 impl EmbeddingGradOps for CubeBackend {
-    fn embedding_bag_with_winners(
+    fn embedding_bag_with_indices(
         table: FloatTensor<Self>,
         ids: BaggedIds<Self>,
         weights: MaybeFloat<Self>,
@@ -63,7 +63,7 @@ impl EmbeddingGradOps for CubeBackend {
         let (site, lookups) = (Site::of(OP, &table), ids.lookups(weights.get()));
         let index = dtype_to_elem_type(index);
         let (maxima, winners) = site
-            .launch(|on| kernels::embedding_bag_with_winners(on, &handle(table), &lookups, index));
+            .launch(|on| kernels::embedding_bag_with_indices(on, &handle(table), &lookups, index));
         (site.tensor(maxima), site.tensor(winners))
     }
 

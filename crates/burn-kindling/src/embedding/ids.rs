@@ -227,11 +227,7 @@ impl Ids {
         let mut values = Vec::with_capacity(count);
         for (index, id) in ids.enumerate() {
             if !(0..limit as i128).contains(&id) {
-                return Err(IdsError::OutOfRange {
-                    index,
-                    id,
-                    limit,
-                });
+                return Err(IdsError::OutOfRange { index, id, limit });
             }
             values.push(id as i32);
         }

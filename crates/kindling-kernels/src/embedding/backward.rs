@@ -31,7 +31,7 @@ const DOT_UNITS: usize = 8;
 ///     grad: TensorHandle,
 /// ) -> Result<TensorHandle, KernelError> {
 ///     let index = u32::elem_type_native();
-///     let (_, winners) = embedding_bag_with_winners(launcher, table, lookups, index)?;
+///     let (_, winners) = embedding_bag_with_indices(launcher, table, lookups, index)?;
 ///     let pooled = PooledGrad { grad, mode: BagMode::Max, winners: Some(winners) };
 ///     table_gradient(launcher, &pooled, lookups, table.shape()[0])
 /// }

@@ -46,17 +46,17 @@ pub fn embedding_bag(
 /// ```
 /// # use cubecl::prelude::*;
 /// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
-/// # use kindling_kernels::embedding::{Lookups, embedding_bag_with_winners};
+/// # use kindling_kernels::embedding::{Lookups, embedding_bag_with_indices};
 /// /// With a `table` of `[[1], [2], [4]]`, turns the bag `[0, 2, 1]` into `[[4]]` and `[[1]]`.
 /// fn maxima(
 ///     launcher: &Launcher,
 ///     table: &TensorHandle,
 ///     lookups: &Lookups,
 /// ) -> Result<(TensorHandle, TensorHandle), KernelError> {
-///     embedding_bag_with_winners(launcher, table, lookups, u32::elem_type_native())
+///     embedding_bag_with_indices(launcher, table, lookups, u32::elem_type_native())
 /// }
 /// ```
-pub fn embedding_bag_with_winners(
+pub fn embedding_bag_with_indices(
     launcher: &Launcher,
     table: &TensorHandle,
     lookups: &Lookups,

@@ -21,13 +21,7 @@ pub struct Hashing {
 
 impl Hashing {
     /// Checks that `keys` keys can be hashed so, and gives the number of ids.
-    ///
-    /// ```
-    /// # use kindling_kernels::embedding::Hashing;
-    /// let hashing = Hashing { hashes: 4, seed: 0, limit: 1000 };
-    /// assert_eq!(hashing.ids_for(10)?, 40);
-    /// # Ok::<(), kindling_kernels::KernelError>(())
-    /// ```
+    #[doc(hidden)]
     pub fn ids_for(&self, keys: usize) -> Result<usize, KernelError> {
         let Self { hashes, limit, .. } = *self;
         let refuse = |message| Err(KernelError::Argument(message));

@@ -12,6 +12,7 @@ pub const LIMIT: usize = i32::MAX as usize;
 
 /// How consecutive ids fall into bags.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Bags {
     /// Every bag has this many ids.
     OfSize(usize),

@@ -16,7 +16,7 @@ mod sort;
 #[doc(hidden)]
 pub use crate::math::HASH_MULTIPLIERS;
 pub use backward::{table_gradient, weights_gradient};
-pub use forward::{embedding_bag, embedding_bag_with_winners};
+pub use forward::{embedding_bag, embedding_bag_with_indices};
 pub use hash::{Hashing, hash_ids};
 pub use lookups::{Bags, LIMIT, Lookups};
 pub use shares::PooledGrad;

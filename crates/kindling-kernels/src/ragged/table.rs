@@ -85,14 +85,7 @@ impl SegmentCounts {
     }
 
     /// Checks that a tensor of `shape` is a matrix with these segments' rows, and gives its width.
-    ///
-    /// ```
-    /// # use kindling_kernels::ragged::SegmentTable;
-    /// let counts = SegmentTable::new(&[3, 0, 2]).unwrap().counts();
-    /// assert_eq!(counts.packed_width("x", &[5, 8])?, 8);
-    /// assert!(counts.packed_width("x", &[6, 8]).is_err());
-    /// # Ok::<(), kindling_kernels::KernelError>(())
-    /// ```
+    #[doc(hidden)]
     pub fn packed_width(
         &self,
         argument: &'static str,
@@ -109,13 +102,7 @@ impl SegmentCounts {
 
     /// Checks that a tensor of `shape` has a row for each segment, and gives the shape that has one
     /// for each of their rows.
-    ///
-    /// ```
-    /// # use kindling_kernels::ragged::SegmentTable;
-    /// let counts = SegmentTable::new(&[3, 0, 2]).unwrap().counts();
-    /// assert_eq!(counts.broadcast_shape("x", &[3, 8])?, [5, 8]);
-    /// # Ok::<(), kindling_kernels::KernelError>(())
-    /// ```
+    #[doc(hidden)]
     pub fn broadcast_shape(
         &self,
         argument: &'static str,
@@ -206,13 +193,7 @@ impl SegmentTable {
     }
 
     /// The encoded table, for callers that upload it themselves. Its layout is private.
-    ///
-    /// ```
-    /// # use kindling_kernels::ragged::SegmentTable;
-    /// // Far fewer words than rows.
-    /// let words = SegmentTable::new(&[600, 400]).unwrap().into_words();
-    /// assert!(words.len() < 100);
-    /// ```
+    #[doc(hidden)]
     pub fn into_words(self) -> Vec<u32> {
         self.words
     }
@@ -252,23 +233,7 @@ impl DeviceSegments {
     ///
     /// `table` must hold, densely and unchanged, the words of the [`SegmentTable`] that `counts`
     /// came from. Kernels use them as indices without checking.
-    ///
-    /// # Examples
-    ///
-    /// ```
-    /// # use cubecl::prelude::*;
-    /// # use kindling_kernels::TensorHandle;
-    /// # use kindling_kernels::ragged::{DeviceSegments, SegmentTable};
-    /// fn upload(client: &Client, table: SegmentTable) -> DeviceSegments {
-    ///     let counts = table.counts();
-    ///     let words = table.into_words();
-    ///     let buffer = client.create_from_slice(u32::as_bytes(&words));
-    ///     let table =
-    ///         TensorHandle::new_contiguous([words.len()], buffer, u32::elem_type_native());
-    ///     // SAFETY: these are the words of the table that `counts` came from.
-    ///     unsafe { DeviceSegments::from_raw_parts(table, counts) }
-    /// }
-    /// ```
+    #[doc(hidden)]
     pub unsafe fn from_raw_parts(table: TensorHandle, counts: SegmentCounts) -> Self {
         Self { table, counts }
     }

@@ -41,6 +41,7 @@ pub enum Strategy {
     Relay,
     /// `Relay` on the worst schedule: the last tile starts first, and no cube waits. It gives the
     /// same bits far more slowly, and exists so that tests can show that.
+    #[doc(hidden)]
     RelayStalled,
 }
 
@@ -86,13 +87,7 @@ impl<'a> ScanSpec<'a> {
 }
 
 /// Checks that a tensor of `shape` can be scanned over `dims`, restarting at `segments`.
-///
-/// ```
-/// # use kindling_kernels::scan::check_dims;
-/// assert!(check_dims(&[2, 3, 4], &[0, 2], None).is_ok());
-/// let error = check_dims(&[2, 3, 4], &[2, 0], None).unwrap_err();
-/// assert_eq!(error.to_string(), "dim 0 is out of order in [2, 0]");
-/// ```
+#[doc(hidden)]
 pub fn check_dims(
     shape: &[usize],
     dims: &[usize],

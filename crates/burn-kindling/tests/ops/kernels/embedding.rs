@@ -65,7 +65,7 @@ fn check(
     let value = oracle::embedding_bag(&host_table, host_weights, bags, host_mode);
     let (pooled, winners) = if mode == BagMode::Max {
         let index = u32::elem_type_native();
-        let found = kernels::embedding_bag_with_winners(on, &table, &lookups, index).unwrap();
+        let found = kernels::embedding_bag_with_indices(on, &table, &lookups, index).unwrap();
         (found.0, Some(found.1))
     } else {
         (
