@@ -229,7 +229,7 @@ fn assert_scan_relays(device: &Device) {
 
 /// Whether this process runs only `test`. If not, this runs it in one that does: while CUDA
 /// records, another test's allocation or sync would abort the capture.
-fn is_alone(test: &str) -> bool {
+pub fn is_alone(test: &str) -> bool {
     const ALONE: &str = "KINDLING_TEST_ALONE";
     if env::var_os(ALONE).is_some() {
         return true;

@@ -303,16 +303,6 @@ fn scale_and_bias_agree_along_any_dims() {
 }
 
 #[test]
-fn summed_gradients_repeat_bit_for_bit() {
-    let x = random(&[300, 6, 50], 1).map(|value| value / 3.0);
-    let setting = &in_f32()[0];
-    let op = |[x, s]: [Tensor<3>; 2]| scale::<3, 1>(x, s.reshape([6]), 1);
-    let run = || setting.differentiate(false, [&x, &random(&[1, 6, 1], 2)], &x, op);
-    let first = run();
-    (0..repeats(20)).for_each(|_| assert_eq!(run(), first));
-}
-
-#[test]
 fn mismatches_are_refused() {
     for device in devices() {
         let (x, ones) = (

@@ -177,23 +177,6 @@ fn empty_inputs_work() {
 }
 
 #[test]
-fn the_gradient_has_the_same_bits_on_every_run() {
-    let (device, bags) = (device().autodiff(), skewed(vec![4; 10_000], 1000));
-    // Thirds are inexact, so any change of order shows.
-    let grad = random(&[10_000, 8], 1).map(|value| value / 3.0);
-    let grad: Tensor<2> = upload(&grad, DType::F32, &device);
-    let run = || {
-        let table = Tensor::<2>::zeros([1000, 8], &device).require_grad();
-        let grads = (pooled(table.clone(), None, &bags, BagMode::Sum) * grad.clone()).backward();
-        download(table.grad(&grads).unwrap())
-    };
-    let first = run();
-    for _ in 0..repeats(50) {
-        assert_exact(&run(), &first, "a later run");
-    }
-}
-
-#[test]
 fn ids_out_of_range_are_errors() {
     let out_of_range = |position, id| IdsError::OutOfRange {
         position,

@@ -11,6 +11,7 @@ mod harness;
 mod install;
 mod kernels;
 mod layers;
+mod limits;
 mod linear;
 mod maxout;
 mod mish;

@@ -1,4 +1,4 @@
-use burn::tensor::{DType, Tensor};
+use burn::tensor::Tensor;
 use burn_kindling::segment_softmax;
 use kindling_oracle::ragged as oracle;
 
@@ -80,15 +80,5 @@ fn nan_and_infinity_spoil_only_their_own_segment() {
     let x_grad = weights.map(|weight| weight - 1.0);
     for setting in in_f32() {
         setting.gives(&x, over(&[3, 2, 1, 2], segment_softmax), &weights, &x_grad);
-    }
-}
-
-#[test]
-fn weights_repeat_bit_for_bit() {
-    let x: Tensor<2> = upload(&random(&[50_000, 1], 5), DType::F32, &device());
-    let softmax = over(&[7, 49_000, 993], segment_softmax);
-    let first = download(softmax(x.clone()));
-    for _ in 0..repeats(10) {
-        assert_exact(&download(softmax(x.clone())), &first, "a repeat");
     }
 }

@@ -107,21 +107,6 @@ fn halves_keep_counting() {
 }
 
 #[test]
-fn sums_repeat_bit_for_bit() {
-    let thirds = random(&[1 << 22], 1).map(|value| value / 3.0);
-    let x: Tensor<1> = upload(&thirds, DType::F32, &device());
-    // On a GPU, also with many more legs than can be in flight together.
-    let longer = is_gpu().then(|| x.clone().repeat_dim(0, 16));
-    for x in [x].into_iter().chain(longer) {
-        let first = cumsum(x.clone(), 0);
-        for _ in 0..repeats(50) {
-            let same = cumsum(x.clone(), 0).equal(first.clone()).all();
-            assert!(same.into_scalar::<bool>(), "length {}", x.dims()[0]);
-        }
-    }
-}
-
-#[test]
 fn log_sum_exp_holds_where_exponentials_overflow_or_vanish() {
     let noise = random(&[3, 40], 1);
     let levels = [
@@ -312,36 +297,6 @@ fn log_sums_pass_over_negative_infinity() {
             0,
         ));
         assert_exact(&specials, &vector(&[1.0, INF, INF, NAN, NAN]), "specials");
-    }
-}
-
-#[test]
-fn counts_past_2_to_the_32_elements_or_refuses() {
-    let Some(cube) = cube_device() else { return };
-    let (shape, client) = ([70_000, 65_536], cube.client());
-    let ones = Tensor::<2>::ones([1, 1], &device()).expand(shape);
-    if !client
-        .features()
-        .supports_address(cubecl::prelude::AddressType::U64)
-    {
-        return assert_refused(
-            || cumsum(ones, 0),
-            &["cumsum", "4587520000 elements", "64-bit"],
-        );
-    }
-    if client.name() != "cuda" {
-        return announce("a scan of 2^32 elements needs 19 GB, so it is tested on CUDA only");
-    }
-    for dim in 0..2 {
-        let counts = cumsum(ones.clone(), dim);
-        for row in [0, 32_767, 32_768, 65_536, 69_999] {
-            let expected = Array::from_fn(&[1, 65_536], |column| [row, column][dim] as f64 + 1.0);
-            assert_exact(
-                &download(counts.clone().narrow(0, row, 1)),
-                &expected,
-                "a row of counts",
-            );
-        }
     }
 }
 
