@@ -39,12 +39,16 @@ pub fn device() -> Device {
 }
 
 /// The device under test, and Flex beside it, so that every run covers the stock path too.
+/// `cargo xtask test` sets `KINDLING_FLEX_APART` when it gives Flex a run of its own.
 pub fn devices() -> Vec<Device> {
-    cube_device()
-        .map(Device::new)
-        .into_iter()
-        .chain([Device::flex()])
-        .collect()
+    let Some(cube) = cube_device().map(Device::new) else {
+        return vec![Device::flex()];
+    };
+    if std::env::var_os("KINDLING_FLEX_APART").is_some() {
+        announce_once("the stock path is left to the run on Flex".to_owned());
+        return vec![cube];
+    }
+    vec![cube, Device::flex()]
 }
 
 pub const FLOATS: [DType; 4] = [DType::F32, DType::F16, DType::BF16, DType::F64];

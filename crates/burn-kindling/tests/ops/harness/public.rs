@@ -80,7 +80,8 @@ impl Setting {
         let output = op(leaves.clone().map(recomputable));
         assert_eq!(output.dtype(), self.dtype);
         let weight: Tensor<R> = upload(grad, self.dtype, &device).require_grad();
-        let grads = (output * weight.clone()).sum().backward();
+        // `backward` starts from ones. A stock `sum` would be tuned afresh for each size and type.
+        let grads = (output * weight.clone()).backward();
         let of_leaves = leaves.map(|leaf| download(leaf.grad(&grads).expect("a gradient")));
         (download(weight.grad(&grads).unwrap()), of_leaves)
     }
