@@ -1,14 +1,15 @@
-//! The workspace's two builds. Changing a CubeCL feature rebuilds most of Burn, so every task
+//! The workspace's builds. Changing a CubeCL feature rebuilds most of Burn, so every task
 //! uses one of two feature sets, each in a folder of its own.
 
 use std::env;
-use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
 use clap::Args;
 
+use crate::runtime::Runtime;
+use crate::shell::Variables;
 use crate::{shell, system_llvm};
 
 /// CUDA 13.0. With no toolkit at build time, cudarc would assume the newest CUDA that it knows.
@@ -32,12 +33,28 @@ pub struct BuildOptions {
 /// The flags and variables that make cargo commands share one build.
 pub struct Build {
     flags: Vec<String>,
-    variables: Vec<(&'static str, OsString)>,
+    variables: Variables,
 }
 
 impl Build {
-    /// wgpu and Flex in the dev profile: the same build as plain `cargo test`.
-    pub fn portable(options: &BuildOptions) -> Self {
+    /// The smallest build that has all of `runtimes`, in the dev profile.
+    pub fn having(runtimes: &[Runtime], options: &BuildOptions) -> Result<Self> {
+        if runtimes.iter().any(|runtime| runtime.links_llvm()) {
+            Self::with_llvm(options)
+        } else {
+            Ok(Self::portable(options))
+        }
+    }
+
+    /// Every runtime, in the release profile.
+    pub fn release(options: &BuildOptions) -> Result<Self> {
+        let mut build = Self::with_llvm(options)?;
+        build.flags.push("--release".into());
+        Ok(build)
+    }
+
+    /// wgpu and Flex: the same build as plain `cargo test`.
+    fn portable(options: &BuildOptions) -> Self {
         let flags = options.config.iter().map(|c| format!("--config={c}"));
         Self {
             flags: flags.collect(),
@@ -45,10 +62,9 @@ impl Build {
         }
     }
 
-    /// Adds the CUDA and CPU runtimes, which both link LLVM, in the release profile.
-    pub fn with_llvm(options: &BuildOptions) -> Result<Self> {
+    /// Adds the CUDA and CPU runtimes, which both link LLVM.
+    fn with_llvm(options: &BuildOptions) -> Result<Self> {
         let mut build = Self::portable(options);
-        build.flags.push("--release".into());
         build.flags.push("--features=cuda,cpu".into());
         if options.cuda_cpp {
             build.flags.push("--features=cuda-cpp".into());
@@ -56,7 +72,7 @@ impl Build {
 
         let folder = llvm_build_folder();
         if options.system_llvm {
-            let data_home = system_llvm::stand_in_for_bundle(&folder)?;
+            let data_home = system_llvm::stand_in_for_bundle(shell::workspace_root(), &folder)?;
             build.variables.push(("XDG_DATA_HOME", data_home.into()));
             // The benchmark records which compiler its figures come from.
             build
@@ -85,7 +101,7 @@ impl Build {
     }
 }
 
-/// The target folder of [`Build::with_llvm`].
+/// The target folder of the builds that link LLVM.
 pub fn llvm_build_folder() -> PathBuf {
     shell::workspace_root().join("target/cuda")
 }

@@ -30,10 +30,10 @@ pub struct ConformanceOptions {
 pub fn run(options: &ConformanceOptions) -> Result<()> {
     let torch = find_torch(options.torch.as_deref())?;
     let python = venv::with_packages("conformance", &PACKAGES)?.join("python");
-    let (runtime, build) = options.device.prepare()?;
+    let (build, on_runtime) = options.device.prepare()?;
     shell::run(&mut build.cargo(&["build", "--example", "conformance"]))?;
     let mut program = build.cargo(&["run", "--quiet", "--example", "conformance"]);
-    program.env("BURN_DEVICE", runtime.to_string());
+    program.envs(on_runtime);
 
     // Both run before either's failure is reported.
     let pinned = compare(&python, "thinc,onnx,opencv", &program);

@@ -1,6 +1,7 @@
 //! `cargo xtask`: sets up the machine, then runs, tests, lints or packs the workspace.
 
 mod apt;
+mod bf16;
 mod builds;
 mod conformance;
 mod install_check;
@@ -8,11 +9,12 @@ mod lint;
 mod pack;
 mod runtime;
 mod shell;
+mod suite;
 mod system_llvm;
 mod venv;
 mod vulkan;
 
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Args, Parser};
@@ -20,23 +22,26 @@ use clap::{Args, Parser};
 use crate::builds::{Build, BuildOptions};
 use crate::conformance::ConformanceOptions;
 use crate::install_check::InstallOptions;
+use crate::lint::LintOptions;
 use crate::pack::PackOptions;
 use crate::runtime::Runtime;
+use crate::shell::Variables;
+use crate::suite::TestOptions;
 
 /// Sets up the machine, then runs, tests, lints or packs the workspace.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
     /// Show every op on every backend, then train the digits example through the kernels
-    Demo(RunOptions),
+    Demo(DemoOptions),
     /// Run every test, doctests included, through the kernels
-    Test(RunOptions),
+    Test(TestOptions),
     /// Compare values and gradients with Thinc, ONNX, OpenCV and PyTorch
     Conformance(ConformanceOptions),
     /// Build and train a new crate against the packaged crates, and against the last commit
     InstallCheck(InstallOptions),
     /// Check formatting and lints, for Rust and Python
-    Lint,
+    Lint(LintOptions),
     /// Pack the tests, examples and benchmark for a GPU machine with no Rust and no network
     GpuPack(PackOptions),
 }
@@ -52,61 +57,38 @@ struct DeviceOptions {
 }
 
 impl DeviceOptions {
-    /// Readies the runtime, and picks a build that has it.
-    fn prepare(&self) -> Result<(Runtime, Build)> {
+    /// A build that has the runtime, and the variables that put a program on it.
+    fn prepare(&self) -> Result<(Build, Variables)> {
         let runtime = self.runtime.unwrap_or_else(Runtime::best_present);
         eprintln!("xtask: using the {runtime} runtime");
-        let build = match runtime {
-            Runtime::Wgpu => {
-                vulkan::ensure_adapter()?;
-                Build::portable(&self.build)
-            }
-            Runtime::Cuda | Runtime::Cpu => Build::with_llvm(&self.build)?,
-        };
-        Ok((runtime, build))
+        Ok((Build::having(&[runtime], &self.build)?, runtime.prepare()?))
     }
 }
 
 #[derive(Args)]
-struct RunOptions {
+struct DemoOptions {
     #[command(flatten)]
     device: DeviceOptions,
 
-    /// Passed on to the digits example or to each test binary
+    /// Passed on to the digits example
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     args: Vec<String>,
 }
 
-impl RunOptions {
-    fn demo(&self) -> Result<()> {
-        let (runtime, build) = self.device.prepare()?;
-        shell::run(&mut build.cargo(&["run", "--example", "cross_backend"]))?;
-        self.run_on(runtime, build.cargo(&["run", "--example", "digits"]))
-    }
-
-    fn test(&self) -> Result<()> {
-        let (runtime, build) = self.device.prepare()?;
-        self.run_on(runtime, build.cargo(&["test", "--no-fail-fast"]))
-    }
-
-    /// Runs a cargo command whose programs get our arguments and use `runtime`.
-    fn run_on(&self, runtime: Runtime, mut cargo: Command) -> Result<()> {
-        shell::run(
-            cargo
-                .arg("--")
-                .args(&self.args)
-                .env("BURN_DEVICE", runtime.to_string()),
-        )
-    }
+fn demo(options: &DemoOptions) -> Result<()> {
+    let (build, on_runtime) = options.device.prepare()?;
+    shell::run(&mut build.cargo(&["run", "--example", "cross_backend"]))?;
+    let mut digits = build.cargo(&["run", "--example", "digits"]);
+    shell::run(digits.arg("--").args(&options.args).envs(on_runtime))
 }
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
-        Task::Demo(options) => options.demo(),
-        Task::Test(options) => options.test(),
+        Task::Demo(options) => demo(&options),
+        Task::Test(options) => suite::run(&options),
         Task::Conformance(options) => conformance::run(&options),
         Task::InstallCheck(options) => install_check::run(&options),
-        Task::Lint => lint::run(),
+        Task::Lint(options) => lint::run(&options),
         Task::GpuPack(options) => pack::run(&options),
     };
     // One line, with no backtrace of xtask to bury what the failed command printed.

@@ -1,13 +1,15 @@
-//! The CubeCL runtimes that xtask can build for.
+//! The runtimes that xtask can build for, and what each needs of the machine.
 
 use std::fmt;
 
+use anyhow::Result;
 use clap::ValueEnum;
 
-use crate::shell;
+use crate::shell::Variables;
+use crate::{bf16, shell, vulkan};
 
 /// Displays as the value of `BURN_DEVICE` that selects it.
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Runtime {
     /// An NVIDIA GPU
     Cuda,
@@ -15,6 +17,8 @@ pub enum Runtime {
     Wgpu,
     /// CubeCL's CPU runtime
     Cpu,
+    /// Burn's own CPU backend, where stock ops stand in for the kernels
+    Flex,
 }
 
 impl Runtime {
@@ -25,6 +29,21 @@ impl Runtime {
             _ => Self::Wgpu,
         }
     }
+
+    pub fn links_llvm(self) -> bool {
+        matches!(self, Self::Cuda | Self::Cpu)
+    }
+
+    /// Supplies what the machine lacks, and returns the variables that put a program on this runtime.
+    pub fn prepare(self) -> Result<Variables> {
+        let mut variables = vec![("BURN_DEVICE", self.to_string().into())];
+        match self {
+            Self::Wgpu => vulkan::ensure_adapter()?,
+            Self::Cpu => variables.extend(bf16::preload_if_missing()?),
+            Self::Cuda | Self::Flex => {}
+        }
+        Ok(variables)
+    }
 }
 
 impl fmt::Display for Runtime {
@@ -33,6 +52,7 @@ impl fmt::Display for Runtime {
             Self::Cuda => "cuda",
             Self::Wgpu => "wgpu",
             Self::Cpu => "cpu",
+            Self::Flex => "flex",
         })
     }
 }

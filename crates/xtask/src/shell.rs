@@ -1,11 +1,14 @@
 //! Running other programs from the workspace's root.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
+
+/// Additions to a program's environment.
+pub type Variables = Vec<(&'static str, OsString)>;
 
 /// The folder that holds the workspace's `Cargo.toml`.
 pub fn workspace_root() -> &'static Path {

@@ -26,12 +26,12 @@ const LLVM_CONFIG: &str = r#"#!/bin/sh
 llvm-config-22 "$@" | sed -e 's/-lPollyISL//; s/-lPolly//; s#/[^ ]*/libz3\.so#-lz3#'
 "#;
 
-/// Lays out the stand-in and returns the `XDG_DATA_HOME` that makes a build find it. It lives in
-/// the build's own folder, so no other project on the machine sees it.
-pub fn stand_in_for_bundle(build_folder: &Path) -> Result<PathBuf> {
+/// Lays out the stand-in and returns the `XDG_DATA_HOME` that makes a build of `workspace` find it.
+/// It lives in the build's own folder, so no other project on the machine sees it.
+pub fn stand_in_for_bundle(workspace: &Path, build_folder: &Path) -> Result<PathBuf> {
     apt::install(&PACKAGES, "--system-llvm needs LLVM 22 and what it links")?;
 
-    let lock_file = fs::read_to_string(shell::workspace_root().join("Cargo.lock"))?;
+    let lock_file = fs::read_to_string(workspace.join("Cargo.lock"))?;
     let version = locked_version(&lock_file, "tracel-llvm-bundler")
         .context("Cargo.lock has no tracel-llvm-bundler")?;
     let data_home = build_folder.join("system-llvm");

@@ -1,6 +1,8 @@
 //! Building and training a new crate outside the checkout, with none of our lock file or settings.
 
-use std::path::Path;
+mod docs;
+
+use std::path::{Path, PathBuf};
 use std::{env, fs, process};
 
 use anyhow::{Context, Result};
@@ -27,7 +29,7 @@ pub struct InstallOptions {
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 enum Setup {
-    /// Burn's default features and ours, on wgpu
+    /// Burn's default features and ours, on wgpu; also builds the packages' docs
     Defaults,
     /// wgpu with Fusion off
     Unfused,
@@ -95,6 +97,9 @@ fn try_all(options: &InstallOptions, folder: &Path) -> Result<()> {
             build_and_train(setup, &app, options.system_llvm)?;
             fs::remove_file(app.join("Cargo.lock"))?;
         }
+        if setup == Setup::Defaults {
+            docs::build(&kernels, &extension, &target_folder())?;
+        }
     }
     Ok(())
 }
@@ -119,8 +124,12 @@ fn unpack_packages(folder: &Path) -> Result<[String; 2]> {
     Ok(CRATES.map(|name| format!("{}/{name}-{VERSION}", folder.display())))
 }
 
+fn target_folder() -> PathBuf {
+    shell::workspace_root().join("target/install-check")
+}
+
 fn build_and_train(setup: Setup, app: &Path, with_system_llvm: bool) -> Result<()> {
-    let target = shell::workspace_root().join("target/install-check");
+    let target = target_folder();
     let cargo = |args: &[&str]| {
         let mut cargo = shell::cargo();
         cargo.args(args).current_dir(app);
@@ -147,7 +156,10 @@ fn build_and_train(setup: Setup, app: &Path, with_system_llvm: bool) -> Result<(
                 last = cargo(&["build", "--quiet"]);
             }
             if with_system_llvm {
-                last.env("XDG_DATA_HOME", system_llvm::stand_in_for_bundle(&target)?);
+                last.env(
+                    "XDG_DATA_HOME",
+                    system_llvm::stand_in_for_bundle(app, &target)?,
+                );
             }
         }
     }

@@ -44,7 +44,7 @@ pub fn run(options: &PackOptions) -> Result<()> {
         apt::install(&["xz-utils"], "the archive is compressed with xz")?;
     }
     let root = shell::workspace_root();
-    let build = Build::with_llvm(&options.build)?;
+    let build = Build::release(&options.build)?;
     let archive = Archive::stage_in(&builds::llvm_build_folder().join("pack"))?;
     archive.add_commit(&commit()?)?;
 
