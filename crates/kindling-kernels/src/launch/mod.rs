@@ -12,4 +12,4 @@ pub use launcher::{Launcher, launches};
 pub(crate) use layout::{Axis, Order};
 pub(crate) use prefetch::{PREFETCH_BYTES, Prefetch};
 pub(crate) use source::{Source, Strided, read_or};
-pub(crate) use target::{Output, Target, buffer, scratch, stored_len};
+pub(crate) use target::{Output, Target, buffer, scratch, stand_in, stored_len};

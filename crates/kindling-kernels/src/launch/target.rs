@@ -24,6 +24,26 @@ pub(crate) fn scratch(launcher: &Launcher, shape: &[usize], dtype: ElemType) -> 
     Output::row_major(launcher, shape, dtype, 1).finish()
 }
 
+/// Zeros of `shape` to bind in place of `input`, if that has no elements. There may still be a
+/// result to fill, but a runtime cannot bind an empty buffer.
+pub(crate) fn stand_in(
+    launcher: &Launcher,
+    input: &TensorHandle,
+    shape: &[usize],
+) -> Result<Option<TensorHandle>, KernelError> {
+    if input.shape().num_elements() > 0 {
+        return Ok(None);
+    }
+    let zeros = Output::row_major(
+        launcher,
+        shape,
+        input.dtype,
+        launcher.vector_width(input.dtype),
+    );
+    zeros.clear(launcher)?;
+    Ok(Some(zeros.tensor))
+}
+
 /// A result that a kernel is about to write.
 pub(crate) struct Output {
     /// Its buffer is rounded up to whole vectors, so that kernels need no path for the tail.

@@ -3,7 +3,7 @@ use cubecl::std::FastDivmod;
 
 use super::geometry::{Geometry, Vertical};
 use super::line::{Lines, Reach};
-use crate::launch::{Output, Target, accumulator, check, scratch};
+use crate::launch::{Output, Target, accumulator, check, stand_in};
 use crate::{KernelError, Launcher, TensorHandle};
 
 /// Where channels are innermost in memory, neighbouring units take this many neighbouring ones.
@@ -38,9 +38,7 @@ pub fn im2col(
         return Ok(out.finish());
     }
 
-    // An image with no pixels is all padding, but a runtime cannot bind its empty buffer.
-    let stand_in = (x.shape().num_elements() == 0)
-        .then(|| scratch(launcher, &[1, 1, 1, reach.width], x.dtype));
+    let stand_in = stand_in(launcher, x, &[1, 1, 1, reach.width])?;
     let source = stand_in.as_ref().unwrap_or(x);
     let strides: [usize; 4] = std::array::from_fn(|dim| source.strides()[dim]);
     let channels = x.shape()[1];

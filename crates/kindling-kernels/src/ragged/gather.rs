@@ -9,7 +9,7 @@ use cubecl::std::FastDivmod;
 use super::ends::End;
 use super::matrix::RowVectors;
 use super::table::{Boundaries, DeviceSegments};
-use crate::launch::{Output, Source, Target, accumulator};
+use crate::launch::{Output, Source, Target, accumulator, stand_in};
 use crate::{KernelError, Launcher, TensorHandle};
 
 /// The vectors that each unit takes, where each is one load. At most 32.
@@ -45,9 +45,7 @@ pub(super) fn gather(
         return Ok(out.finish());
     }
 
-    // With no rows there is still a result to fill, but a runtime cannot bind an empty buffer.
-    let stand_in = (input.shape().num_elements() == 0)
-        .then(|| Output::row_major(launcher, &[1, columns], dtype, vectors.width).tensor);
+    let stand_in = stand_in(launcher, input, &[1, columns])?;
     let input = stand_in.as_ref().unwrap_or(input);
     let (outer, inner, column) = match input.strides()[..] {
         [outer, inner, column] => (outer, inner, column),

@@ -2,6 +2,7 @@
 
 use burn::tensor::DType;
 use kindling_kernels::embedding::{self, BagMode, Bags, Lookups, PooledGrad};
+use kindling_kernels::patches::{self, Geometry, Window};
 use kindling_kernels::ragged::{self, Pooling, SegmentTable};
 
 use super::rig::{Rig, in_every_variant};
@@ -9,6 +10,20 @@ use crate::harness::*;
 
 in_every_variant! { bags_of_no_ids: dense(F32, Dense, Nothing), }
 in_every_variant! { segments_of_no_rows: dense(F32, Dense, Nothing), }
+in_every_variant! { images_of_no_pixels: dense(F32, Dense, Nothing), }
+
+fn images_of_no_pixels(rig: &Rig) {
+    let window = Window {
+        kernel: 2,
+        stride: 1,
+        dilation: 1,
+        padding: [1, 1],
+    };
+    let geometry = Geometry::new([0, 3], [window; 2]).unwrap();
+    let (x, _) = rig.input(&Array::full(&[2, 3, 0, 3], 0.0));
+    let columns = patches::im2col(&rig.launcher(), &x, &geometry, 1.5).unwrap();
+    rig.check(&columns, &Array::full(&[2, 12, 4], 1.5), "columns");
+}
 
 fn bags_of_no_ids(rig: &Rig) {
     let (on, mode) = (rig.launcher(), BagMode::Sum);

@@ -220,6 +220,54 @@ fn a_gated_recurrence_relays_over_padded_rows() {
     }
 }
 
+in_every_variant! { integer_kernels: i32(I32, Dense, Nothing), i64(I64, Padded, Nothing), }
+
+fn integer_kernels(rig: &Rig) {
+    let trial = Trial::new(&[2, 9001], &[1], Some(Strategy::Relay), 0);
+    for (op, oracle_op) in &OPS[..4] {
+        // Factors of 1 and -1 keep a product in range.
+        let whole = |value: f64| {
+            if *op == ScanOp::Prod {
+                value.signum()
+            } else {
+                (value * 32.0).round()
+            }
+        };
+        let (x, host) = rig.input(&random(&trial.shape, 1).map(whole));
+        let found = trial.with_spec(rig, |spec| kernels::scan(&rig.launcher(), x, *op, spec));
+        let (expected, _) = oracle::scan(&host, *oracle_op, &trial.course, &host);
+        assert_exact(&rig.read(&found.unwrap()), &expected, &format!("{op:?}"));
+    }
+}
+
+in_every_variant! { frozen_gates: dense(F32, Dense, Nothing), }
+
+/// With no gradient for the gates, the backward passes read no states.
+fn frozen_gates(rig: &Rig) {
+    let (on, trial) = (rig.launcher(), Trial::new(&[2, 300, 8], &[1], None, 0));
+    let (gates, host_gates) = rig.input(&random_gates(&trial.shape));
+    let (grad, host_grad) = rig.input(&random(&trial.shape, 2));
+    let (initial, host_initial) = rig.input(&random(&[2, 1, 8], 4));
+    let hosts = [&host_gates, &host_grad, &host_initial];
+    trial.with_spec(rig, |spec| {
+        let start = Some(&initial);
+        let linear =
+            kernels::linear_recurrence_backward(&on, &gates, None, start, grad.clone(), spec);
+        let gated =
+            kernels::gated_recurrence_backward(&on, &gates, None, start, grad.clone(), spec);
+        let (_, of_linear) = oracle::recurrence(hosts, &trial.course, &host_grad);
+        let (value, of_gated) = oracle::gated_recurrence(hosts, &trial.course, &host_grad);
+        for (found, [_, of_inputs, of_initial]) in [(linear, of_linear), (gated, of_gated)] {
+            let found = found.unwrap();
+            assert!(found.gates.is_none());
+            rig.check(&found.inputs, &of_inputs, "inputs' gradient");
+            rig.check(&found.initial.unwrap(), &of_initial, "initial gradient");
+        }
+        let states = kernels::gated_recurrence(&on, &gates, grad, start, spec).unwrap();
+        rig.check(&states, &value, "gated states");
+    });
+}
+
 /// Adopting late legs, for their totals or their prefixes, must give the very same bits.
 #[test]
 fn a_stalled_relay_gives_the_same_bits() {

@@ -5,7 +5,7 @@ use cubecl::ir::ElemType;
 use super::plan::Plan;
 use super::results::Buffers;
 use super::{Pooling, chunks, narrow, ranges};
-use crate::launch::{check, scratch};
+use crate::launch::{check, scratch, stand_in};
 use crate::ragged::DeviceSegments;
 use crate::{KernelError, Launcher, TensorHandle};
 
@@ -82,8 +82,7 @@ fn launch(
         return Ok((pooled, indices));
     }
 
-    // With no rows there is still a result to fill, but a runtime cannot bind an empty buffer.
-    let stand_in = (counts.rows() == 0).then(|| allocate(1, x.dtype));
+    let stand_in = stand_in(launcher, x, &[1, columns])?;
     let x = stand_in.as_ref().unwrap_or(x);
     let plan = Plan::new(launcher, x, &counts);
     let buffers = Buffers::new(launcher, &plan, pooling, &pooled, indices.as_ref());

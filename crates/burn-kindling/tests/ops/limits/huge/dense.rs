@@ -176,7 +176,7 @@ fn embedding_bag() {
                 weights: Some(t.input(&weights)),
             };
             let (pooled, winners) = if mode == BagMode::Max {
-                let found = embedding::embedding_bag_with_winners(&on, &table, &lookups, index);
+                let found = embedding::embedding_bag_with_indices(&on, &table, &lookups, index);
                 found.map(|(maxima, winners)| (maxima, Some(winners)))
             } else {
                 embedding::embedding_bag(&on, &table, &lookups, mode).map(|sums| (sums, None))
