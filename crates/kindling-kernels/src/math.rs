@@ -17,6 +17,12 @@ pub(crate) fn undercuts<A: Float>(challenger: A, holder: A) -> bool {
     (challenger < holder) | (is_nan::<A>(challenger) & !is_nan::<A>(holder))
 }
 
+/// `a == b`, which CubeCL's C++ compilers lack for booleans.
+#[cube]
+pub(crate) fn agree(a: bool, b: bool) -> bool {
+    (a & b) | !(a | b)
+}
+
 #[cube]
 pub(crate) fn is_nan<A: Float>(value: A) -> bool {
     if is_float::<A>() {

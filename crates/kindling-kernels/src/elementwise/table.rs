@@ -4,7 +4,7 @@
 use cubecl::prelude::*;
 
 use super::ops::{BinaryOp, Condition, Form};
-use crate::math::{exceeds, exp, infinity, is_nan, times, undercuts};
+use crate::math::{agree, exceeds, exp, infinity, is_nan, times, undercuts};
 
 /// An op's value at one point, and its slopes by `a` and by `b`.
 #[derive(CubeType)]
@@ -68,7 +68,7 @@ pub(super) fn evaluate<A: Float>(
         BinaryOp::Ge => truth::<A>(a >= b),
         BinaryOp::And => truth::<A>(differs::<A>(a, zero) & differs::<A>(b, zero)),
         BinaryOp::Or => truth::<A>(differs::<A>(a, zero) | differs::<A>(b, zero)),
-        BinaryOp::Xor => truth::<A>(differs::<A>(a, zero) != differs::<A>(b, zero)),
+        BinaryOp::Xor => truth::<A>(!agree(differs::<A>(a, zero), differs::<A>(b, zero))),
         BinaryOp::Axpy { .. } => point::<A>(first * a + b, first, one),
         BinaryOp::Close { .. } => truth::<A>((a - b).abs() <= first),
         BinaryOp::RelativeError => relative_error::<A>(a, b),

@@ -8,6 +8,7 @@ use super::partial::{Board, Partial, Reduction, neutral};
 use super::plan::Plan;
 use super::results::{Buffers, Chunks, Results};
 use crate::launch::Strided;
+use crate::math::agree;
 use crate::ragged::matrix::{Matrix, RowVectors};
 use crate::ragged::table::{Boundaries, DeviceSegments};
 use crate::{KernelError, Launcher, TensorHandle};
@@ -222,7 +223,7 @@ fn pool_ranges<E: Float, A: Float, I: Int, N: Size>(
         }
         start = segments.start(id);
         end = segments.end(id);
-        active = (end - start > chunks.split_above) == of_chunks;
+        active = agree(end - start > chunks.split_above, of_chunks);
         if of_chunks {
             // A segment's first chunk reaches back to its start.
             let cut = range * chunks.rows;

@@ -10,6 +10,7 @@ use super::totals::{Totals, exponentials, weighted};
 use crate::KernelError;
 use crate::collective::Butterfly;
 use crate::launch::{Output, Target};
+use crate::math::agree;
 use crate::ragged::table::Boundaries;
 
 pub(super) fn total_chunks(job: &Job) -> Result<(), KernelError> {
@@ -131,7 +132,7 @@ impl Teams {
             segment_start = segments.start(id);
             start = segment_start;
             end = segments.end(id);
-            active = (end - start > ledger.split_above) == of_chunks;
+            active = agree(end - start > ledger.split_above, of_chunks);
             if of_chunks {
                 // A segment's first chunk reaches back to its start.
                 start = select(cut - start < ledger.rows, start, cut);
