@@ -15,6 +15,7 @@ mod limits;
 mod linear;
 mod maxout;
 mod mish;
+mod neighbours;
 mod norm;
 mod optim;
 mod patches;
