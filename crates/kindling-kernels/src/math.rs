@@ -79,9 +79,9 @@ const LN_2_PARTS: (f64, f64) = (0.693_145_751_953_125, 1.428_606_820_309_417_3e-
 const EXP_TERMS: u32 = 13;
 
 #[cube]
-fn exp_f64(x: f64) -> f64 {
-    // Past these the result is 0 or infinite anyway. A NaN passes through.
-    let x = select(x < -800.0, -800.0, select(x > 800.0, 800.0, x));
+fn exp_f64(any: f64) -> f64 {
+    // Past these the result is 0 or infinite anyway.
+    let x = select(any < -800.0, -800.0, select(any > 800.0, 800.0, any));
     let doublings = (f32::cast_from(x) * std::f32::consts::LOG2_E).round();
     let rest =
         x - f64::cast_from(doublings) * LN_2_PARTS.0 - f64::cast_from(doublings) * LN_2_PARTS.1;
@@ -93,7 +93,9 @@ fn exp_f64(x: f64) -> f64 {
         coefficient *= f64::cast_from(EXP_TERMS - term);
         series = series * rest + coefficient;
     }
-    scaled::<f64>(series / coefficient, i32::cast_from(doublings))
+    let power = scaled::<f64>(series / coefficient, i32::cast_from(doublings));
+    // A driver may have made the clamp a minimum and a maximum, which drop a NaN.
+    select(is_nan::<f64>(any), any, power)
 }
 
 /// A least-squares fit of `(ln(1 + f) - f) / f^2`, highest power first, for `1 + f` within a factor

@@ -102,7 +102,8 @@ pub fn backward(
 pub(crate) fn mish<A: Float>(x: A, threshold: A) -> (A, A) {
     let floor = A::new(FLOOR);
     let finite = select(x < floor, floor, x);
-    let e = exp::<A>(finite);
+    // Not of `finite`: a driver may make that selection a maximum, which drops a NaN.
+    let e = exp::<A>(x);
     let n = e * (e + A::new(2.0f32));
     let inverse = reciprocal::<A>(n + A::new(2.0f32));
     let gate = n * inverse;
