@@ -57,3 +57,14 @@ pub fn gate_tolerances(dtype: DType, expected: &Array) -> (f64, f64) {
     let (relative, absolute) = super::tolerances(dtype, expected);
     (2.0 * relative, absolute)
 }
+
+/// The same for the logits' gradient. That takes a difference with a rounded state, so the state's
+/// rounding is an absolute error.
+pub fn logit_tolerances(dtype: DType, expected: &Array) -> (f64, f64) {
+    let (relative, noise) = super::tolerances(dtype, expected);
+    let largest = expected
+        .data
+        .iter()
+        .fold(0.0, |most: f64, own| most.max(own.abs()));
+    (relative, noise.max(relative * largest))
+}

@@ -202,20 +202,9 @@ fn a_gated_recurrence_relays_over_padded_rows() {
             let grads =
                 kernels::gated_recurrence_backward(&on, &logits, kept, None, grad, spec).unwrap();
             rig.check(&grads.inputs, &of_inputs, "inputs' gradient");
-            // It takes a difference with a rounded state, so that rounding is an absolute error.
-            let (relative, noise) = tolerances(dtype, &of_logits);
-            let largest = of_logits
-                .data
-                .iter()
-                .fold(0.0, |most: f64, own| most.max(own.abs()));
+            let (relative, absolute) = logit_tolerances(dtype, &of_logits);
             let found = rig.read(&grads.gates.unwrap());
-            assert_within(
-                &found,
-                &of_logits,
-                relative,
-                noise.max(relative * largest),
-                "logits' gradient",
-            );
+            assert_within(&found, &of_logits, relative, absolute, "logits' gradient");
         });
     }
 }

@@ -7,7 +7,9 @@ use proptest::sample::{select, subsequence};
 use super::case::{Case, Incoming};
 use super::run::{Outcome, Run};
 use super::{laws, sizes};
-use crate::harness::{self, Array, Course, OPS, along, gate_tolerances, tolerances};
+use crate::harness::{
+    self, Array, Course, OPS, along, gate_tolerances, logit_tolerances, tolerances,
+};
 
 #[derive(Clone, Copy, Debug)]
 enum Op {
@@ -128,6 +130,7 @@ impl Case for Scan {
 
     fn gradient_tolerances(&self, input: usize, dtype: DType, expected: &Array) -> (f64, f64) {
         match self.op {
+            Op::Recurrence { gated: true, .. } if input == 0 => logit_tolerances(dtype, expected),
             Op::Recurrence { .. } if input == 0 => gate_tolerances(dtype, expected),
             _ => tolerances(dtype, expected),
         }

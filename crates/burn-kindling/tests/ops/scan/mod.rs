@@ -46,8 +46,28 @@ fn packed(dim: usize, lengths: &[usize]) -> Course {
 }
 
 #[test]
-fn every_operator_agrees_in_every_type() {
-    for setting in in_all_floats() {
+fn every_operator_agrees_in_f32() {
+    every_operator_agrees_in(DType::F32);
+}
+
+#[test]
+fn every_operator_agrees_in_f16() {
+    every_operator_agrees_in(DType::F16);
+}
+
+#[test]
+fn every_operator_agrees_in_bf16() {
+    every_operator_agrees_in(DType::BF16);
+}
+
+#[test]
+fn every_operator_agrees_in_f64() {
+    every_operator_agrees_in(DType::F64);
+}
+
+/// A test for each type, as together they take minutes to compile.
+fn every_operator_agrees_in(dtype: DType) {
+    for setting in settings(&[dtype]) {
         for op in OPS {
             agree(&setting, [3, 40], op, &along(&[1]));
         }
