@@ -1,10 +1,11 @@
 //! One case, run by Kindling and by each way of writing it in stock Burn.
 
-use anyhow::{Result, bail, ensure};
-use burn::backend::{Cube, DispatchDevice};
+use anyhow::{Result, ensure};
+use burn::backend::Cube;
 use burn::tensor::{DType, Device, Distribution, Int, Tensor, TensorData};
 use burn_cubecl::CubeBackend;
 use cubecl::prelude::Client;
+use kindling_examples::bench::launches::client_of;
 use kindling_kernels::{KernelError, Launcher, TensorHandle};
 
 use super::case::Layout;
@@ -36,6 +37,8 @@ pub struct Arena {
     pub dtype: DType,
     /// Whether to time the stock versions that are convolutions.
     pub convolutions: bool,
+    /// Whether to print the kernels behind each figure.
+    pub profile: bool,
     label: String,
     peers: bool,
     forward_only: bool,
@@ -43,15 +46,14 @@ pub struct Arena {
 
 impl Arena {
     pub fn new(device: Device, millis: u64, peers: bool) -> Result<Self> {
-        let DispatchDevice::Cube(cube) = device.as_dispatch() else {
-            bail!("the benchmark needs a CubeCL device, not {device:?}");
-        };
+        let client = client_of(&device)?;
         Ok(Self {
-            client: cube.client(),
-            timer: Timer::new(device.clone(), cube.client(), millis),
+            timer: Timer::new(device.clone(), client.clone(), millis),
+            client,
             device,
             dtype: DType::F32,
             convolutions: false,
+            profile: false,
             label: String::new(),
             peers,
             forward_only: false,
@@ -223,8 +225,13 @@ impl Arena {
     }
 
     fn measure(&mut self, name: &str, mut call: impl FnMut()) -> Figures {
+        let microseconds = self.timer.microseconds(&self.label, name, &mut call);
+        if self.profile {
+            println!("{}/{name}: {microseconds:.1} us", self.label);
+            self.timer.print_kernels(&mut call);
+        }
         Figures {
-            microseconds: self.timer.microseconds(&self.label, name, &mut call),
+            microseconds,
             peak_bytes: if self.peers {
                 self.timer.peak_bytes(call)
             } else {

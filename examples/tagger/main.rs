@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use burn_kindling::nn::Activation;
-use clap::{ArgGroup, Parser, ValueEnum};
+use clap::{Arg, ArgGroup, Parser, ValueEnum};
 use kindling_examples::batch::Sample;
 use kindling_examples::evaluation::Predictor;
 use kindling_examples::features;
@@ -28,6 +28,7 @@ const DEFAULTS: Defaults = Defaults {
 /// Trains and saves a part-of-speech tagger; without --train, uses the one saved in --run-dir.
 #[derive(Parser)]
 #[command(name = "tagger", group(ArgGroup::new("task").args(["eval", "tag"]).required(true)))]
+#[command(mut_args = training_needs_data)]
 struct Args {
     /// CoNLL-U sentences to learn from
     #[arg(long, value_name = "FILE", requires = "eval")]
@@ -47,6 +48,17 @@ struct Args {
 
     #[command(flatten)]
     training: TrainingArgs,
+}
+
+/// Refuses the flags that would do nothing to a saved tagger.
+fn training_needs_data(flag: Arg) -> Arg {
+    match flag.get_id().as_str() {
+        // clap waives `requires` when what is required conflicts with a flag that was given.
+        "activation" | "epochs" | "learning_rate" | "dropout" | "seed" | "resume" => {
+            flag.requires("train").conflicts_with("tag")
+        }
+        _ => flag,
+    }
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
@@ -88,6 +100,7 @@ fn train_and_save(train: &Path, eval: &Path, args: &Args) -> Result<()> {
 fn score_saved(eval: &Path, args: &TrainingArgs) -> Result<()> {
     let eval = conllu::parse(&Source::read(eval)?)?;
     let (tagger, tags) = load(args)?;
+    tags.warn_of_others(eval.iter().flat_map(|sentence| &sentence.tags));
     tagger.print_accuracy(&samples(&eval, &tags))
 }
 
@@ -120,9 +133,6 @@ fn load(args: &TrainingArgs) -> Result<(Predictor<TextModel>, Labels)> {
 }
 
 fn samples(sentences: &[Sentence], tags: &Labels) -> Vec<Sample> {
-    let sample = |sentence: &Sentence| Sample {
-        tokens: features::of_words(&sentence.words),
-        classes: sentence.tags.iter().map(|tag| tags.class_of(tag)).collect(),
-    };
+    let sample = |sentence: &Sentence| sentence.to_sample(tags);
     sentences.iter().map(sample).collect()
 }

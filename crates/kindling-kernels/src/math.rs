@@ -2,6 +2,9 @@
 
 use cubecl::prelude::*;
 
+/// The multipliers of MurmurHash3's finaliser.
+pub const HASH_MULTIPLIERS: [u32; 2] = [0x85eb_ca6b, 0xc2b2_ae35];
+
 /// Whether `challenger` displaces `holder` as the maximum: NaN wins, and the holder keeps a tie.
 #[cube]
 pub(crate) fn exceeds<A: Float>(challenger: A, holder: A) -> bool {
@@ -32,6 +35,17 @@ pub(crate) fn is_float<A: Numeric>() -> comptime_type!(bool) {
 
 /// Positive infinity. WGSL rejects it as a constant, so it is built from a zero that only the
 /// driver's compiler can see through.
+///
+/// ```
+/// # use cubecl::prelude::*;
+/// # use kindling_kernels::scan::{Acc, State, infinity};
+/// /// The identity of a running minimum.
+/// #[cube]
+/// fn no_minimum_yet() -> State<Const<1>> {
+///     Vector::new(infinity::<Acc>())
+/// }
+/// # fn main() {}
+/// ```
 #[cube]
 pub fn infinity<A: Float>() -> A {
     A::cast_from(f32::reinterpret(0x7f80_0000u32 | (UNIT_POS >> 31)))

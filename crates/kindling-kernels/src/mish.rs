@@ -12,9 +12,18 @@ use crate::{KernelError, Launcher, TensorHandle};
 /// From here up mish equals `x` to the last bit of an f64; not far above, `n` overflows an f32.
 pub const SATURATION: f64 = 20.0;
 /// Below this `exp` is 0 even in an f64. Stopping here keeps -inf from making `inf * 0`.
+#[doc(hidden)]
 pub const FLOOR: f32 = -800.0;
 
 /// Mish of `x`, or `x` itself from `threshold` up.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle, mish};
+/// /// Turns `[-1, 0, 1]` into about `[-0.303, 0, 0.865]`.
+/// fn activate(launcher: &Launcher, x: TensorHandle) -> Result<TensorHandle, KernelError> {
+///     mish::forward(launcher, x, mish::SATURATION)
+/// }
+/// ```
 pub fn forward(
     launcher: &Launcher,
     x: TensorHandle,
@@ -44,6 +53,19 @@ pub fn forward(
 }
 
 /// The gradient of [`forward`] with respect to `x`, given that of its result.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle, mish};
+/// fn both_passes(
+///     launcher: &Launcher,
+///     x: &TensorHandle,
+///     grad: TensorHandle,
+/// ) -> Result<[TensorHandle; 2], KernelError> {
+///     // The clone shares `x`'s buffer, which keeps the forward pass from overwriting it.
+///     let y = mish::forward(launcher, x.clone(), mish::SATURATION)?;
+///     Ok([y, mish::backward(launcher, x, grad, mish::SATURATION)?])
+/// }
+/// ```
 pub fn backward(
     launcher: &Launcher,
     x: &TensorHandle,

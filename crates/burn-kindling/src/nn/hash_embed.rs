@@ -7,12 +7,13 @@ use crate::{BagMode, Ids, embedding_bag};
 
 /// Configuration of a [`HashEmbed`] layer.
 #[derive(Config, Debug)]
+#[non_exhaustive]
 pub struct HashEmbedConfig {
     /// The rows in the table, which all features share.
     pub rows: usize,
     /// The width of one feature's vector.
     pub width: usize,
-    /// The rows summed for each id.
+    /// The rows summed for each key.
     #[config(default = 4)]
     pub hashes: usize,
     /// Selects the hash functions. Saved weights mean nothing under another seed.
@@ -29,6 +30,14 @@ impl HashEmbedConfig {
     /// # Panics
     ///
     /// If `hashes` is 0, or `rows` is 0 or does not fit an `i32`.
+    ///
+    /// ```
+    /// # use burn_kindling::nn::HashEmbedConfig;
+    /// # let device = burn::tensor::Device::flex();
+    /// let layer = HashEmbedConfig::new(5000, 16).with_hashes(2).init(&device);
+    /// assert_eq!(layer.weight.dims(), [5000, 16]);
+    /// ```
+    #[track_caller]
     pub fn init(&self, device: &Device) -> HashEmbed {
         let rows = self.rows;
         assert!(
@@ -48,8 +57,8 @@ impl HashEmbedConfig {
     }
 }
 
-/// An embedding with no vocabulary. Each id is hashed to several rows of a small table, and those
-/// are summed; two ids seldom share all their rows.
+/// An embedding with no vocabulary. Each key is hashed to several rows of a small table, and those
+/// are summed; two keys seldom share all their rows.
 ///
 /// It is [`Ids::hashed`], then [`embedding_bag`].
 #[derive(Module, Debug)]
@@ -62,15 +71,25 @@ pub struct HashEmbed {
 }
 
 impl HashEmbed {
-    /// Ids `[tokens, features]` to vectors `[tokens, features * width]`.
+    /// Keys `[tokens, features]` to vectors `[tokens, features * width]`.
     ///
-    /// An id is any 32-bit value; higher bits are ignored. Each feature hashes differently.
-    pub fn forward(&self, ids: Tensor<2, Int>) -> Tensor<2> {
-        let [tokens, features] = ids.dims();
+    /// A key is any 32-bit value; higher bits are ignored. Each feature hashes differently.
+    ///
+    /// ```
+    /// # use burn::tensor::{Int, Tensor};
+    /// # use burn_kindling::nn::HashEmbedConfig;
+    /// # let device = burn::tensor::Device::flex();
+    /// let layer = HashEmbedConfig::new(5000, 16).init(&device);
+    /// let keys = Tensor::<2, Int>::from_ints([[7, 123_456_789], [-1, 0], [7, 7]], &device);
+    /// assert_eq!(layer.forward(keys).dims(), [3, 32]);
+    /// ```
+    #[track_caller]
+    pub fn forward(&self, keys: Tensor<2, Int>) -> Tensor<2> {
+        let [tokens, features] = keys.dims();
         let [_, width] = self.weight.shape().dims();
         let vectors = embedding_bag(
             self.weight.val(),
-            &self.hashed(ids),
+            &self.hashed(keys),
             self.hashes,
             BagMode::Sum,
         );
@@ -81,13 +100,25 @@ impl HashEmbed {
         vectors.reshape([tokens, features * width])
     }
 
-    /// The table rows that each id sums: `[tokens, features, hashes]`.
+    /// The table rows that each key sums: `[tokens, features, hashes]`.
     ///
     /// The hash is part of a saved model, so it is the same on every backend and never changes.
-    pub fn rows(&self, ids: Tensor<2, Int>) -> Tensor<3, Int> {
-        let [tokens, features] = ids.dims();
+    ///
+    /// ```
+    /// # use burn::tensor::{Int, Tensor};
+    /// # use burn_kindling::nn::HashEmbedConfig;
+    /// # let device = burn::tensor::Device::flex();
+    /// let layer = HashEmbedConfig::new(1000, 16).with_hashes(2).with_seed(5).init(&device);
+    /// let rows = layer.rows_of(Tensor::<2, Int>::from_ints([[0, 0]], &device));
+    /// assert_eq!(rows.dims(), [1, 2, 2]);
+    /// assert_eq!(rows.into_data().to_vec::<i32>()?, [62, 535, 896, 275]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[track_caller]
+    pub fn rows_of(&self, keys: Tensor<2, Int>) -> Tensor<3, Int> {
+        let [tokens, features] = keys.dims();
         let (rows, shape) = (
-            self.hashed(ids).to_tensor(),
+            self.hashed(keys).to_tensor(),
             [tokens, features, self.hashes],
         );
         if features == 0 {
@@ -96,8 +127,9 @@ impl HashEmbed {
         rows.reshape(shape)
     }
 
-    fn hashed(&self, ids: Tensor<2, Int>) -> Ids {
-        Ids::hashed(ids, self.weight.shape()[0], self.hashes, self.seed)
+    #[track_caller]
+    fn hashed(&self, keys: Tensor<2, Int>) -> Ids {
+        Ids::hashed(keys, self.weight.shape()[0], self.hashes, self.seed)
     }
 }
 

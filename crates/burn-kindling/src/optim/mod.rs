@@ -1,6 +1,10 @@
 //! An optimizer for small models, whose steps are bound by how many ops the host can queue.
 
 mod backend;
+#[cfg(feature = "_cube")]
+mod cube;
+
+use std::fmt;
 
 use burn::backend::Dispatch;
 use burn::config::Config;
@@ -18,6 +22,7 @@ const OP: &str = "FusedAdamW";
 
 /// Configuration of [`FusedAdamW`]. The defaults are Burn's.
 #[derive(Config, Debug)]
+#[non_exhaustive]
 pub struct FusedAdamWConfig {
     /// How much of the gradient's running mean each step keeps.
     #[config(default = 0.9)]
@@ -52,6 +57,7 @@ impl FusedAdamWConfig {
     /// let model = FusedAdamWConfig::new().init().step(0.1, model, grads);
     /// assert!(loss(&model).into_scalar::<f32>() < before);
     /// ```
+    #[track_caller]
     pub fn init(&self) -> ModuleOptimizer {
         self.build().into()
     }
@@ -61,6 +67,19 @@ impl FusedAdamWConfig {
     /// # Panics
     ///
     /// If a beta is not from 0 up to, but not including, 1.
+    ///
+    /// ```
+    /// use burn::optim::Optimizer;
+    /// # use burn::tensor::Tensor;
+    /// # use burn_kindling::optim::FusedAdamWConfig;
+    /// # let device = burn::tensor::Device::flex();
+    /// let optimizer = FusedAdamWConfig::new().with_weight_decay(0.0).build();
+    /// let (parameter, grad) = (Tensor::<1>::zeros([1], &device), Tensor::ones([1], &device));
+    /// // The first step moves a parameter by the rate.
+    /// let (parameter, _state) = optimizer.step(0.1, parameter, grad, None);
+    /// assert!((parameter.into_scalar::<f32>() + 0.1).abs() < 1e-4);
+    /// ```
+    #[track_caller]
     pub fn build(&self) -> FusedAdamW {
         for (name, beta) in [("beta_1", self.beta_1), ("beta_2", self.beta_2)] {
             assert!(
@@ -88,6 +107,12 @@ impl FusedAdamWConfig {
 pub struct FusedAdamW {
     config: FusedAdamWConfig,
     stock: AdamW,
+}
+
+impl fmt::Debug for FusedAdamW {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("FusedAdamW").field(&self.config).finish()
+    }
 }
 
 impl Optimizer for FusedAdamW {

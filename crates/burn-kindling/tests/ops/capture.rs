@@ -39,7 +39,7 @@ impl Model {
             embed: HashEmbedConfig::new(64, WIDTH).init(device),
             gru: MinGruConfig::new(THREE * WIDTH, THREE * WIDTH).init(device),
             encoder: encoder.with_dropout(0.0).init(device),
-            pool: SegmentPoolConfig::new(vec![Pooling::Mean, Pooling::Max]).init(),
+            pool: SegmentPoolConfig::new(vec![Pooling::Mean, Pooling::Max]).init(device),
         }
     }
 
@@ -229,7 +229,7 @@ fn assert_scan_relays(device: &Device) {
 
 /// Whether this process runs only `test`. If not, this runs it in one that does: while CUDA
 /// records, another test's allocation or sync would abort the capture.
-fn is_alone(test: &str) -> bool {
+pub fn is_alone(test: &str) -> bool {
     const ALONE: &str = "KINDLING_TEST_ALONE";
     if env::var_os(ALONE).is_some() {
         return true;

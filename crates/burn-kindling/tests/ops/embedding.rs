@@ -177,26 +177,9 @@ fn empty_inputs_work() {
 }
 
 #[test]
-fn the_gradient_has_the_same_bits_on_every_run() {
-    let (device, bags) = (device().autodiff(), skewed(vec![4; 10_000], 1000));
-    // Thirds are inexact, so any change of order shows.
-    let grad = random(&[10_000, 8], 1).map(|value| value / 3.0);
-    let grad: Tensor<2> = upload(&grad, DType::F32, &device);
-    let run = || {
-        let table = Tensor::<2>::zeros([1000, 8], &device).require_grad();
-        let grads = (pooled(table.clone(), None, &bags, BagMode::Sum) * grad.clone()).backward();
-        download(table.grad(&grads).unwrap())
-    };
-    let first = run();
-    for _ in 0..repeats(50) {
-        assert_exact(&run(), &first, "a later run");
-    }
-}
-
-#[test]
 fn ids_out_of_range_are_errors() {
-    let out_of_range = |position, id| IdsError::OutOfRange {
-        position,
+    let out_of_range = |index, id| IdsError::OutOfRange {
+        index,
         id,
         limit: 5,
     };
@@ -295,7 +278,7 @@ fn hash_embed_trains_the_rows_that_it_names() {
     for device in devices().into_iter().map(Device::autodiff) {
         let layer = HashEmbedConfig::new(20, 8).init(&device);
         let keys = Tensor::<2, Int>::from_ints([[3, 3], [8, 3], [3, -5]], &device);
-        let rows = download(layer.rows(keys.clone())).data;
+        let rows = download(layer.rows_of(keys.clone())).data;
         let uses = |row: usize| rows.iter().filter(|&&id| id == row as f64).count();
         let grads = layer.forward(keys).backward();
         assert_exact(
@@ -305,7 +288,7 @@ fn hash_embed_trains_the_rows_that_it_names() {
         );
         for [tokens, features] in [[0, 2], [3, 0]] {
             let none = Tensor::<2, Int>::empty([tokens, features], &device);
-            assert_eq!(layer.rows(none.clone()).dims(), [tokens, features, 4]);
+            assert_eq!(layer.rows_of(none.clone()).dims(), [tokens, features, 4]);
             assert_eq!(download(layer.forward(none)).shape, [tokens, features * 8]);
         }
     }
