@@ -63,11 +63,6 @@ fn compare(python: &Path, libraries: &str, program: &Command) -> Result<()> {
     let mut script = shell::command(python);
     script.args(["conformance/compare.py", libraries, "--"]);
     script.arg(program.get_program()).args(program.get_args());
-    for (name, value) in program.get_envs() {
-        match value {
-            Some(value) => script.env(name, value),
-            None => script.env_remove(name),
-        };
-    }
+    shell::copy_variables(program, &mut script);
     shell::run(&mut script)
 }

@@ -38,6 +38,28 @@ pub fn cargo() -> Command {
     cargo
 }
 
+/// A command like `original`, started through the words of `launcher` if there are any.
+pub fn copy(original: &Command, launcher: &[&str]) -> Command {
+    let mut words = launcher
+        .iter()
+        .map(OsStr::new)
+        .chain([original.get_program()]);
+    let mut copy = command(words.next().expect("there is a program"));
+    copy.args(words).args(original.get_args());
+    copy_variables(original, &mut copy);
+    copy
+}
+
+/// Gives `to` the changes that `from` makes to its environment.
+pub fn copy_variables(from: &Command, to: &mut Command) {
+    for (name, value) in from.get_envs() {
+        match value {
+            Some(value) => to.env(name, value),
+            None => to.env_remove(name),
+        };
+    }
+}
+
 /// Announces a command and runs it to a successful end.
 pub fn run(command: &mut Command) -> Result<()> {
     let line = command_line(command);

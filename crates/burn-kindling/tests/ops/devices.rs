@@ -49,7 +49,8 @@ impl Model {
         let x = maxout(x, 3);
         let along = ScanOptions::dim(0).with_segments(&segments);
         let x = linear_recurrence(sigmoid(-x.clone()), mish(x), None, along);
-        let loss = model.pool.forward(x, &segments).square().sum();
+        // `backward` starts from ones, which spares each device the tuning of a stock `sum`.
+        let loss = model.pool.forward(x, &segments).square();
         assert_eq!(loss.device(), *device);
         GradientsParams::from_grads(loss.backward(), &model)
     }

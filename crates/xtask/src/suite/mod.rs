@@ -1,5 +1,7 @@
 //! Running the tests on one runtime or several, from one build.
 
+mod cpu;
+
 use std::env;
 use std::process::Command;
 use std::time::Instant;
@@ -42,10 +44,17 @@ pub fn run(options: &TestOptions) -> Result<()> {
     shell::run(&mut build.cargo(&["test", "--no-run"]))?;
 
     let mut failed = Vec::new();
-    for (runtime, mut cargo) in turns {
+    for (turn, (runtime, mut cargo)) in turns.into_iter().enumerate() {
         eprintln!("xtask: testing on {runtime}");
+        if turn > 0 {
+            eprintln!("note: only the op tests; the others ran on {}", runtimes[0]);
+        }
         let start = Instant::now();
-        match shell::run(&mut cargo) {
+        let outcome = match runtime {
+            Runtime::Cpu if turn > 0 => cpu::run(&mut cargo),
+            _ => shell::run(&mut cargo),
+        };
+        match outcome {
             Ok(()) => eprintln!("xtask: {runtime} passed in {:.0?}", start.elapsed()),
             Err(error) => {
                 eprintln!("xtask: {error:#}");
@@ -61,10 +70,6 @@ pub fn run(options: &TestOptions) -> Result<()> {
 fn command(build: &Build, runtimes: &[Runtime], turn: usize) -> Command {
     let mut cargo = build.cargo(&["test", "--no-fail-fast"]);
     if turn > 0 {
-        eprintln!(
-            "note: {} gets the op tests; the others run once, on {}",
-            runtimes[turn], runtimes[0]
-        );
         cargo.arg("--test=ops");
     }
     if runtimes.contains(&Runtime::Flex) {
