@@ -2,7 +2,7 @@ use cubecl::prelude::*;
 
 use super::formula::{Formula, Recipe, expand};
 use super::tiled;
-use crate::launch::{Axis, Order, Output, Source, Strided, Target, accumulator, check, read_or};
+use crate::launch::{Order, Output, Source, Strided, Target, accumulator, check, read_or};
 use crate::{KernelError, Launcher, TensorHandle};
 
 /// Computes `formula`. The result is laid out like `x`, or like `y` if only that is full-sized.
@@ -57,12 +57,7 @@ pub fn forward(
             .zip(z.as_ref())
             .and_then(|(y, z)| Strided::twin(y, z, &order, width));
         let apart = z.as_ref().filter(|_| twin.is_none());
-        // A vector of halves that may span two parameters takes so long to index that a unit needs
-        // a second one in flight.
-        let spans = |y: &TensorHandle| Axis::of(y, &order).run() % width != 0;
-        let items =
-            1 + usize::from(x.dtype.size() == 2 && twin.is_some() && y.as_ref().is_some_and(spans));
-        let grid = out.grid(launcher, items, [&x].into_iter().chain(&y).chain(&z))?;
+        let grid = out.grid(launcher, 1, [&x].into_iter().chain(&y).chain(&z))?;
         // SAFETY: `Strided` and `Target` keep every access within its tensor.
         unsafe {
             elementwise_forward::launch_unchecked(
@@ -77,7 +72,6 @@ pub fn forward(
                 twin.into(),
                 out.arg(),
                 formula.arg(x.dtype),
-                items,
                 [x.dtype, accumulator(x.dtype)],
             );
         }
@@ -94,24 +88,18 @@ fn elementwise_forward<E: Float, A: Float, N: Size>(
     twin: &ComptimeOption<Source<E, N>>,
     out: &mut Target<E, N>,
     recipe: &Recipe,
-    #[comptime] items: usize,
     #[define(E, A)] _types: [ElemType; 2],
 ) {
-    let mut values = Array::<Vector<E, N>>::new(items);
-    #[unroll]
-    for item in 0..items {
-        let index = out.share(item, items);
-        let own = Vector::<A, N>::cast_from(x.vector(index));
-        let z = #[comptime]
-        match twin {
-            ComptimeOption::Some(twin) => {
-                Vector::cast_from(y.as_ref().unwrap().twin_vector(twin, index))
-            }
-            // Adding a negative zero changes nothing, so the compiler drops it.
-            ComptimeOption::None => read_or::<E, A, N>(z, index, A::new(-0.0f32)),
-        };
-        let y = read_or::<E, A, N>(y, index, recipe.constant::<A>());
-        values[item] = Vector::cast_from(recipe.values::<A, N>(own, y) + z);
-    }
-    out.write_share(&values, items);
+    let index = out.share(0usize, 1usize);
+    let z = #[comptime]
+    match twin {
+        ComptimeOption::Some(twin) => {
+            Vector::cast_from(y.as_ref().unwrap().twin_vector(twin, index))
+        }
+        // Adding a negative zero changes nothing, so the compiler drops it.
+        ComptimeOption::None => read_or::<E, A, N>(z, index, A::new(-0.0f32)),
+    };
+    let y = read_or::<E, A, N>(y, index, recipe.constant::<A>());
+    let value = recipe.values::<A, N>(Vector::cast_from(x.vector(index)), y) + z;
+    out.write(index, Vector::cast_from(value));
 }
