@@ -84,6 +84,22 @@ def recurrence(case: Case, dtype: torch.dtype) -> Contest:
     return Contest(inputs, versions, [], forward_only)
 
 
+def gated_recurrence(case: Case, dtype: torch.dtype) -> Contest:
+    def gated(versions: dict[str, Op]) -> dict[str, Op]:
+        def from_logits(recur: Op) -> Op:
+            def op(logits: torch.Tensor, inputs: torch.Tensor) -> torch.Tensor:
+                replaced = logits.sigmoid()
+                return recur(1 - replaced, replaced * inputs)
+
+            return op
+
+        return {name: from_logits(recur) for name, recur in versions.items()}
+
+    linear = recurrence(case, dtype)
+    inputs = [uniform(case["shape"], dtype), uniform(case["shape"], dtype)]
+    return Contest(inputs, gated(linear.versions), [], gated(linear.forward_only))
+
+
 def laid_out(shape: list[int], dtype: torch.dtype, case: Case) -> torch.Tensor:
     x = uniform(shape, dtype)
     return (
@@ -142,6 +158,7 @@ BUILDERS: dict[str, Callable[[Case, torch.dtype], Contest]] = {
     "cumprod": scan,
     "logcumsumexp": scan,
     "linear_recurrence": recurrence,
+    "gated_recurrence": gated_recurrence,
     "im2col": patches,
     "col2im": patches,
     "scale_bias": scale_bias,

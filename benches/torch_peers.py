@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import torch._inductor.config
 from torch_cases import contest_for
 from torch_contest import Case, Contest, Op
 
@@ -77,6 +78,8 @@ def compiled(contest: Contest) -> list[Contestant]:
     torch.compiler.reset()
     # Lets one compiled backward graph run many times.
     torch._functorch.config.donated_buffer = False
+    # Tuning done while precompiling, on a shared device, would often pick slow kernels.
+    torch._inductor.config.autotune_local_cache = False
     ops = {name: contest.versions[name] for name in contest.compiled} | contest.forward_only
     return [
         Contestant(
@@ -164,7 +167,10 @@ def main() -> None:
     for case, dtype, rows in pending(results):
         time_case(case, dtype, rows)
         print(case["op"], case["case"], dtype, *(row["us"] for row in rows.values()), flush=True)
-        args.results.write_text(json.dumps(results, indent=1) + "\n")
+        # At a stroke, so that a run that is cut short leaves a whole file.
+        draft = args.results.with_suffix(".part")
+        draft.write_text(json.dumps(results, indent=1) + "\n")
+        draft.replace(args.results)
         torch.cuda.empty_cache()
 
 

@@ -117,6 +117,7 @@ fn run(arena: &mut Arena, case: &Case) -> Result<Vec<Pass>> {
         "mish" => activation::mish(arena, case),
         "cumsum" | "cumprod" | "logcumsumexp" => scan::scan(arena, case),
         "linear_recurrence" => scan::recurrence(arena, case),
+        "gated_recurrence" => scan::gated_recurrence(arena, case),
         "im2col" => patches::im2col(arena, case),
         "col2im" => patches::col2im(arena, case),
         "scale_bias" => elementwise::scale_bias(arena, case),

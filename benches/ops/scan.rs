@@ -1,7 +1,8 @@
-//! Scans and the linear recurrence.
+//! Scans and recurrences.
 
 use anyhow::Result;
 use burn::tensor::Tensor;
+use burn::tensor::activation::sigmoid;
 use burn_kindling::{ScanOp, ScanOptions};
 use kindling_examples::bench::stock;
 use kindling_kernels::scan::{self as kernels, ScanSpec};
@@ -99,5 +100,30 @@ pub fn recurrence(arena: &mut Arena, case: &Case) -> Result<Vec<Pass>> {
     let spec = ScanSpec::new(&[1]);
     arena.run(contest, |on, grad| {
         kernels::linear_recurrence_backward(on, &gates, Some(&states), None, grad.clone(), &spec)
+    })
+}
+
+pub fn gated_recurrence(arena: &mut Arena, case: &Case) -> Result<Vec<Pass>> {
+    let inputs = [arena.random(folded(case)), arena.random(folded(case))];
+    let recur = |[logits, inputs]: [Tensor<3>; 2]| {
+        burn_kindling::gated_recurrence(logits, inputs, None, ScanOptions::dim(1))
+    };
+    let odd_even = |[logits, inputs]: [Tensor<3>; 2]| {
+        let replaced = sigmoid(logits);
+        stock::recurrence(1.0 - replaced.clone(), replaced * inputs)
+    };
+    let states = arena.handle(recur(inputs.clone()));
+    let [logits, candidates] = inputs.clone().map(|input| arena.handle(input));
+    let tensor_bytes = case.elements() * arena.dtype.size();
+    let contest = Contest {
+        inputs,
+        kindling: Box::new(recur),
+        stock: vec![("odd-even recursion", Box::new(odd_even))],
+        // Backward also reads the states, which the floor leaves out as they could be made again.
+        bytes: [3 * tensor_bytes, 5 * tensor_bytes],
+    };
+    let (spec, kept) = (ScanSpec::new(&[1]), Some((&states, &candidates)));
+    arena.run(contest, |on, grad| {
+        kernels::gated_recurrence_backward(on, &logits, kept, None, grad.clone(), &spec)
     })
 }

@@ -9,6 +9,9 @@ use cubecl::prelude::Client;
 use kindling_examples::bench::launches;
 
 const SAMPLES: usize = 10;
+/// A median this far above the fastest batch shows that the host stalled, so it is measured again.
+const STALLED: f64 = 1.04;
+const ATTEMPTS: usize = 4;
 /// The most untimed calls before a batch. CubeCL passes work on 32 tasks at a time, so an idle
 /// device would otherwise start each batch a few hundred microseconds late.
 const LEAD_IN: u64 = 16;
@@ -48,13 +51,26 @@ impl Timer {
         if once > SLOW {
             return once.min(self.clock.batch(0, 1, &mut call)).as_secs_f64() * 1e6;
         }
+        let mut lowest = f64::INFINITY;
+        for _ in 0..ATTEMPTS {
+            let samples = self.sorted_samples(group, name, &mut call);
+            let median = samples[SAMPLES / 2];
+            lowest = lowest.min(median);
+            if median < STALLED * samples[0] {
+                break;
+            }
+        }
+        lowest
+    }
+
+    fn sorted_samples(&mut self, group: &str, name: &str, call: &mut impl FnMut()) -> Vec<f64> {
         let mut samples = Vec::new();
         let mut group = self.criterion.benchmark_group(group);
         group
             .sampling_mode(SamplingMode::Flat)
             .bench_function(name, |bencher| {
                 bencher.iter_custom(|calls| {
-                    let elapsed = self.clock.batch(calls.min(LEAD_IN), calls, &mut call);
+                    let elapsed = self.clock.batch(calls.min(LEAD_IN), calls, call);
                     samples.push(elapsed.as_secs_f64() * 1e6 / calls as f64);
                     elapsed
                 });
@@ -62,7 +78,7 @@ impl Timer {
         group.finish();
         let mut measured = samples.split_off(samples.len() - SAMPLES);
         measured.sort_by(f64::total_cmp);
-        measured[SAMPLES / 2]
+        measured
     }
 
     /// Prints where the device spends one `call`.
