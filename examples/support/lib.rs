@@ -8,6 +8,7 @@ pub mod bench;
 pub mod device;
 pub mod evaluation;
 pub mod features;
+pub mod format_version;
 pub mod input;
 pub mod labels;
 pub mod network;

@@ -5,9 +5,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use burn::prelude::*;
+use kindling_examples::format_version;
 use kindling_examples::labels::Labels;
 use kindling_examples::network::Network;
 use kindling_examples::text_model::{TextModel, TextModelConfig};
+use kindling_kernels::norm::WIDEST_ROW;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -59,13 +61,8 @@ pub fn load(folder: &Path, device: &Device) -> Result<(TextModel, Labels)> {
 }
 
 fn read_description(path: &Path) -> Result<Description> {
-    // The version comes first, as another version's fields may differ.
     let json: Value = serde_json::from_str(&fs::read_to_string(path)?)?;
-    let version = &json["format_version"];
-    ensure!(
-        *version == FORMAT_VERSION,
-        "its format version is {version}, and this tagger reads version {FORMAT_VERSION}"
-    );
+    format_version::check(&json, FORMAT_VERSION)?;
     let description: Description = serde_json::from_value(json)?;
     let (tags, classes) = (description.tags.count(), description.model.classes);
     ensure!(tags == classes, "it has {tags} tags for {classes} classes");
@@ -88,6 +85,13 @@ fn check_model(model: &TextModelConfig) -> Result<()> {
             "its `{name}` must be from 1 to {LARGEST_SIZE}, not {size}"
         );
     }
+    // The layer that mixes features always has three pieces.
+    let widest = WIDEST_ROW / model.activation.pieces().max(3);
+    ensure!(
+        model.width <= widest,
+        "its `width` must be at most {widest}, not {}",
+        model.width
+    );
     ensure!(
         model.pooling.is_empty(),
         "its `pooling` must be empty, to give each word a tag"

@@ -263,6 +263,7 @@ fn a_tagger_description_that_fits_no_tagger_gets_a_message() {
         ),
         ("feature_width", json!(0), "`feature_width` must be from 1"),
         ("width", json!(0), "`width` must be from 1"),
+        ("width", json!(30_000), "`width` must be at most 21845"),
         ("depth", json!(0), "`depth` must be from 1"),
         ("pooling", json!(["Max"]), "`pooling` must be empty"),
     ] {

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::Recipe;
 use crate::batch::{Sample, Token};
-use crate::features;
+use crate::{features, format_version};
 
 /// Raise this with any change to the settings' keys or to what a checkpoint holds.
 const FORMAT_VERSION: u32 = 1;
@@ -92,13 +92,8 @@ impl<'a> RunFolder<'a> {
         let saved = self
             .saved_settings()
             .with_context(|| format!("{shown} holds no run to resume"))?;
-        // The version comes first, as another version's fields may differ.
-        let version = &saved["format_version"];
-        ensure!(
-            *version == FORMAT_VERSION,
-            "cannot resume the run in {shown}: its format version is {version}, and this program \
-             reads version {FORMAT_VERSION}"
-        );
+        format_version::check(&saved, FORMAT_VERSION)
+            .with_context(|| format!("cannot resume the run in {shown}"))?;
         // Parsed back like the saved ones, as serde_json may read a float one bit off.
         let settings: Settings = serde_json::from_str(&serde_json::to_string(settings)?)?;
         for (name, now) in &settings.kindling_run {
@@ -208,7 +203,7 @@ mod tests {
             ..settings(20)
         };
         folder.start_afresh(&newer).unwrap();
-        let error = folder.resume(&settings(20)).unwrap_err().to_string();
+        let error = format!("{:#}", folder.resume(&settings(20)).unwrap_err());
         assert!(error.contains("its format version is 2"), "{error}");
         folder.start_afresh(&settings(20)).unwrap();
     }

@@ -2,6 +2,7 @@ use burn::config::Config;
 use burn::module::{Content, DisplaySettings, Module, ModuleDisplay, Param};
 use burn::nn::{Dropout, DropoutConfig, LayerNorm, LayerNormConfig, Linear, LinearConfig};
 use burn::tensor::{Device, Tensor, module};
+use kindling_kernels::norm::WIDEST_ROW;
 
 use super::is_quantized;
 use crate::{Activation, NormOptions, Segments, activation_norm, seq2col, window_linear};
@@ -31,7 +32,8 @@ impl WindowEncoderConfig {
     ///
     /// # Panics
     ///
-    /// If maxout has no pieces, or `dropout` is not at least 0 and below 1.
+    /// If maxout has no pieces, `width` times the pieces is over 65,536, or `dropout` is not at
+    /// least 0 and below 1.
     ///
     /// ```
     /// # use burn_kindling::{Activation, nn::WindowEncoderConfig};
@@ -45,6 +47,11 @@ impl WindowEncoderConfig {
         assert!(
             pieces > 0,
             "WindowEncoder: `pieces` must be at least 1, not 0"
+        );
+        assert!(
+            self.width <= WIDEST_ROW / pieces,
+            "WindowEncoder: `width` times `pieces` must be at most {WIDEST_ROW}, not {} times {pieces}",
+            self.width
         );
         let linear = LinearConfig::new((2 * self.window + 1) * self.width, pieces * self.width);
         let block = |_| WindowBlock {

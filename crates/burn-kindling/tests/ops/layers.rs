@@ -179,6 +179,10 @@ fn bad_settings_are_refused() {
         &["`poolings`"],
     );
     let (x, segments) = batch(3, &device);
+    assert_refused(
+        || WindowEncoderConfig::new(21_846).init(&device),
+        &["WindowEncoder", "65536", "21846 times 3"],
+    );
     let encoder = WindowEncoderConfig::new(8).init(&device);
     assert_refused(|| encoder.forward(x, &segments), &["width 3", "8"]);
 }

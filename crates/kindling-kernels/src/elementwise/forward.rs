@@ -93,9 +93,7 @@ fn elementwise_forward<E: Float, A: Float, N: Size>(
     let index = out.share(0usize, 1usize);
     let z = #[comptime]
     match twin {
-        ComptimeOption::Some(twin) => {
-            Vector::cast_from(y.as_ref().unwrap().twin_vector(twin, index))
-        }
+        ComptimeOption::Some(twin) => Vector::cast_from(y.as_ref().unwrap().vector_of(twin, index)),
         // Adding a negative zero changes nothing, so the compiler drops it.
         ComptimeOption::None => read_or::<E, A, N>(z, index, A::new(-0.0f32)),
     };

@@ -116,7 +116,7 @@ impl<E: Scalar, N: Size> Strided<E, N> {
         Self::along(tensor, &Axis::of(tensor, order), width)
     }
 
-    /// The buffer of `twin`, if [`Self::twin_vector`] can read it in the layout of `tensor`.
+    /// The buffer of `twin`, if [`Self::vector_of`] can read it in the layout of `tensor`.
     pub fn twin(
         tensor: &TensorHandle,
         twin: &TensorHandle,
@@ -166,7 +166,7 @@ impl<E: Scalar, N: Size> Strided<E, N> {
     /// Vector number `index` of the sequence. Whatever lies past the end reads as some element
     /// within it, so callers load without branching and guard only what they keep.
     pub fn vector(&self, index: usize) -> Vector<E, N> {
-        self.existing_vector(index.min((self.len - 1) / N::value()))
+        self.vector_of(&self.source, index)
     }
 
     /// As [`Self::vector`], for one that starts within the sequence. Nothing checks that it does.
@@ -174,9 +174,9 @@ impl<E: Scalar, N: Size> Strided<E, N> {
         self.read(&self.source, index)
     }
 
-    /// As [`Self::vector`], from another buffer with this layout. The two share their arithmetic.
-    pub fn twin_vector(&self, twin: &Source<E, N>, index: usize) -> Vector<E, N> {
-        self.read(twin, index.min((self.len - 1) / N::value()))
+    /// As [`Self::vector`], from any buffer with this layout. Two such share their arithmetic.
+    pub fn vector_of(&self, source: &Source<E, N>, index: usize) -> Vector<E, N> {
+        self.read(source, index.min((self.len - 1) / N::value()))
     }
 
     /// The element at `position`, or the last one if that is past the end.

@@ -13,4 +13,4 @@ mod sums;
 
 pub use backward::{NormGrads, backward};
 pub use forward::{Picks, forward, forward_with_picks};
-pub use spec::{Activation, NormInputs, NormSpec};
+pub use spec::{Activation, NormInputs, NormSpec, WIDEST_ROW};

@@ -6,7 +6,8 @@ use crate::launch::check;
 use crate::{KernelError, TensorHandle, maxout};
 
 /// One cube holds a whole row, and several sums for each of its elements.
-const WIDEST_ROW: usize = 1 << 16;
+#[doc(hidden)]
+pub const WIDEST_ROW: usize = 1 << 16;
 
 /// What comes between a block's linear layer and its normalisation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]

@@ -17,4 +17,4 @@ pub use recurrence::{
     RecurrenceGrads, gated_recurrence, gated_recurrence_backward, linear_recurrence,
     linear_recurrence_backward,
 };
-pub use spec::{ScanOp, ScanSpec, Strategy, check_dims, initial_shape};
+pub use spec::{Gating, ScanOp, ScanSpec, Strategy, check_dims, initial_shape};

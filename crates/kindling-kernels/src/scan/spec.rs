@@ -20,8 +20,9 @@ pub enum ScanOp {
 }
 
 /// What a recurrence's first tensor holds.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Gating {
+pub enum Gating {
     /// The gates themselves: `h = gate * h + input`.
     Given,
     /// With `z = sigmoid(gate)`: `h = (1 - z) * h + z * input`.

@@ -4,8 +4,8 @@
 use burn::backend::autodiff::{Autodiff, checkpoint::strategy::CheckpointStrategy};
 use burn::backend::tensor::FloatTensor;
 use burn::backend::{Backend, backend_extension};
+use kindling_kernels::scan::Gating;
 
-use super::Gating;
 use crate::backend::autodiff::{Node, resized};
 use crate::backend::burn;
 use crate::backend::optional::MaybeFloat;

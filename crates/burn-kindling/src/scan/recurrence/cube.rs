@@ -1,8 +1,7 @@
 use burn::backend::tensor::FloatTensor;
 use burn_cubecl::CubeBackend;
-use kindling_kernels::scan as kernels;
+use kindling_kernels::scan::{self as kernels, Gating};
 
-use super::Gating;
 use super::backend::{RecurrenceGradOps, RecurrenceOps};
 use crate::backend::cube::{Site, handle};
 use crate::backend::optional::MaybeFloat;

@@ -6,20 +6,13 @@ mod cube;
 
 use burn::backend::Dispatch;
 use burn::tensor::Tensor;
-use kindling_kernels::scan::initial_shape;
+use kindling_kernels::scan::{Gating, initial_shape};
 
 use super::course::{Course, Restarts};
 use super::{ScanOptions, stock};
 use crate::Segments;
 use crate::check::{companion, require, runs_kernels};
 use backend::RecurrenceOps;
-
-/// What a recurrence's first tensor holds: its gates, or the logits of what each step replaces.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Gating {
-    Given,
-    Logits,
-}
 
 /// `h[t] = gates[t] * h[t - 1] + inputs[t]` or, in reverse, `h[t] = gates[t] * h[t + 1] + inputs[t]`.
 ///

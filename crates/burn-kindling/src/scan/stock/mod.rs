@@ -5,10 +5,9 @@ mod product;
 mod rows;
 
 use burn::tensor::{Bool, DType, Int, Tensor, activation::sigmoid};
-use kindling_kernels::scan::ScanOp;
+use kindling_kernels::scan::{Gating, ScanOp};
 
 use super::course::Course;
-use super::recurrence::Gating;
 use crate::Segments;
 use crate::stock::{degenerate, displaces, in_full_precision, widen};
 use rows::Rows;

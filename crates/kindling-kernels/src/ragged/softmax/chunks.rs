@@ -72,6 +72,17 @@ impl<A: Float, N: Size> Ledger<A, N> {
         }
     }
 
+    /// A team of `size` units, `breadth` wide, that can share its totals.
+    pub fn team(&self, breadth: usize, size: usize) -> Butterfly<A, N> {
+        let shape = comptime!(self.shape);
+        Butterfly::<A, N>::new(
+            breadth,
+            size,
+            comptime!(shape.units),
+            comptime!(shape.plane),
+        )
+    }
+
     fn place(&self, chunk: usize, vector: usize) -> usize {
         chunk * comptime!(self.shape.totals()) * self.vectors + vector
     }
@@ -132,12 +143,7 @@ fn softmax_merge<A: Float, N: Size>(
         totals.merge(&ledger.get(chunk, vector));
         chunk += CUBE_DIM as usize / breadth;
     }
-    let mut team = Butterfly::<A, N>::new(
-        breadth,
-        CUBE_DIM as usize,
-        comptime!(shape.units),
-        comptime!(shape.plane),
-    );
+    let mut team = ledger.team(breadth, CUBE_DIM as usize);
     totals.share(&mut team);
     if active & team.leads() {
         ledger.set(first, vector, &totals);

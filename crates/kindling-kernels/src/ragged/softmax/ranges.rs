@@ -8,7 +8,6 @@ use super::chunks::Ledger;
 use super::tile::{Inputs, Strip, Tile};
 use super::totals::{Totals, exponentials, weighted};
 use crate::KernelError;
-use crate::collective::Butterfly;
 use crate::launch::{Output, Target};
 use crate::math::agree;
 use crate::ragged::table::Boundaries;
@@ -189,12 +188,7 @@ fn softmax_totals<E: Float, A: Float, N: Size>(
         strip.first,
         comptime!(shape.tile_rows),
     );
-    let mut team = Butterfly::<A, N>::new(
-        teams.breadth(),
-        teams.breadth() * strip.step,
-        comptime!(shape.units),
-        comptime!(shape.plane),
-    );
+    let mut team = ledger.team(teams.breadth(), teams.breadth() * strip.step);
     totals.share(&mut team);
     if task.active & team.leads() {
         ledger.set(task.range, strip.vector, &totals);
@@ -232,12 +226,7 @@ fn softmax_results<E: Float, A: Float, N: Size>(
 
     // A chunk's totals are in the ledger, so its units have nothing to trade.
     let size = teams.breadth() * select(of_chunks, 1, strip.step);
-    let mut team = Butterfly::<A, N>::new(
-        teams.breadth(),
-        size,
-        comptime!(shape.units),
-        comptime!(shape.plane),
-    );
+    let mut team = ledger.team(teams.breadth(), size);
     let mut factor = totals.share(&mut team);
     if comptime!(shape.has_long) {
         if of_chunks & task.active {
