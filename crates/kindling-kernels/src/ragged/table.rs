@@ -29,6 +29,7 @@ pub struct SegmentCounts {
     longest: usize,
     long: usize,
     long_span: [usize; 2],
+    short_rows: usize,
     empty: usize,
 }
 
@@ -72,6 +73,11 @@ impl SegmentCounts {
 
     pub(crate) fn long(&self) -> usize {
         self.long
+    }
+
+    /// The mean length of the segments that are not long, or 0 if all are.
+    pub(crate) fn mean_short(&self) -> usize {
+        self.short_rows / (self.segments - self.long).max(1)
     }
 
     /// The rows from the first long segment's start to the last one's end.
@@ -158,6 +164,7 @@ impl SegmentTable {
             longest: lengths.iter().copied().max().unwrap_or(0),
             long: ids_longer_than(LONG_SEGMENT).count(),
             long_span: [before_long, before_long.max(rows - after_long)],
+            short_rows: lengths.iter().filter(is_short).sum(),
             empty: lengths.len() - ids_longer_than(0).count(),
         };
 

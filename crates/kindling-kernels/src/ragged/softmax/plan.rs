@@ -21,10 +21,10 @@ const NARROW_TILE_ROWS: [usize; 2] = [10, 10];
 pub(super) const BACKWARD_WIDTH: usize = 4;
 /// How much deeper a chunk's team is than a short segment's.
 const CHUNK_DEEPENING: usize = 8;
-/// The tiles that each unit has of a chunk.
-const CHUNK_TILES: usize = 2;
-/// The units in a cube, without and with long segments. Smaller cubes wait less at their barriers.
-const UNITS: [usize; 2] = [128, 256];
+/// The least rows that each unit has of a chunk.
+const CHUNK_ROWS_A_UNIT: usize = 16;
+/// The units in a cube. Larger cubes wait longer at their barriers.
+const UNITS: usize = 128;
 
 /// What kernels are compiled for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -75,8 +75,7 @@ impl Plan {
         counts: &SegmentCounts,
         backward: bool,
     ) -> Self {
-        let has_long = counts.long() > 0;
-        let units = launcher.units_up_to(UNITS[usize::from(has_long)]);
+        let units = launcher.units_up_to(UNITS);
         let tile_rows = if width > 2 {
             TILE_ROWS
         } else {
@@ -87,25 +86,31 @@ impl Plan {
         let breadth = vectors.next_power_of_two().min(block).min(units);
 
         let max_depth = units / breadth;
-        let mean_rows = counts.rows() / counts.segments();
-        // A plane holds many narrow teams, and all wait for any that has rows past its tiles.
-        let typical_rows = if width > 2 {
-            mean_rows
-        } else {
-            counts.longest().min(2 * mean_rows)
+        let depth_for = |mean_rows: usize| {
+            // A plane holds many narrow teams, and all wait for any that has rows past its tiles.
+            let typical_rows = if width > 2 {
+                mean_rows
+            } else {
+                counts.longest().min(2 * mean_rows)
+            };
+            let tiles = typical_rows.div_ceil(tile_rows);
+            tiles.next_power_of_two().min(max_depth)
         };
-        let segment_depth = typical_rows
-            .div_ceil(tile_rows)
-            .next_power_of_two()
-            .min(max_depth);
-        let chunk_depth = (segment_depth * CHUNK_DEEPENING).min(max_depth);
-        let chunk_rows = chunk_depth * tile_rows * CHUNK_TILES;
+        let mean_depth = depth_for(counts.rows() / counts.segments());
+        let chunk_depth = (mean_depth * CHUNK_DEEPENING).min(max_depth);
+        let chunk_rows = chunk_depth * CHUNK_ROWS_A_UNIT.next_multiple_of(tile_rows);
         let split_above = chunk_rows.max(LONG_SEGMENT);
+        // Segments that are cut should not make the others' teams too deep to keep busy.
+        let segment_depth = if split_above == LONG_SEGMENT {
+            depth_for(counts.mean_short())
+        } else {
+            mean_depth
+        };
         let splits = counts.longest() > split_above;
         Self {
             shape: Shape {
                 backward,
-                has_long,
+                has_long: counts.long() > 0,
                 units,
                 plane: launcher.plane(),
                 tile_rows,
