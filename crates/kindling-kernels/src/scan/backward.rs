@@ -20,6 +20,7 @@ const BUDGET: Budget = Budget {
     inputs: 2,
     units: 128,
     elements: [32, 32],
+    heavy: false,
 };
 
 /// Exponentials take the registers that a longer run would.
@@ -27,6 +28,7 @@ const LOG_SUM_EXP_BUDGET: Budget = Budget {
     inputs: 2,
     units: 256,
     elements: [16, 16],
+    heavy: false,
 };
 
 /// The gradient of [`scan`] with respect to `x`, given that of its result.

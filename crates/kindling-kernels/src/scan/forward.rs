@@ -10,7 +10,7 @@ use super::engine::{
 use super::operators::{Extremum, LogSumExp, Product, WrappingProduct};
 use super::spec::{Gating, ScanOp, ScanSpec, check_dims};
 use crate::collective::{Acc, Combiner, Operator, Stored, Sum};
-use crate::launch::{Strided, Target, accumulator, check};
+use crate::launch::{Prefetch, Strided, Target, accumulator, check};
 use crate::math::sigmoids;
 use crate::{KernelError, Launcher, TensorHandle};
 
@@ -18,14 +18,17 @@ const ONE_INPUT: Budget = Budget {
     inputs: 1,
     units: 128,
     elements: [32, 32],
+    heavy: false,
 };
 const TWO_INPUTS: Budget = Budget {
     inputs: 2,
     units: 256,
     elements: [16, 64],
+    heavy: false,
 };
 const LOGITS: Budget = Budget {
     elements: [16, 32],
+    heavy: true,
     ..TWO_INPUTS
 };
 
@@ -241,7 +244,9 @@ fn scan_forward<O: Combiner, E: Float, A: Float, W: Int, V: Size>(
     while walk.active {
         let mut tile = walk.tile(geometry);
         let (fetched, fetched_gates) = (tile.fetch(x), tile.fetch_any(gates));
-        let ahead = walk.look_ahead(geometry, &tile, x);
+        let mut ahead = Prefetch::new();
+        walk.look_ahead(geometry, &tile, x, &mut ahead);
+        walk.look_ahead_any(geometry, &tile, gates, &mut ahead);
         walk.mark(geometry, &mut tile);
         let mut gates = if gates.is_some() {
             tile.arrange(fetched_gates, &mut market)

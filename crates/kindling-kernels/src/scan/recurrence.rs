@@ -9,7 +9,7 @@ use super::forward;
 use super::operators::Recurrence;
 use super::spec::{Gating, ScanSpec, initial_shape};
 use crate::collective::{Acc, Combiner, Stored, Summary};
-use crate::launch::{Order, Output, Strided, Target, accumulator, check};
+use crate::launch::{Order, Output, Prefetch, Strided, Target, accumulator, check};
 use crate::math::{sigmoids, times};
 use crate::{KernelError, Launcher, TensorHandle};
 
@@ -17,12 +17,14 @@ const BUDGET: Budget = Budget {
     inputs: 3,
     units: 256,
     elements: [16, 64],
+    heavy: false,
 };
 
 const GATED_BUDGET: Budget = Budget {
     inputs: 4,
     units: 256,
     elements: [16, 32],
+    heavy: true,
 };
 
 /// The gradients of a [`linear_recurrence`] or a [`gated_recurrence`].
@@ -313,6 +315,14 @@ fn recurrence_gradient<E: Float, A: Float, W: Int, V: Size>(
         let mut tile = walk.tile(geometry);
         let (fetched_gates, fetched_grad) = (tile.fetch(gates), tile.fetch(grad));
         let (fetched_states, fetched_inputs) = (tile.fetch_any(states), tile.fetch_any(inputs));
+        let mut ahead = Prefetch::new();
+        // With given gates, the larger tiles leave no registers for it.
+        if comptime!(gating == Gating::Logits) {
+            walk.look_ahead(geometry, &tile, gates, &mut ahead);
+            walk.look_ahead(geometry, &tile, grad, &mut ahead);
+            walk.look_ahead_any(geometry, &tile, states, &mut ahead);
+            walk.look_ahead_any(geometry, &tile, inputs, &mut ahead);
+        }
         walk.mark(geometry, &mut tile);
         // The slopes of each state, with respect to its element of `gates` and of the inputs.
         let mut by_gates = #[comptime]
@@ -375,6 +385,7 @@ fn recurrence_gradient<E: Float, A: Float, W: Int, V: Size>(
                 }
             }
         }
+        walk.hold(geometry, &ahead);
         walk.advance();
     }
 }

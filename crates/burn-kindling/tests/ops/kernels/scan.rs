@@ -1,5 +1,6 @@
 use burn::tensor::DType;
 use cubecl::prelude::*;
+use kindling_kernels::TensorHandle;
 use kindling_kernels::ragged::SegmentTable;
 use kindling_kernels::scan::{self as kernels, Acc, Operator, ScanOp, ScanSpec, State, Strategy};
 use kindling_oracle::scan as oracle;
@@ -68,10 +69,8 @@ impl Trial {
         let (gates, host_gates) = rig.input(&random_gates(&self.shape));
         let (inputs, host_inputs) = rig.input(&random(&self.shape, 1));
         let (grad, host_grad) = rig.input(&random(&self.shape, 2));
-        let starts = random(&self.course.initial_shape(&self.shape), 4);
-        let (initial, host_initial) =
-            rig.input(&starts.map(|value| value * f64::from(with_initial)));
-        let initial = with_initial.then_some(&initial);
+        let (initial, host_initial) = self.initial(rig, with_initial);
+        let initial = initial.as_ref();
         let (value, [of_gates, of_inputs, of_initial]) = oracle::recurrence(
             [&host_gates, &host_inputs, &host_initial],
             &self.course,
@@ -112,6 +111,44 @@ impl Trial {
                 );
             }
         });
+    }
+
+    fn check_gated(&self, rig: &Rig, with_initial: bool) {
+        let (on, what) = (rig.launcher(), format!("gated recurrence in {self:?}"));
+        let [
+            (logits, host_logits),
+            (inputs, host_inputs),
+            (grad, host_grad),
+        ] = [1, 2, 3].map(|seed| rig.input(&random(&self.shape, seed)));
+        let (initial, host_initial) = self.initial(rig, with_initial);
+        let tensors = [&host_logits, &host_inputs, &host_initial];
+        let (value, [of_logits, of_inputs, of_initial]) =
+            oracle::gated_recurrence(tensors, &self.course, &host_grad);
+
+        self.with_spec(rig, |spec| {
+            let initial = initial.as_ref();
+            let states =
+                kernels::gated_recurrence(&on, &logits, inputs.clone(), initial, spec).unwrap();
+            rig.check(&states, &value, &what);
+            let kept = Some((&states, &inputs));
+            let grads = kernels::gated_recurrence_backward(&on, &logits, kept, initial, grad, spec)
+                .unwrap();
+            let gradient = |of: &str| format!("{of} gradient of {what}");
+            rig.check(&grads.inputs, &of_inputs, &gradient("inputs'"));
+            let (relative, absolute) = logit_tolerances(rig.dtype, &of_logits);
+            let found = rig.read(&grads.gates.unwrap());
+            assert_within(&found, &of_logits, relative, absolute, &gradient("logits'"));
+            if with_initial {
+                rig.check(&grads.initial.unwrap(), &of_initial, &gradient("initial"));
+            }
+        });
+    }
+
+    /// The initial state, if `wanted`, and the same or zeros on the host.
+    fn initial(&self, rig: &Rig, wanted: bool) -> (Option<TensorHandle>, Array) {
+        let starts = random(&self.course.initial_shape(&self.shape), 4);
+        let (initial, host) = rig.input(&starts.map(|value| value * f64::from(wanted)));
+        (wanted.then_some(initial), host)
     }
 }
 
@@ -178,35 +215,26 @@ regimes! {
     tall_and_thin: F32, OtherCollectives, Trial::new(&[2501, 16], &[0], Some(Strategy::Relay), 3);
 }
 
-#[test]
-fn a_gated_recurrence_relays_over_padded_rows() {
-    for dtype in [DType::F32, DType::BF16] {
-        let Some(rig) = Rig::new(dtype, Layout::Padded, Force::Nothing) else {
-            continue;
-        };
-        let trial = Trial::new(&[2, 700, 24], &[1], Some(Strategy::Relay), 0);
-        let [
-            (logits, host_logits),
-            (inputs, host_inputs),
-            (grad, host_grad),
-        ] = [1, 2, 3].map(|seed| rig.input(&random(&trial.shape, seed)));
-        let tensors = [&host_logits, &host_inputs, &Array::full(&[2, 1, 24], 0.0)];
-        let (value, [of_logits, of_inputs, _]) =
-            oracle::gated_recurrence(tensors, &trial.course, &host_grad);
-        trial.with_spec(&rig, |spec| {
-            let on = rig.launcher();
-            let states =
-                kernels::gated_recurrence(&on, &logits, inputs.clone(), None, spec).unwrap();
-            rig.check(&states, &value, "states");
-            let kept = Some((&states, &inputs));
-            let grads =
-                kernels::gated_recurrence_backward(&on, &logits, kept, None, grad, spec).unwrap();
-            rig.check(&grads.inputs, &of_inputs, "inputs' gradient");
-            let (relative, absolute) = logit_tolerances(dtype, &of_logits);
-            let found = rig.read(&grads.gates.unwrap());
-            assert_within(&found, &of_logits, relative, absolute, "logits' gradient");
-        });
-    }
+in_every_variant! {
+    gated_kernels: padded(F32, Padded, Nothing), bf16(BF16, Padded, Nothing),
+}
+
+fn gated_kernels(rig: &Rig) {
+    Trial::new(&[2, 700, 24], &[1], Some(Strategy::Relay), 0).check_gated(rig, false);
+}
+
+in_every_variant! {
+    slender_cubes: f32(F32, Dense, Nothing), bf16(BF16, Dense, Nothing), f64(F64, Padded, Nothing),
+}
+
+/// On a GPU, steps of 8 KiB are cut differently. These pass one window, and leave a chain part-filled.
+fn slender_cubes(rig: &Rig) {
+    let lanes = (8 << 10) / rig.dtype.size() + 6;
+    let steps = if is_gpu() { 390 } else { 40 };
+    Trial::new(&[2, steps, lanes / 2], &[1], None, 0).check_gated(rig, false);
+    Trial::new(&[steps, lanes], &[0], None, 3)
+        .segmented(9)
+        .check_gated(rig, true);
 }
 
 in_every_variant! { integer_kernels: i32(I32, Dense, Nothing), i64(I64, Padded, Nothing), }

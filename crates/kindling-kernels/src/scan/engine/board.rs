@@ -10,7 +10,8 @@
 use cubecl::ir::features::AtomicUsage;
 use cubecl::prelude::*;
 
-use super::plan::{Carry, LINE_BYTES, Plan};
+use super::plan::{Carry, Plan};
+use super::tiling::LINE_BYTES;
 use crate::collective::{Acc, Combiner, State, Summary, Team};
 use crate::launch::{Output, accumulator, buffer};
 use crate::math::is_double;

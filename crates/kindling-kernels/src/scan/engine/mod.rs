@@ -15,11 +15,13 @@ mod board;
 mod plan;
 pub(super) mod run;
 mod tile;
+mod tiling;
 mod walk;
 
 pub(super) use board::{Board, BoardBuffer, Word};
-pub(super) use plan::{Budget, Carry, FEW_CHAINS, Plan};
+pub(super) use plan::{Carry, FEW_CHAINS, Plan};
 pub(super) use tile::{Geometry, Tile};
+pub(super) use tiling::Budget;
 pub(super) use walk::Walk;
 
 // The engine's types and its vector width are named once, rather than passed as generics through

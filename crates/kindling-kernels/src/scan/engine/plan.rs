@@ -1,37 +1,23 @@
 //! From a tensor's shape and strides to the engine's geometry.
 
-use cubecl::ir::features::Plane;
-
 use super::tile::GeometryLaunch;
+use super::tiling::{Budget, Tiling, units_to_sweep};
 use crate::collective::{Team, Trading};
 use crate::launch::{Grid, Order, Output};
 use crate::scan::{ScanSpec, Strategy};
 use crate::{KernelError, Launcher, TensorHandle};
 
-/// The bytes of one step that a cube reads together, across the memory: a cache line.
-pub(super) const LINE_BYTES: usize = 128;
-/// Across the memory each lane is a sequence with a state to exchange, so wider vectors lose.
-const ACROSS_WIDTH: usize = 4;
-/// Sweeping must give each multiprocessor this many units, or it would often stand idle.
-const UNITS_TO_SWEEP: usize = 384;
 /// The input that one cube of a relay takes, along the memory and across it, where a trade moves
 /// more. What all resident cubes take must fit the cache.
 const LEG_BYTES: [usize; 2] = [16 << 10, 32 << 10];
 /// How far ahead of the cubes that are starting a relay prefetches.
 const LOOK_AHEAD_BYTES: usize = 2 << 20;
+/// A prefetch that must reach further than this costs more than it saves.
+const FARTHEST_LOOK_BYTES: usize = 8 << 20;
 /// With so few chains across the memory, many legs of each are in flight, and wait on each other.
 pub(crate) const FEW_CHAINS: usize = 4;
 /// A forced relay has legs of this many tiles, so that small tests reach every part of it.
 const FORCED_LEG_TILES: usize = 2;
-/// A unit for each lane needs this fraction of the units that fill the device.
-const SERIAL_OCCUPANCY: usize = 4;
-/// A device without planes is a processor, or emulated on one. It has no latency to hide, pays
-/// dearly for each barrier, and takes seconds to compile a large tile.
-const WITHOUT_PLANES: Budget = Budget {
-    inputs: 1,
-    units: 32,
-    elements: [8, 8],
-};
 
 /// How a tile learns what came before it in its chain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -57,7 +43,8 @@ pub(crate) struct Shape {
     /// How units come to hold runs. Across the memory they load them, and trade nothing.
     pub trading: Trading,
     pub carry: Carry,
-    /// Whether a forward scan prefetches its input. That pays only where trades are slow.
+    /// Whether [`Walk::look_ahead`](super::Walk) prefetches. That pays only where memory would
+    /// stand idle, through slow trades or heavy arithmetic.
     pub prefetches: bool,
 }
 
@@ -75,15 +62,6 @@ impl Shape {
     pub fn tile_steps(&self) -> usize {
         self.run() * self.team.levels()
     }
-}
-
-/// How much of each tensor a kernel can afford to hold.
-#[derive(Clone, Copy)]
-pub(crate) struct Budget {
-    pub inputs: usize,
-    pub units: usize,
-    /// The elements that a unit holds, along the memory and across it.
-    pub elements: [usize; 2],
 }
 
 pub(crate) struct Plan<'a> {
@@ -109,56 +87,24 @@ impl<'a> Plan<'a> {
         let len: usize = spec.dims.iter().map(|&dim| x.shape()[dim]).product();
         let elements = x.shape().num_elements();
         let along = inner == 1;
-        let plane = launcher.plane();
-        let device = launcher.client().properties();
-        let budget = if device.features.plane.contains(Plane::Ops) {
-            budget
+        let budget = budget.on(launcher);
+        let Tiling {
+            units,
+            columns,
+            width,
+            items,
+            slender,
+        } = if along {
+            Tiling::along(launcher, x.dtype, budget)
         } else {
-            WITHOUT_PLANES
+            let lanes = [elements / len, inner];
+            Tiling::across(launcher, x.dtype, budget, lanes, spec.strategy)
         };
-        let units = launcher.units_up_to(budget.units.max(plane.unwrap_or(1)));
-
-        let to_sweep = UNITS_TO_SWEEP * launcher.multiprocessors();
-        let (width, columns) = if along {
-            (launcher.vector_width(x.dtype), 1)
-        } else {
-            let width = launcher
-                .vector_width_dividing(x.dtype, inner)
-                .min(ACROSS_WIDTH);
-            let vectors = elements / len / width;
-            let plenty = vectors * SERIAL_OCCUPANCY >= launcher.resident_units();
-            let line = LINE_BYTES / (width * x.dtype.size());
-            // Half a line is nearly as good, and far better than a relay.
-            let sweeps = |columns: usize| vectors / columns * units >= to_sweep;
-            let line = if !sweeps(line) && sweeps(line / 2) {
-                line / 2
-            } else {
-                line
-            };
-            let columns = match spec.strategy {
-                Some(Strategy::Serial) => units,
-                None if plenty => units,
-                _ => line
-                    .min(vectors.next_power_of_two())
-                    .min(plane.unwrap_or(units / 2))
-                    .max(1),
-            };
-            (width, columns)
-        };
-        // A unit trades its elements through shared memory.
-        let tradable = launcher.shared_bytes() / 2 / (units * x.dtype.size());
-        let held = if along {
-            budget.elements[0].min(1 << tradable.ilog2())
-        } else {
-            budget.elements[1]
-        };
-        // Budgets count registers, and a number of 8 bytes takes two.
-        let items = (held / width / x.dtype.size().div_ceil(4)).clamp(1, 16);
         let mut shape = Shape {
             team: Team {
                 units,
                 columns,
-                plane,
+                plane: launcher.plane(),
                 flags: true,
             },
             along,
@@ -180,8 +126,13 @@ impl<'a> Plan<'a> {
             (len, (elements / len / width).div_ceil(columns))
         };
         let tiles = span.div_ceil(shape.tile_steps());
+        let (hardware, to_sweep) = (
+            &launcher.client().properties().hardware,
+            units_to_sweep(launcher),
+        );
         // The CPU runtime runs one cube at a time, so a relay would gain it nothing.
-        let can_sweep = device.hardware.num_cpu_cores.is_some() || chains * units >= to_sweep;
+        let can_sweep =
+            hardware.num_cpu_cores.is_some() || (!slender && chains * units >= to_sweep);
         shape.carry = match spec.strategy {
             _ if tiles == 1 => Carry::None,
             _ if shape.team.levels() == 1 => Carry::Running,
@@ -189,18 +140,23 @@ impl<'a> Plan<'a> {
             None if can_sweep => Carry::Running,
             _ => Carry::Relayed,
         };
-        let slow_trades = spec.segments.is_some() || (!along && chains <= FEW_CHAINS);
-        shape.prefetches = shape.carry == Carry::Relayed && slow_trades;
+        let tile_bytes = units * items * width * x.dtype.size() * budget.inputs;
+        let memory_idles = if slender {
+            chains * tile_bytes <= FARTHEST_LOOK_BYTES
+        } else {
+            spec.segments.is_some() || (!along && chains <= FEW_CHAINS)
+        };
+        shape.prefetches = shape.carry == Carry::Relayed && memory_idles;
         // With one sequence to a chain, and no steps past its end, nothing hides what came before.
         shape.team.flags = !shape.aligned || span != len || len % shape.tile_steps() != 0;
 
-        let tile_bytes = units * items * width * x.dtype.size() * budget.inputs;
         let most = LEG_BYTES[usize::from(!along)] / tile_bytes;
         let spare = chains * tiles * units / to_sweep;
-        let leg_tiles = if spec.strategy.is_some() {
-            FORCED_LEG_TILES
-        } else {
-            most.min(spare).max(1)
+        let leg_tiles = match spec.strategy {
+            Some(_) => FORCED_LEG_TILES,
+            // Revisiting a tile would repeat its arithmetic.
+            None if slender => 1,
+            None => most.min(spare).max(1),
         };
         Self {
             leg_tiles,

@@ -189,23 +189,31 @@ impl<O: Combiner> Walk<O> {
     }
 
     /// Has the cache load `input` for the tile that some cube will take a little later, so that
-    /// memory stays busy while cubes trade. Pass the result to [`Self::hold`].
+    /// memory stays busy meanwhile. Pass `ahead` to [`Self::hold`].
     pub fn look_ahead(
         &self,
         geometry: &Geometry,
         tile: &Tile,
         input: &Strided<Stored, Width>,
-    ) -> Prefetch {
-        let mut ahead = Prefetch::new();
+        ahead: &mut Prefetch,
+    ) {
         if comptime!(self.shape.prefetches) {
-            tile.prefetch(
-                input,
-                geometry.look_ahead,
-                comptime!(self.reverse),
-                &mut ahead,
-            );
+            tile.prefetch(input, geometry.look_ahead, comptime!(self.reverse), ahead);
         }
-        ahead
+    }
+
+    /// As [`Self::look_ahead`], for an input that may be absent.
+    pub fn look_ahead_any(
+        &self,
+        geometry: &Geometry,
+        tile: &Tile,
+        input: &ComptimeOption<Strided<Stored, Width>>,
+        ahead: &mut Prefetch,
+    ) {
+        #[comptime]
+        if let ComptimeOption::Some(input) = input {
+            self.look_ahead(geometry, tile, input, ahead);
+        }
     }
 
     /// Keeps a prefetch from being optimised away. Call it last, as it waits for the loads.
