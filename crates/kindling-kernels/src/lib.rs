@@ -4,7 +4,8 @@
 //! takes a [`Launcher`] and tensors of any strides, checks them, allocates its outputs and queues
 //! its kernels. Nothing reads back from the device. A tensor passed by value may be overwritten,
 //! if no other handle shares its buffer. As everywhere in CubeCL, a tensor's shape and strides must
-//! stay within its buffer. Items hidden from these docs serve `burn-kindling`, and may change.
+//! stay within its buffer. Items hidden from these docs serve `burn-kindling` and its tests,
+//! and may change.
 //!
 //! This takes the mean of each of two sequences. It needs CubeCL's `wgpu` feature, and a device:
 //!

@@ -23,7 +23,8 @@ pub enum Bags {
 /// The lookups of one batch.
 #[derive(Clone, Debug)]
 pub struct Lookups {
-    /// A vector of 32-bit integers. One that is not a row of the table stands for the last row.
+    /// A vector of 32-bit integers. One that is not a row of the table makes the results
+    /// meaningless, but causes no stray access.
     pub ids: TensorHandle,
     /// The bags that the ids fill.
     pub bags: Bags,

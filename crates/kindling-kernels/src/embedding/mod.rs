@@ -23,6 +23,7 @@ pub use shares::PooledGrad;
 
 /// How a bag's rows become one. An empty bag always gives zeros.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[non_exhaustive]
 pub enum BagMode {
     /// The sum of each column.
     Sum,

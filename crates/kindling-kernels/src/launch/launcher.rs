@@ -96,6 +96,7 @@ impl<'a> Launcher<'a> {
     ///     Launcher::new(client).with_max_units(48)
     /// }
     /// ```
+    #[doc(hidden)]
     pub fn with_max_units(mut self, units: usize) -> Self {
         self.max_units = self.max_units.min(1 << units.max(1).ilog2());
         self
@@ -110,6 +111,7 @@ impl<'a> Launcher<'a> {
     ///     Launcher::new(client).with_max_vector_width(1)
     /// }
     /// ```
+    #[doc(hidden)]
     pub fn with_max_vector_width(mut self, width: usize) -> Self {
         self.max_vector_width = self.max_vector_width.min(1 << width.max(1).ilog2());
         self
@@ -124,6 +126,7 @@ impl<'a> Launcher<'a> {
     ///     Launcher::new(client).with_planes(false)
     /// }
     /// ```
+    #[doc(hidden)]
     pub fn with_planes(mut self, planes: bool) -> Self {
         self.planes = planes;
         self
@@ -139,6 +142,7 @@ impl<'a> Launcher<'a> {
     ///     Launcher::new(client).with_wide_addresses()
     /// }
     /// ```
+    #[doc(hidden)]
     pub fn with_wide_addresses(mut self) -> Self {
         self.min_address = AddressType::U64;
         self

@@ -246,7 +246,9 @@ fn scan_forward<O: Combiner, E: Float, A: Float, W: Int, V: Size>(
         let (fetched, fetched_gates) = (tile.fetch(x), tile.fetch_any(gates));
         let mut ahead = Prefetch::new();
         walk.look_ahead(geometry, &tile, x, &mut ahead);
-        walk.look_ahead_any(geometry, &tile, gates, &mut ahead);
+        if comptime!(gating == Some(Gating::Logits)) {
+            walk.look_ahead_any(geometry, &tile, gates, &mut ahead);
+        }
         walk.mark(geometry, &mut tile);
         let mut gates = if gates.is_some() {
             tile.arrange(fetched_gates, &mut market)

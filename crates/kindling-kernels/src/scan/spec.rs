@@ -32,6 +32,7 @@ pub enum Gating {
 /// How cubes share the work. Any strategy is right for any shape; the default picks the fastest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum Strategy {
     /// One unit walks each sequence from end to end. For an outer dim with very many lanes; it
     /// is the same as `Sweep` when the scanned dim is innermost in memory.
@@ -42,7 +43,6 @@ pub enum Strategy {
     Relay,
     /// `Relay` on the worst schedule: the last tile starts first, and no cube waits. It gives the
     /// same bits far more slowly, and exists so that tests can show that.
-    #[doc(hidden)]
     RelayStalled,
 }
 
@@ -59,6 +59,7 @@ pub struct ScanSpec<'a> {
     /// Where the scan restarts, along its one dim.
     pub segments: Option<&'a DeviceSegments>,
     /// Overrides the choice of strategy.
+    #[doc(hidden)]
     pub strategy: Option<Strategy>,
 }
 

@@ -19,7 +19,7 @@ const TILE_ROWS: [usize; 2] = [8, 4];
 const NARROW_TILE_ROWS: [usize; 2] = [10, 10];
 /// The backward pass keeps three totals for each lane, which wider vectors have no registers for.
 pub(super) const BACKWARD_WIDTH: usize = 4;
-/// How much deeper a chunk's team is than a short segment's.
+/// How much deeper a chunk's team is than that of a segment of mean length.
 const CHUNK_DEEPENING: usize = 8;
 /// The least rows that each unit has of a chunk.
 const CHUNK_ROWS_A_UNIT: usize = 16;

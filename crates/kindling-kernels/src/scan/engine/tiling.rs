@@ -56,7 +56,8 @@ pub(super) struct Tiling {
     /// The vectors that a unit holds of each tensor.
     pub items: usize,
     /// Whether a unit takes one word of each step, so that its run is long and it trades little.
-    /// Such cubes are small and relay, so that some load while others compute.
+    /// Such cubes are small. Unless lanes are plenty they relay, so that some load while others
+    /// compute.
     pub slender: bool,
 }
 
