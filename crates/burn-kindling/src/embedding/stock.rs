@@ -49,6 +49,7 @@ fn pool_equal(bags: Tensor<3>, mode: BagMode) -> Tensor<2> {
                 &segments.expect("ids have a lower limit"),
             )
         }
+        other => unknown(other),
     }
 }
 
@@ -57,7 +58,12 @@ fn pool_ragged(rows: Tensor<2>, segments: &Segments, mode: BagMode) -> Tensor<2>
         BagMode::Sum => segment_sum(rows, segments),
         BagMode::Mean => segment_mean(rows, segments),
         BagMode::Max => segment_max(rows, segments),
+        other => unknown(other),
     }
+}
+
+fn unknown(mode: BagMode) -> ! {
+    panic!("embedding_bag: {mode:?} needs a newer burn-kindling")
 }
 
 pub(super) fn hash_ids(keys: Tensor<2, Int>, hashing: Hashing) -> Tensor<1, Int> {

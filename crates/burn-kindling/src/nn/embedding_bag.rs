@@ -3,6 +3,7 @@ use burn::module::{Content, DisplaySettings, Module, ModuleDisplay, Param};
 use burn::nn::Initializer;
 use burn::tensor::{Device, Tensor};
 
+use super::floats;
 use crate::{BagMode, Bags, Ids, embedding_bag, weighted_embedding_bag};
 
 /// Configuration of an [`EmbeddingBag`] layer. The defaults are PyTorch's.
@@ -75,7 +76,7 @@ impl EmbeddingBag {
     /// ```
     #[track_caller]
     pub fn forward<'a>(&self, ids: &Ids, bags: impl Into<Bags<'a>>) -> Tensor<2> {
-        embedding_bag(self.weight.val(), ids, bags, self.mode)
+        embedding_bag(floats(&self.weight), ids, bags, self.mode)
     }
 
     /// As [`Self::forward`], with each id's row first multiplied by its one of `weights`.
@@ -100,7 +101,7 @@ impl EmbeddingBag {
         weights: Tensor<1>,
         bags: impl Into<Bags<'a>>,
     ) -> Tensor<2> {
-        weighted_embedding_bag(self.weight.val(), ids, weights, bags, self.mode)
+        weighted_embedding_bag(floats(&self.weight), ids, weights, bags, self.mode)
     }
 
     /// The rows in the table, which is the limit for its [`Ids`].

@@ -3,6 +3,7 @@ use burn::module::{Content, DisplaySettings, Module, ModuleDisplay, Param};
 use burn::nn::Initializer;
 use burn::tensor::{Device, Int, Tensor};
 
+use super::floats;
 use crate::{BagMode, Ids, embedding_bag};
 
 /// Configuration of a [`HashEmbed`] layer.
@@ -88,7 +89,7 @@ impl HashEmbed {
         let [tokens, features] = keys.dims();
         let [_, width] = self.weight.shape().dims();
         let vectors = embedding_bag(
-            self.weight.val(),
+            floats(&self.weight),
             &self.hashed(keys),
             self.hashes,
             BagMode::Sum,

@@ -66,7 +66,7 @@ impl Maxout {
     /// ```
     #[track_caller]
     pub fn forward<const D: usize>(&self, x: Tensor<D>) -> Tensor<D> {
-        maxout(project(&self.linear, x), self.pieces)
+        maxout(project("Maxout", &self.linear, x), self.pieces)
     }
 }
 

@@ -4,7 +4,10 @@ use burn::nn::{Linear, LinearConfig};
 use burn::tensor::{Device, Tensor};
 
 use super::project;
+use crate::check::companion;
 use crate::{ScanOptions, Segments, gated_recurrence};
+
+const LAYER: &str = "MinGru";
 
 /// Configuration of a [`MinGru`] layer.
 #[derive(Config, Debug)]
@@ -62,6 +65,10 @@ impl MinGru {
     #[track_caller]
     pub fn forward(&self, x: Tensor<3>, initial: Option<Tensor<2>>) -> Tensor<3> {
         let (logits, inputs) = self.terms(x);
+        if let Some(initial) = &initial {
+            let [batch, _, d_hidden] = inputs.dims();
+            companion(LAYER, "initial", initial, &inputs, &[batch, d_hidden]);
+        }
         let initial = initial.map(|state| state.unsqueeze_dim(1));
         gated_recurrence(logits, inputs, initial, ScanOptions::dim(1))
     }
@@ -117,8 +124,8 @@ impl MinGru {
     #[track_caller]
     fn terms<const D: usize>(&self, x: Tensor<D>) -> (Tensor<D>, Tensor<D>) {
         (
-            project(&self.update, x.clone()),
-            project(&self.candidate, x),
+            project(LAYER, &self.update, x.clone()),
+            project(LAYER, &self.candidate, x),
         )
     }
 }

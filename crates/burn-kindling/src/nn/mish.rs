@@ -9,6 +9,7 @@ use crate::mish_with_threshold;
 
 /// Configuration of a [`Mish`] layer.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct MishConfig {
     /// The width of the input.
@@ -83,7 +84,7 @@ impl Mish {
     /// ```
     #[track_caller]
     pub fn forward<const D: usize>(&self, x: Tensor<D>) -> Tensor<D> {
-        mish_with_threshold(project(&self.linear, x), self.threshold)
+        mish_with_threshold(project("Mish", &self.linear, x), self.threshold)
     }
 }
 

@@ -25,7 +25,7 @@ pub use scale_bias::{ScaleBias, ScaleBiasConfig};
 pub use segment_pool::{SegmentPool, SegmentPoolConfig};
 pub use window_encoder::{WindowBlock, WindowEncoder, WindowEncoderConfig};
 
-use burn::module::DisplaySettings;
+use burn::module::{DisplaySettings, Param};
 use burn::nn::Linear;
 use burn::tensor::{DType, Tensor};
 
@@ -50,16 +50,31 @@ fn is_quantized(weight: &Tensor<2>) -> bool {
     matches!(weight.dtype(), DType::QFloat(_))
 }
 
+/// The value of `parameter` as floats, since no op here takes quantized tensors.
+fn floats<const D: usize>(parameter: &Param<Tensor<D>>) -> Tensor<D> {
+    parameter.val().dequantize()
+}
+
+#[track_caller]
+fn check_width<const D: usize>(layer: &str, x: &Tensor<D>, needed: usize) {
+    let found = x.dims()[D - 1];
+    assert!(
+        found == needed,
+        "{layer}: `x` has width {found}, but {needed} is needed"
+    );
+}
+
 /// What `linear.forward` gives, with gradients that suit very many rows.
 #[track_caller]
-fn project<const D: usize>(linear: &Linear, x: Tensor<D>) -> Tensor<D> {
+fn project<const D: usize>(layer: &str, linear: &Linear, x: Tensor<D>) -> Tensor<D> {
     let weight = linear.weight.val();
+    check_width(layer, &x, weight.dims()[0]);
     if is_quantized(&weight) {
         return linear.forward(x);
     }
     let product = tall_linear(x, weight);
     match &linear.bias {
-        Some(added) => bias(product, added.val().dequantize(), -1),
+        Some(added) => bias(product, floats(added), -1),
         None => product,
     }
 }

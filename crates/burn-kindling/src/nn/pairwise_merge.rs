@@ -6,6 +6,7 @@ use crate::{BinaryOp, pairwise, pairwise_scalar};
 
 /// Configuration of a [`PairwiseMerge`] layer.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct PairwiseMergeConfig {
     /// The op between the two inputs.
@@ -58,12 +59,22 @@ impl PairwiseMergeConfig {
 
     /// Builds the layer.
     ///
+    /// # Panics
+    ///
+    /// If `scalar` is set, but there is no `then` to use it.
+    ///
     /// ```
     /// # use burn_kindling::{BinaryOp, nn::PairwiseMergeConfig};
     /// let layer = PairwiseMergeConfig::new(BinaryOp::Add).init();
     /// assert_eq!(layer.to_string(), "PairwiseMerge {pairwise: Add}");
     /// ```
+    #[track_caller]
     pub fn init(&self) -> PairwiseMerge {
+        assert!(
+            self.then.is_some() || self.scalar == 0.0,
+            "PairwiseMerge: `scalar` is {}, but there is no `then` to use it",
+            self.scalar
+        );
         PairwiseMerge {
             pairwise: self.pairwise,
             then: self.then,

@@ -3,6 +3,7 @@ use burn::module::{Content, DisplaySettings, Module, ModuleDisplay, Param};
 use burn::nn::{BatchNorm, Initializer};
 use burn::tensor::{Device, Tensor};
 
+use super::floats;
 use crate::{scale, scale_bias};
 
 /// Configuration of a [`ScaleBias`] layer.
@@ -92,8 +93,8 @@ impl ScaleBias {
     #[track_caller]
     pub fn forward<const D: usize>(&self, x: Tensor<D>) -> Tensor<D> {
         match &self.bias {
-            Some(bias) => scale_bias(x, self.weight.val(), bias.val(), self.dim),
-            None => scale(x, self.weight.val(), self.dim),
+            Some(bias) => scale_bias(x, floats(&self.weight), floats(bias), self.dim),
+            None => scale(x, floats(&self.weight), self.dim),
         }
     }
 }

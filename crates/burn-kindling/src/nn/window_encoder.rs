@@ -4,7 +4,7 @@ use burn::nn::{Dropout, DropoutConfig, LayerNorm, LayerNormConfig, Linear, Linea
 use burn::tensor::{Device, Tensor, module};
 use kindling_kernels::norm::WIDEST_ROW;
 
-use super::is_quantized;
+use super::{check_width, floats, is_quantized};
 use crate::{Activation, NormOptions, Segments, activation_norm, seq2col, window_linear};
 
 /// Configuration of a [`WindowEncoder`].
@@ -111,11 +111,8 @@ impl WindowEncoder {
     /// ```
     #[track_caller]
     pub fn forward(&self, mut x: Tensor<2>, segments: &Segments) -> Tensor<2> {
-        let (found, width) = (x.dims()[1], self.width);
-        assert!(
-            found == width,
-            "WindowEncoder: `x` has width {found}, but {width} is needed"
-        );
+        let width = self.width;
+        check_width("WindowEncoder", &x, width);
         for WindowBlock { linear, norm } in &self.blocks {
             let weight = linear.weight.val();
             let mixed = if is_quantized(&weight) {
@@ -124,7 +121,7 @@ impl WindowEncoder {
                 window_linear(x.clone(), weight, segments, self.window)
             };
             let or_zeros = |parameter: Option<&Param<Tensor<1>>>, len| match parameter {
-                Some(parameter) => parameter.val().dequantize(),
+                Some(parameter) => floats(parameter),
                 None => Tensor::zeros([len], (&x.device(), x.dtype())),
             };
             let bias = or_zeros(linear.bias.as_ref(), mixed.dims()[1]);

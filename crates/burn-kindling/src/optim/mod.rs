@@ -66,7 +66,8 @@ impl FusedAdamWConfig {
     ///
     /// # Panics
     ///
-    /// If a beta is not from 0 up to, but not including, 1.
+    /// If a beta is not from 0 up to, but not including, 1, or `epsilon` or `weight_decay` is
+    /// negative or not finite.
     ///
     /// ```
     /// use burn::optim::Optimizer;
@@ -85,6 +86,15 @@ impl FusedAdamWConfig {
             assert!(
                 (0.0..1.0).contains(&beta),
                 "{OP}: `{name}` must be at least 0 and below 1, not {beta}"
+            );
+        }
+        for (name, value) in [
+            ("epsilon", self.epsilon),
+            ("weight_decay", self.weight_decay),
+        ] {
+            assert!(
+                (0.0..f32::INFINITY).contains(&value),
+                "{OP}: `{name}` must be finite and at least 0, not {value}"
             );
         }
         let stock = AdamWConfig::new()
@@ -125,30 +135,19 @@ impl Optimizer for FusedAdamW {
         grad: Tensor<D>,
         state: Option<AdamWState<D>>,
     ) -> (Tensor<D>, Option<AdamWState<D>>) {
+        check_operands(&parameter, &grad, state.as_ref());
         if !runs_kernels(OP, &parameter, 0) {
             return self.stock.step(rate, parameter, grad, state);
         }
-        let amsgrad = state
-            .as_ref()
-            .is_some_and(|state| state.momentum.max_moment_2.is_some());
-        assert!(
-            !amsgrad,
-            "{OP}: the state is AMSGrad's, which only Burn's AdamW can go on from"
-        );
         let (done, moments) = state.map_or((0, [None, None]), |AdamWState { momentum }| {
             (
                 momentum.time,
                 [Some(momentum.moment_1), Some(momentum.moment_2)],
             )
         });
-        let operand = |name, tensor: Tensor<D>| {
-            let tensor = tensor.without_autodiff();
-            companion(OP, name, &tensor, &parameter, &parameter.dims());
-            tensor.into_dispatch()
-        };
-        let grad = operand("grad", grad);
-        let [first, second] =
-            moments.map(|moment| MaybeFloat::new(moment.map(|moment| operand("state", moment))));
+        let operand = |tensor: Tensor<D>| tensor.without_autodiff().into_dispatch();
+        let [parameter, grad] = [parameter, grad].map(operand);
+        let [first, second] = moments.map(|moment| MaybeFloat::new(moment.map(operand)));
         let step = Step {
             rate,
             weight_decay: self.config.weight_decay.into(),
@@ -156,7 +155,6 @@ impl Optimizer for FusedAdamW {
             epsilon: self.config.epsilon.into(),
             number: done + 1,
         };
-        let parameter = parameter.without_autodiff().into_dispatch();
         let updated: [_; 3] = Dispatch::adamw_step(parameter, grad, first, second, step).into();
         let [parameter, first, second] = updated.map(Tensor::from_dispatch);
         let momentum = AdaptiveMomentumState::new(step.number, first, second);
@@ -165,5 +163,24 @@ impl Optimizer for FusedAdamW {
 
     fn to_device<const D: usize>(state: AdamWState<D>, device: &Device) -> AdamWState<D> {
         AdamW::to_device(state, device)
+    }
+}
+
+fn check_operands<const D: usize>(
+    parameter: &Tensor<D>,
+    grad: &Tensor<D>,
+    state: Option<&AdamWState<D>>,
+) {
+    let shape = parameter.dims();
+    companion(OP, "grad", grad, parameter, &shape);
+    let Some(AdamWState { momentum }) = state else {
+        return;
+    };
+    assert!(
+        momentum.max_moment_2.is_none(),
+        "{OP}: the state is AMSGrad's, which only Burn's AdamW can go on from"
+    );
+    for moment in [&momentum.moment_1, &momentum.moment_2] {
+        companion(OP, "state", moment, parameter, &shape);
     }
 }

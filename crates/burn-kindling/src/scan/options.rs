@@ -7,7 +7,8 @@ use crate::Segments;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ScanOptions {
-    /// `None` stands for all dims.
+    /// `None` stands for all dims, which a file must say with `null` and not by omission.
+    #[serde(deserialize_with = "Option::deserialize")]
     dims: Option<Vec<isize>>,
     #[serde(default)]
     pub(super) exclusive: bool,
