@@ -43,7 +43,8 @@ impl Timer {
         }
     }
 
-    /// The median over criterion's samples, each a batch of back-to-back calls.
+    /// The median over criterion's samples, each a batch of back-to-back calls. If the host
+    /// stalled, it is the lowest median of several attempts.
     pub fn microseconds(&mut self, group: &str, name: &str, mut call: impl FnMut()) -> f64 {
         // Compiling and tuning happen here, outside criterion's own warm-up.
         self.clock.batch(1, 1, &mut call);

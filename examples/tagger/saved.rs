@@ -13,8 +13,9 @@ use kindling_kernels::norm::WIDEST_ROW;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// Raise this with any change to the token features or the model's layers. Old weights would
-/// still load after a change to the features, and quietly give wrong tags.
+/// Raise this with any change to the token features or the model's layers, and keep reading the
+/// earlier versions. Old weights would still load after a change to the features, and quietly give
+/// wrong tags.
 const FORMAT_VERSION: u32 = 1;
 
 const DESCRIPTION_FILE: &str = "tagger.json";

@@ -27,13 +27,13 @@ struct Folder(TempDir);
 impl Folder {
     fn new() -> Self {
         let folder = Self(TempDir::new().unwrap());
-        folder.write("data.conllu", &SENTENCES.map(conllu).concat());
+        folder.write("data.conllu", SENTENCES.map(conllu).concat());
         folder.write("data.csv", INTENTS);
         folder
     }
 
-    fn write(&self, name: &str, text: &str) {
-        fs::write(self.0.path().join(name), text).unwrap();
+    fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::write(self.0.path().join(name), contents).unwrap();
     }
 
     fn read(&self, name: &str) -> Vec<u8> {
@@ -51,11 +51,18 @@ impl Folder {
             .expect("the examples are built; `cargo build --examples` does that")
     }
 
-    fn stdout_of(&self, command_line: &str) -> String {
+    /// The standard output and error of a run that must succeed.
+    fn outputs_of(&self, command_line: &str) -> [String; 2] {
         let output = self.run(command_line);
-        let stderr = String::from_utf8_lossy(&output.stderr);
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
         assert!(output.status.success(), "{command_line}:\n{stderr}");
-        String::from_utf8(output.stdout).unwrap()
+        [stdout, stderr]
+    }
+
+    fn stdout_of(&self, command_line: &str) -> String {
+        let [stdout, _] = self.outputs_of(command_line);
+        stdout
     }
 
     fn accuracy_of(&self, command_line: &str) -> f64 {
@@ -118,10 +125,9 @@ fn intent_learns_its_training_data() {
 #[test]
 fn labels_that_look_alike_draw_a_warning() {
     let folder = Folder::new();
-    folder.write("data.csv", &format!("{INTENTS}A new card,Card.\n"));
-    let output = folder.run("intent --train data.csv --eval data.csv --device flex --epochs 1");
-    let stderr = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success(), "{stderr}");
+    folder.write("data.csv", format!("{INTENTS}A new card,Card.\n"));
+    let [_, stderr] =
+        folder.outputs_of("intent --train data.csv --eval data.csv --device flex --epochs 1");
     assert!(
         stderr.contains(r#"["Card.", "card"] differ only"#),
         "{stderr}"
@@ -143,6 +149,16 @@ fn a_saved_tagger_tags_new_text() {
     }
 }
 
+/// The fixture is a small tagger of format version 1 that has learnt `SENTENCES`. Never remake it.
+#[test]
+fn a_tagger_of_the_first_format_loads() {
+    let folder = Folder::new();
+    folder.write("tagger.json", include_str!("fixtures/tagger.json"));
+    folder.write("tagger.bpk", include_bytes!("fixtures/tagger.bpk"));
+    let score = "tagger --eval data.conllu --device flex --run-dir .";
+    assert_eq!(folder.accuracy_of(score), 100.0);
+}
+
 /// Chance is 12.5.
 #[test]
 fn min_gru_recalls_a_distant_key() {
@@ -154,7 +170,7 @@ fn min_gru_recalls_a_distant_key() {
 #[test]
 fn min_gru_continues_a_text_step_by_step() {
     let folder = Folder::new();
-    folder.write("chant.txt", &"abaçadé\r\n".repeat(200));
+    folder.write("chant.txt", "abaçadé\r\n".repeat(200));
     let train = "min_gru --text chant.txt --device flex --width 16 --epochs 8 --batch-size 128";
     let sample = format!("{train} --prompt aba --length 12 --temperature 0");
     let stdout = folder.stdout_of(&sample);
@@ -178,8 +194,7 @@ fn a_resumed_run_ends_with_the_same_weights() {
     let run = folder.0.path().join("runs/tagger");
     fs::remove_file(run.join("checkpoint/optim-12.bpk")).unwrap();
     fs::remove_file(run.join("tagger.bpk")).unwrap();
-    let output = folder.run(&resume);
-    let stderr = String::from_utf8_lossy(&output.stderr);
+    let [_, stderr] = folder.outputs_of(&resume);
     assert!(stderr.contains("resuming after epoch 11"), "{stderr}");
     assert!(folder.read("runs/tagger/tagger.bpk") == uninterrupted);
 }
@@ -219,8 +234,7 @@ fn two_devices_learn_what_one_does_and_resume() {
         let run = folder.0.path().join("runs/tagger");
         fs::remove_file(run.join("checkpoint/optim-6.bpk")).unwrap();
         fs::remove_dir_all(run.join("valid/epoch-6")).unwrap();
-        let stderr = folder.run(&format!("{split} --resume")).stderr;
-        let stderr = String::from_utf8_lossy(&stderr);
+        let [_, stderr] = folder.outputs_of(&format!("{split} --resume"));
         assert!(stderr.contains("resuming after epoch 5"), "{stderr}");
         assert_same_losses("resumed");
     }
@@ -270,7 +284,7 @@ fn a_tagger_description_that_fits_no_tagger_gets_a_message() {
         let mut model = json!(TextModelConfig::new(1));
         model[key] = value;
         let description = json!({"format_version": 1, "model": model, "tags": ["X"]});
-        folder.write("tagger.json", &description.to_string());
+        folder.write("tagger.json", description.to_string());
         folder.assert_refuses(score, message);
     }
 }

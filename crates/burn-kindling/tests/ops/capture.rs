@@ -1,8 +1,6 @@
 //! A training step under Burn's graph capture.
 
 use std::cell::RefCell;
-use std::env;
-use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -131,18 +129,20 @@ fn read(model: &Model, gradients: Option<&GradientsParams>) -> Vec<Array> {
 fn assert_all_agree(actual: &[Array], expected: &[Array], context: &str) {
     assert_eq!(actual.len(), expected.len());
     for (index, (actual, expected)) in actual.iter().zip(expected).enumerate() {
-        let largest = expected.data.iter().fold(0.0, |a, b| b.abs().max(a));
+        let largest = largest_magnitude(expected);
         assert!(largest > 0.0, "{context} {index} is all zeros");
         let context = format!("{context} {index}");
         assert_within(actual, expected, 0.0, 1e-4 * largest, &context);
     }
 }
 
+/// While CUDA records, another test's allocation or sync would abort the capture.
 #[test]
 fn replays_train_as_eager_steps_do() {
-    if !is_alone("capture::replays_train_as_eager_steps_do") {
-        return;
-    }
+    alone(train_by_replays);
+}
+
+fn train_by_replays() {
     // Each op fused into a matmul would be tuned afresh.
     #[cfg(feature = "fusion")]
     burn_cubecl::fusion::remove("Matmul").unwrap();
@@ -225,23 +225,4 @@ fn assert_scan_relays(device: &Device) {
     long_scan(x).into_data();
     let launches = count.0.load(Ordering::Relaxed);
     assert_eq!(launches, 2, "the scan no longer relays");
-}
-
-/// Whether this process runs only `test`. If not, this runs it in one that does: while CUDA
-/// records, another test's allocation or sync would abort the capture.
-pub fn is_alone(test: &str) -> bool {
-    const ALONE: &str = "KINDLING_TEST_ALONE";
-    if env::var_os(ALONE).is_some() {
-        return true;
-    }
-    let mut command = Command::new(env::current_exe().unwrap());
-    let command = command.args(["--exact", test]).env(ALONE, "1");
-    let output = command.stderr(std::io::stderr()).output().unwrap();
-    let stdout = String::from_utf8_lossy(&output.stdout);
-    assert!(
-        stdout.contains("ok. 1 passed"),
-        "{}:\n{stdout}",
-        output.status
-    );
-    false
 }

@@ -15,6 +15,7 @@ pub fn oracle_mode(mode: BagMode) -> oracle::Mode {
         BagMode::Sum => oracle::Mode::Sum,
         BagMode::Mean => oracle::Mode::Mean,
         BagMode::Max => oracle::Mode::Max,
+        other => panic!("the oracle has no {other:?}"),
     }
 }
 

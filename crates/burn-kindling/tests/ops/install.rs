@@ -1,31 +1,9 @@
 //! `install` changes the whole process and must come before any tensor op, so each test here runs
 //! its body in a process of its own.
 
-use std::process::Command;
-
 use burn_kindling::{InstallError, install};
 
 use crate::harness::*;
-
-/// Runs `body` in a child process that runs only the calling test.
-fn alone(body: impl FnOnce()) {
-    const CHILD: &str = "KINDLING_TEST_CHILD";
-    if std::env::var_os(CHILD).is_some() {
-        return body();
-    }
-    let thread = std::thread::current();
-    let test = thread.name().expect("a test's thread has its name");
-    let mut child = Command::new(std::env::current_exe().unwrap());
-    let output = child
-        .args([test, "--exact"])
-        .env(CHILD, "1")
-        .output()
-        .unwrap();
-    let [stdout, stderr] =
-        [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
-    let passed = output.status.success() && stdout.contains(" 1 passed");
-    assert!(passed, "{stdout}{stderr}");
-}
 
 #[cfg(not(all(feature = "fusion", feature = "_cube")))]
 #[test]
@@ -47,10 +25,8 @@ mod with_fusion {
 
     /// As [`alone`], on the CubeCL device under test.
     fn on_cube(body: impl FnOnce(Device)) {
-        if cube_device().is_some() {
+        if cube_device_for("`install`").is_some() {
             alone(|| body(device()));
-        } else {
-            announce_once("there is no CubeCL device, so `install` is not tested".to_owned());
         }
     }
 

@@ -1,5 +1,7 @@
 mod fixture;
+mod quantized;
 mod saving;
+mod settings;
 
 use burn::config::Config;
 use burn::module::Module;
@@ -7,7 +9,7 @@ use burn::nn::BatchNormConfig;
 use burn::optim::{AdamConfig, GradientsParams};
 use burn::tensor::{DType, Device, Int, Tensor};
 use burn_kindling::nn::*;
-use burn_kindling::{PatchOptions, Segments};
+use burn_kindling::{BinaryOp, PatchOptions, Segments};
 use kindling_oracle::{activation, ragged};
 
 use crate::harness::*;
@@ -82,6 +84,11 @@ fn the_encoder_keeps_segments_apart() {
 
 #[test]
 fn the_encoder_learns() {
+    // Every test draws from the one generator.
+    alone(train_the_encoder);
+}
+
+fn train_the_encoder() {
     let device = device().autodiff();
     device.seed(1);
     let (x, segments) = batch(8, &device);
@@ -178,13 +185,39 @@ fn bad_settings_are_refused() {
         || SegmentPoolConfig::new(vec![]).init(&device),
         &["`poolings`"],
     );
-    let (x, segments) = batch(3, &device);
+    let unused = PairwiseMergeConfig::new(BinaryOp::Add).with_scalar(2.0);
+    assert_refused(|| unused.init(), &["`scalar` is 2", "`then`"]);
     assert_refused(
         || WindowEncoderConfig::new(21_846).init(&device),
         &["WindowEncoder", "65536", "21846 times 3"],
     );
+}
+
+#[test]
+fn an_input_of_the_wrong_width_is_refused_by_name() {
+    let device = Device::flex();
+    let (x, segments) = batch(3, &device);
+    let refused = |layer: &str, call: &dyn Fn(Tensor<2>) -> Tensor<2>| {
+        let message = format!("{layer}: `x` has width 3, but 8 is needed");
+        assert_refused(|| call(x.clone()), &[&message]);
+    };
     let encoder = WindowEncoderConfig::new(8).init(&device);
-    assert_refused(|| encoder.forward(x, &segments), &["width 3", "8"]);
+    refused("WindowEncoder", &|x| encoder.forward(x, &segments));
+    refused("Maxout", &|x| {
+        MaxoutConfig::new(8, 2).init(&device).forward(x)
+    });
+    refused("Mish", &|x| MishConfig::new(8, 2).init(&device).forward(x));
+    refused("MinGru", &|x| {
+        MinGruConfig::new(8, 2).init(&device).step(x, None)
+    });
+    assert_refused(
+        || {
+            MinGruConfig::new(3, 2)
+                .init(&device)
+                .step(x.clone(), Some(x.clone()))
+        },
+        &["MinGru: `initial` has shape [11, 3], but [11, 2] is needed"],
+    );
 }
 
 #[test]

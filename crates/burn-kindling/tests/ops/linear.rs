@@ -1,7 +1,4 @@
-use burn::module::{Module, Quantizer};
-use burn::tensor::quantization::{Calibration, QuantValue};
-use burn::tensor::{DType, Device, Tensor};
-use burn_kindling::nn::{MinGru, MinGruConfig, WindowEncoder, WindowEncoderConfig};
+use burn::tensor::{DType, Tensor};
 use burn_kindling::{Segments, tall_linear, window_linear};
 use kindling_oracle::{linear as oracle, ragged};
 
@@ -33,8 +30,7 @@ fn tall_linear_is_a_matmul() {
 fn stretches_of_halves_may_overflow_where_their_sum_does_not() {
     let x = Array::full(&[512, 8], 32.0);
     let grad = Array::from_fn(&[512, 8], |i| if i < 256 * 8 { 16.0 } else { -15.0 });
-    let on_kernels = |setting: &Setting| burn_kindling::is_accelerated(&setting.device);
-    for setting in settings(&[DType::F16]).into_iter().filter(on_kernels) {
+    for setting in on_kernels(settings(&[DType::F16]), "a sum of stretches") {
         let op = |[weight]: [Tensor<2>; 1]| {
             tall_linear(upload::<2, _>(&x, DType::F16, &weight.device()), weight)
         };
@@ -76,36 +72,5 @@ fn a_weight_that_does_not_fit_is_refused() {
     assert_refused(
         || window_linear(ones([2, 3]), ones([3, 5]), &segments, 1),
         &["window_linear", "[3, 5]", "[9, 5]"],
-    );
-}
-
-#[test]
-fn layers_take_quantized_weights() {
-    let device = Device::flex();
-    let scheme = device
-        .settings()
-        .quantization
-        .scheme
-        .with_value(QuantValue::Q8S);
-    let mut quantizer = Quantizer::new(Calibration::MinMax, scheme);
-    let x: Tensor<2> = upload(&random(&[5, 8], 1), DType::F32, &device);
-    let segments = Segments::single(5, &device);
-    let layers = (
-        MinGruConfig::new(8, 8).init(&device),
-        WindowEncoderConfig::new(8).with_depth(1).init(&device),
-    );
-    let apply = |(recurrent, encoder): &(MinGru, WindowEncoder)| {
-        download(encoder.forward(
-            recurrent.forward_packed(x.clone(), &segments, None),
-            &segments,
-        ))
-    };
-    let exact = apply(&layers);
-    assert_within(
-        &apply(&layers.quantize_weights(&mut quantizer)),
-        &exact,
-        0.0,
-        0.2,
-        "8-bit weights",
     );
 }

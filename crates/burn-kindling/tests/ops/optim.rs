@@ -61,8 +61,7 @@ fn a_first_step_in_any_type_moves_by_the_rate() {
     );
     let expected = Array::from_fn(&SHAPE, |i| first.data[i] - grad.data[i].signum() / 8.0);
     // Elsewhere the optimizer is Burn's own.
-    let settings = in_all_floats().into_iter();
-    for setting in settings.filter(|setting| burn_kindling::is_accelerated(&setting.device)) {
+    for setting in on_kernels(in_all_floats(), "the optimizer's kernel") {
         let (found, _) =
             fused.step::<2>(0.125, setting.tensor(&first), setting.tensor(&grad), None);
         assert_close(&download(found), &expected, setting.dtype, "parameter");
@@ -70,7 +69,35 @@ fn a_first_step_in_any_type_moves_by_the_rate() {
 }
 
 #[test]
-fn a_beta_of_one_is_refused() {
+fn bad_operands_are_refused_on_every_device() {
+    let (fused, amsgrad) = (
+        FusedAdamWConfig::new(),
+        AdamWConfig::new().with_amsgrad(true),
+    );
+    let (fused, amsgrad) = (fused.build(), amsgrad.build());
+    for device in devices() {
+        let ones = |shape| Tensor::<2>::ones(shape, &device);
+        let refused = |grad, state: Option<_>, parts: &[&str]| {
+            assert_refused(|| fused.step(0.1, ones(SHAPE), ones(grad), state), parts);
+        };
+        refused([1, 7], None, &["`grad`", "[1, 7]"]);
+        let (_, narrow) = fused.step(0.1, ones([9, 1]), ones([9, 1]), None);
+        refused(SHAPE, narrow, &["`state`", "[9, 1]"]);
+        let (_, state) = step(&amsgrad, (ones(SHAPE), None), 1);
+        refused(SHAPE, state, &["AMSGrad"]);
+    }
+}
+
+#[test]
+fn bad_settings_are_refused() {
+    assert_refused(
+        || FusedAdamWConfig::new().with_epsilon(-1.0).init(),
+        &["`epsilon`", "not -1"],
+    );
+    assert_refused(
+        || FusedAdamWConfig::new().with_weight_decay(f32::NAN).init(),
+        &["`weight_decay`", "not NaN"],
+    );
     assert_refused(
         || FusedAdamWConfig::new().with_beta_1(1.0).init(),
         &["`beta_1`", "not 1"],

@@ -16,9 +16,13 @@ pub fn tolerances(dtype: DType, expected: &Array) -> (f64, f64) {
         DType::F64 => (1e-13, 1e-13),
         _ => (0.0, 0.0),
     };
-    let finite = expected.data.iter().filter(|value| value.is_finite());
-    let largest = finite.fold(0.0, |largest: f64, value| largest.max(value.abs()));
-    (relative, noise * largest)
+    (relative, noise * largest_magnitude(expected))
+}
+
+/// Among the finite elements.
+pub fn largest_magnitude(array: &Array) -> f64 {
+    let finite = array.data.iter().filter(|value| value.is_finite());
+    finite.fold(0.0, |largest, value| value.abs().max(largest))
 }
 
 #[track_caller]

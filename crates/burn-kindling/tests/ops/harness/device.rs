@@ -34,6 +34,16 @@ pub fn cube_device() -> Option<cubecl::Device> {
     CUBE.clone()
 }
 
+/// As [`cube_device`], with a note that `what` is not tested if there is none.
+pub fn cube_device_for(what: &str) -> Option<cubecl::Device> {
+    if CUBE.is_none() {
+        announce_once(format!(
+            "there is no CubeCL device, so {what} is not tested"
+        ));
+    }
+    cube_device()
+}
+
 pub fn device() -> Device {
     cube_device().map_or_else(Device::flex, Device::new)
 }
@@ -77,21 +87,15 @@ pub fn announce_once(message: String) {
 
 #[test]
 fn a_cube_device_runs_kernels_forward_and_backward() {
-    let device = device().autodiff();
-    assert_eq!(
-        burn_kindling::is_accelerated(&device),
-        cube_device().is_some()
-    );
-    let before = burn_kindling::kernel_launches();
-    let x = burn::tensor::Tensor::<1>::ones([4], &device).require_grad();
-    let grads = burn_kindling::mish(x.clone()).sum().backward();
-    x.grad(&grads).unwrap().into_data();
-    let launched = burn_kindling::kernel_launches() - before;
-    assert_eq!(
-        launched >= 2,
-        cube_device().is_some(),
-        "{launched} launches"
-    );
+    // The count is of the whole process.
+    super::alone(|| {
+        let (device, on_cube) = (device().autodiff(), cube_device().is_some());
+        assert_eq!(burn_kindling::is_accelerated(&device), on_cube);
+        let x = burn::tensor::Tensor::<1>::ones([4], &device).require_grad();
+        let grads = burn_kindling::mish(x.clone()).sum().backward();
+        x.grad(&grads).unwrap().into_data();
+        assert_eq!(burn_kindling::kernel_launches(), 2 * u64::from(on_cube));
+    });
 }
 
 pub fn is_gpu() -> bool {

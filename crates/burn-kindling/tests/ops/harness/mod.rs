@@ -1,5 +1,6 @@
 mod compare;
 mod device;
+mod process;
 mod public;
 mod samples;
 mod scans;
@@ -7,6 +8,7 @@ mod scans;
 pub use compare::*;
 pub use device::*;
 pub use kindling_oracle::Array;
+pub use process::*;
 pub use public::*;
 pub use samples::*;
 pub use scans::*;

@@ -163,3 +163,10 @@ pub fn transposed_in_memory<const D: usize>(x: Tensor<D>) -> Tensor<D> {
         .reshape(shape);
     dense.swap_dims(0, D - 1)
 }
+
+/// Those of `settings` that run kernels, with a note that `what` is not tested if none can.
+pub fn on_kernels(mut settings: Vec<Setting>, what: &str) -> Vec<Setting> {
+    super::cube_device_for(what);
+    settings.retain(|setting| burn_kindling::is_accelerated(&setting.device));
+    settings
+}

@@ -35,14 +35,18 @@ pub fn every_way(course: &Course) -> [Course; 4] {
 /// Data on which `op` neither dies away nor overflows over a long sequence.
 pub fn scannable(op: Op, shape: &[usize]) -> Array {
     match op {
-        // Mostly signs, so that a product stays within even an f16's range.
-        Op::Prod => random(shape, 1).map(|value| match (value * 32.0) as i32 {
-            0 => 1.25,
-            1 => 0.75,
-            other => f64::from(other.signum()),
-        }),
+        Op::Prod => random(shape, 1).map(tame_factor),
         Op::Max | Op::Min => with_specials(shape, 4000, 1),
         Op::Sum | Op::LogSumExp => random(shape, 1),
+    }
+}
+
+/// Mostly signs, so that a long product stays within even an f16's range.
+pub fn tame_factor(sample: f64) -> f64 {
+    match (sample * 32.0) as i32 {
+        0 => 1.25,
+        1 => 0.75,
+        _ => sample.signum(),
     }
 }
 
@@ -62,9 +66,6 @@ pub fn gate_tolerances(dtype: DType, expected: &Array) -> (f64, f64) {
 /// rounding is an absolute error.
 pub fn logit_tolerances(dtype: DType, expected: &Array) -> (f64, f64) {
     let (relative, noise) = super::tolerances(dtype, expected);
-    let largest = expected
-        .data
-        .iter()
-        .fold(0.0, |most: f64, own| most.max(own.abs()));
+    let largest = super::largest_magnitude(expected);
     (relative, noise.max(relative * largest))
 }

@@ -91,7 +91,7 @@ impl std::fmt::Debug for Rig {
 impl Rig {
     /// `None`, with a note, if this machine cannot run the variant.
     pub fn new(dtype: DType, layout: Layout, force: Force) -> Option<Self> {
-        let client = cube_device()?.client();
+        let client = cube_device_for("each kernel variant")?.client();
         supported(&device(), &[dtype]).pop()?;
         if force == Force::WideAddresses && !client.features().supports_address(AddressType::U64) {
             announce_once(format!(

@@ -231,6 +231,9 @@ in_every_variant! {
 fn slender_cubes(rig: &Rig) {
     let lanes = (8 << 10) / rig.dtype.size() + 6;
     let steps = if is_gpu() { 390 } else { 40 };
+    if !is_gpu() {
+        announce_once("this device is not a GPU, so slender tiles are not tested".to_owned());
+    }
     Trial::new(&[2, steps, lanes / 2], &[1], None, 0).check_gated(rig, false);
     Trial::new(&[steps, lanes], &[0], None, 3)
         .segmented(9)
@@ -313,6 +316,31 @@ fn a_stalled_relay_gives_the_same_bits() {
             "relayed",
         );
         assert_exact(&rig.read(&stalled), &rig.read(&relayed), "stalled");
+    }
+}
+
+#[test]
+fn a_stalled_gated_relay_gives_the_same_bits() {
+    let Some(rig) = Rig::new(DType::F32, Layout::Dense, Force::Nothing) else {
+        return;
+    };
+    let shape = if is_gpu() { [390, 2054] } else { [390, 6] };
+    let [logits, inputs, grad] = [1, 2, 3].map(|seed| rig.input(&random(&shape, seed)).0);
+    let [relayed, stalled] = [Strategy::Relay, Strategy::RelayStalled].map(|strategy| {
+        Trial::new(&shape, &[0], Some(strategy), 0).with_spec(&rig, |spec| {
+            let on = rig.launcher();
+            let states =
+                kernels::gated_recurrence(&on, &logits, inputs.clone(), None, spec).unwrap();
+            let kept = Some((&states, &inputs));
+            let grads =
+                kernels::gated_recurrence_backward(&on, &logits, kept, None, grad.clone(), spec)
+                    .unwrap();
+            [states, grads.inputs, grads.gates.unwrap()].map(|result| rig.read(&result))
+        })
+    });
+    for (stalled, relayed) in stalled.iter().zip(&relayed) {
+        assert!(largest_magnitude(relayed) > 0.0);
+        assert_exact(stalled, relayed, "stalled");
     }
 }
 

@@ -1,4 +1,7 @@
 //! Every family through its public function, on data skewed enough to take its multi-kernel paths.
+//!
+//! The linear ops are left out, as Burn's tuner picks their matmuls, and so is the optimizer, which
+//! has no gradient and in which no two elements meet.
 
 use burn::tensor::{DType, Device, Tensor};
 use burn_kindling::*;
@@ -143,6 +146,10 @@ pub const RECURRENCES: &[Case] = cases! {
     gated_recurrence: |job| {
         let [logits, inputs] = [(); 2].map(|()| job.leaf([2, job.rows / 2, 32]));
         gated_recurrence(logits, inputs, None, ScanOptions::dim(1))
+    },
+    wide_gated_recurrence: |job| {
+        let [logits, inputs] = [(); 2].map(|()| job.leaf([job.rows / 100, 2048]));
+        gated_recurrence(logits, inputs, None, ScanOptions::dim(0))
     },
 };
 

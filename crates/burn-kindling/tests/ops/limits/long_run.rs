@@ -7,7 +7,6 @@ use burn_kindling::*;
 use cubecl::MemoryScope;
 use cubecl::launched::LaunchedKernels;
 
-use crate::capture::is_alone;
 use crate::harness::*;
 
 const TABLE_ROWS: usize = 1000;
@@ -89,10 +88,13 @@ impl Trainer {
 #[test]
 fn new_lengths_take_no_more_memory_and_no_new_kernels() {
     // Both counts are of the whole process.
-    if !is_alone("limits::long_run::new_lengths_take_no_more_memory_and_no_new_kernels") {
+    alone(train_for_long);
+}
+
+fn train_for_long() {
+    let Some(cube) = cube_device_for("a long run") else {
         return;
-    }
-    let Some(cube) = cube_device() else { return };
+    };
     let (warm_up, steps) = if is_gpu() { (1000, 10_000) } else { (100, 200) };
     if !is_gpu() {
         announce(&format!(

@@ -73,12 +73,7 @@ impl Case for Scan {
 
     fn element(&self, input: usize, sample: f64) -> f64 {
         match self.op {
-            // Mostly signs, so that a long product stays within an f16's range.
-            Op::Scan((ScanOp::Prod, _)) => match (sample * 32.0) as i32 {
-                0 => 1.25,
-                1 => 0.75,
-                _ => sample.signum(),
-            },
+            Op::Scan((ScanOp::Prod, _)) => harness::tame_factor(sample),
             Op::Recurrence { gated: false, .. } if input == 0 => sample / 4.0,
             _ => sample,
         }

@@ -16,6 +16,7 @@ fn softmax_kernels(rig: &Rig) {
     let mut skewed = random_lengths(200, 0..=3);
     skewed.splice(90..90, [1500, 0, 257, 5, 700]);
     agree(rig, &skewed, 40);
+    agree(rig, &[2, 300, 4200], 8);
     agree(rig, &[2, 300, 4200], 40);
 }
 

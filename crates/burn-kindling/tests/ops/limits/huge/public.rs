@@ -14,7 +14,9 @@ fn ones<const D: usize>(shape: [usize; D]) -> Tensor<D> {
 
 #[test]
 fn cumsum_counts_past_2_to_the_32_elements() {
-    let Some(cube) = cube_device() else { return };
+    let Some(cube) = cube_device_for("the limit on size") else {
+        return;
+    };
     let client = cube.client();
     if client.name() != "cuda" {
         return announce("a scan of 2^32 elements needs 19 GB, so it is tested on CUDA only");
@@ -38,7 +40,9 @@ fn cumsum_counts_past_2_to_the_32_elements() {
 
 #[test]
 fn a_runtime_without_64_bit_indices_refuses() {
-    let Some(cube) = cube_device() else { return };
+    let Some(cube) = cube_device_for("the limit on size") else {
+        return;
+    };
     if cube.client().features().supports_address(AddressType::U64) {
         return announce("this runtime has 64-bit indices, so their refusal is not tested");
     }
