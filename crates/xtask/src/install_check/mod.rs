@@ -35,7 +35,7 @@ enum Setup {
     Unfused,
     /// Flex alone
     Flex,
-    /// CUDA; with no NVIDIA driver it is only built
+    /// CUDA; with no NVIDIA driver, that build trains on wgpu
     Cuda,
 }
 
@@ -139,7 +139,7 @@ fn build_and_train(setup: Setup, app: &Path, with_system_llvm: bool) -> Result<(
         cargo
     };
     let expects_kernels = (setup != Setup::Flex).to_string();
-    let mut last = cargo(&["run", "--quiet", "--", &expects_kernels]);
+    let mut train = cargo(&["run", "--quiet", "--", &expects_kernels]);
     match setup {
         Setup::Flex => {}
         Setup::Defaults | Setup::Unfused => vulkan::ensure_adapter()?,
@@ -152,16 +152,16 @@ fn build_and_train(setup: Setup, app: &Path, with_system_llvm: bool) -> Result<(
                 LLVM_SYS,
             ]))?;
             if !matches!(Runtime::best_present(), Runtime::Cuda) {
-                eprintln!("xtask: there is no NVIDIA driver, so this is built and not run");
-                last = cargo(&["build", "--quiet"]);
+                eprintln!("xtask: there is no NVIDIA driver, so this build trains on wgpu");
+                train.envs(Runtime::Wgpu.prepare()?);
             }
             if with_system_llvm {
-                last.env(
+                train.env(
                     "XDG_DATA_HOME",
                     system_llvm::stand_in_for_bundle(app, &target)?,
                 );
             }
         }
     }
-    shell::run(&mut last)
+    shell::run(&mut train)
 }
