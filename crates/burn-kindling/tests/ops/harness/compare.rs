@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use burn::tensor::DType;
 
-use super::Array;
+use super::{Array, device};
 
 /// The error allowed: one rounding to `dtype` of each value, and the noise of accumulating in f32
 /// or f64, which scales with the largest value.
@@ -57,7 +57,7 @@ pub fn assert_exact(actual: &Array, expected: &Array, context: &str) {
     assert_within(actual, expected, 0.0, 0.0, context);
 }
 
-/// Asserts that `call` itself panics, with all of `parts` in its message.
+/// Asserts that `call` itself panics, with all of `parts` in its message, and leaves the device sound.
 #[track_caller]
 pub fn assert_refused<T>(call: impl FnOnce() -> T, parts: &[&str]) {
     let panic = catch_unwind(AssertUnwindSafe(call))
@@ -70,4 +70,6 @@ pub fn assert_refused<T>(call: impl FnOnce() -> T, parts: &[&str]) {
     for part in parts {
         assert!(message.contains(part), "{message:?} lacks {part:?}");
     }
+    // Nothing reads the call's inputs, and a driver can crash if the process exits while they are queued.
+    device().sync().unwrap();
 }
