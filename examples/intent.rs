@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use anyhow::Result;
 use burn_kindling::nn::Pooling;
 use clap::Parser;
-use kindling_examples::batch::Sample;
-use kindling_examples::features;
-use kindling_examples::input::Source;
-use kindling_examples::input::table::{self, ColumnNames, LabelledText};
-use kindling_examples::labels::Labels;
-use kindling_examples::text_model::{TextModel, TextModelConfig};
-use kindling_examples::training::{self, Defaults, TrainingArgs};
+use kindling_support::batch::Sample;
+use kindling_support::features;
+use kindling_support::input::Source;
+use kindling_support::input::table::{self, ColumnNames, LabelledText};
+use kindling_support::labels::Labels;
+use kindling_support::text_model::{TextModel, TextModelConfig};
+use kindling_support::training::{self, Defaults, TrainingArgs};
 
 const DEFAULTS: Defaults = Defaults {
     run_dir: "runs/intent",

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use burn::module::Module;
 use burn::store::{ModuleSnapshot, SafetensorsStore};
 use burn::tensor::Device;
-use kindling_examples::bench::results;
+use kindling_bench::results;
 use serde_json::json;
 
 use super::trainer::{Contestant, RECIPE};

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use anyhow::{Context, Result, ensure};
-use kindling_examples::bench::results;
+use kindling_bench::results;
 
 use super::case::Case;
 use super::record::{Record, Run, Stage};

@@ -7,7 +7,7 @@ use burn::tensor::{Device, Distribution, Tensor};
 use burn_kindling::{
     BinaryOp, Segments, cumsum, maxout, mish, pairwise, scale_bias, segment_sum, seq2col,
 };
-use kindling_examples::bench::launches;
+use kindling_bench::launches;
 
 use super::Args;
 use super::record::{HostCost, Pair, median};

@@ -19,9 +19,9 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
-use kindling_examples::bench::{launches, results};
-use kindling_examples::device::{self, DeviceChoice};
-use kindling_examples::training::positive;
+use kindling_bench::{launches, results};
+use kindling_support::device::{self, DeviceChoice};
+use kindling_support::training::positive;
 
 use self::case::Case;
 use self::crew::Crew;

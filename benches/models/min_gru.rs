@@ -6,7 +6,7 @@ use burn::nn::{Linear, LinearConfig};
 use burn::prelude::*;
 use burn::tensor::activation::sigmoid;
 use burn_kindling::nn::{MinGru, MinGruConfig};
-use kindling_examples::bench::stock;
+use kindling_bench::stock;
 
 use super::case::Inputs;
 use super::trainer::{Contestant, Model, RECIPE};

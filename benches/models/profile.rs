@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use burn::tensor::Device;
-use kindling_examples::bench::launches::print_kernels;
+use kindling_bench::launches::print_kernels;
 
 use super::trainer::{Contestant, RECIPE, Trainer, step_time};
 

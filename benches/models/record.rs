@@ -1,6 +1,6 @@
 //! What a worker has found so far. `benches/torch_models.py` writes the same fields.
 
-use kindling_examples::bench::results::Machine;
+use kindling_bench::results::Machine;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::Result;
-use kindling_examples::bench::results::{self, HOST_COST, MODELS};
+use kindling_bench::results::{self, HOST_COST, MODELS};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 

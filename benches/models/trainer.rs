@@ -7,8 +7,8 @@ use anyhow::Result;
 use burn::optim::{AdamWConfig, GradientsParams, ModuleOptimizer};
 use burn::prelude::*;
 use burn_kindling::optim::FusedAdamWConfig;
-use kindling_examples::network::Network;
-use kindling_examples::text_model::TextModel;
+use kindling_support::network::Network;
+use kindling_support::text_model::TextModel;
 use serde::Serialize;
 
 use super::case::Inputs;

@@ -6,7 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use kindling_examples::bench::results;
+use kindling_bench::results;
 
 use super::record::{Record, Stage};
 

@@ -7,9 +7,9 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 use burn::tensor::Device;
-use kindling_examples::bench::launches;
-use kindling_examples::bench::results::Machine;
-use kindling_examples::device;
+use kindling_bench::launches;
+use kindling_bench::results::Machine;
+use kindling_support::device;
 
 use super::case::Case;
 use super::record::{BurnSetting, Run};

@@ -5,7 +5,7 @@ use burn::backend::Cube;
 use burn::tensor::{DType, Device, Distribution, Int, Tensor, TensorData};
 use burn_cubecl::CubeBackend;
 use cubecl::prelude::Client;
-use kindling_examples::bench::launches::client_of;
+use kindling_bench::launches::client_of;
 use kindling_kernels::{KernelError, Launcher, TensorHandle};
 
 use super::case::Layout;

@@ -21,7 +21,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use clap::{Parser, value_parser};
-use kindling_examples::device::{self, DeviceChoice};
+use kindling_support::device::{self, DeviceChoice};
 
 use self::case::Case;
 use self::contest::Arena;

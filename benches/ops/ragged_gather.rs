@@ -3,8 +3,8 @@
 use anyhow::Result;
 use burn::tensor::Tensor;
 use burn_kindling::{PadOptions, Pooling};
+use kindling_catalogue::ragged::oracle::spans;
 use kindling_kernels::ragged::{self as kernels, End};
-use kindling_oracle::ragged::spans;
 
 use super::case::Case;
 use super::contest::{Arena, Contest, Op, Versions};

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use cubecl::prelude::Client;
-use kindling_examples::bench::results::{self, HOST_COST, MODELS, Machine};
+use kindling_bench::results::{self, HOST_COST, MODELS, Machine};
 use serde::Serialize;
 use serde_json::Map;
 

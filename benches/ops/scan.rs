@@ -4,7 +4,7 @@ use anyhow::Result;
 use burn::tensor::Tensor;
 use burn::tensor::activation::sigmoid;
 use burn_kindling::{ScanOp, ScanOptions};
-use kindling_examples::bench::stock;
+use kindling_bench::stock;
 use kindling_kernels::scan::{self as kernels, ScanSpec};
 
 use super::case::Case;

@@ -2,8 +2,8 @@
 
 use burn::tensor::{DType, Tensor};
 use burn_kindling::ScanOp;
-use kindling_examples::bench::stock::delayed;
-use kindling_oracle::ragged::spans;
+use kindling_bench::stock::delayed;
+use kindling_catalogue::ragged::oracle::spans;
 
 use super::contest::{Arena, Op};
 use super::ragged::Packing;

@@ -6,7 +6,7 @@ use burn::tensor::Device;
 use criterion::{Criterion, SamplingMode};
 use cubecl::future::block_on;
 use cubecl::prelude::Client;
-use kindling_examples::bench::launches;
+use kindling_bench::launches;
 
 const SAMPLES: usize = 10;
 /// A median this far above the fastest batch shows that the host stalled, so it is measured again.

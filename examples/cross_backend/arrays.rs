@@ -1,7 +1,7 @@
 //! Host arrays: making them, moving them to a device and back, and comparing them.
 
 use burn::tensor::{Device, Int, Tensor, TensorData};
-use kindling_oracle::Array;
+use kindling_catalogue::Array;
 
 /// Evenly spaced values in -2..2, shuffled. No two tie, so every maximum has one right gradient;
 /// and f32 holds them exactly, so a device and the reference start from the same numbers.

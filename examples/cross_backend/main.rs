@@ -8,7 +8,7 @@ mod trial;
 use anyhow::{Context, Result, ensure};
 use burn::tensor::Device;
 use clap::Parser;
-use kindling_examples::device::{self, DeviceChoice};
+use kindling_support::device::{self, DeviceChoice};
 
 /// Runs every op forward and backward on each backend that this build and machine have, and fails
 /// if a result differs from an f64 reference.

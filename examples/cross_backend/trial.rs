@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use burn::tensor::{Device, Tensor};
 use burn_kindling::{is_accelerated, kernel_launches};
-use kindling_oracle::Array;
+use kindling_catalogue::Array;
 
 use super::arrays::{download, error, upload};
 

@@ -8,8 +8,8 @@ use burn_kindling::nn::{
     PairwiseMerge, PairwiseMergeConfig, ScaleBias, ScaleBiasConfig, Unfold, UnfoldConfig,
 };
 use burn_kindling::{BinaryOp, PatchOptions, affine, maxout, mish};
-use kindling_examples::batch::{Sample, Sequences};
-use kindling_examples::network::Network;
+use kindling_support::batch::{Sample, Sequences};
+use kindling_support::network::Network;
 
 use super::data::{Image, MAX_INK, SIDE};
 

@@ -6,9 +6,9 @@ mod votes;
 
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
-use kindling_examples::batch::Sample;
-use kindling_examples::network::Network;
-use kindling_examples::training::{self, Defaults, TrainingArgs};
+use kindling_support::batch::Sample;
+use kindling_support::network::Network;
+use kindling_support::training::{self, Defaults, TrainingArgs};
 
 use self::conv::{ConvNet, ConvNetConfig};
 use self::data::{CLASSES, Image};

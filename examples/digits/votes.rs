@@ -8,9 +8,9 @@ use burn::nn::{Dropout, DropoutConfig};
 use burn::prelude::*;
 use burn_kindling::nn::{HashEmbed, HashEmbedConfig};
 use burn_kindling::{maxout, segment_sum};
-use kindling_examples::batch::{Sample, Sequences};
-use kindling_examples::features::{FEATURE_COUNT, Features};
-use kindling_examples::network::Network;
+use kindling_support::batch::{Sample, Sequences};
+use kindling_support::features::{FEATURE_COUNT, Features};
+use kindling_support::network::Network;
 
 use super::data::{Image, MAX_INK};
 

@@ -12,8 +12,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Parser;
-use kindling_examples::input::Source;
-use kindling_examples::training::{self, Defaults, TrainingArgs, positive};
+use kindling_support::input::Source;
+use kindling_support::training::{self, Defaults, TrainingArgs, positive};
 
 use self::alphabet::Alphabet;
 use self::model::{CharModel, CharModelConfig};

@@ -10,8 +10,8 @@ use burn::nn::{
 use burn::prelude::*;
 use burn_kindling::nn::{MinGru, MinGruConfig};
 use burn_kindling::{Segments, mish};
-use kindling_examples::batch::Sequences;
-use kindling_examples::network::Network;
+use kindling_support::batch::Sequences;
+use kindling_support::network::Network;
 
 /// A token with one id: its number in the alphabet.
 pub type Symbol = [u32; 1];

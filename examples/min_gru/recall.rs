@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use fastrand::Rng;
-use kindling_examples::batch::Sample;
+use kindling_support::batch::Sample;
 
 use super::model::{CharModelConfig, Symbol};
 

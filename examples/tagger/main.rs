@@ -8,14 +8,14 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use burn_kindling::nn::Activation;
 use clap::{Arg, ArgGroup, Parser, ValueEnum};
-use kindling_examples::batch::Sample;
-use kindling_examples::evaluation::Predictor;
-use kindling_examples::features;
-use kindling_examples::input::conllu::{self, Sentence};
-use kindling_examples::input::{Source, plain};
-use kindling_examples::labels::Labels;
-use kindling_examples::text_model::{TextModel, TextModelConfig};
-use kindling_examples::training::{self, Defaults, TrainingArgs};
+use kindling_support::batch::Sample;
+use kindling_support::evaluation::Predictor;
+use kindling_support::features;
+use kindling_support::input::conllu::{self, Sentence};
+use kindling_support::input::{Source, plain};
+use kindling_support::labels::Labels;
+use kindling_support::text_model::{TextModel, TextModelConfig};
+use kindling_support::training::{self, Defaults, TrainingArgs};
 
 const DEFAULTS: Defaults = Defaults {
     run_dir: "runs/tagger",

@@ -5,11 +5,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use burn::prelude::*;
-use kindling_examples::format_version;
-use kindling_examples::labels::Labels;
-use kindling_examples::network::Network;
-use kindling_examples::text_model::{TextModel, TextModelConfig};
 use kindling_kernels::norm::WIDEST_ROW;
+use kindling_support::format_version;
+use kindling_support::labels::Labels;
+use kindling_support::network::Network;
+use kindling_support::text_model::{TextModel, TextModelConfig};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

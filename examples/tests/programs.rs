@@ -3,7 +3,7 @@
 use std::process::{Command, Output};
 use std::{env, fs};
 
-use kindling_examples::text_model::TextModelConfig;
+use kindling_support::text_model::TextModelConfig;
 use serde_json::json;
 use tempfile::TempDir;
 

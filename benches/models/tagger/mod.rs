@@ -6,11 +6,11 @@ use anyhow::{Context, Result, ensure};
 use burn::module::{Param, ParamId};
 use burn::nn::loss::CrossEntropyLossConfig;
 use burn::prelude::*;
-use kindling_examples::batch::{Batch, Sample};
-use kindling_examples::input::{Source, conllu};
-use kindling_examples::labels::Labels;
-use kindling_examples::network::Network;
-use kindling_examples::text_model::{TextModel, TextModelConfig};
+use kindling_support::batch::{Batch, Sample};
+use kindling_support::input::{Source, conllu};
+use kindling_support::labels::Labels;
+use kindling_support::network::Network;
+use kindling_support::text_model::{TextModel, TextModelConfig};
 
 use self::stock::{StockBatch, StockTagger};
 use super::Args;

@@ -10,9 +10,9 @@ use burn::nn::{
 };
 use burn::prelude::*;
 use burn_kindling::nn::HashEmbedConfig;
-use kindling_examples::batch::Batch;
-use kindling_examples::features::FEATURE_COUNT;
-use kindling_examples::text_model::TextModelConfig;
+use kindling_support::batch::Batch;
+use kindling_support::features::FEATURE_COUNT;
+use kindling_support::text_model::TextModelConfig;
 
 use super::super::trainer::Model;
 use super::cross_entropy;

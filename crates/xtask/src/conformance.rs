@@ -1,4 +1,4 @@
-//! Comparing the ops with other libraries', through the scripts in `conformance/`.
+//! Comparing the ops with other libraries', through the scripts of `kindling-conformance`.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -61,7 +61,11 @@ fn find_torch(named: Option<&str>) -> Result<Option<PathBuf>> {
 /// Runs the script, which starts `program` in its own environment.
 fn compare(python: &Path, libraries: &str, program: &Command) -> Result<()> {
     let mut script = shell::command(python);
-    script.args(["conformance/compare.py", libraries, "--"]);
+    script.args([
+        "crates/kindling-conformance/scripts/compare.py",
+        libraries,
+        "--",
+    ]);
     script.arg(program.get_program()).args(program.get_args());
     shell::copy_variables(program, &mut script);
     shell::run(&mut script)

@@ -3,7 +3,9 @@
 use anyhow::Result;
 use burn::tensor::{Device, Tensor, activation};
 use burn_kindling::{Activation, NormOptions};
-use kindling_oracle::{Array, activation as oracle, norm};
+use kindling_catalogue::Array;
+use kindling_catalogue::activation::oracle;
+use kindling_catalogue::norm::oracle as norm;
 
 use super::arrays::{incoming_gradient, random, values_plus_indices};
 use super::trial::{Comparison, Trial};

@@ -5,8 +5,8 @@ use std::array;
 use anyhow::Result;
 use burn::tensor::{Device, Tensor};
 use burn_kindling::BinaryOp;
-use kindling_oracle::Array;
-use kindling_oracle::elementwise::formula;
+use kindling_catalogue::Array;
+use kindling_catalogue::elementwise::oracle::formula;
 
 use super::arrays::{incoming_gradient, random};
 use super::trial::{Comparison, Trial};

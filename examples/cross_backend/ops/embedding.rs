@@ -3,8 +3,8 @@
 use anyhow::Result;
 use burn::tensor::{Device, Tensor};
 use burn_kindling::{BagMode, Ids};
-use kindling_oracle::Array;
-use kindling_oracle::embedding::{self as oracle, Bags, Mode};
+use kindling_catalogue::Array;
+use kindling_catalogue::embedding::oracle::{self as oracle, Bags, Mode};
 
 use super::arrays::{incoming_gradient, random};
 use super::trial::{Comparison, Trial};

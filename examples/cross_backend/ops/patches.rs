@@ -3,8 +3,8 @@
 use anyhow::Result;
 use burn::tensor::{Device, IndexingUpdateOp, Int, Tensor};
 use burn_kindling::PatchOptions;
-use kindling_oracle::Array;
-use kindling_oracle::patches::Patches;
+use kindling_catalogue::Array;
+use kindling_catalogue::patches::oracle::Patches;
 
 use super::arrays::{incoming_gradient, random, upload_indices};
 use super::trial::{Comparison, Trial};

@@ -6,7 +6,8 @@ use std::ops::Range;
 use anyhow::Result;
 use burn::tensor::{Device, IndexingUpdateOp, Int, Tensor, activation};
 use burn_kindling::{PadOptions, Segments};
-use kindling_oracle::{Array, ragged as oracle};
+use kindling_catalogue::Array;
+use kindling_catalogue::ragged::oracle;
 
 use super::arrays::{incoming_gradient, random, upload, upload_indices, values_plus_indices};
 use super::trial::{Comparison, Trial};

@@ -3,8 +3,8 @@
 use anyhow::Result;
 use burn::tensor::{Device, Tensor};
 use burn_kindling::{ScanOp, ScanOptions};
-use kindling_oracle::Array;
-use kindling_oracle::scan::{self as oracle, Course, Op};
+use kindling_catalogue::Array;
+use kindling_catalogue::scan::oracle::{self as oracle, Course, Op};
 
 use super::arrays::{incoming_gradient, random};
 use super::trial::{Comparison, Trial};

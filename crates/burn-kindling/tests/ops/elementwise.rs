@@ -3,7 +3,7 @@ use burn_kindling::BinaryOp::*;
 use burn_kindling::{
     BinaryOp, Condition, affine, bias, pairwise, pairwise_scalar, scale, scale_bias,
 };
-use kindling_oracle::elementwise as oracle;
+use kindling_catalogue::elementwise::oracle;
 
 use crate::harness::*;
 

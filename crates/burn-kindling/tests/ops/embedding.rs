@@ -3,7 +3,7 @@ use burn_kindling::nn::{EmbeddingBagConfig, HashEmbedConfig};
 use burn_kindling::{
     BagMode, Bags, Ids, IdsError, Segments, embedding_bag, weighted_embedding_bag,
 };
-use kindling_oracle::embedding as oracle;
+use kindling_catalogue::embedding::oracle;
 
 use crate::harness::*;
 use crate::layers::assert_portable;

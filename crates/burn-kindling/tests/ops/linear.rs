@@ -1,6 +1,7 @@
 use burn::tensor::{DType, Tensor};
 use burn_kindling::{Segments, tall_linear, window_linear};
-use kindling_oracle::{linear as oracle, ragged};
+use kindling_catalogue::linear::oracle;
+use kindling_catalogue::ragged::oracle as ragged;
 
 use crate::harness::*;
 

@@ -1,6 +1,6 @@
 use burn::tensor::Tensor;
 use burn_kindling::{maxout, maxout_with_indices};
-use kindling_oracle::activation as oracle;
+use kindling_catalogue::activation::oracle;
 
 use crate::harness::*;
 

@@ -1,6 +1,6 @@
 use burn::tensor::{DType, Tensor};
 use burn_kindling::{mish, mish_with_threshold};
-use kindling_oracle::activation as oracle;
+use kindling_catalogue::activation::oracle;
 
 use crate::harness::*;
 

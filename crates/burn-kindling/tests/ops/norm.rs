@@ -3,7 +3,7 @@ use burn::nn::LayerNormConfig;
 use burn::tensor::{DType, Device, Tensor};
 use burn_kindling::nn::{WindowEncoder, WindowEncoderConfig};
 use burn_kindling::{Activation, NormOptions, Segments, activation_norm, maxout};
-use kindling_oracle::norm as oracle;
+use kindling_catalogue::norm::oracle;
 
 use crate::harness::*;
 

@@ -1,7 +1,7 @@
 use burn::tensor::ops::ConvOptions;
 use burn::tensor::{Tensor, module::conv2d};
 use burn_kindling::{PatchOptions, col2im, im2col};
-use kindling_oracle::patches::Patches;
+use kindling_catalogue::patches::oracle::Patches;
 
 use crate::harness::*;
 

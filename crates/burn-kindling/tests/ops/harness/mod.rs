@@ -7,7 +7,7 @@ mod scans;
 
 pub use compare::*;
 pub use device::*;
-pub use kindling_oracle::Array;
+pub use kindling_catalogue::Array;
 pub use process::*;
 pub use public::*;
 pub use samples::*;

@@ -2,7 +2,7 @@
 
 use burn::tensor::DType;
 use burn_kindling::ScanOp;
-pub use kindling_oracle::scan::{Course, Op};
+pub use kindling_catalogue::scan::oracle::{Course, Op};
 
 use super::{Array, random, with_specials};
 

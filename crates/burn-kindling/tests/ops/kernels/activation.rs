@@ -1,7 +1,7 @@
 use burn::tensor::DType;
 use cubecl::prelude::Scalar;
+use kindling_catalogue::activation::oracle;
 use kindling_kernels::{maxout, mish};
-use kindling_oracle::activation as oracle;
 
 use super::rig::{Force, Layout, Rig, in_every_variant};
 use crate::harness::*;

@@ -1,8 +1,8 @@
 //! The norm's kernels with dropout, and without each of their optional tensors.
 
 use burn::tensor::DType;
+use kindling_catalogue::norm::oracle;
 use kindling_kernels::norm::{self as kernels, Activation, NormInputs, NormSpec};
-use kindling_oracle::norm as oracle;
 
 use super::rig::{Rig, in_every_variant};
 use crate::harness::*;

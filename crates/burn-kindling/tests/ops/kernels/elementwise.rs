@@ -1,5 +1,5 @@
+use kindling_catalogue::elementwise::oracle;
 use kindling_kernels::elementwise::{self as kernels, BinaryOp, Formula};
-use kindling_oracle::elementwise as oracle;
 
 use super::rig::{Layout, Rig, in_every_variant};
 use crate::harness::*;

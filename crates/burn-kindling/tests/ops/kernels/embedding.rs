@@ -1,9 +1,9 @@
 use burn::tensor::DType;
 use cubecl::prelude::Scalar;
+use kindling_catalogue::embedding::oracle;
 use kindling_kernels::embedding::{self as kernels, BagMode, Bags, Lookups, PooledGrad};
 use kindling_kernels::ragged::SegmentTable;
 use kindling_kernels::{KernelError, Launcher, TensorHandle};
-use kindling_oracle::embedding as oracle;
 
 use super::rig::{Force, Layout, Rig, in_every_variant};
 use crate::embedding::{MODES, common_size, oracle_mode, skewed};

@@ -1,5 +1,5 @@
+use kindling_catalogue::embedding::oracle;
 use kindling_kernels::embedding::{Hashing, hash_ids};
-use kindling_oracle::embedding as oracle;
 
 use super::rig::{Rig, in_every_variant};
 use crate::harness::*;

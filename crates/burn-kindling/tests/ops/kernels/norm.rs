@@ -1,8 +1,9 @@
 use burn::tensor::DType;
 use cubecl::prelude::Scalar;
+use kindling_catalogue::linear::oracle as linear;
+use kindling_catalogue::norm::oracle;
 use kindling_kernels::linear::finish_weight_gradient;
 use kindling_kernels::norm::{self as kernels, Activation, NormInputs, NormSpec};
-use kindling_oracle::{linear, norm as oracle};
 
 use super::rig::{Force, Layout, Rig, in_every_variant};
 use crate::harness::*;

@@ -1,5 +1,5 @@
+use kindling_catalogue::patches::oracle::Patches;
 use kindling_kernels::patches::{self as kernels, Geometry, Window};
-use kindling_oracle::patches::Patches;
 
 use super::rig::{Rig, in_every_variant};
 use crate::harness::*;

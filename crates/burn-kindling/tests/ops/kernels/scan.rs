@@ -1,9 +1,9 @@
 use burn::tensor::DType;
 use cubecl::prelude::*;
+use kindling_catalogue::scan::oracle;
 use kindling_kernels::TensorHandle;
 use kindling_kernels::ragged::SegmentTable;
 use kindling_kernels::scan::{self as kernels, Acc, Operator, ScanOp, ScanSpec, State, Strategy};
-use kindling_oracle::scan as oracle;
 
 use super::rig::{Force, Layout, Rig, in_every_variant};
 use crate::harness::{Array, *};

@@ -1,5 +1,5 @@
 use burn_kindling::{maxout, mish_with_threshold};
-use kindling_oracle::activation as oracle;
+use kindling_catalogue::activation::oracle;
 use proptest::prelude::*;
 use proptest::sample::select;
 

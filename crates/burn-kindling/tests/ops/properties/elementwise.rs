@@ -1,7 +1,7 @@
 use burn::tensor::Tensor;
 use burn_kindling::BinaryOp::{self, *};
 use burn_kindling::{Condition, bias, pairwise, pairwise_scalar, scale, scale_bias};
-use kindling_oracle::elementwise as oracle;
+use kindling_catalogue::elementwise::oracle;
 use proptest::prelude::*;
 use proptest::sample::select;
 

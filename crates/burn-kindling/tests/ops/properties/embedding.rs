@@ -1,5 +1,5 @@
 use burn_kindling::{BagMode, Bags, Ids, Segments, embedding_bag, weighted_embedding_bag};
-use kindling_oracle::embedding as oracle;
+use kindling_catalogue::embedding::oracle;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;

@@ -1,5 +1,5 @@
 use burn_kindling::{Activation, NormOptions, activation_norm};
-use kindling_oracle::norm as oracle;
+use kindling_catalogue::norm::oracle;
 use proptest::prelude::*;
 
 use super::case::{Case, Incoming};

@@ -1,5 +1,5 @@
 use burn_kindling::{PatchOptions, col2im, im2col};
-use kindling_oracle::patches::Patches;
+use kindling_catalogue::patches::oracle::Patches;
 use proptest::array::uniform2;
 use proptest::prelude::*;
 use proptest::sample::select;

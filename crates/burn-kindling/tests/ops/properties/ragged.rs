@@ -1,5 +1,5 @@
 use burn_kindling::*;
-use kindling_oracle::ragged as oracle;
+use kindling_catalogue::ragged::oracle;
 use proptest::prelude::*;
 use proptest::sample::select;
 

@@ -1,6 +1,6 @@
 use burn::tensor::DType;
 use burn_kindling::{ScanOp, ScanOptions, Segments, gated_recurrence, linear_recurrence, scan};
-use kindling_oracle::scan as oracle;
+use kindling_catalogue::scan::oracle;
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 

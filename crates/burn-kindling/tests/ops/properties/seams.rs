@@ -1,7 +1,7 @@
 //! Places where a kernel cuts its work, which drawn sizes seldom hit.
 
 use burn_kindling::{Segments, segment_sum, seq2col};
-use kindling_oracle::ragged as oracle;
+use kindling_catalogue::ragged::oracle;
 
 use crate::harness::*;
 

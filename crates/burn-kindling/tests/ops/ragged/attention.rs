@@ -6,7 +6,7 @@ use burn::store::{BurnpackStore, ModuleSnapshot};
 use burn::tensor::{DType, Device, Tensor};
 use burn_kindling::nn::{Pooling, SegmentPoolConfig};
 use burn_kindling::{PadOptions, Segments, pad, padding_mask, unpad};
-use kindling_oracle::ragged as oracle;
+use kindling_catalogue::ragged::oracle;
 
 use crate::harness::*;
 

@@ -1,6 +1,6 @@
 use burn::tensor::{Device, Tensor};
 use burn_kindling::{PadOptions, Segments, pad, padding_mask, segment_first, segment_last, unpad};
-use kindling_oracle::ragged as oracle;
+use kindling_catalogue::ragged::oracle;
 
 use super::{EMPTY_BATCHES, UNEVEN, over, skewed};
 use crate::harness::*;

@@ -1,6 +1,6 @@
 use burn::tensor::{Device, Tensor};
 use burn_kindling::{Segments, segment_broadcast, segment_min, segment_min_with_indices};
-use kindling_oracle::ragged as oracle;
+use kindling_catalogue::ragged::oracle;
 
 use super::{EMPTY_BATCHES, UNEVEN, over, skewed};
 use crate::harness::*;

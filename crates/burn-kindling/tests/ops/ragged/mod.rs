@@ -8,7 +8,7 @@ use burn_kindling::{
     PadOptions, Segments, pad, segment_first, segment_last, segment_max, segment_max_with_indices,
     segment_mean, segment_min, segment_min_with_indices, segment_softmax, segment_sum, seq2col,
 };
-use kindling_oracle::ragged as oracle;
+use kindling_catalogue::ragged::oracle;
 
 use crate::harness::*;
 

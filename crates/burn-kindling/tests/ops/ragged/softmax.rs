@@ -1,6 +1,6 @@
 use burn::tensor::Tensor;
 use burn_kindling::segment_softmax;
-use kindling_oracle::ragged as oracle;
+use kindling_catalogue::ragged::oracle;
 
 use super::{EMPTY_BATCHES, UNEVEN, over, skewed};
 use crate::harness::*;

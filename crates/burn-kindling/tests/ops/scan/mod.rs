@@ -2,7 +2,7 @@ mod recurrence;
 
 use burn::tensor::{DType, Device, Int, Tensor};
 use burn_kindling::*;
-use kindling_oracle::scan as oracle;
+use kindling_catalogue::scan::oracle;
 
 use crate::harness::*;
 

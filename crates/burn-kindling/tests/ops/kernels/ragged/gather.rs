@@ -1,6 +1,6 @@
 use cubecl::prelude::Scalar;
+use kindling_catalogue::ragged::oracle;
 use kindling_kernels::ragged::{self as kernels, End};
-use kindling_oracle::ragged as oracle;
 
 use super::upload_segments;
 use crate::harness::*;

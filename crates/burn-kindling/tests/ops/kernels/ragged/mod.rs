@@ -2,8 +2,8 @@ mod gather;
 mod softmax;
 
 use cubecl::prelude::Scalar;
+use kindling_catalogue::ragged::oracle;
 use kindling_kernels::ragged::{self as kernels, DeviceSegments, Pooling, SegmentTable};
-use kindling_oracle::ragged as oracle;
 
 use super::rig::{Rig, in_every_variant};
 use crate::harness::*;

@@ -1,5 +1,5 @@
+use kindling_catalogue::ragged::oracle;
 use kindling_kernels::ragged as kernels;
-use kindling_oracle::ragged as oracle;
 
 use super::upload_segments;
 use crate::harness::*;

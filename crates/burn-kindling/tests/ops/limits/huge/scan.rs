@@ -1,5 +1,5 @@
+use kindling_catalogue::scan::oracle;
 use kindling_kernels::scan::{self as kernels, ScanOp, ScanSpec};
-use kindling_oracle::scan as oracle;
 
 use super::tiling::tiled;
 use crate::harness::*;

@@ -4,7 +4,6 @@
 //! [`batch::Sample`]s, [`training`] fits a [`network::Network`], and [`evaluation`] scores it.
 
 pub mod batch;
-pub mod bench;
 pub mod device;
 pub mod evaluation;
 pub mod features;

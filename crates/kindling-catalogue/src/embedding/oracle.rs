@@ -1,6 +1,7 @@
 //! Bags of embeddings: look rows up, weigh them, and pool them as [`ragged`] does.
 
-use crate::{Array, ragged};
+use crate::Array;
+use crate::ragged::oracle as ragged;
 
 /// How a bag's rows become one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -14,7 +14,7 @@ use std::panic::{self, AssertUnwindSafe};
 use anyhow::{Context, Result};
 use burn::tensor::Device;
 use burn_kindling::{is_accelerated, kernel_launches};
-use kindling_examples::device::{DeviceChoice, select_for_models};
+use kindling_support::device::{DeviceChoice, select_for_models};
 use serde_json::json;
 
 use crate::call::Call;

@@ -18,13 +18,13 @@ macro_rules! programs {
 }
 
 programs! {
-    bench = "../benches/ops/main.rs",
-    cross_backend = "cross_backend/main.rs",
-    digits = "digits/main.rs",
-    intent = "intent.rs",
-    min_gru = "min_gru/main.rs",
-    models = "../benches/models/main.rs",
-    tagger = "tagger/main.rs",
+    bench = "../../../../benches/ops/main.rs",
+    cross_backend = "../../../../examples/cross_backend/main.rs",
+    digits = "../../../../examples/digits/main.rs",
+    intent = "../../../../examples/intent.rs",
+    min_gru = "../../../../examples/min_gru/main.rs",
+    models = "../../../../benches/models/main.rs",
+    tagger = "../../../../examples/tagger/main.rs",
 }
 
 fn main() -> Result<()> {

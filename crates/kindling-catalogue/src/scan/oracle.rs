@@ -1,7 +1,7 @@
 //! Scans, each as a serial loop over one sequence at a time.
 
 use crate::Array;
-use crate::ragged::spans;
+use crate::ragged::oracle::spans;
 
 /// The operators.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,7 +1,7 @@
 //! Bias, activation and layer norm.
 
 use crate::Array;
-use crate::activation::{maxout, maxout_backward, mish, mish_backward};
+use crate::activation::oracle::{maxout, maxout_backward, mish, mish_backward};
 
 const EPSILON: f64 = 1e-5;
 const MISH_THRESHOLD: f64 = 20.0;

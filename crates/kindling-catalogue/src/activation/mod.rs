@@ -1,0 +1,3 @@
+//! Maxout and mish.
+
+pub mod oracle;

@@ -1,0 +1,3 @@
+//! The binary ops, with broadcasting.
+
+pub mod oracle;

@@ -1,0 +1,3 @@
+//! Bias, activation and layer norm.
+
+pub mod oracle;

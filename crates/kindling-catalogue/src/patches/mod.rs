@@ -1,0 +1,3 @@
+//! Unfolding and folding images.
+
+pub mod oracle;

@@ -1,0 +1,3 @@
+//! Scans, each as a serial loop over one sequence at a time.
+
+pub mod oracle;
