@@ -20,7 +20,20 @@ pub struct Step {
     pub number: usize,
 }
 
+/// The options of Burn's AdamW that change its formula.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Variant {
+    /// Divides by the largest second moment so far, which is kept as a third moment.
+    pub amsgrad: bool,
+    /// Decays only the elements whose sign is that of their first moment.
+    pub cautious: bool,
+}
+
 /// The new parameter and its two new moments. Before the first step there are no moments.
+///
+/// The new moments are f32, or f64 for an f64 parameter, because a half type cannot hold the square
+/// of a gradient. The old ones may also have the parameter's type.
 ///
 /// ```
 /// # use kindling_kernels::{KernelError, Launcher, TensorHandle, adamw};
@@ -51,32 +64,43 @@ pub fn step(
     moments: [Option<&TensorHandle>; 2],
     step: &Step,
 ) -> Result<[TensorHandle; 3], KernelError> {
+    let (moments, variant) = ([moments[0], moments[1], None], Variant::default());
+    Ok(step_variant(launcher, parameter, grad, moments, step, variant)?.0)
+}
+
+/// As [`step`], and also AMSGrad's new third moment.
+#[doc(hidden)]
+pub fn step_variant(
+    launcher: &Launcher,
+    parameter: TensorHandle,
+    grad: &TensorHandle,
+    moments: [Option<&TensorHandle>; 3],
+    step: &Step,
+    variant: Variant,
+) -> Result<([TensorHandle; 3], Option<TensorHandle>), KernelError> {
     check::float("parameter", &parameter)?;
     check::like("grad", grad, &parameter)?;
-    for moment in moments.into_iter().flatten() {
-        check::like("moments", moment, &parameter)?;
+    let (dtype, wide) = (parameter.dtype, accumulator(parameter.dtype));
+    let old_moments = || moments.into_iter().flatten();
+    let narrow = old_moments().any(|moment| moment.dtype == dtype);
+    let old_dtype = if narrow { dtype } else { wide };
+    for moment in old_moments() {
+        check::dtype("moments", moment, old_dtype)?;
+        check::shape("moments", moment, parameter.shape())?;
     }
     if step.number == 0 || !step.betas.iter().all(|beta| (0.0..1.0).contains(beta)) {
         let message =
             format!("steps count from 1 and betas are from 0 to below 1, unlike {step:?}");
         return Err(KernelError::Argument(message));
     }
-    let dtype = parameter.dtype;
-    let (order, width) = (Order::of_memory(&parameter), launcher.vector_width(dtype));
+    let (order, width) = (Order::of_memory(&parameter), launcher.vector_width(wide));
     let out = Output::reusing(launcher, &parameter, &order, width);
-    let [first, second] =
-        [(); 2].map(|()| Output::new(launcher, grad.shape(), &order, dtype, width));
+    let new_moment = || Output::new(launcher, grad.shape(), &order, wide, width);
+    let (first, second, largest) = (new_moment(), new_moment(), variant.amsgrad.then(new_moment));
     if !out.is_empty() {
-        let inputs = [&parameter, grad]
-            .into_iter()
-            .chain(moments.into_iter().flatten());
-        let grid = out.grid(launcher, 1, inputs)?;
-        let [old_first, old_second] =
+        let grid = out.grid(launcher, 1, old_moments().chain([&parameter, grad]))?;
+        let [old_first, old_second, old_largest] =
             moments.map(|moment| moment.map(|moment| Strided::arg(moment, &order, width)));
-        let number = |value: f64| InputScalar::new(value, accumulator(dtype));
-        let [unbias_first, unbias_second] = step
-            .betas
-            .map(|beta| (1.0 - beta.powf(step.number as f64)).recip());
         // SAFETY: `Strided` and `Target` keep every access within its tensor.
         unsafe {
             adamw::launch_unchecked(
@@ -89,22 +113,34 @@ pub fn step(
                 Strided::arg(grad, &order, width),
                 old_first.into(),
                 old_second.into(),
+                old_largest.into(),
                 out.arg(),
                 first.arg(),
                 second.arg(),
-                FactorsLaunch::new(
-                    number(1.0 - step.betas[0]),
-                    number(1.0 - step.betas[1]),
-                    number(1.0 - step.rate * step.weight_decay),
-                    number(step.rate * unbias_first),
-                    number(unbias_second),
-                    number(step.epsilon),
-                ),
-                [dtype, accumulator(dtype)],
+                largest.as_ref().map(Output::arg).into(),
+                factors(step, wide),
+                variant.cautious,
+                [dtype, old_dtype, wide],
             );
         }
     }
-    Ok([out, first, second].map(Output::finish))
+    let updated = [out, first, second].map(Output::finish);
+    Ok((updated, largest.map(Output::finish)))
+}
+
+fn factors(step: &Step, dtype: ElemType) -> FactorsLaunch {
+    let number = |value: f64| InputScalar::new(value, dtype);
+    let [unbias_first, unbias_second] = step
+        .betas
+        .map(|beta| (1.0 - beta.powf(step.number as f64)).recip());
+    FactorsLaunch::new(
+        number(1.0 - step.betas[0]),
+        number(1.0 - step.betas[1]),
+        number(1.0 - step.rate * step.weight_decay),
+        number(step.rate * unbias_first),
+        number(unbias_second),
+        number(step.epsilon),
+    )
 }
 
 #[derive(CubeType, CubeLaunch)]
@@ -124,37 +160,57 @@ fn blend<A: Float, N: Size>(old: Vector<A, N>, new: Vector<A, N>, share: A) -> V
 }
 
 #[cube(launch_unchecked, address_type = "dynamic")]
-fn adamw<E: Float, A: Float, N: Size>(
+fn adamw<E: Float, M: Float, A: Float, N: Size>(
     parameter: &Strided<E, N>,
     grad: &Strided<E, N>,
-    old_first: &ComptimeOption<Strided<E, N>>,
-    old_second: &ComptimeOption<Strided<E, N>>,
+    old_first: &ComptimeOption<Strided<M, N>>,
+    old_second: &ComptimeOption<Strided<M, N>>,
+    old_largest: &ComptimeOption<Strided<M, N>>,
     out: &mut Target<E, N>,
-    new_first: &mut Target<E, N>,
-    new_second: &mut Target<E, N>,
+    new_first: &mut Target<A, N>,
+    new_second: &mut Target<A, N>,
+    new_largest: &mut ComptimeOption<Target<A, N>>,
     factors: &Factors,
-    #[define(E, A)] _types: [ElemType; 2],
+    #[comptime] cautious: bool,
+    #[define(E, M, A)] _types: [ElemType; 3],
 ) {
     let (index, zero) = (out.share(0usize, 1usize), A::new(0.0f32));
     let value = Vector::<A, N>::cast_from(parameter.vector(index));
     let slope = Vector::<A, N>::cast_from(grad.vector(index));
     let first = blend::<A, N>(
-        read_or::<E, A, N>(old_first, index, zero),
+        read_or::<M, A, N>(old_first, index, zero),
         slope,
         factors.first_share.get::<A>(),
     );
     let second = blend::<A, N>(
-        read_or::<E, A, N>(old_second, index, zero),
+        read_or::<M, A, N>(old_second, index, zero),
         slope * slope,
         factors.second_share.get::<A>(),
     );
-    let spread = (second * Vector::new(factors.unbias_second.get::<A>())).sqrt()
+    let mut square = second;
+    #[comptime]
+    match new_largest {
+        ComptimeOption::Some(new_largest) => {
+            let old = read_or::<M, A, N>(old_largest, index, zero);
+            square = select_many(old.greater_than(&second), old, second);
+            new_largest.write(index, square);
+        }
+        ComptimeOption::None => {}
+    }
+    let spread = (square * Vector::new(factors.unbias_second.get::<A>())).sqrt()
         + Vector::new(factors.epsilon.get::<A>());
     let change = first / spread * Vector::new(factors.unbiased_rate.get::<A>());
-    out.write(
-        index,
-        Vector::cast_from(value * Vector::new(factors.shrink.get::<A>()) - change),
-    );
-    new_first.write(index, Vector::cast_from(first));
-    new_second.write(index, Vector::cast_from(second));
+    let mut decayed = value * Vector::new(factors.shrink.get::<A>());
+    if cautious {
+        let zeros = Vector::<A, N>::new(zero);
+        let positive = value.greater_equal(&zeros);
+        decayed = select_many(
+            first.greater_equal(&zeros),
+            select_many(positive, decayed, value),
+            select_many(positive, value, decayed),
+        );
+    }
+    out.write(index, Vector::cast_from(decayed - change));
+    new_first.write(index, first);
+    new_second.write(index, second);
 }

@@ -1,6 +1,6 @@
 use burn::backend::tensor::FloatTensor;
 use burn_cubecl::CubeBackend;
-use kindling_kernels::adamw::{self as kernels, Step};
+use kindling_kernels::adamw::{Step, Variant, step_variant};
 
 use super::OP;
 use super::backend::AdamWOps;
@@ -13,13 +13,21 @@ impl AdamWOps for CubeBackend {
         grad: FloatTensor<Self>,
         first: MaybeFloat<Self>,
         second: MaybeFloat<Self>,
+        largest: MaybeFloat<Self>,
         step: Step,
-    ) -> (FloatTensor<Self>, FloatTensor<Self>, FloatTensor<Self>) {
+        variant: Variant,
+    ) -> (
+        FloatTensor<Self>,
+        FloatTensor<Self>,
+        FloatTensor<Self>,
+        MaybeFloat<Self>,
+    ) {
         let site = Site::of(OP, &parameter);
-        let moments = [first, second].map(MaybeFloat::handle);
-        let moments = moments.each_ref().map(Option::as_ref);
-        let updated =
-            site.launch(|on| kernels::step(on, handle(parameter), &handle(grad), moments, &step));
-        updated.map(|tensor| site.tensor(tensor)).into()
+        let moments = [first, second, largest].map(MaybeFloat::handle);
+        let (grad, moments) = (&handle(grad), moments.each_ref().map(Option::as_ref));
+        let (updated, largest) =
+            site.launch(|on| step_variant(on, handle(parameter), grad, moments, &step, variant));
+        let [parameter, first, second] = updated.map(|tensor| site.tensor(tensor));
+        (parameter, first, second, site.maybe(largest))
     }
 }

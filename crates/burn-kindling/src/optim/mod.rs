@@ -1,121 +1,41 @@
-//! An optimizer for small models, whose steps are bound by how many ops the host can queue.
+//! An optimizer that takes one kernel launch for each parameter.
+//!
+//! A small model's training step is bound by how many ops the host can queue, and Burn's AdamW queues
+//! sixteen for each parameter. [`FusedAdamWConfig::init`] gives the same optimizer as one op.
 
 mod backend;
+mod config;
 #[cfg(feature = "_cube")]
 mod cube;
+mod state;
 
 use std::fmt;
 
 use burn::backend::Dispatch;
-use burn::config::Config;
-use burn::optim::{
-    AdamW, AdamWConfig, AdamWState, AdaptiveMomentumState, LearningRate, ModuleOptimizer, Optimizer,
-};
+use burn::optim::{AdamW, AdamWState, AdaptiveMomentumState, LearningRate, Optimizer};
 use burn::tensor::{Device, Tensor};
-use kindling_kernels::adamw::Step;
+use kindling_kernels::adamw::{Step, Variant};
 
 use crate::backend::optional::MaybeFloat;
-use crate::check::{companion, runs_kernels};
+use crate::check::{companion, runs_kernels, same_device};
+use crate::stock::widen;
 use backend::AdamWOps;
+pub use config::FusedAdamWConfig;
+use state::moment_dtype;
 
 const OP: &str = "FusedAdamW";
 
-/// Configuration of [`FusedAdamW`]. The defaults are Burn's.
-#[derive(Config, Debug)]
-#[non_exhaustive]
-pub struct FusedAdamWConfig {
-    /// How much of the gradient's running mean each step keeps.
-    #[config(default = 0.9)]
-    pub beta_1: f32,
-    /// The same, for the gradient's square.
-    #[config(default = 0.999)]
-    pub beta_2: f32,
-    /// Added to the root of that second mean.
-    #[config(default = 1e-5)]
-    pub epsilon: f32,
-    /// The share of each parameter that a step of rate 1 takes away.
-    #[config(default = 1e-4)]
-    pub weight_decay: f32,
-}
-
-impl FusedAdamWConfig {
-    /// Builds the optimizer of a whole module.
-    ///
-    /// # Panics
-    ///
-    /// As [`Self::build`] does.
-    ///
-    /// ```
-    /// use burn::optim::GradientsParams;
-    /// use burn_kindling::optim::FusedAdamWConfig;
-    ///
-    /// # let device = burn::tensor::Device::flex().autodiff();
-    /// let model = burn::nn::LinearConfig::new(2, 1).init(&device);
-    /// let loss = |model: &burn::nn::Linear| model.forward(burn::tensor::Tensor::<2>::ones([1, 2], &device));
-    /// let before = loss(&model).into_scalar::<f32>();
-    /// let grads = GradientsParams::from_grads(loss(&model).backward(), &model);
-    /// let model = FusedAdamWConfig::new().init().step(0.1, model, grads);
-    /// assert!(loss(&model).into_scalar::<f32>() < before);
-    /// ```
-    #[track_caller]
-    pub fn init(&self) -> ModuleOptimizer {
-        self.build().into()
-    }
-
-    /// Builds the optimizer of single tensors.
-    ///
-    /// # Panics
-    ///
-    /// If a beta is not from 0 up to, but not including, 1, or `epsilon` or `weight_decay` is
-    /// negative or not finite.
-    ///
-    /// ```
-    /// use burn::optim::Optimizer;
-    /// # use burn::tensor::Tensor;
-    /// # use burn_kindling::optim::FusedAdamWConfig;
-    /// # let device = burn::tensor::Device::flex();
-    /// let optimizer = FusedAdamWConfig::new().with_weight_decay(0.0).build();
-    /// let (parameter, grad) = (Tensor::<1>::zeros([1], &device), Tensor::ones([1], &device));
-    /// // The first step moves a parameter by the rate.
-    /// let (parameter, _state) = optimizer.step(0.1, parameter, grad, None);
-    /// assert!((parameter.into_scalar::<f32>() + 0.1).abs() < 1e-4);
-    /// ```
-    #[track_caller]
-    pub fn build(&self) -> FusedAdamW {
-        for (name, beta) in [("beta_1", self.beta_1), ("beta_2", self.beta_2)] {
-            assert!(
-                (0.0..1.0).contains(&beta),
-                "{OP}: `{name}` must be at least 0 and below 1, not {beta}"
-            );
-        }
-        for (name, value) in [
-            ("epsilon", self.epsilon),
-            ("weight_decay", self.weight_decay),
-        ] {
-            assert!(
-                (0.0..f32::INFINITY).contains(&value),
-                "{OP}: `{name}` must be finite and at least 0, not {value}"
-            );
-        }
-        let stock = AdamWConfig::new()
-            .with_beta_1(self.beta_1)
-            .with_beta_2(self.beta_2)
-            .with_epsilon(self.epsilon)
-            .with_weight_decay(self.weight_decay);
-        FusedAdamW {
-            config: self.clone(),
-            stock: stock.build(),
-        }
-    }
-}
-
-/// Burn's [`AdamW`] as one op for each parameter, where Burn's queues sixteen.
+/// Burn's [`AdamW`] as one op for each parameter.
 ///
-/// Its state is Burn's own, so each resumes from the other's checkpoints, unless those are AMSGrad's.
-/// As there, the moments have the parameter's type, and small gradients vanish from them in f16.
+/// It computes in f32 and keeps its moments in f32, or in f64 for an f64 parameter. So f16 and bf16
+/// parameters train as well as their own precision allows. Moments of any other float type are
+/// converted when a step meets them.
+///
+/// Its state is Burn's own, so each optimizer resumes from the other's checkpoints.
 #[derive(Clone)]
 pub struct FusedAdamW {
     config: FusedAdamWConfig,
+    variant: Variant,
     stock: AdamW,
 }
 
@@ -132,33 +52,22 @@ impl Optimizer for FusedAdamW {
         &self,
         rate: LearningRate,
         parameter: Tensor<D>,
-        grad: Tensor<D>,
+        mut grad: Tensor<D>,
         state: Option<AdamWState<D>>,
     ) -> (Tensor<D>, Option<AdamWState<D>>) {
-        check_operands(&parameter, &grad, state.as_ref());
-        if !runs_kernels(OP, &parameter, 0) {
-            return self.stock.step(rate, parameter, grad, state);
+        let accelerated = runs_kernels(OP, &parameter, 0);
+        companion(OP, "grad", &grad, &parameter, &parameter.dims());
+        let state = state.map(|state| self.fit_state(state, &parameter));
+        if let Some(clipping) = &self.config.grad_clipping {
+            grad = clipping.init().clip_gradient(grad);
         }
-        let (done, moments) = state.map_or((0, [None, None]), |AdamWState { momentum }| {
-            (
-                momentum.time,
-                [Some(momentum.moment_1), Some(momentum.moment_2)],
-            )
-        });
-        let operand = |tensor: Tensor<D>| tensor.without_autodiff().into_dispatch();
-        let [parameter, grad] = [parameter, grad].map(operand);
-        let [first, second] = moments.map(|moment| MaybeFloat::new(moment.map(operand)));
-        let step = Step {
-            rate,
-            weight_decay: self.config.weight_decay.into(),
-            betas: [self.config.beta_1, self.config.beta_2].map(f64::from),
-            epsilon: self.config.epsilon.into(),
-            number: done + 1,
-        };
-        let updated: [_; 3] = Dispatch::adamw_step(parameter, grad, first, second, step).into();
-        let [parameter, first, second] = updated.map(Tensor::from_dispatch);
-        let momentum = AdaptiveMomentumState::new(step.number, first, second);
-        (parameter, Some(AdamWState { momentum }))
+        if accelerated {
+            let (parameter, state) = self.fused_step(rate, parameter, grad, state);
+            return (parameter, Some(state));
+        }
+        let dtype = parameter.dtype();
+        let (parameter, state) = self.stock.step(rate, widen(parameter), widen(grad), state);
+        (parameter.cast(dtype), state)
     }
 
     fn to_device<const D: usize>(state: AdamWState<D>, device: &Device) -> AdamWState<D> {
@@ -166,21 +75,64 @@ impl Optimizer for FusedAdamW {
     }
 }
 
-fn check_operands<const D: usize>(
-    parameter: &Tensor<D>,
-    grad: &Tensor<D>,
-    state: Option<&AdamWState<D>>,
-) {
-    let shape = parameter.dims();
-    companion(OP, "grad", grad, parameter, &shape);
-    let Some(AdamWState { momentum }) = state else {
-        return;
-    };
-    assert!(
-        momentum.max_moment_2.is_none(),
-        "{OP}: the state is AMSGrad's, which only Burn's AdamW can go on from"
-    );
-    for moment in [&momentum.moment_1, &momentum.moment_2] {
-        companion(OP, "state", moment, parameter, &shape);
+impl FusedAdamW {
+    /// Checks that `state` belongs to `parameter`, and gives its moments the type that we keep.
+    fn fit_state<const D: usize>(
+        &self,
+        AdamWState { momentum }: AdamWState<D>,
+        parameter: &Tensor<D>,
+    ) -> AdamWState<D> {
+        assert!(
+            self.variant.amsgrad || momentum.max_moment_2.is_none(),
+            "{OP}: the state is AMSGrad's, but `amsgrad` is not set"
+        );
+        let (shape, dtype) = (parameter.dims(), moment_dtype(parameter.dtype()));
+        let fit = |moment: Tensor<D>| {
+            let found = moment.dims();
+            assert!(
+                found == shape,
+                "{OP}: `state` has shape {found:?}, but {shape:?} is needed"
+            );
+            same_device(OP, "state", &moment.device(), &parameter.device());
+            moment.cast(dtype)
+        };
+        AdamWState::new(AdaptiveMomentumState {
+            time: momentum.time,
+            moment_1: fit(momentum.moment_1),
+            moment_2: fit(momentum.moment_2),
+            max_moment_2: momentum.max_moment_2.map(fit),
+        })
+    }
+
+    fn fused_step<const D: usize>(
+        &self,
+        rate: LearningRate,
+        parameter: Tensor<D>,
+        grad: Tensor<D>,
+        state: Option<AdamWState<D>>,
+    ) -> (Tensor<D>, AdamWState<D>) {
+        let (done, moments) = state.map_or((0, [None, None, None]), |AdamWState { momentum }| {
+            let (first, second) = (Some(momentum.moment_1), Some(momentum.moment_2));
+            (momentum.time, [first, second, momentum.max_moment_2])
+        });
+        let operand = |tensor: Tensor<D>| tensor.without_autodiff().into_dispatch();
+        let [parameter, grad] = [parameter, grad].map(operand);
+        let [first, second, largest] = moments.map(|moment| MaybeFloat::new(moment.map(operand)));
+        let step = Step {
+            rate,
+            weight_decay: self.config.weight_decay.into(),
+            betas: [self.config.beta_1, self.config.beta_2].map(f64::from),
+            epsilon: self.config.epsilon.into(),
+            number: done + 1,
+        };
+        let (parameter, first, second, largest) =
+            Dispatch::adamw_step(parameter, grad, first, second, largest, step, self.variant);
+        let momentum = AdaptiveMomentumState {
+            time: step.number,
+            moment_1: Tensor::from_dispatch(first),
+            moment_2: Tensor::from_dispatch(second),
+            max_moment_2: largest.get().map(Tensor::from_dispatch),
+        };
+        (Tensor::from_dispatch(parameter), AdamWState { momentum })
     }
 }
