@@ -1,16 +1,20 @@
 //! Between Burn's tensors and the kernels'.
 
+use std::any::TypeId;
+
 use burn::backend::cubecl::elem_type_to_dtype;
 use burn_cubecl::cubecl::client::Client;
-use burn_cubecl::{CubeBackend, CubeDevice, kernel::untile, tensor::CubeTensor};
+use burn_cubecl::kernel::{into_contiguous, untile};
+use burn_cubecl::{Cube, CubeBackend, CubeDevice, tensor::CubeTensor};
 use kindling_kernels::ragged::DeviceSegments;
 use kindling_kernels::{KernelError, Launcher, TensorHandle};
 
 use super::bounds::Bounds;
 use super::optional::MaybeFloat;
+use super::strides::{align_unit_dims, is_permuted};
 use crate::check::require;
 
-/// The device that an op's tensors are on.
+/// Launches an op's kernels on the device of its tensors, and hands their results to Burn.
 pub(crate) struct Site {
     op: &'static str,
     client: Client,
@@ -46,7 +50,20 @@ impl Site {
     pub fn tensor(&self, result: TensorHandle) -> CubeTensor {
         let (client, device) = (self.client.clone(), self.device.clone());
         let dtype = elem_type_to_dtype(result.dtype);
-        CubeTensor::new(client, result.handle, *result.metadata, device, dtype)
+        let mut metadata = *result.metadata;
+        align_unit_dims(&metadata.shape, &mut metadata.strides);
+        CubeTensor::new(client, result.handle, metadata, device, dtype)
+    }
+}
+
+/// For an op that stands in for one of Burn's whose results are always row-major. Under Fusion, a
+/// program that works with Burn's op could meet the fault of [`super::strides`] if ours were permuted.
+pub(crate) fn row_major_under_fusion(result: CubeTensor) -> CubeTensor {
+    let fuses = TypeId::of::<Cube>() != TypeId::of::<CubeBackend>();
+    if fuses && is_permuted(result.meta.shape(), result.meta.strides()) {
+        into_contiguous(result)
+    } else {
+        result
     }
 }
 

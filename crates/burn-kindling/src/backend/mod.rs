@@ -5,6 +5,8 @@ pub(crate) mod bounds;
 #[cfg(feature = "_cube")]
 pub(crate) mod cube;
 pub(crate) mod optional;
+#[cfg(feature = "_cube")]
+mod strides;
 
 use ::burn::backend::DispatchDevice;
 use ::burn::tensor::Device;

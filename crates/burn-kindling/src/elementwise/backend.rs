@@ -4,7 +4,7 @@ use burn::backend::tensor::FloatTensor;
 use burn::backend::{Backend, Shape, TensorMetadata, backend_extension};
 use kindling_kernels::elementwise::Formula;
 
-use crate::backend::autodiff::{Node, resized};
+use crate::backend::autodiff::Node;
 use crate::backend::burn;
 use crate::backend::optional::{MaybeFloat, MaybeFloatMetadata};
 use crate::check::require;
@@ -50,39 +50,20 @@ impl<B: ElementwiseOps + ElementwiseGradOps, C: CheckpointStrategy> ElementwiseO
         z: MaybeFloat<Self>,
         formula: Formula,
     ) -> FloatTensor<Self> {
-        match (y.get(), z.get()) {
-            (Some(y), Some(z)) => record::<B, C, 3>([x, y, z], formula),
-            (Some(y), None) => record::<B, C, 2>([x, y], formula),
-            (None, _) => record::<B, C, 1>([x], formula),
-        }
+        let (y, z) = (y.get(), z.get());
+        let wanted: Wanted = [Some(&x), y.as_ref(), z.as_ref()].map(|operand| {
+            let tracked = operand.filter(|operand| operand.is_tracked());
+            tracked.map(|operand| operand.shape())
+        });
+        let [reads_x, reads_y] = formula.backward_reads([wanted[0].is_some(), wanted[1].is_some()]);
+        let node = Node::<B, C, 3, _>::with_optional([x], [y, z]);
+        node.keeping([reads_x, reads_y, false]).recomputable(
+            move |([x], [y, z])| B::elementwise(x, MaybeFloat::new(y), MaybeFloat::new(z), formula),
+            move |pass| {
+                let [x, y, _] = pass.inputs.map(MaybeFloat::new);
+                let grads = B::elementwise_backward(x, y, pass.grad, formula, wanted);
+                <[_; 3]>::from(grads).map(MaybeFloat::get)
+            },
+        )
     }
-}
-
-fn record<B: ElementwiseOps + ElementwiseGradOps, C: CheckpointStrategy, const N: usize>(
-    operands: [FloatTensor<Autodiff<B, C>>; N],
-    formula: Formula,
-) -> FloatTensor<Autodiff<B, C>> {
-    let wanted: Wanted = resized(
-        operands
-            .each_ref()
-            .map(|operand| operand.is_tracked().then(|| operand.shape())),
-    );
-    let reads = formula.backward_reads([wanted[0].is_some(), wanted[1].is_some()]);
-    let keep = std::array::from_fn(|operand| reads.get(operand) == Some(&true));
-    Node::<B, C, N>::new(operands).keeping(keep).recomputable(
-        move |operands| {
-            let [x, y, z] = resized(operands.map(Some));
-            B::elementwise(
-                x.expect("there is always an x"),
-                MaybeFloat::new(y),
-                MaybeFloat::new(z),
-                formula,
-            )
-        },
-        move |pass| {
-            let [x, y] = resized(pass.inputs).map(MaybeFloat::new);
-            let grads: [_; 3] = B::elementwise_backward(x, y, pass.grad, formula, wanted).into();
-            resized(grads.map(MaybeFloat::get))
-        },
-    )
 }

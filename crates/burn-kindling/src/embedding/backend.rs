@@ -7,7 +7,7 @@ use burn::backend::{
 use kindling_kernels::embedding::{BagMode, Hashing};
 
 use super::{Bags, Ids};
-use crate::backend::autodiff::{Node, narrowest_index, resized};
+use crate::backend::autodiff::{Node, narrowest_index};
 use crate::backend::bounds::Bounds;
 use crate::backend::burn;
 use crate::backend::optional::MaybeFloat;
@@ -125,54 +125,42 @@ impl<B: EmbeddingOps + EmbeddingGradOps, C: CheckpointStrategy> EmbeddingOps for
         weights: MaybeFloat<Self>,
         mode: BagMode,
     ) -> FloatTensor<Self> {
-        match weights.get() {
-            Some(weights) => record::<B, C, 2>([table, weights], ids.inner(), mode),
-            None => record::<B, C, 1>([table], ids.inner(), mode),
-        }
+        let (rows, device) = (table.shape()[0], table.device());
+        let ids = ids.inner();
+        let kept_ids = ids.clone();
+        let node = Node::<B, C, 2, _>::with_optional([table], [weights.get()]);
+        let [for_table, for_weights] = node.tracked();
+        // Each gradient reads only the other input.
+        let (pooled, _) = node.keeping([for_weights, for_table]).retained_with(
+            |([table], [weights])| {
+                let weights = MaybeFloat::new(weights);
+                if mode == BagMode::Max && (for_table || for_weights) {
+                    let index = narrowest_index::<B>(&device, ids.largest_bag());
+                    let (maxima, winners) =
+                        B::embedding_bag_with_indices(table, ids, weights, index);
+                    (maxima, Pooled::<B>::ToWinners(winners))
+                } else {
+                    let pooled = B::embedding_bag(table, ids, weights, mode);
+                    (pooled, Pooled::Evenly(mode))
+                }
+            },
+            move |pass| {
+                let [table, weights] = pass.inputs;
+                let weights_grad = table.map(|table| {
+                    let (grad, pooled) = (pass.grad.clone(), pass.saved.clone());
+                    B::embedding_weights_backward(grad, pooled, kept_ids.clone(), table)
+                });
+                let table_grad = for_table.then(|| {
+                    let weights = MaybeFloat::new(weights);
+                    B::embedding_table_backward(pass.grad, pass.saved, kept_ids, weights, rows)
+                });
+                [table_grad, weights_grad]
+            },
+        );
+        pooled
     }
 
     fn hash_ids(keys: IntTensor<Self>, hashing: Hashing) -> IntTensor<Self> {
         B::hash_ids(keys, hashing)
     }
-}
-
-/// `inputs` is the table, and perhaps the weights.
-fn record<B: EmbeddingOps + EmbeddingGradOps, C: CheckpointStrategy, const N: usize>(
-    inputs: [FloatTensor<Autodiff<B, C>>; N],
-    ids: BaggedIds<B>,
-    mode: BagMode,
-) -> FloatTensor<Autodiff<B, C>> {
-    let rows = inputs[0].shape()[0];
-    let [for_table, for_weights] =
-        [0, 1].map(|input| inputs.get(input).is_some_and(|input| input.is_tracked()));
-    // Each gradient reads only the other input.
-    let keep = std::array::from_fn(|input| [for_weights, for_table][input]);
-    let kept_ids = ids.clone();
-
-    let forward = |inputs: [FloatTensor<B>; N]| {
-        let [table, weights] = resized(inputs.map(Some));
-        let (table, weights) = (table.expect("there is a table"), MaybeFloat::new(weights));
-        if mode == BagMode::Max && (for_table || for_weights) {
-            let index = narrowest_index::<B>(&table.device(), ids.largest_bag());
-            let (maxima, winners) = B::embedding_bag_with_indices(table, ids, weights, index);
-            (maxima, Pooled::<B>::ToWinners(winners))
-        } else {
-            let pooled = B::embedding_bag(table, ids, weights, mode);
-            (pooled, Pooled::Evenly(mode))
-        }
-    };
-    let node = Node::<B, C, N>::new(inputs).keeping(keep);
-    let (pooled, _) = node.retained_with(forward, move |pass| {
-        let [table, weights] = resized(pass.inputs);
-        let weights_grad = table.map(|table| {
-            let (grad, pooled) = (pass.grad.clone(), pass.saved.clone());
-            B::embedding_weights_backward(grad, pooled, kept_ids.clone(), table)
-        });
-        let table_grad = for_table.then(|| {
-            let weights = MaybeFloat::new(weights);
-            B::embedding_table_backward(pass.grad, pass.saved, kept_ids, weights, rows)
-        });
-        resized([table_grad, weights_grad])
-    });
-    pooled
 }

@@ -9,7 +9,7 @@ use burn_fusion::stream::Context;
 use burn_fusion::{FuserStatus, FusionRuntime};
 use kindling_kernels::scan::{ScanOp, ScanSpec, scan};
 
-use crate::backend::cube::{Site, handle};
+use crate::backend::cube::{Site, handle, row_major_under_fusion};
 
 /// The scan that `operation` is, if it is one.
 pub(super) fn as_scan(operation: &OperationIr) -> Option<(ScanOp, &DimOpIr)> {
@@ -148,5 +148,5 @@ fn run_scan(context: &mut Context<CubeFusionHandle>, op: ScanOp, operands: &DimO
     let scanned = Site::of("scan", &x).run(|on| scan(on, handle(x), op, &ScanSpec::new(&dims)));
     context
         .handles
-        .register_float_tensor::<CubeBackend>(&output, scanned);
+        .register_float_tensor::<CubeBackend>(&output, row_major_under_fusion(scanned));
 }

@@ -5,7 +5,7 @@ use burn::backend::{Backend, DType, ExtensionType, Shape, TensorMetadata, backen
 use kindling_kernels::norm::NormSpec;
 
 use super::OP;
-use crate::backend::autodiff::{Node, narrowest_index, resized};
+use crate::backend::autodiff::{Node, narrowest_index};
 use crate::backend::burn;
 use crate::backend::optional::{MaybeFloat, MaybeFloatMetadata};
 use crate::check::require;
@@ -88,59 +88,49 @@ impl<B: NormOps + NormGradOps, C: CheckpointStrategy> NormOps for Autodiff<B, C>
         operands: Operands<Self>,
         spec: NormSpec,
     ) -> FloatTensor<Self> {
-        let (bias, gamma, beta) = (operands.bias, operands.gamma, operands.beta);
+        let (pieces, device) = (spec.activation.pieces(), x.device());
         let seed = operands.seed.get().map(|seed| seed.into_primitive());
-        match operands.residual.get() {
-            Some(residual) => record::<B, C, 5>([x, bias, gamma, beta, residual], seed, spec),
-            None => record::<B, C, 4>([x, bias, gamma, beta], seed, spec),
-        }
+        let kept_seed = MaybeFloat::new(seed.clone());
+        let node = Node::<B, C, 5, _>::with_optional(
+            [x, operands.bias, operands.gamma, operands.beta],
+            [operands.residual.get()],
+        );
+        let [for_x, for_parameters @ .., _] = node.tracked();
+        let wanted = [for_x, for_parameters.contains(&true)];
+        let reads = wanted.contains(&true);
+        // Maxout's picks are smaller than `x`.
+        let index = (reads && pieces > 1).then(|| narrowest_index::<B>(&device, pieces));
+        let keep = [reads && index.is_none(), reads, reads, false, false];
+        let (result, _) = node.keeping(keep).retained_with(
+            |([x, bias, gamma, beta], [residual])| {
+                let operands = Operands {
+                    bias,
+                    gamma,
+                    beta,
+                    residual: MaybeFloat::new(residual),
+                    seed: MaybeFloat::new(seed),
+                };
+                let Some(index) = index else {
+                    return (B::activation_norm(x, operands, spec), None);
+                };
+                let (result, values, pieces) =
+                    B::activation_norm_with_picks(x, operands, spec, index);
+                (result, Some(Picked::<B>::Pieces(values, pieces)))
+            },
+            move |pass| {
+                let [x, bias, gamma, ..] = pass.inputs;
+                let (picked, grad) = (pass.saved.or(x.map(Picked::Whole)), pass.grad.clone());
+                let mut grads = [const { None }; 4];
+                if let (Some(picked), Some(bias), Some(gamma)) = (picked, bias, gamma) {
+                    let found = B::activation_norm_backward(
+                        picked, bias, gamma, kept_seed, grad, spec, wanted,
+                    );
+                    grads = <[_; 4]>::from(found).map(MaybeFloat::get);
+                }
+                let [x, bias, gamma, beta] = grads;
+                [x, bias, gamma, beta, Some(pass.grad)]
+            },
+        );
+        result
     }
-}
-
-/// `tensors` are `x`, the three parameters and, if there are five, the residual.
-fn record<B: NormOps + NormGradOps, C: CheckpointStrategy, const N: usize>(
-    tensors: [FloatTensor<Autodiff<B, C>>; N],
-    seed: Option<FloatTensor<B>>,
-    spec: NormSpec,
-) -> FloatTensor<Autodiff<B, C>> {
-    let wanted = [&tensors[..1], &tensors[1..4]].map(|group| group.iter().any(|t| t.is_tracked()));
-    let (pieces, reads) = (spec.activation.pieces(), wanted.contains(&true));
-    // Maxout's picks are smaller than `x`.
-    let index = (reads && pieces > 1).then(|| narrowest_index::<B>(&tensors[0].device(), pieces));
-    let keep = std::array::from_fn(|i| reads && matches!((i, index), (0, None) | (1 | 2, _)));
-    let kept_seed = MaybeFloat::new(seed.clone());
-    let (result, _) = Node::<B, C, N>::new(tensors).keeping(keep).retained_with(
-        |tensors| {
-            let [Some(x), Some(bias), Some(gamma), Some(beta), residual] =
-                resized(tensors.map(Some))
-            else {
-                unreachable!("there are at least four tensors");
-            };
-            let operands = Operands {
-                bias,
-                gamma,
-                beta,
-                residual: MaybeFloat::new(residual),
-                seed: MaybeFloat::new(seed),
-            };
-            let Some(index) = index else {
-                return (B::activation_norm(x, operands, spec), None);
-            };
-            let (result, values, pieces) = B::activation_norm_with_picks(x, operands, spec, index);
-            (result, Some(Picked::<B>::Pieces(values, pieces)))
-        },
-        move |pass| {
-            let [x, bias, gamma] = resized(pass.inputs);
-            let (picked, grad) = (pass.saved.or(x.map(Picked::Whole)), pass.grad.clone());
-            let mut grads = [const { None }; 4];
-            if let (Some(picked), Some(bias), Some(gamma)) = (picked, bias, gamma) {
-                let found =
-                    B::activation_norm_backward(picked, bias, gamma, kept_seed, grad, spec, wanted);
-                grads = <[_; 4]>::from(found).map(MaybeFloat::get);
-            }
-            let [x, bias, gamma, beta] = grads;
-            resized([x, bias, gamma, beta, Some(pass.grad)])
-        },
-    );
-    result
 }

@@ -5,7 +5,7 @@ use kindling_kernels::scan::{self as kernels, ScanOp};
 
 use super::backend::{ScanGradOps, ScanOps};
 use super::course::{Course, Restarts};
-use crate::backend::cube::{Site, handle};
+use crate::backend::cube::{Site, handle, row_major_under_fusion};
 use crate::backend::optional::MaybeFloat;
 
 impl Restarts<CubeBackend> {
@@ -19,7 +19,8 @@ impl Restarts<CubeBackend> {
 
 fn scan(x: CubeTensor, restarts: Restarts<CubeBackend>, op: ScanOp, course: Course) -> CubeTensor {
     let segments = restarts.segments();
-    Site::of("scan", &x).run(|on| kernels::scan(on, handle(x), op, &course.spec(&segments)))
+    let spec = course.spec(&segments);
+    row_major_under_fusion(Site::of("scan", &x).run(|on| kernels::scan(on, handle(x), op, &spec)))
 }
 
 impl ScanOps for CubeBackend {
@@ -51,8 +52,8 @@ impl ScanGradOps for CubeBackend {
         course: Course,
     ) -> FloatTensor<Self> {
         let (x, segments) = (x.handle(), restarts.segments());
-        Site::of("scan", &grad).run(|on| {
+        row_major_under_fusion(Site::of("scan", &grad).run(|on| {
             kernels::scan_backward(on, x.as_ref(), handle(grad), op, &course.spec(&segments))
-        })
+        }))
     }
 }

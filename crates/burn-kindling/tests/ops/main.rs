@@ -4,6 +4,7 @@
 //! directly, to force each variant and to hand them layouts that only some runtimes produce.
 
 mod capture;
+mod chains;
 mod devices;
 mod elementwise;
 mod embedding;

@@ -1,41 +1,67 @@
 //! Recording an op in Burn's autodiff graph, from two closures on the inner backend.
 
-use std::fmt::{self, Debug};
-use std::marker::PhantomData;
+#[cfg_attr(not(test), expect(dead_code, reason = "no op has two float outputs"))]
+mod pair;
+mod step;
+#[cfg(test)]
+mod tests;
 
-use burn::backend::autodiff::checkpoint::{
-    base::Checkpointer, retro_forward::RetroForward, state::BackwardStates,
-    strategy::CheckpointStrategy,
-};
-use burn::backend::autodiff::ops::{Backward, Ops, OpsKind};
-use burn::backend::autodiff::{Autodiff, NodeId, grads::Gradients};
-use burn::backend::{Backend, DType, tensor::FloatTensor};
+use std::array;
+use std::fmt::Debug;
 
-/// An op with `N` float inputs and one float output, about to be recorded.
-pub(crate) struct Node<B: Backend, C: CheckpointStrategy, const N: usize> {
-    inputs: [FloatTensor<Autodiff<B, C>>; N],
+use burn::backend::autodiff::Autodiff;
+use burn::backend::autodiff::checkpoint::strategy::CheckpointStrategy;
+use burn::backend::autodiff::ops::{Backward, NodeGuard, OpsKind};
+use burn::backend::{AutodiffBackend, Backend, DType, tensor::FloatTensor};
+
+pub(crate) use step::{Grads, Pass};
+use step::{Replay, Slots, State, Step};
+
+/// An op with `N` float inputs, about to be recorded. Its forward closure gets them as an `I`.
+pub(crate) struct Node<B: Backend, C: CheckpointStrategy, const N: usize, I = [FloatTensor<B>; N]> {
+    inputs: Slots<Autodiff<B, C>, N>,
     keep: [bool; N],
+    arrange: fn(Slots<B, N>) -> I,
 }
-
-/// What a backward closure is given.
-pub(crate) struct Pass<B: Backend, const N: usize, S> {
-    /// The gradient of the output.
-    pub grad: FloatTensor<B>,
-    /// The inputs that the node kept.
-    pub inputs: [Option<FloatTensor<B>>; N],
-    /// Whatever else the forward closure left.
-    pub saved: S,
-}
-
-/// A gradient for each input. Those that nobody asked for may be `None`.
-pub(crate) type Grads<B, const N: usize> = [Option<FloatTensor<B>>; N];
 
 impl<B: Backend, C: CheckpointStrategy, const N: usize> Node<B, C, N> {
     pub fn new(inputs: [FloatTensor<Autodiff<B, C>>; N]) -> Self {
         Self {
-            inputs,
+            inputs: inputs.map(Some),
             keep: [false; N],
+            arrange: |slots| slots.map(required),
         }
+    }
+}
+
+impl<B: Backend, C: CheckpointStrategy, const N: usize, const R: usize, const O: usize>
+    Node<B, C, N, ([FloatTensor<B>; R], Slots<B, O>)>
+{
+    /// An op that has `R` inputs in every call, and then `O` that may be absent. The forward closure
+    /// gets these two arrays. Everything else numbers all the inputs together.
+    pub fn with_optional(
+        always: [FloatTensor<Autodiff<B, C>>; R],
+        optional: Slots<Autodiff<B, C>, O>,
+    ) -> Self {
+        const { assert!(R > 0 && R + O == N) };
+        let mut inputs = always.map(Some).into_iter().chain(optional);
+        Self {
+            inputs: array::from_fn(|_| inputs.next().flatten()),
+            keep: [false; N],
+            arrange: |slots| {
+                let mut slots = slots.into_iter();
+                let always = array::from_fn(|_| required(slots.next().flatten()));
+                (always, array::from_fn(|_| slots.next().flatten()))
+            },
+        }
+    }
+}
+
+impl<B: Backend, C: CheckpointStrategy, const N: usize, I: 'static> Node<B, C, N, I> {
+    /// Which inputs are present and want a gradient.
+    pub fn tracked(&self) -> [bool; N] {
+        let inputs = self.inputs.each_ref();
+        inputs.map(|input| input.as_ref().is_some_and(|input| input.is_tracked()))
     }
 
     /// Names the inputs that backward reads. Checkpointing may recompute them instead.
@@ -47,19 +73,19 @@ impl<B: Backend, C: CheckpointStrategy, const N: usize> Node<B, C, N> {
     /// Records an op so cheap that checkpointing should run it again rather than hold its output.
     pub fn recomputable(
         self,
-        forward: impl Fn([FloatTensor<B>; N]) -> FloatTensor<B> + Clone + Send + 'static,
+        forward: impl Fn(I) -> FloatTensor<B> + Clone + Send + 'static,
         backward: impl FnOnce(Pass<B, N, ()>) -> Grads<B, N> + Send + 'static,
     ) -> FloatTensor<Autodiff<B, C>> {
-        let replay = Replay::<B, N, _> {
-            inputs: self.inputs.each_ref().map(|input| input.id()),
-            forward: forward.clone(),
-            backend: PhantomData,
-        };
-        let prep = Step::<B, N, ()>(Box::new(backward))
-            .prepare::<C>(self.inputs.each_ref().map(|input| input.node()))
+        let (again, arrange) = (forward.clone(), self.arrange);
+        let inputs = self.inputs.each_ref();
+        let ids = inputs.map(|input| input.as_ref().map(|input| input.id()));
+        let prep = Step::<B, N, ()>::of_one_output(backward)
+            .prepare::<C>(self.parents())
             .memory_bound()
-            .retro_forward(replay)
-            .parents(&self.inputs);
+            .retro_forward(Replay::<B, N, _>::new(ids, move |slots| {
+                again(arrange(slots))
+            }))
+            .parents(self.inputs.iter().flatten());
         self.finish(prep.stateful(), |inputs| (forward(inputs), ()))
             .0
     }
@@ -67,7 +93,7 @@ impl<B: Backend, C: CheckpointStrategy, const N: usize> Node<B, C, N> {
     /// Records an op that is never run again.
     pub fn retained(
         self,
-        forward: impl FnOnce([FloatTensor<B>; N]) -> FloatTensor<B>,
+        forward: impl FnOnce(I) -> FloatTensor<B>,
         backward: impl FnOnce(Pass<B, N, ()>) -> Grads<B, N> + Send + 'static,
     ) -> FloatTensor<Autodiff<B, C>> {
         self.retained_with(|inputs| (forward(inputs), ()), backward)
@@ -78,41 +104,68 @@ impl<B: Backend, C: CheckpointStrategy, const N: usize> Node<B, C, N> {
     /// caller get.
     pub fn retained_with<S: Clone + Debug + Send + 'static>(
         self,
-        forward: impl FnOnce([FloatTensor<B>; N]) -> (FloatTensor<B>, S),
+        forward: impl FnOnce(I) -> (FloatTensor<B>, S),
         backward: impl FnOnce(Pass<B, N, S>) -> Grads<B, N> + Send + 'static,
     ) -> (FloatTensor<Autodiff<B, C>>, S) {
-        let prep = Step::<B, N, S>(Box::new(backward))
-            .prepare::<C>(self.inputs.each_ref().map(|input| input.node()))
-            .compute_bound();
-        self.finish(prep.stateful(), forward)
+        self.retain(Step::of_one_output(backward), forward)
     }
 
     /// Records an op none of whose inputs is tracked.
     pub fn constant(
         self,
-        forward: impl FnOnce([FloatTensor<B>; N]) -> FloatTensor<B>,
+        forward: impl FnOnce(I) -> FloatTensor<B>,
     ) -> FloatTensor<Autodiff<B, C>> {
         self.retained(forward, |_| [const { None }; N])
+    }
+
+    fn retain<S: Clone + Debug + Send + 'static>(
+        self,
+        step: Step<B, N, S>,
+        forward: impl FnOnce(I) -> (FloatTensor<B>, S),
+    ) -> (FloatTensor<Autodiff<B, C>>, S) {
+        let prep = step.prepare::<C>(self.parents()).compute_bound();
+        self.finish(prep.stateful(), forward)
+    }
+
+    /// Burn wants exactly `N` nodes. An untracked one stands in for each absent input, and Burn
+    /// leaves those out of the graph.
+    fn parents(&self) -> [NodeGuard; N] {
+        let untracked = || {
+            let first = required(self.inputs[0].as_ref()).primitive().clone();
+            Autodiff::<B, C>::from_inner(first).node()
+        };
+        let inputs = self.inputs.each_ref();
+        inputs.map(|input| input.as_ref().map_or_else(untracked, |input| input.node()))
     }
 
     fn finish<S: Clone + Debug + Send + 'static>(
         self,
         prep: OpsKind<Step<B, N, S>, B, State<N, S>, C, N>,
-        forward: impl FnOnce([FloatTensor<B>; N]) -> (FloatTensor<B>, S),
+        forward: impl FnOnce(I) -> (FloatTensor<B>, S),
     ) -> (FloatTensor<Autodiff<B, C>>, S) {
+        let run = |inputs: Slots<Autodiff<B, C>, N>| {
+            let inner = inputs.map(|input| input.map(|input| input.into_primitive()));
+            forward((self.arrange)(inner))
+        };
         match prep {
             OpsKind::Tracked(mut prep) => {
-                let kept =
-                    std::array::from_fn(|i| self.keep[i].then(|| prep.checkpoint(&self.inputs[i])));
-                let (output, saved) = forward(self.inputs.map(|input| input.into_primitive()));
+                let kept = array::from_fn(|i| {
+                    let input = self.inputs[i].as_ref().filter(|_| self.keep[i]);
+                    input.map(|input| prep.checkpoint(input))
+                });
+                let (output, saved) = run(self.inputs);
                 (prep.finish((kept, saved.clone()), output), saved)
             }
             OpsKind::UnTracked(prep) => {
-                let (output, saved) = forward(self.inputs.map(|input| input.into_primitive()));
+                let (output, saved) = run(self.inputs);
                 (prep.finish(output), saved)
             }
         }
     }
+}
+
+fn required<T>(input: Option<T>) -> T {
+    input.expect("a required input is present")
 }
 
 /// The smallest integer type that can number `count` things, for indices that only backward reads.
@@ -122,67 +175,4 @@ pub(crate) fn narrowest_index<B: Backend>(device: &B::Device, count: usize) -> D
     narrow
         .find(|&dtype| B::supports_dtype(device, dtype))
         .unwrap_or(DType::U32)
-}
-
-/// Pads or cuts a list of optional tensors, for an op whose last input may be missing.
-pub(crate) fn resized<T, const N: usize, const M: usize>(items: [Option<T>; N]) -> [Option<T>; M] {
-    let mut items = items.into_iter();
-    std::array::from_fn(|_| items.next().flatten())
-}
-
-type State<const N: usize, S> = ([Option<NodeId>; N], S);
-
-struct Step<B: Backend, const N: usize, S>(Box<dyn FnOnce(Pass<B, N, S>) -> Grads<B, N> + Send>);
-
-impl<B: Backend, const N: usize, S: Clone + Debug + Send + 'static> Backward<B, N>
-    for Step<B, N, S>
-{
-    type State = State<N, S>;
-
-    fn backward(
-        self,
-        ops: Ops<Self::State, N>,
-        grads: &mut Gradients,
-        checkpointer: &mut Checkpointer,
-    ) {
-        let (kept, saved) = ops.state;
-        let results = (self.0)(Pass {
-            grad: grads.consume::<B>(&ops.node),
-            inputs: kept.map(|id| id.map(|id| checkpointer.retrieve_node_output(id))),
-            saved,
-        });
-        for (parent, grad) in ops.parents.into_iter().zip(results) {
-            if let Some(parent) = parent {
-                grads.register::<B>(parent.id, grad.expect("a tracked input gets a gradient"));
-            }
-        }
-    }
-}
-
-impl<B: Backend, const N: usize, S> Debug for Step<B, N, S> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("KindlingBackward")
-    }
-}
-
-struct Replay<B, const N: usize, F> {
-    inputs: [NodeId; N],
-    forward: F,
-    backend: PhantomData<B>,
-}
-
-impl<B: Backend, const N: usize, F> RetroForward for Replay<B, N, F>
-where
-    F: Fn([FloatTensor<B>; N]) -> FloatTensor<B> + Send + 'static,
-{
-    fn forward(&self, states: &mut BackwardStates, output: NodeId) {
-        let inputs = self.inputs.map(|id| states.get_state(&id));
-        states.save(output, (self.forward)(inputs));
-    }
-}
-
-impl<B, const N: usize, F> Debug for Replay<B, N, F> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("KindlingReplay").field(&self.inputs).finish()
-    }
 }

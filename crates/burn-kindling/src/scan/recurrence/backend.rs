@@ -6,7 +6,7 @@ use burn::backend::tensor::FloatTensor;
 use burn::backend::{Backend, backend_extension};
 use kindling_kernels::scan::Gating;
 
-use crate::backend::autodiff::{Node, resized};
+use crate::backend::autodiff::Node;
 use crate::backend::burn;
 use crate::backend::optional::MaybeFloat;
 use crate::scan::course::{Course, Restarts};
@@ -50,59 +50,32 @@ impl<B: RecurrenceOps + RecurrenceGradOps, C: CheckpointStrategy> RecurrenceOps 
         course: Course,
     ) -> FloatTensor<Self> {
         let restarts = restarts.inner();
-        match initial.get() {
-            Some(initial) => record::<B, C, 3>([gates, inputs, initial], restarts, gating, course),
-            None => record::<B, C, 2>([gates, inputs], restarts, gating, course),
-        }
+        let (kept_restarts, kept_course) = (restarts.clone(), course.clone());
+        let gates_tracked = gates.is_tracked();
+        let reads_inputs = gates_tracked && gating == Gating::Logits;
+        let node = Node::<B, C, 3, _>::with_optional([gates, inputs], [initial.get()]);
+        let (states, _) = node.keeping([true, reads_inputs, true]).retained_with(
+            |([gates, inputs], [initial])| {
+                let initial = MaybeFloat::new(initial);
+                let states = B::linear_recurrence(gates, inputs, initial, restarts, gating, course);
+                let saved = gates_tracked.then(|| states.clone());
+                (states, saved)
+            },
+            move |pass| {
+                let [gates, inputs, initial] = pass.inputs;
+                let (of_gates, of_inputs, of_initial) = B::recurrence_backward(
+                    gates.expect("the gates are kept"),
+                    MaybeFloat::new(pass.saved),
+                    MaybeFloat::new(inputs),
+                    MaybeFloat::new(initial),
+                    pass.grad,
+                    kept_restarts,
+                    gating,
+                    kept_course,
+                );
+                [of_gates.get(), Some(of_inputs), of_initial.get()]
+            },
+        );
+        states
     }
-}
-
-/// `tensors` are the gates, the inputs and, if there are three, the initial state.
-fn record<B: RecurrenceOps + RecurrenceGradOps, C: CheckpointStrategy, const N: usize>(
-    tensors: [FloatTensor<Autodiff<B, C>>; N],
-    restarts: Restarts<B>,
-    gating: Gating,
-    course: Course,
-) -> FloatTensor<Autodiff<B, C>> {
-    const INPUTS: usize = 1;
-    let gates_tracked = tensors[0].is_tracked();
-    let (kept_restarts, kept_course) = (restarts.clone(), course.clone());
-    let reads_inputs = gates_tracked && gating == Gating::Logits;
-    let keep = std::array::from_fn(|i| i != INPUTS || reads_inputs);
-    let node = Node::<B, C, N>::new(tensors).keeping(keep);
-    let (states, _) = node.retained_with(
-        |tensors| {
-            let [gates, inputs, initial] = resized(tensors.map(Some));
-            let (gates, inputs) = gates.zip(inputs).expect("there are at least two tensors");
-            let states = B::linear_recurrence(
-                gates,
-                inputs,
-                MaybeFloat::new(initial),
-                restarts,
-                gating,
-                course,
-            );
-            let saved = gates_tracked.then(|| states.clone());
-            (states, saved)
-        },
-        move |pass| {
-            let [gates, inputs, initial] = resized(pass.inputs);
-            let (gates, states) = (
-                gates.expect("the gates are kept"),
-                MaybeFloat::new(pass.saved),
-            );
-            let (of_gates, of_inputs, of_initial) = B::recurrence_backward(
-                gates,
-                states,
-                MaybeFloat::new(inputs),
-                MaybeFloat::new(initial),
-                pass.grad,
-                kept_restarts,
-                gating,
-                kept_course,
-            );
-            resized([of_gates.get(), Some(of_inputs), of_initial.get()])
-        },
-    );
-    states
 }

@@ -1,0 +1,56 @@
+//! Ops with two differentiable outputs, such as a recurrence's results and its final states.
+//!
+//! A node of Burn's has one output. So the op is a node that the caller never sees, and each output
+//! is a child of it. Children step before their parent, and these only leave their gradients where
+//! it finds them. Nothing is copied, and no zeros are made for an output that the loss ignores.
+
+use std::fmt::Debug;
+use std::sync::mpsc;
+
+use burn::backend::autodiff::checkpoint::{base::Checkpointer, strategy::CheckpointStrategy};
+use burn::backend::autodiff::ops::{Backward, Ops};
+use burn::backend::autodiff::{Autodiff, grads::Gradients};
+use burn::backend::{Backend, tensor::FloatTensor};
+
+use super::Node;
+use super::step::{Grads, Pass, Slots, Step};
+
+impl<B: Backend, C: CheckpointStrategy, const N: usize, I: 'static> Node<B, C, N, I> {
+    /// As [`Self::retained_with`], for two outputs. `backward` runs once, with the gradient of each
+    /// output that the loss depends on.
+    pub fn retained_pair<S: Clone + Debug + Send + 'static>(
+        self,
+        forward: impl FnOnce(I) -> ([FloatTensor<B>; 2], S),
+        backward: impl FnOnce(Pass<B, N, S, Slots<B, 2>>) -> Grads<B, N> + Send + 'static,
+    ) -> [FloatTensor<Autodiff<B, C>>; 2] {
+        let [(to_first, first), (to_second, second)] = [(); 2].map(|()| mpsc::channel());
+        let step = Step::fetching(
+            move |_| [first, second].map(|grad| grad.try_recv().ok()),
+            backward,
+        );
+        let mut outputs = None;
+        let (op, _) = self.retain(step, |inputs| {
+            let (results, saved) = forward(inputs);
+            // The node must hold some tensor, which nothing reads.
+            (outputs.insert(results)[0].clone(), saved)
+        });
+        let [first, second] = outputs.expect("`forward` has run");
+        [(first, to_first), (second, to_second)].map(|(output, sender)| {
+            let prep = Output::<B>(sender).prepare::<C>([op.node()]);
+            prep.compute_bound().stateless(output)
+        })
+    }
+}
+
+/// The backward step of one output.
+#[derive(Debug)]
+struct Output<B: Backend>(mpsc::Sender<FloatTensor<B>>);
+
+impl<B: Backend> Backward<B, 1> for Output<B> {
+    type State = ();
+
+    fn backward(self, ops: Ops<(), 1>, grads: &mut Gradients, _: &mut Checkpointer) {
+        let sent = self.0.send(grads.consume::<B>(&ops.node));
+        sent.expect("the op steps after its outputs");
+    }
+}

@@ -1,0 +1,218 @@
+//! Our ops between stock views and stock element-wise ops, which Fusion merges and runs in place.
+//!
+//! Burn's Fusion gets some chains of its own ops wrong (`docs/backends.md`). What we promise is that
+//! a chain which is right with Burn's ops stays right with ours.
+
+use std::cell::Cell;
+
+use burn::tensor::{DType, Device, Tensor, activation};
+use burn_kindling as kindling;
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::{RngSeed, TestRunner};
+
+use crate::harness::*;
+
+#[derive(Clone, Copy, Debug)]
+enum Op {
+    Cumsum(usize),
+    Cumprod(usize),
+    Mish,
+    Affine,
+    Square,
+    ScaleBias(usize),
+    Maxout,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Library {
+    Kindling,
+    Burn,
+}
+
+impl Op {
+    fn apply(self, x: Tensor<3>, library: Library) -> Tensor<3> {
+        let channels = |dim: usize| {
+            let values = random(&[x.dims()[dim]], 3).map(|value| value / 4.0);
+            upload::<1, _>(&values, DType::F32, &x.device())
+        };
+        match (self, library) {
+            (Self::Cumsum(dim), Library::Kindling) => kindling::cumsum(x, dim),
+            (Self::Cumsum(dim), Library::Burn) => x.cumsum(dim),
+            (Self::Cumprod(dim), Library::Kindling) => kindling::cumprod(x, dim),
+            (Self::Cumprod(dim), Library::Burn) => x.cumprod(dim),
+            (Self::Mish, Library::Kindling) => kindling::mish(x),
+            (Self::Mish, Library::Burn) => activation::mish(x),
+            (Self::Affine, Library::Kindling) => kindling::affine(x, 0.5, 0.25),
+            (Self::Affine, Library::Burn) => x * 0.5 + 0.25,
+            (Self::Square, Library::Kindling) => {
+                kindling::pairwise(x.clone(), x, kindling::BinaryOp::Mul)
+            }
+            (Self::Square, Library::Burn) => x.clone() * x,
+            (Self::ScaleBias(dim), Library::Kindling) => {
+                let factors = channels(dim);
+                kindling::scale_bias(x, factors.clone(), factors, dim)
+            }
+            (Self::ScaleBias(dim), Library::Burn) => {
+                let factors = channels(dim).unsqueeze::<3>().swap_dims(dim, 2);
+                x * factors.clone() + factors
+            }
+            (Self::Maxout, Library::Kindling) => {
+                let pieces = x.dims()[2];
+                kindling::maxout(x, pieces)
+            }
+            (Self::Maxout, Library::Burn) => x.max_dim(2),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Link {
+    Op(Op),
+    Permute([usize; 3]),
+    Swap(usize, usize),
+    /// Merges two dims, transposes the matrix if asked, and adds a dim of size 1 at this place.
+    Reshape(bool, usize),
+    Clamp,
+    /// A stock product with another tensor.
+    Weigh,
+}
+
+impl Link {
+    fn apply(self, x: Tensor<3>, library: Library) -> Tensor<3> {
+        match self {
+            Self::Op(op) => op.apply(x, library),
+            Self::Permute(order) => x.permute(order),
+            Self::Swap(a, b) => x.swap_dims(a, b),
+            Self::Reshape(transposed, place) => {
+                let [a, b, c] = x.dims();
+                let matrix = x.reshape(if c == 1 { [a, b] } else { [a * b, c] });
+                matrix
+                    .swap_dims(0, usize::from(transposed))
+                    .unsqueeze_dim(place)
+            }
+            Self::Clamp => x.clamp(-1.25, 1.25),
+            Self::Weigh => {
+                let weights = random(&x.dims(), 2).map(|value| value / 4.0);
+                upload::<3, _>(&weights, DType::F32, &x.device()) * x
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Chain {
+    shape: [usize; 3],
+    links: Vec<Link>,
+    /// Fusion overwrites a tensor only if nothing else holds it.
+    holds_result: bool,
+}
+
+fn chains() -> impl Strategy<Value = Chain> {
+    let op = prop_oneof![
+        (0..3usize).prop_map(Op::Cumsum),
+        (0..3usize).prop_map(Op::Cumprod),
+        (0..3usize).prop_map(Op::ScaleBias),
+        select(&[Op::Mish, Op::Affine, Op::Square, Op::Maxout]),
+    ];
+    let stock = prop_oneof![
+        Just([0, 1, 2]).prop_shuffle().prop_map(Link::Permute),
+        (0..3usize, 0..3usize).prop_map(|(a, b)| Link::Swap(a, b)),
+        (any::<bool>(), 0..3usize).prop_map(|(swap, place)| Link::Reshape(swap, place)),
+        select(&[Link::Clamp, Link::Weigh]),
+    ];
+    let stock = || prop::collection::vec(stock.clone(), 0..4);
+    let links = (prop::collection::vec((stock(), op), 1..3), stock()).prop_map(|(stages, last)| {
+        let stage = |(stock, op): (Vec<_>, _)| stock.into_iter().chain([Link::Op(op)]);
+        stages.into_iter().flat_map(stage).chain(last).collect()
+    });
+    let shape = [(); 3].map(|()| select(&[1usize, 2, 4]));
+    (shape, links, any::<bool>()).prop_map(|(shape, links, holds_result)| Chain {
+        shape,
+        links,
+        holds_result,
+    })
+}
+
+impl Chain {
+    /// The weighed result, and the gradient of the input.
+    fn run(&self, library: Library, device: &Device) -> [Array; 2] {
+        // Irregular values, so that no two tie and none lands on a clamp's bound.
+        let values = Array::from_fn(&self.shape, |i| (i as f64 * 1.7 + 0.3).sin());
+        let x = upload::<3, _>(&values, DType::F32, &device.clone().autodiff()).require_grad();
+        let links = self.links.iter();
+        let result = links.fold(x.clone(), |x, link| link.apply(x, library));
+        let _held = self.holds_result.then(|| result.clone());
+        let weighed = Link::Weigh.apply(result, library);
+        let grad = download(x.grad(&weighed.backward()).unwrap());
+        [download(weighed), grad]
+    }
+}
+
+fn agree(found: &[Array; 2], expected: &[Array; 2]) -> bool {
+    found.iter().zip(expected).all(|(found, expected)| {
+        let allowed = 1e-4 * largest_magnitude(expected);
+        let mut pairs = found.data.iter().zip(&expected.data);
+        found.shape == expected.shape && pairs.all(|(a, b)| (a - b).abs() <= allowed)
+    })
+}
+
+#[test]
+fn random_chains_agree_with_flex() {
+    let mut config = ProptestConfig::default();
+    if std::env::var_os("PROPTEST_CASES").is_none() {
+        config.cases = if is_gpu() { 128 } else { 16 };
+    }
+    if config.rng_seed == RngSeed::Random {
+        config.rng_seed = RngSeed::Fixed(1);
+    }
+    (config.failure_persistence, config.max_shrink_time) = (None, 30_000);
+    let (device, cases, excused) = (device(), config.cases, Cell::new(0));
+    let outcome = TestRunner::new(config).run(&chains(), |chain| {
+        let expected = chain.run(Library::Burn, &Device::flex());
+        let found = chain.run(Library::Kindling, &device);
+        if !agree(&found, &expected) {
+            let stock = chain.run(Library::Burn, &device);
+            prop_assert!(!agree(&stock, &expected), "{found:?} is not {expected:?}");
+            excused.set(excused.get() + 1);
+        }
+        Ok(())
+    });
+    outcome.unwrap();
+    let excused = excused.get();
+    announce(&format!(
+        "{excused} of {cases} chains are wrong with Burn's own ops too"
+    ));
+    assert!(excused <= cases / 8, "too few chains are tested");
+}
+
+#[test]
+fn gradients_pass_through_a_dim_that_reshape_adds_to_a_transposed_gradient() {
+    let gradient = |op: Op, library, device: Device| {
+        let device = device.autodiff();
+        let x = Tensor::<2>::from_floats([[1.0, 2.0], [3.0, 4.0]], &device).require_grad();
+        let view = x.clone().reshape([2, 1, 2]).permute([2, 1, 0]);
+        let y = op.apply(view.clamp(-9.0, 9.0), library);
+        let y = y.reshape([2, 2]).transpose();
+        let weights = Tensor::<2>::from_floats([[1.0, 10.0], [100.0, 1000.0]], &device);
+        download(x.grad(&(y.clone() * weights).backward()).unwrap())
+    };
+    let of_cumsum = gradient(Op::Cumsum(0), Library::Kindling, device());
+    assert_eq!(of_cumsum.data, [11.0, 10.0, 1100.0, 1000.0]);
+    for op in [Op::Cumprod(0), Op::Mish, Op::Affine, Op::ScaleBias(0)] {
+        let found = gradient(op, Library::Kindling, device());
+        let expected = gradient(op, Library::Burn, Device::flex());
+        assert_close(&found, &expected, DType::F32, &format!("{op:?}"));
+    }
+}
+
+#[test]
+fn a_dim_can_be_added_to_the_scan_of_a_transposed_tensor() {
+    let device = device();
+    let x = Tensor::<2>::from_floats([[1.0, 2.0], [3.0, 4.0]], &device);
+    let y = kindling::cumsum(x.transpose(), 0).unsqueeze_dim::<3>(1);
+    // One fused kernel makes both.
+    let (doubled, raised) = (y.clone() * 2, y + 1);
+    assert_eq!(download(doubled).data, [2.0, 6.0, 6.0, 14.0]);
+    assert_eq!(download(raised).data, [2.0, 4.0, 4.0, 8.0]);
+}
