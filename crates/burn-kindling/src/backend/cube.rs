@@ -50,10 +50,20 @@ impl Site {
     pub fn tensor(&self, result: TensorHandle) -> CubeTensor {
         let (client, device) = (self.client.clone(), self.device.clone());
         let dtype = elem_type_to_dtype(result.dtype);
-        let mut metadata = *result.metadata;
-        align_unit_dims(&metadata.shape, &mut metadata.strides);
-        CubeTensor::new(client, result.handle, metadata, device, dtype)
+        aligned(CubeTensor::new(
+            client,
+            result.handle,
+            *result.metadata,
+            device,
+            dtype,
+        ))
     }
+}
+
+fn aligned(mut result: CubeTensor) -> CubeTensor {
+    let metadata = &mut *result.meta;
+    align_unit_dims(&metadata.shape, &mut metadata.strides);
+    result
 }
 
 /// For an op that stands in for one of Burn's whose results are always row-major. Under Fusion, a
@@ -61,7 +71,7 @@ impl Site {
 pub(crate) fn row_major_under_fusion(result: CubeTensor) -> CubeTensor {
     let fuses = TypeId::of::<Cube>() != TypeId::of::<CubeBackend>();
     if fuses && is_permuted(result.meta.shape(), result.meta.strides()) {
-        into_contiguous(result)
+        aligned(into_contiguous(result))
     } else {
         result
     }

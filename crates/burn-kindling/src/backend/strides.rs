@@ -3,7 +3,8 @@
 //! A fused kernel picks a vector width for each tensor, and lets the stride of a dim of size 1
 //! narrow it, although that stride is never used. If the kernel then overwrites that tensor, it
 //! counts positions in the narrow width and steps in the widest, so it scrambles every tensor that it
-//! touches. Burn's `reshape` leaves such a stride whenever it adds a dim to a permuted tensor.
+//! touches. Such a stride comes from permuting a row-major tensor whose last dim has size 1, and from
+//! a `reshape` that adds a dim to a permuted tensor.
 
 /// Whether the dims that move through memory do so in another order than they are numbered.
 pub(crate) fn is_permuted(shape: &[usize], strides: &[usize]) -> bool {
@@ -11,22 +12,18 @@ pub(crate) fn is_permuted(shape: &[usize], strides: &[usize]) -> bool {
     !moving.rev().is_sorted_by_key(|(_, stride)| stride)
 }
 
-/// Gives each dim of size 1 a stride that narrows no vector: the usual one in a row-major tensor,
-/// and one that spans the whole of a permuted tensor.
+/// Gives each dim of size 1 a stride that narrows no vector, however the dims are permuted later:
+/// a multiple of the span of the innermost dim.
 pub(crate) fn align_unit_dims(shape: &[usize], strides: &mut [usize]) {
-    if !shape.contains(&1) {
-        return;
-    }
     let moving = shape.iter().zip(&*strides).filter(|(size, _)| **size > 1);
-    let whole = moving.map(|(size, stride)| size * stride).max();
-    let whole = whole.filter(|_| is_permuted(shape, strides));
-    let mut inner = 1;
-    for (&size, stride) in shape.iter().zip(strides).rev() {
-        if size == 1 {
-            *stride = whole.unwrap_or(inner);
-        } else {
-            inner = size * *stride;
-        }
+    let Some(span) = moving
+        .min_by_key(|(_, stride)| **stride)
+        .map(|(size, stride)| size * stride)
+    else {
+        return;
+    };
+    for (_, stride) in shape.iter().zip(strides).filter(|(size, _)| **size == 1) {
+        *stride = (*stride).max(1).next_multiple_of(span.max(1));
     }
 }
 
@@ -40,11 +37,11 @@ mod tests {
     }
 
     #[test]
-    fn unit_dims_are_outermost_unless_the_rest_is_row_major() {
-        assert_eq!(aligned([8, 2, 1], [1, 8, 1]), [1, 8, 16]);
-        assert_eq!(aligned([2, 1, 2], [1, 1, 2]), [1, 4, 2]);
-        assert_eq!(aligned([2, 1, 4], [4, 1, 1]), [4, 4, 1]);
-        assert_eq!(aligned([8, 2, 1], [2, 1, 16]), [2, 1, 1]);
+    fn no_unit_dim_is_inside_the_innermost_dim() {
+        assert_eq!(aligned([8, 2, 1], [1, 8, 1]), [1, 8, 8]);
+        assert_eq!(aligned([2, 1, 2], [1, 0, 2]), [1, 2, 2]);
+        assert_eq!(aligned([8, 2, 1], [2, 1, 1]), [2, 1, 2]);
+        assert_eq!(aligned([1, 2, 4], [8, 4, 1]), [8, 4, 1]);
     }
 
     #[test]

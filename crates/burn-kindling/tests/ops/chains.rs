@@ -1,12 +1,12 @@
 //! Our ops between stock views and stock element-wise ops, which Fusion merges and runs in place.
 //!
-//! Burn's Fusion gets some chains of its own ops wrong (`docs/backends.md`). What we promise is that
-//! a chain which is right with Burn's ops stays right with ours.
-
-use std::cell::Cell;
+//! Fusion can misread a stock view of a stock result that it overwrites (`docs/backends.md`), which
+//! no op of ours can prevent. So in these chains a stock element-wise op reads only what our ops
+//! made, in any permutation, or a tensor that is still held.
 
 use burn::tensor::{DType, Device, Tensor, activation};
 use burn_kindling as kindling;
+use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{RngSeed, TestRunner};
@@ -103,9 +103,11 @@ impl Link {
 #[derive(Clone, Debug)]
 struct Chain {
     shape: [usize; 3],
+    /// Views of the input, which is clamped next.
+    before: Vec<Link>,
     links: Vec<Link>,
-    /// Fusion overwrites a tensor only if nothing else holds it.
-    holds_result: bool,
+    /// Views of the result, which is weighed next.
+    after: Vec<Link>,
 }
 
 fn chains() -> impl Strategy<Value = Chain> {
@@ -115,46 +117,50 @@ fn chains() -> impl Strategy<Value = Chain> {
         (0..3usize).prop_map(Op::ScaleBias),
         select(&[Op::Mish, Op::Affine, Op::Square, Op::Maxout]),
     ];
-    let stock = prop_oneof![
+    let permutation = prop_oneof![
         Just([0, 1, 2]).prop_shuffle().prop_map(Link::Permute),
         (0..3usize, 0..3usize).prop_map(|(a, b)| Link::Swap(a, b)),
-        (any::<bool>(), 0..3usize).prop_map(|(swap, place)| Link::Reshape(swap, place)),
-        select(&[Link::Clamp, Link::Weigh]),
     ];
-    let stock = || prop::collection::vec(stock.clone(), 0..4);
-    let links = (prop::collection::vec((stock(), op), 1..3), stock()).prop_map(|(stages, last)| {
-        let stage = |(stock, op): (Vec<_>, _)| stock.into_iter().chain([Link::Op(op)]);
-        stages.into_iter().flat_map(stage).chain(last).collect()
-    });
+    let reshape = (any::<bool>(), 0..3usize).prop_map(|(swap, place)| Link::Reshape(swap, place));
+    let views = vec(prop_oneof![permutation.clone(), reshape], 0..3);
+    let stock = select(&[Link::Clamp, Link::Weigh]);
+    let fused = (permutation.clone(), stock, permutation.clone())
+        .prop_map(|links| <[_; 3]>::from(links).to_vec());
+    let stages = vec((prop_oneof![views.clone(), fused], op.clone()), 0..3);
+    let links =
+        (permutation.clone(), op, stages, permutation).prop_map(|(first, op, stages, last)| {
+            let stage = |(stock, op): (Vec<_>, _)| stock.into_iter().chain([Link::Op(op)]);
+            let middle = stages.into_iter().flat_map(stage);
+            [first, Link::Op(op)]
+                .into_iter()
+                .chain(middle)
+                .chain([last])
+                .collect()
+        });
     let shape = [(); 3].map(|()| select(&[1usize, 2, 4]));
-    (shape, links, any::<bool>()).prop_map(|(shape, links, holds_result)| Chain {
+    (shape, views.clone(), links, views).prop_map(|(shape, before, links, after)| Chain {
         shape,
+        before,
         links,
-        holds_result,
+        after,
     })
 }
 
 impl Chain {
     /// The weighed result, and the gradient of the input.
     fn run(&self, library: Library, device: &Device) -> [Array; 2] {
+        let through = |links: &[Link], x| links.iter().fold(x, |x, link| link.apply(x, library));
         // Irregular values, so that no two tie and none lands on a clamp's bound.
         let values = Array::from_fn(&self.shape, |i| (i as f64 * 1.7 + 0.3).sin());
         let x = upload::<3, _>(&values, DType::F32, &device.clone().autodiff()).require_grad();
-        let links = self.links.iter();
-        let result = links.fold(x.clone(), |x, link| link.apply(x, library));
-        let _held = self.holds_result.then(|| result.clone());
+        let view = through(&self.before, x.clone());
+        let result = through(&self.links, Link::Clamp.apply(view.clone(), library));
+        let result = through(&self.after, result);
+        let _held = (!self.after.is_empty()).then(|| result.clone());
         let weighed = Link::Weigh.apply(result, library);
         let grad = download(x.grad(&weighed.backward()).unwrap());
         [download(weighed), grad]
     }
-}
-
-fn agree(found: &[Array; 2], expected: &[Array; 2]) -> bool {
-    found.iter().zip(expected).all(|(found, expected)| {
-        let allowed = 1e-4 * largest_magnitude(expected);
-        let mut pairs = found.data.iter().zip(&expected.data);
-        found.shape == expected.shape && pairs.all(|(a, b)| (a - b).abs() <= allowed)
-    })
 }
 
 #[test]
@@ -167,23 +173,21 @@ fn random_chains_agree_with_flex() {
         config.rng_seed = RngSeed::Fixed(1);
     }
     (config.failure_persistence, config.max_shrink_time) = (None, 30_000);
-    let (device, cases, excused) = (device(), config.cases, Cell::new(0));
     let outcome = TestRunner::new(config).run(&chains(), |chain| {
+        let found = chain.run(Library::Kindling, &device());
         let expected = chain.run(Library::Burn, &Device::flex());
-        let found = chain.run(Library::Kindling, &device);
-        if !agree(&found, &expected) {
-            let stock = chain.run(Library::Burn, &device);
-            prop_assert!(!agree(&stock, &expected), "{found:?} is not {expected:?}");
-            excused.set(excused.get() + 1);
+        for (found, expected) in found.iter().zip(&expected) {
+            assert_within(
+                found,
+                expected,
+                0.0,
+                1e-4 * largest_magnitude(expected),
+                "chain",
+            );
         }
         Ok(())
     });
-    outcome.unwrap();
-    let excused = excused.get();
-    announce(&format!(
-        "{excused} of {cases} chains are wrong with Burn's own ops too"
-    ));
-    assert!(excused <= cases / 8, "too few chains are tested");
+    outcome.unwrap_or_else(|failure| panic!("{failure}"));
 }
 
 #[test]
