@@ -28,6 +28,8 @@ mod elementwise;
 mod embedding;
 mod install;
 mod linear;
+#[cfg(doctest)]
+mod manual;
 mod maxout;
 mod mish;
 pub mod nn;

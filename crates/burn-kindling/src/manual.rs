@@ -1,0 +1,27 @@
+//! The pages of the manual, so that their Rust snippets run as doctests.
+//!
+//! The packaged crate has no `docs` folder, so only `cfg(doctest)` may compile this module.
+
+macro_rules! pages {
+    ($($name:ident: $path:literal,)*) => {$(
+        #[doc = include_str!(concat!("../../../docs/", $path))]
+        mod $name {}
+    )*};
+}
+
+pages! {
+    guide: "guide.md",
+    layers: "layers.md",
+    optimizer: "optimizer.md",
+    backends: "backends.md",
+    conformance: "conformance.md",
+    ops: "ops/README.md",
+    activations: "ops/activations.md",
+    elementwise: "ops/elementwise.md",
+    embedding: "ops/embedding.md",
+    linear: "ops/linear.md",
+    norm: "ops/norm.md",
+    patches: "ops/patches.md",
+    ragged: "ops/ragged.md",
+    scans: "ops/scans.md",
+}
