@@ -1,17 +1,15 @@
-//! An intent classifier: a window encoder over a text's words, then mean and max pooling.
+//! An intent classifier: the tagger's model, with mean and max pooling over each text's words.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 use burn_kindling::nn::Pooling;
 use clap::Parser;
-use kindling_support::batch::Sample;
-use kindling_support::features;
-use kindling_support::input::Source;
 use kindling_support::input::table::{self, ColumnNames, LabelledText};
-use kindling_support::labels::Labels;
-use kindling_support::text_model::{TextModel, TextModelConfig};
-use kindling_support::training::{self, Defaults, TrainingArgs};
+use kindling_support::input::{Labels, Source};
+use kindling_support::training::{self, Defaults, Sample, TrainingArgs};
+use tagger::features::{self, Features};
+use tagger::{TextModel, TextModelConfig};
 
 const DEFAULTS: Defaults = Defaults {
     run_dir: "runs/intent",
@@ -45,7 +43,7 @@ pub fn main() -> Result<()> {
     let args: Args = DEFAULTS.parse_args();
     let train = table::parse(&Source::read(&args.train)?, &args.columns)?;
     let eval = table::parse(&Source::read(&args.eval)?, &args.columns)?;
-    let labels = Labels::collect(
+    let labels = args.training.labels(
         train.iter().map(|text| &text.label),
         eval.iter().map(|text| &text.label),
     );
@@ -56,7 +54,7 @@ pub fn main() -> Result<()> {
     training::fit::<TextModel>(&config, &train, &eval, &args.training)?.print_accuracy(&eval)
 }
 
-fn samples(texts: &[LabelledText], labels: &Labels) -> Vec<Sample> {
+fn samples(texts: &[LabelledText], labels: &Labels) -> Vec<Sample<Features>> {
     let sample = |text: &LabelledText| Sample {
         tokens: features::of_words(&text.words),
         classes: vec![labels.class_of(&text.label)],

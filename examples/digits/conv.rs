@@ -7,9 +7,8 @@ use burn::prelude::*;
 use burn_kindling::nn::{
     PairwiseMerge, PairwiseMergeConfig, ScaleBias, ScaleBiasConfig, Unfold, UnfoldConfig,
 };
-use burn_kindling::{BinaryOp, PatchOptions, affine, maxout, mish};
-use kindling_support::batch::{Sample, Sequences};
-use kindling_support::network::Network;
+use burn_kindling::{BinaryOp, PatchOptions, SegmentsError, affine, maxout, mish};
+use kindling_support::training::{Network, Sample};
 
 use super::data::{Image, MAX_INK, SIDE};
 
@@ -47,6 +46,8 @@ pub struct ConvNet {
 impl Network for ConvNet {
     type Config = ConvNetConfig;
     type Token = [u32; 1];
+    /// `[images, height, width, 1]`.
+    type Input = Tensor<4>;
 
     fn new(config: &ConvNetConfig, dropout: f64, device: &Device) -> Self {
         let (channels, pieces) = (config.channels, config.pieces);
@@ -61,8 +62,17 @@ impl Network for ConvNet {
         }
     }
 
-    fn forward(&self, Sequences { features, segments }: Sequences) -> Tensor<2> {
-        let ink = features.float().reshape([segments.len(), SIDE, SIDE, 1]);
+    fn upload(images: &[&[[u32; 1]]], device: &Device) -> Result<Tensor<4>, SegmentsError> {
+        let ink = images
+            .concat()
+            .into_iter()
+            .map(|[ink]| ink as f32)
+            .collect();
+        let ink = TensorData::new::<f32, _>(ink, [images.len(), SIDE, SIDE, 1]);
+        Ok(Tensor::from_data(ink, device))
+    }
+
+    fn forward(&self, ink: Tensor<4>) -> Tensor<2> {
         let images = affine(ink, 1.0 / f64::from(MAX_INK), 0.0);
         let trunk = maxout(self.stem.forward(images), self.pieces);
         let branch = mish(self.branch.forward(trunk.clone()));

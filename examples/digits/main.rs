@@ -6,9 +6,7 @@ mod votes;
 
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
-use kindling_support::batch::Sample;
-use kindling_support::network::Network;
-use kindling_support::training::{self, Defaults, TrainingArgs};
+use kindling_support::training::{self, Defaults, Network, Sample, TrainingArgs};
 
 use self::conv::{ConvNet, ConvNetConfig};
 use self::data::{CLASSES, Image};

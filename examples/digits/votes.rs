@@ -7,15 +7,18 @@
 use burn::nn::{Dropout, DropoutConfig};
 use burn::prelude::*;
 use burn_kindling::nn::{HashEmbed, HashEmbedConfig};
-use burn_kindling::{maxout, segment_sum};
-use kindling_support::batch::{Sample, Sequences};
-use kindling_support::features::{FEATURE_COUNT, Features};
-use kindling_support::network::Network;
+use burn_kindling::{Segments, SegmentsError, maxout, segment_sum};
+use kindling_support::training::{Network, Sample};
 
 use super::data::{Image, MAX_INK};
 
+const FEATURE_COUNT: usize = 4;
+
+/// One pixel, as the ids that `HashEmbed` looks up.
+type Features = [u32; FEATURE_COUNT];
+
 /// The ragged sequence of an image's inked pixels.
-pub fn sample(image: &Image) -> Sample {
+pub fn sample(image: &Image) -> Sample<Features> {
     Sample {
         tokens: (0..)
             .zip(image.pixels)
@@ -50,6 +53,8 @@ pub struct PixelVotes {
 impl Network for PixelVotes {
     type Config = PixelVotesConfig;
     type Token = Features;
+    /// The pixels of all the images end to end, and which belong to which image.
+    type Input = (Tensor<2, Int>, Segments);
 
     fn new(config: &PixelVotesConfig, dropout: f64, device: &Device) -> Self {
         Self {
@@ -61,7 +66,15 @@ impl Network for PixelVotes {
         }
     }
 
-    fn forward(&self, Sequences { features, segments }: Sequences) -> Tensor<2> {
+    fn upload(images: &[&[Features]], device: &Device) -> Result<Self::Input, SegmentsError> {
+        let inked = Vec::from_iter(images.iter().map(|pixels| pixels.len()));
+        let segments = Segments::from_lengths(&inked, device)?;
+        let ids = images.concat().into_flattened();
+        let ids = TensorData::new(ids, [segments.rows(), FEATURE_COUNT]);
+        Ok((Tensor::from_data(ids, device), segments))
+    }
+
+    fn forward(&self, (features, segments): Self::Input) -> Tensor<2> {
         let votes = self.dropout.forward(self.embed.forward(features));
         let totals = segment_sum(votes, &segments);
         let [images, width] = totals.dims();

@@ -9,9 +9,8 @@ use burn::nn::{
 };
 use burn::prelude::*;
 use burn_kindling::nn::{MinGru, MinGruConfig};
-use burn_kindling::{Segments, mish};
-use kindling_support::batch::Sequences;
-use kindling_support::network::Network;
+use burn_kindling::{Segments, SegmentsError, mish};
+use kindling_support::training::Network;
 
 /// A token with one id: its number in the alphabet.
 pub type Symbol = [u32; 1];
@@ -42,6 +41,8 @@ pub struct State(Vec<Option<Tensor<2>>>);
 impl Network for CharModel {
     type Config = CharModelConfig;
     type Token = Symbol;
+    /// The symbols of all the sequences in one column, and where each sequence lies in it.
+    type Input = (Tensor<2, Int>, Segments);
 
     /// Smoothing would teach the model to scatter random characters through its samples.
     const LABEL_SMOOTHING: Option<f32> = None;
@@ -56,8 +57,15 @@ impl Network for CharModel {
         }
     }
 
-    fn forward(&self, Sequences { features, segments }: Sequences) -> Tensor<2> {
-        let mut x = self.embed.forward(features).squeeze_dim(1);
+    fn upload(sequences: &[&[Symbol]], device: &Device) -> Result<Self::Input, SegmentsError> {
+        let lengths = Vec::from_iter(sequences.iter().map(|symbols| symbols.len()));
+        let segments = Segments::from_lengths(&lengths, device)?;
+        let symbols = TensorData::new(sequences.concat().into_flattened(), [segments.rows(), 1]);
+        Ok((Tensor::from_data(symbols, device), segments))
+    }
+
+    fn forward(&self, (symbols, segments): Self::Input) -> Tensor<2> {
+        let mut x = self.embed.forward(symbols).squeeze_dim(1);
         for block in &self.blocks {
             x = block.forward(x, &segments);
         }

@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use fastrand::Rng;
-use kindling_support::batch::Sample;
+use kindling_support::training::Sample;
 
 use super::model::{CharModelConfig, Symbol};
 

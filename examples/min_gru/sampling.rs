@@ -5,8 +5,8 @@ use std::io::Write;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use fastrand::Rng;
-use kindling_support::evaluation::Predictor;
 use kindling_support::input::Source;
+use kindling_support::training::Predictor;
 
 use super::alphabet::Alphabet;
 use super::model::CharModel;

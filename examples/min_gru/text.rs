@@ -1,8 +1,8 @@
 //! A text as sequences in which each character's class is the next character.
 
 use anyhow::{Result, ensure};
-use kindling_support::batch::Sample;
 use kindling_support::input::Source;
+use kindling_support::training::Sample;
 
 use super::alphabet::Alphabet;
 use super::model::Symbol;

@@ -1,4 +1,6 @@
 //! A part-of-speech tagger: a window encoder over hashed word features, with no padding anywhere.
+//!
+//! This file is the command line. Start at `lib.rs` to see how the model is built.
 
 mod saved;
 
@@ -8,14 +10,11 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use burn_kindling::nn::Activation;
 use clap::{Arg, ArgGroup, Parser, ValueEnum};
-use kindling_support::batch::Sample;
-use kindling_support::evaluation::Predictor;
-use kindling_support::features;
 use kindling_support::input::conllu::{self, Sentence};
-use kindling_support::input::{Source, plain};
-use kindling_support::labels::Labels;
-use kindling_support::text_model::{TextModel, TextModelConfig};
-use kindling_support::training::{self, Defaults, TrainingArgs};
+use kindling_support::input::{Labels, Source, plain};
+use kindling_support::training::{self, Defaults, Predictor, Sample, TrainingArgs};
+use tagger::features::{self, Features};
+use tagger::{TextModel, TextModelConfig};
 
 const DEFAULTS: Defaults = Defaults {
     run_dir: "runs/tagger",
@@ -82,7 +81,7 @@ pub fn main() -> Result<()> {
 fn train_and_save(train: &Path, eval: &Path, args: &Args) -> Result<()> {
     let train = conllu::parse(&Source::read(train)?)?;
     let eval = conllu::parse(&Source::read(eval)?)?;
-    let tags = Labels::collect(
+    let tags = args.training.labels(
         train.iter().flat_map(|sentence| &sentence.tags),
         eval.iter().flat_map(|sentence| &sentence.tags),
     );
@@ -132,7 +131,7 @@ fn load(args: &TrainingArgs) -> Result<(Predictor<TextModel>, Labels)> {
     Ok((tagger, tags))
 }
 
-fn samples(sentences: &[Sentence], tags: &Labels) -> Vec<Sample> {
-    let sample = |sentence: &Sentence| sentence.to_sample(tags);
+fn samples(sentences: &[Sentence], tags: &Labels) -> Vec<Sample<Features>> {
+    let sample = |sentence| features::of_sentence(sentence, tags);
     sentences.iter().map(sample).collect()
 }

@@ -5,13 +5,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use burn::prelude::*;
-use kindling_kernels::norm::WIDEST_ROW;
-use kindling_support::format_version;
-use kindling_support::labels::Labels;
-use kindling_support::network::Network;
-use kindling_support::text_model::{TextModel, TextModelConfig};
+use kindling_support::input::Labels;
+use kindling_support::storage;
+use kindling_support::training::Network;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tagger::{TextModel, TextModelConfig};
 
 /// Raise this with any change to the token features or the model's layers, and keep reading the
 /// earlier versions. Old weights would still load after a change to the features, and quietly give
@@ -23,24 +22,29 @@ const WEIGHTS_FILE: &str = "tagger.bpk";
 
 /// The most rows that an embedding table can have. No other size comes near it.
 const LARGEST_SIZE: usize = i32::MAX as usize;
+/// The most columns that `activation_norm` takes.
+const WIDEST_ROW: usize = 65_536;
 
 #[derive(Serialize, Deserialize)]
 struct Description {
     format_version: u32,
     model: TextModelConfig,
     tags: Labels,
+    /// Ties the weights to these tags. The earliest taggers were saved without it.
+    weights_checksum: Option<u32>,
 }
 
 pub fn save(folder: &Path, model: &TextModel, config: TextModelConfig, tags: Labels) -> Result<()> {
-    let description = serde_json::to_string_pretty(&Description {
+    let weights = folder.join(WEIGHTS_FILE);
+    let saved = model.clone().save_file(&weights);
+    saved.with_context(|| format!("cannot write {}", weights.display()))?;
+    let description = Description {
         format_version: FORMAT_VERSION,
         model: config,
         tags,
-    })?;
-    let failed = || format!("cannot save the tagger in {}", folder.display());
-    let weights = model.clone().save_file(folder.join(WEIGHTS_FILE));
-    weights.with_context(failed)?;
-    fs::write(folder.join(DESCRIPTION_FILE), description).with_context(failed)?;
+        weights_checksum: Some(storage::checksum(&weights)?),
+    };
+    storage::write_json(&folder.join(DESCRIPTION_FILE), &description)?;
     eprintln!("saved the tagger in {}", folder.display());
     Ok(())
 }
@@ -52,10 +56,17 @@ pub fn load(folder: &Path, device: &Device) -> Result<(TextModel, Labels)> {
         "{} holds no saved tagger; make one with --train, or give its --run-dir",
         folder.display()
     );
-    let Description { model, tags, .. } =
-        read_description(&path).with_context(|| format!("cannot load {}", path.display()))?;
+    let Description {
+        model,
+        tags,
+        weights_checksum,
+        ..
+    } = read_description(&path).with_context(|| format!("cannot load {}", path.display()))?;
 
     let path = folder.join(WEIGHTS_FILE);
+    if let Some(checksum) = weights_checksum {
+        storage::verify(&path, checksum)?;
+    }
     let model = TextModel::new(&model, 0.0, device).try_load_file(&path);
     let model = model.with_context(|| format!("cannot load {}", path.display()))?;
     Ok((model, tags))
@@ -63,7 +74,7 @@ pub fn load(folder: &Path, device: &Device) -> Result<(TextModel, Labels)> {
 
 fn read_description(path: &Path) -> Result<Description> {
     let json: Value = serde_json::from_str(&fs::read_to_string(path)?)?;
-    format_version::check(&json, FORMAT_VERSION)?;
+    storage::format_version(&json, FORMAT_VERSION)?;
     let description: Description = serde_json::from_value(json)?;
     let (tags, classes) = (description.tags.count(), description.model.classes);
     ensure!(tags == classes, "it has {tags} tags for {classes} classes");

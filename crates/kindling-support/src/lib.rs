@@ -1,16 +1,11 @@
-//! What the examples share. [`text_model`] is where Kindling's layers are put together.
+//! The plumbing that the examples share. None of it is needed to use Kindling.
 //!
-//! Data goes one way: [`input`] reads files, [`features`] and [`labels`] turn them into
-//! [`batch::Sample`]s, [`training`] fits a [`network::Network`], and [`evaluation`] scores it.
+//! - [`device`] finds the device that a program runs on.
+//! - [`input`] reads CoNLL-U, tables and plain text.
+//! - [`training`] fits a model that implements [`training::Network`], and scores it.
+//! - [`storage`] writes files that a later run can trust.
 
-pub mod batch;
 pub mod device;
-pub mod evaluation;
-pub mod features;
-pub mod format_version;
 pub mod input;
-pub mod labels;
-pub mod network;
-pub mod text_model;
-pub mod tokenizer;
+pub mod storage;
 pub mod training;

@@ -7,7 +7,7 @@ use burn::tensor::Device;
 use clap::ValueEnum;
 use cubecl::device::{DeviceUnavailable, WgpuDeviceKind};
 
-use super::DEVICE_VARIABLE;
+use super::{DEVICE_VARIABLE, wayland};
 
 /// The value of `--device`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
@@ -41,7 +41,10 @@ impl DeviceChoice {
     }
 
     /// The device, and the choice that names it outright; or why there is none.
+    ///
+    /// The first search may set a variable, so make it before the program starts any thread.
     pub fn find(self) -> Result<(Self, Device)> {
+        wayland::skip_probe_without_session();
         let runtime_device = match self {
             Self::Auto => {
                 return Self::Cuda

@@ -3,6 +3,7 @@
 mod choice;
 mod name;
 mod tuning;
+mod wayland;
 
 use std::env;
 

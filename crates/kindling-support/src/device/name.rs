@@ -8,7 +8,7 @@ use burn::tensor::Device;
 use clap::ValueEnum;
 use cubecl::device::{DeviceUnavailable, WgpuDeviceKind};
 
-use super::DeviceChoice;
+use super::{DeviceChoice, wayland};
 
 /// One of `--devices`: a runtime, and perhaps which of its devices.
 #[derive(Clone, Debug)]
@@ -27,6 +27,7 @@ enum Unit {
 
 impl DeviceName {
     pub(super) fn find(&self) -> Result<Device> {
+        wayland::skip_probe_without_session();
         let found = match self.unit {
             None => return Ok(self.runtime.find()?.1),
             Some(Unit::Cuda(index)) => cubecl::Device::cuda(index.into()),

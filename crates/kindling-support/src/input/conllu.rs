@@ -6,10 +6,8 @@ use std::mem;
 
 use anyhow::{Result, bail, ensure};
 
+use super::invisible::{is_blank, label_in};
 use super::source::{Source, check_word_count};
-use crate::batch::Sample;
-use crate::features;
-use crate::labels::Labels;
 
 const COLUMNS: usize = 10;
 
@@ -23,14 +21,6 @@ pub struct Sentence {
 }
 
 impl Sentence {
-    /// The words' features, and their classes among `tags`.
-    pub fn to_sample(&self, tags: &Labels) -> Sample {
-        Sample {
-            tokens: features::of_words(&self.words),
-            classes: self.tags.iter().map(|tag| tags.class_of(tag)).collect(),
-        }
-    }
-
     /// Writes the sentence and its closing blank line, with `_` in the columns that it lacks.
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
         for (id, (word, tag)) in (1..).zip(self.words.iter().zip(&self.tags)) {
@@ -40,7 +30,11 @@ impl Sentence {
     }
 
     fn read_line(&mut self, line: &str) -> Result<()> {
-        let columns: Vec<&str> = line.trim().split('\t').map(str::trim).collect();
+        let columns: Vec<&str> = line
+            .trim_matches(is_blank)
+            .split('\t')
+            .map(str::trim)
+            .collect();
         let Ok([id, word, _lemma, tag, ..]) = <[&str; COLUMNS]>::try_from(columns.as_slice())
         else {
             bail!(why_not_ten_columns(line, columns.len()));
@@ -56,10 +50,11 @@ impl Sentence {
              restarts the count"
         );
         ensure!(!word.is_empty(), "the FORM column is empty");
-        ensure!(!matches!(tag, "" | "_"), "{word:?} has no UPOS tag");
+        let tag = label_in(tag)?;
+        ensure!(!matches!(&*tag, "" | "_"), "{word:?} has no UPOS tag");
         check_word_count(next_id)?;
         self.words.push(word.to_owned());
-        self.tags.push(tag.to_owned());
+        self.tags.push(tag);
         Ok(())
     }
 }
@@ -69,7 +64,7 @@ pub fn parse(source: &Source) -> Result<Vec<Sentence>> {
     let mut sentences = Vec::new();
     let mut sentence = Sentence::default();
     for (number, line) in source.lines() {
-        let content = line.trim();
+        let content = line.trim_matches(is_blank);
         if content.is_empty() {
             sentences.push(mem::take(&mut sentence));
         } else if !content.starts_with('#') {
@@ -111,7 +106,7 @@ fn is_multi_word_token_or_empty_node(id: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::input::MAX_WORDS;
+    use crate::input::source::MAX_WORDS;
 
     fn line(id: &str, word: &str, tag: &str) -> String {
         format!("{id}\t{word}\t_\t{tag}\t_\t_\t_\t_\t_\t_")
@@ -143,6 +138,18 @@ mod tests {
         assert_eq!(sentences[0].words, ["Do", "n't"]);
         assert_eq!(sentences[0].tags, ["AUX", "PART"]);
         assert_eq!(sentences[1].words, ["#", "10 000"]);
+    }
+
+    #[test]
+    fn invisible_characters_are_no_part_of_a_tag_or_a_line() {
+        let go = |tag| line("1", "Go", tag);
+        let marked = [
+            go("VERB\u{200b}"),
+            "\u{200b}".into(),
+            format!("\u{200e}{}\n\u{1a}", go("VERB")),
+        ];
+        let clean = [go("VERB"), String::new(), go("VERB")];
+        assert_eq!(parse_lines(&marked).unwrap(), parse_lines(&clean).unwrap());
     }
 
     #[test]

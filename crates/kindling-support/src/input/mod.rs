@@ -1,8 +1,12 @@
 //! Reading files as people have them. What cannot be read is refused with its file, line and cause.
 
 pub mod conllu;
+mod invisible;
+mod labels;
 pub mod plain;
 mod source;
 pub mod table;
+mod tokenizer;
 
-pub use source::{MAX_FILE_BYTES, MAX_LINE_BYTES, MAX_WORDS, Source};
+pub use self::labels::Labels;
+pub use self::source::Source;

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::conllu;
 use super::source::{Source, check_word_count};
-use crate::tokenizer::tokenize;
+use super::tokenizer::tokenize;
 
 /// The words of each line that has any.
 pub fn parse(source: &Source) -> Result<Vec<Vec<String>>> {

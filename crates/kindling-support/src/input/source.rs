@@ -9,14 +9,11 @@ use anyhow::{Context, Error, Result, anyhow, ensure};
 use unicode_normalization::UnicodeNormalization;
 
 /// The largest file that is read.
-pub const MAX_FILE_BYTES: usize = 1 << 30;
+const MAX_FILE_BYTES: usize = 1 << 30;
 /// The longest line, in bytes of UTF-8.
-pub const MAX_LINE_BYTES: usize = 1 << 16;
+const MAX_LINE_BYTES: usize = 1 << 16;
 /// The most words in one sentence or text. A sequence cannot be split between batches.
 pub const MAX_WORDS: usize = 4096;
-
-/// No text file holds this. It also stands for bytes that do not decode, until their line is known.
-const NOT_TEXT: char = '\0';
 
 /// A file's text, with `\n` ending its lines, and its name for use in messages.
 pub struct Source {
@@ -43,13 +40,11 @@ impl Source {
 
     /// Takes UTF-8, or UTF-16 with a byte-order mark, and any kind of line end.
     pub fn decode(name: impl Into<String>, bytes: &[u8]) -> Result<Self> {
-        let text = match bytes {
-            [0xff, 0xfe, rest @ ..] => decode_utf16(rest, u16::from_le_bytes),
-            [0xfe, 0xff, rest @ ..] => decode_utf16(rest, u16::from_be_bytes),
-            _ => decode_utf8(bytes),
-        };
-        // Files that were joined have a byte-order mark at the start of each part.
+        let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+        // Files that were joined have a byte-order mark at the start of each part, and may end
+        // with Ctrl-Z.
         let text = text
+            .trim_end_matches('\u{1a}')
             .replace('\u{feff}', "")
             .replace("\r\n", "\n")
             .replace('\r', "\n");
@@ -61,7 +56,7 @@ impl Source {
             text,
         };
         for (number, line) in source.lines() {
-            if line.contains(NOT_TEXT) {
+            if line.contains('\0') || (malformed && line.contains(char::REPLACEMENT_CHARACTER)) {
                 let cause = "a NUL or a byte that does not decode; save the file as UTF-8";
                 return Err(source.error_at(number, cause));
             }
@@ -110,23 +105,6 @@ fn read_to_limit(reader: impl Read) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn decode_utf8(bytes: &[u8]) -> String {
-    let mut text = String::with_capacity(bytes.len());
-    for chunk in bytes.utf8_chunks() {
-        text.push_str(chunk.valid());
-        text.extend(chunk.invalid().iter().map(|_| NOT_TEXT));
-    }
-    text
-}
-
-fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
-    let (pairs, odd_byte) = bytes.as_chunks();
-    char::decode_utf16(pairs.iter().copied().map(unit))
-        .map(|decoded| decoded.unwrap_or(NOT_TEXT))
-        .chain(odd_byte.iter().map(|_| NOT_TEXT))
-        .collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -144,6 +122,7 @@ mod tests {
         assert_eq!(text_of("e\u{301}".as_bytes()), "é");
         assert_eq!(text_of("\u{feff}é\r\nb\rc".as_bytes()), "é\nb\nc");
         assert_eq!(text_of(b"\xff\xfe\xe9\0\r\0\n\0"), "é\n");
+        assert_eq!(text_of("\u{fffd}\n\u{1a}".as_bytes()), "\u{fffd}\n");
         assert_eq!(text_of(b"\xfe\xff\0\xe9\0\n"), "é\n");
     }
 

@@ -6,7 +6,8 @@ use clap::builder::RangedU64ValueParser;
 use clap::{Args, Command, Parser};
 use serde::Serialize;
 
-use super::Placement;
+use super::{Placement, RunFolder};
+use crate::input::Labels;
 
 /// Where and how to train.
 #[derive(Args, Debug)]
@@ -27,6 +28,24 @@ pub struct TrainingArgs {
     /// The flags that decide what is learnt.
     #[command(flatten)]
     pub recipe: Recipe,
+}
+
+impl TrainingArgs {
+    /// The classes to learn: the labels of the training data. One that only the evaluation data has
+    /// draws a warning, and counts as a mistake wherever it occurs.
+    pub fn labels<'a>(
+        &self,
+        train: impl Iterator<Item = &'a String> + Clone,
+        eval: impl Iterator<Item = &'a String>,
+    ) -> Labels {
+        let of_both = Labels::collect(train.clone(), eval);
+        // A run that began in format version 1 has classes for the evaluation data's labels too.
+        let saved = RunFolder::saved_settings(&self.run_dir).filter(|_| self.resume);
+        match saved {
+            Some(saved) if *saved.get("classes") == of_both.count() => of_both,
+            _ => Labels::from_iter(train),
+        }
+    }
 }
 
 /// The flags that decide what is learnt, which a resumed run must repeat.

@@ -9,13 +9,14 @@ use burn::data::dataloader::{DataLoader, DataLoaderIterator, Progress};
 use burn::data::dataset::DatasetError;
 use burn::tensor::Device;
 
-use super::Recipe;
-use crate::batch::{self, Batch, Sample, Token};
+use super::{Batch, Network, Recipe, Sample, batch};
 
 /// One device's part of a batch.
 #[derive(Clone, Debug)]
-pub struct Share {
-    pub batch: Batch,
+pub struct Share<N: Network> {
+    pub batch: Batch<N>,
+    /// The largest of its targets.
+    pub last_class: usize,
     /// Its fraction of the whole batch's targets. So weighted, the parts' mean losses add up to
     /// the whole's.
     pub weight: f64,
@@ -24,8 +25,8 @@ pub struct Share {
 /// Batches by tokens, where Burn's own loader counts samples. An epoch's order depends only on
 /// the seed and the epoch's number, so a resumed run sees the batches that it would have seen.
 #[derive(Clone)]
-pub struct Loader<T> {
-    samples: Arc<[Sample<T>]>,
+pub struct Loader<N: Network> {
+    samples: Arc<[Sample<N::Token>]>,
     recipe: Recipe,
     next_epoch: Arc<AtomicUsize>,
     device: Device,
@@ -34,9 +35,9 @@ pub struct Loader<T> {
     rank: usize,
 }
 
-impl<T: Token> Loader<T> {
+impl<N: Network> Loader<N> {
     pub fn new(
-        samples: &[Sample<T>],
+        samples: &[Sample<N::Token>],
         recipe: &Recipe,
         epochs_done: usize,
         devices: &[Device],
@@ -85,8 +86,8 @@ fn deal<T>(samples: &[Sample<T>], batch: &[usize], shares: usize) -> Vec<Vec<usi
     hands.into_iter().map(|(_, hand)| hand).collect()
 }
 
-impl<T: Token> DataLoader<Share> for Loader<T> {
-    fn iter(&self) -> Box<dyn DataLoaderIterator<Share> + '_> {
+impl<N: Network> DataLoader<Share<N>> for Loader<N> {
+    fn iter(&self) -> Box<dyn DataLoaderIterator<Share<N>> + '_> {
         let epoch = self.next_epoch.fetch_add(1, Ordering::Relaxed);
         let targets = |indices: &[usize]| -> usize {
             indices.iter().map(|&i| self.samples[i].classes.len()).sum()
@@ -110,7 +111,7 @@ impl<T: Token> DataLoader<Share> for Loader<T> {
         self.samples.len()
     }
 
-    fn to_device(&self, device: &Device) -> Arc<dyn DataLoader<Share>> {
+    fn to_device(&self, device: &Device) -> Arc<dyn DataLoader<Share<N>>> {
         Arc::new(Self {
             device: device.clone(),
             ..self.clone()
@@ -120,7 +121,7 @@ impl<T: Token> DataLoader<Share> for Loader<T> {
     /// burn-train asks for an equal slice of the samples for each device. Each gets a share of
     /// every batch instead: all then take the same number of steps, without which an all-reduce
     /// waits for ever, and a step learns the same on any number of devices.
-    fn slice(&self, start: usize, _end: usize) -> Arc<dyn DataLoader<Share>> {
+    fn slice(&self, start: usize, _end: usize) -> Arc<dyn DataLoader<Share<N>>> {
         Arc::new(Self {
             next_epoch: Arc::new(self.next_epoch.load(Ordering::Relaxed).into()),
             rank: start / (self.samples.len() / self.shares),
@@ -129,26 +130,33 @@ impl<T: Token> DataLoader<Share> for Loader<T> {
     }
 }
 
-struct Epoch<'a, T> {
-    loader: &'a Loader<T>,
+struct Epoch<'a, N: Network> {
+    loader: &'a Loader<N>,
     shares: vec::IntoIter<(Vec<usize>, f64)>,
     samples: usize,
     samples_done: usize,
 }
 
-impl<T: Token> Iterator for Epoch<'_, T> {
-    type Item = Result<Share, DatasetError>;
+impl<N: Network> Iterator for Epoch<'_, N> {
+    type Item = Result<Share<N>, DatasetError>;
 
     fn next(&mut self) -> Option<Self::Item> {
         let (indices, weight) = self.shares.next()?;
         self.samples_done += indices.len();
-        let batch = Batch::new(&self.loader.samples, &indices, &self.loader.device);
-        let share = batch.map(|batch| Share { batch, weight });
+        let samples = &self.loader.samples;
+        let classes = indices.iter().flat_map(|&index| &samples[index].classes);
+        let last_class = classes.copied().max().unwrap_or(0);
+        let batch = Batch::new(samples, &indices, &self.loader.device);
+        let share = batch.map(|batch| Share {
+            batch,
+            last_class,
+            weight,
+        });
         Some(share.map_err(DatasetError::new))
     }
 }
 
-impl<T: Token> DataLoaderIterator<Share> for Epoch<'_, T> {
+impl<N: Network> DataLoaderIterator<Share<N>> for Epoch<'_, N> {
     fn progress(&self) -> Progress {
         Progress::new(
             self.samples_done,
@@ -163,10 +171,11 @@ mod tests {
     use burn::data::dataloader::split::split_dataloader;
 
     use super::*;
+    use crate::training::network::Constant;
 
     /// Each share of an epoch: the classes in it, and its weight.
-    fn epoch_of(loader: &dyn DataLoader<Share>) -> Vec<(Vec<i32>, f64)> {
-        let read = |share: Share| (share.batch.targets.try_into_vec_as().unwrap(), share.weight);
+    fn epoch_of(loader: &dyn DataLoader<Share<Constant>>) -> Vec<(Vec<i32>, f64)> {
+        let read = |share: Share<_>| (share.batch.targets.try_into_vec_as().unwrap(), share.weight);
         loader.iter().map(|share| read(share.unwrap())).collect()
     }
 

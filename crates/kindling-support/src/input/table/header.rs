@@ -2,9 +2,10 @@
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
-use csv::{Reader, ReaderBuilder, StringRecord};
 
+use super::record::Record;
 use crate::input::Source;
+use crate::input::invisible::as_seen;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 const TEXT_NAMES: [&str; 4] = ["text", "sentence", "utterance", "query"];
@@ -34,7 +35,11 @@ pub struct Header {
     pub line: usize,
     /// In lower case, up to the last column that has a name.
     pub names: Vec<String>,
+    /// How many fields it has, with any at its end that have no name.
+    pub width: usize,
     pub delimiter: u8,
+    /// Whether a space follows its delimiters.
+    pub is_spaced: bool,
     pub text_column: usize,
     pub label_column: usize,
 }
@@ -50,8 +55,11 @@ impl Header {
             lines.partition(|(_, content)| content.starts_with(COMMENT_MARK));
         for (line, content) in others.into_iter().chain(comments) {
             for delimiter in DELIMITERS {
-                let first_record = reader(content, delimiter).into_records().next();
-                let names = names_in(&first_record.transpose()?.unwrap_or_default());
+                // A title may hold any quotes.
+                let Ok(record) = Record::parse(line, content, delimiter) else {
+                    continue;
+                };
+                let names = names_in(&record);
                 let texts = positions(&names, &text_names);
                 let labels = positions(&names, &label_names);
                 let (text_column, label_column) = match (&texts[..], &labels[..]) {
@@ -67,7 +75,9 @@ impl Header {
                 return Ok(Self {
                     line,
                     names,
+                    width: record.fields.len(),
                     delimiter,
+                    is_spaced: content.contains(&format!("{} ", char::from(delimiter))),
                     text_column,
                     label_column,
                 });
@@ -84,8 +94,13 @@ impl Header {
         ))
     }
 
+    /// The later of the text's column and the label's.
+    pub fn last_column_used(&self) -> usize {
+        self.text_column.max(self.label_column)
+    }
+
     /// Whether `record` is this header again, as in files that were joined.
-    pub fn is_repeated_by(&self, record: &StringRecord) -> Result<bool> {
+    pub fn is_repeated_by(&self, record: &Record) -> Result<bool> {
         let names = names_in(record);
         let repeated =
             names.len() == self.names.len() && self.names.iter().all(|name| names.contains(name));
@@ -98,43 +113,11 @@ impl Header {
     }
 }
 
-/// Reads every line as a record, whatever its number of fields.
-pub fn reader(text: &str, delimiter: u8) -> Reader<&[u8]> {
-    ReaderBuilder::new()
-        .delimiter(delimiter)
-        .has_headers(false)
-        .flexible(true)
-        .from_reader(text.as_bytes())
-}
-
-/// A field without the white space around it. The csv crate leaves the quotes on a field that
-/// starts with a space, as in `a, "b"`, so those go too.
-pub fn bare(field: &str) -> &str {
-    let trimmed = field.trim();
-    let inner = trimmed
-        .strip_prefix('"')
-        .and_then(|rest| rest.strip_suffix('"'));
-    match inner {
-        Some(inner) if field.starts_with(' ') && !inner.contains('"') => inner.trim(),
-        _ => trimmed,
-    }
-}
-
-/// How many fields there are, less the empty ones with which a spreadsheet pads a line.
-pub fn filled_width(record: &StringRecord) -> usize {
-    let padding = record.iter().rev().take_while(|field| is_blank(field));
-    record.len() - padding.count()
-}
-
-pub fn is_blank(field: &str) -> bool {
-    bare(field).is_empty()
-}
-
-fn names_in(record: &StringRecord) -> Vec<String> {
-    record
+fn names_in(record: &Record) -> Vec<String> {
+    let names = &record.fields[..record.filled_width()];
+    names
         .iter()
-        .take(filled_width(record))
-        .map(|name| bare(name).to_lowercase())
+        .map(|name| as_seen(name).to_lowercase())
         .collect()
 }
 

@@ -1,16 +1,20 @@
 //! Labelled texts in CSV, or its semicolon, tab or bar variety, under a header line.
 
+mod ambiguity;
 mod header;
+mod record;
 #[cfg(test)]
 mod tests;
 
-use anyhow::{Result, bail, ensure};
-use csv::StringRecord;
+use anyhow::{Result, ensure};
 
+use self::ambiguity::Evidence;
 pub use self::header::ColumnNames;
-use self::header::{COMMENT_MARK, Header, bare, filled_width, is_blank};
+use self::header::{COMMENT_MARK, Header};
+use self::record::Record;
+use super::invisible::{is_blank, label_in};
 use super::source::{Source, check_word_count};
-use crate::tokenizer::tokenize;
+use super::tokenizer::tokenize;
 
 /// One row.
 #[derive(Debug, PartialEq)]
@@ -24,21 +28,14 @@ pub struct LabelledText {
 /// The file's rows, of which there must be one at least.
 pub fn parse(source: &Source, columns: &ColumnNames) -> Result<Vec<LabelledText>> {
     let header = Header::find(source, columns)?;
-    let body = source.text().splitn(header.line + 1, '\n').nth(header.line);
-    let body = body.unwrap_or_default();
+    let mut records = record::read_below(source, header.line, header.delimiter)?;
+    records.retain(|record| !is_decoration(record, &header));
+    let evidence = Evidence::gather(&header, &records);
 
-    let mut reader = header::reader(body, header.delimiter);
-    let mut record = StringRecord::new();
     let mut rows = Vec::new();
-    let mut start = 0;
-    while reader.read_record(&mut record)? {
-        let end = reader.position().byte() as usize;
-        let raw = body[start..end].trim_start_matches('\n');
-        // The reader's own line number is that of any blank lines before the record.
-        let line = || header.line + 1 + body[..end - raw.len()].matches('\n').count();
-        let row = read_row(&record, raw, &header).map_err(|cause| source.error_at(line(), cause));
-        rows.extend(row?);
-        start = end;
+    for record in &records {
+        let row = read_row(record, &header, &evidence);
+        rows.extend(row.map_err(|cause| source.error_at(record.line, cause))?);
     }
     ensure!(
         !rows.is_empty(),
@@ -47,61 +44,43 @@ pub fn parse(source: &Source, columns: &ColumnNames) -> Result<Vec<LabelledText>
     Ok(rows)
 }
 
-/// The row in `record`, which was read from `raw`. Blank lines, comments and the repeated header
-/// of joined files hold none.
-fn read_row(record: &StringRecord, raw: &str, header: &Header) -> Result<Option<LabelledText>> {
-    check_quotes(record, raw)?;
-    let (width, filled) = (header.names.len(), filled_width(record));
-    if filled == 0 || header.is_repeated_by(record)? || is_comment(record, raw, width)? {
+/// The row in `record`. A comment holds none, nor does the repeated header of joined files.
+fn read_row(record: &Record, header: &Header, evidence: &Evidence) -> Result<Option<LabelledText>> {
+    if header.is_repeated_by(record)? {
         return Ok(None);
     }
-
-    let (text, label) = (
-        record.get(header.text_column),
-        record.get(header.label_column),
-    );
-    let (Some(text), Some(label)) = (text, label) else {
-        bail!("expected {width} fields, found {}", record.len());
-    };
-    ensure!(
-        filled <= width,
-        "expected {width} fields, found {filled}; a text that holds {:?} needs quotes, and a \
-         last column needs a name",
-        char::from(header.delimiter),
-    );
-    ensure!(!is_blank(text), "the text is empty");
-    ensure!(!is_blank(label), "the label is empty");
-
-    let words = tokenize(bare(text));
-    check_word_count(words.len())?;
-    Ok(Some(LabelledText {
-        words,
-        label: bare(label).to_owned(),
-    }))
-}
-
-/// The csv crate lets a stray quote swallow the rows after it without a word. A field that truly
-/// spans lines stands in the file between quotes, with its own quotes doubled.
-fn check_quotes(record: &StringRecord, raw: &str) -> Result<()> {
-    for field in record.iter().filter(|field| field.contains('\n')) {
-        let quoted = format!("\"{}\"", field.replace('"', "\"\""));
-        ensure!(
-            raw.contains(&quoted),
-            "a quote opens here and is not closed"
-        );
+    if is_comment(record) {
+        evidence.check_comment(record)?;
+        return Ok(None);
     }
-    Ok(())
+    evidence.check_row(record)?;
+    ensure!(record.is_filled(header.text_column), "the text is empty");
+    ensure!(record.is_filled(header.label_column), "the label is empty");
+
+    let words = tokenize(&record.fields[header.text_column]);
+    check_word_count(words.len())?;
+    let label = label_in(&record.fields[header.label_column])?;
+    Ok(Some(LabelledText { words, label }))
 }
 
-/// A text may start with `#` too, as a hashtag does. A spreadsheet pads a comment with empty
-/// fields.
-fn is_comment(record: &StringRecord, raw: &str, width: usize) -> Result<bool> {
-    let raw = raw.trim_start_matches(' ');
-    let has_comment_mark = raw.starts_with(COMMENT_MARK);
-    let could_be_row = record.len() >= width && (2..=width).contains(&filled_width(record));
-    ensure!(
-        !(has_comment_mark && could_be_row),
-        "this could be a comment or a row; remove it, or put its first field in quotes"
-    );
-    Ok(has_comment_mark || (raw.starts_with('#') && record.len() == 1))
+/// Whether the record is blank, a rule such as Markdown's `|---|:-:|`, or a code fence. Below the
+/// header's own rule, a lone `-` may well be a label.
+fn is_decoration(record: &Record, header: &Header) -> bool {
+    let shortest_rule = if record.line == header.line + 1 { 1 } else { 3 };
+    let is_rule = |cell: &str| {
+        let is_drawn = |c| matches!(c, '-' | '=' | ':' | '+');
+        cell.len() >= shortest_rule && cell.contains(['-', '=']) && cell.chars().all(is_drawn)
+    };
+    let cells = record
+        .fields
+        .iter()
+        .map(|field| field.trim_matches(is_blank));
+    let is_fence = record.fields.len() == 1 && record.raw.starts_with("```");
+    is_fence || cells.filter(|cell| !cell.is_empty()).all(is_rule)
+}
+
+/// A text may start with `#` too, as a hashtag does.
+fn is_comment(record: &Record) -> bool {
+    let raw = record.raw.trim_start_matches(' ');
+    raw.starts_with(COMMENT_MARK) || (raw.starts_with('#') && record.fields.len() == 1)
 }

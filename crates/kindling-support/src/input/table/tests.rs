@@ -31,6 +31,19 @@ fn every_dialect_gives_the_same_rows() {
         "# id,text,label\n1,\"a, b\",x\n2,c,y",
         "text,label\n\"a, b\",x\nText, LABEL\nc,y",
         "\"label\"; \"text\"\nx; \"a, b\"\n \"y\"; c",
+        "id, text, label, notes\n1, \"a, b\", x, \n2,  \"c\" , y, n",
+        "text,label\n\"a, b\" ,x\nc,y",
+        // Markdown, and what psql prints.
+        "```\n| text | label |\n|:-|-:|\n| a, b | x |\n| c | y |\n```\n",
+        "text|label\n---|---\na, b|x\n===|===\nc|y",
+        " text | label\n------+------\n a, b | x\n c    | y",
+        // Invisible characters.
+        "text\u{200b},label\n\"a, b\",\u{200e}x\u{200b}\n\u{200b}\nc\u{200b},y\u{1a}",
+        "text,label\n\"a, b\",x\u{200d}\u{1a}\n\u{1a}\nc,y\u{ad}\n\u{1a}",
+        // Notes in a column with no name, and notes that are left out.
+        "sentence,label,\n\"a, b\",x,\nc,y,check this",
+        "sentence,label,,\n\"a, b\",x, unsure,\nc,y,,see above",
+        "text,label,notes\n\"a, b\",x\nc,y,n",
     ] {
         assert_eq!(rows(text), ["a , b|x", "c|y"], "{text:?}");
     }
@@ -40,6 +53,85 @@ fn every_dialect_gives_the_same_rows() {
 fn quotes_and_hash_marks_can_be_text() {
     assert_eq!(rows("text,label\n\"a \"\"b\"\"\nc\",x"), ["a \" b \" c|x"]);
     assert_eq!(rows("text,label\n#a,x\n\"# b\",y"), ["# a|x", "# b|y"]);
+}
+
+#[test]
+fn quotes_that_enclose_only_part_of_a_text_stay_in_it() {
+    let rows = rows("text\tlabel\n\"a\" b\t\"x\"\nc \"d\"\ty");
+    assert_eq!(rows, ["\" a \" b|x", "c \" d \"|y"]);
+}
+
+#[test]
+fn a_quoted_text_may_have_commas_and_line_breaks() {
+    assert_eq!(rows("text,label\n\"a,b\nc, d\ne\",x"), ["a,b c , d e|x"]);
+    assert_eq!(rows("text\tlabel\n\"a\nb\"\tx"), ["a b|x"]);
+    assert_eq!(rows("label|text|id\nx|\"a\nb\"|1"), ["a b|x"]);
+}
+
+#[test]
+fn a_short_row_is_read_if_its_label_shows_what_is_left_out() {
+    assert_eq!(rows("id,text,label,notes\n1,a,x,n\n2,b,x"), ["a|x", "b|x"]);
+}
+
+#[test]
+fn labels_are_read_as_they_look() {
+    assert_eq!(
+        rows("text,label\na,my\u{a0} card \n---,-"),
+        ["a|my card", "---|-"]
+    );
+}
+
+#[test]
+fn rows_that_could_be_read_two_ways_are_refused() {
+    let swallowed = "f:2: the quotes from here to line 4 enclose";
+    let comment = "f:3: this could be a comment or a row";
+    for (text, expected) in [
+        ("text\tlabel\n\"a\tx\nb\ty\nc\"\tz", swallowed),
+        ("label|text\nx|\"a\ny|b\nz|c\"", swallowed),
+        ("text,label\n\"a,x\nb,y\nc\",z\nd,x", swallowed),
+        (
+            "id,text,label,notes\nbye,b,y",
+            "f:2: expected 4 fields, found 3",
+        ),
+        (
+            "id,text,label,notes\n1,a,b,\n2,a,y,\nbye,b,y",
+            "f:4: expected 4 fields, found 3",
+        ),
+        (
+            "text,label,notes\na,x,n\nx,n",
+            "f:3: expected 3 fields, found 2",
+        ),
+        ("text,label,notes\nb,c,\n# of transfers allowed?,a", comment),
+        ("text,label\nb,a\n# of cards, please,a", comment),
+        (
+            "text,label,notes\na,x,\nmy, card,x",
+            "f:3: the text seems to run into",
+        ),
+        (
+            "label,text,notes\nx,my, card,",
+            "f:2: the text seems to run into",
+        ),
+        (
+            "text,label,\na,x,\n1,000,x",
+            "f:3: expected 2 fields, found 3; a text that",
+        ),
+        (
+            "|text|label|\n|a \\| b|x|",
+            "f:2: expected 3 fields, found 4; a text that",
+        ),
+        (
+            "text,label\n\"a, \"b\" c\",x",
+            "f:2: a quote ends in the middle",
+        ),
+        ("label,text\nx,\"a", "f:2: a quote opens here"),
+        (
+            "text,label\na,\u{1b}[1mx",
+            "f:2: the label \"\\u{1b}[1mx\" holds the control",
+        ),
+    ] {
+        let error = error_of(text);
+        assert!(error.starts_with(expected), "{text:?} gave {error:?}");
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
 
 /// Marks that end a phrase. Others tell real labels apart, as in `C#` and `PRP$`.
 const STOPS: [char; 8] = ['.', ',', ';', ':', '!', '?', '…', '。'];
@@ -10,6 +11,12 @@ const STOPS: [char; 8] = ['.', ',', ';', ':', '!', '?', '…', '。'];
 /// Class names, sorted. A name's position is its class.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Labels(Vec<String>);
+
+impl<'a> FromIterator<&'a String> for Labels {
+    fn from_iter<I: IntoIterator<Item = &'a String>>(names: I) -> Self {
+        Self(BTreeSet::from_iter(names).into_iter().cloned().collect())
+    }
+}
 
 impl Labels {
     /// The names in both sets of data. One that only the evaluation data has cannot be learnt,
@@ -19,26 +26,28 @@ impl Labels {
         eval: impl IntoIterator<Item = &'a String>,
     ) -> Self {
         let (train, eval) = (BTreeSet::from_iter(train), BTreeSet::from_iter(eval));
-        let learnt = Self(train.iter().copied().cloned().collect());
+        let learnt = Self::from_iter(train.iter().copied());
         learnt.warn_of_others(eval.iter().copied());
-        let all = Self(train.union(&eval).copied().cloned().collect());
+        let all = Self::from_iter(train.union(&eval).copied());
         for names in all.lookalikes() {
             eprintln!(
-                "warning: the labels {names:?} differ only in case or final punctuation, and are \
-                 separate classes"
+                "warning: the labels {names:?} differ only in case, letter forms or final \
+                 punctuation, and are separate classes"
             );
         }
         all
     }
 
-    /// The groups of names that differ only in case or in [`STOPS`] at their end.
+    /// The groups of names that differ only in case, in letter forms such as full width, or in
+    /// [`STOPS`] at their end.
     fn lookalikes(&self) -> Vec<Vec<&str>> {
         let mut groups: BTreeMap<String, Vec<&str>> = BTreeMap::new();
         for name in &self.0 {
             let stem = name.trim_end_matches(|c: char| STOPS.contains(&c) || c.is_whitespace());
             // Some tag sets have `.` and `,` as tags.
             if !stem.is_empty() {
-                groups.entry(stem.to_lowercase()).or_default().push(name);
+                let key = stem.nfkc().collect::<String>().to_lowercase();
+                groups.entry(key).or_default().push(name);
             }
         }
         groups
@@ -50,7 +59,7 @@ impl Labels {
     /// Warns once of each of `names` that is not a class.
     pub fn warn_of_others<'a>(&self, names: impl IntoIterator<Item = &'a String>) {
         for name in BTreeSet::from_iter(names) {
-            if !self.0.contains(name) {
+            if self.class_of(name) == self.count() {
                 eprintln!("warning: the label {name:?} is not in the training data");
             }
         }
@@ -92,13 +101,16 @@ mod tests {
     }
 
     #[test]
-    fn finds_names_that_differ_only_in_case_or_final_punctuation() {
+    fn finds_names_that_differ_only_in_case_form_or_final_punctuation() {
         let train = ["card", "Card", "cards", "été", "C", "C#", ".", ","].map(String::from);
-        let labels = Labels::collect(&train, &["card.", "ÉTÉ ?"].map(String::from));
-        assert_eq!(labels.count(), 10);
+        let labels = Labels::collect(&train, &["card.", "ÉTÉ ?", "ｃａｒｄ"].map(String::from));
+        assert_eq!(labels.count(), 11);
         assert_eq!(
             labels.lookalikes(),
-            [vec!["Card", "card", "card."], vec!["ÉTÉ ?", "été"]]
+            [
+                vec!["Card", "card", "card.", "ｃａｒｄ"],
+                vec!["ÉTÉ ?", "été"]
+            ]
         );
     }
 }

@@ -1,23 +1,13 @@
-//! Ragged batches: sequences laid end to end, with no padding.
+//! Cutting a data set into batches.
 
 use burn::prelude::*;
-use burn_kindling::{Segments, SegmentsError};
+use burn_kindling::SegmentsError;
 
-use crate::features::Features;
-
-/// One element of a sequence: the ids that a model looks up for it.
-pub trait Token: AsRef<[u32]> + Clone + Send + Sync + 'static {
-    /// How many ids a token has.
-    const IDS: usize;
-}
-
-impl<const N: usize> Token for [u32; N] {
-    const IDS: usize = N;
-}
+use super::Network;
 
 /// One sequence and its right answers.
 #[derive(Clone, Debug)]
-pub struct Sample<T = Features> {
+pub struct Sample<T> {
     /// The sequence.
     pub tokens: Vec<T>,
     /// One class for each token when tagging; otherwise one for the whole sequence. None when
@@ -25,57 +15,35 @@ pub struct Sample<T = Features> {
     pub classes: Vec<usize>,
 }
 
-/// Several samples' tokens on a device.
-#[derive(Clone, Debug)]
-pub struct Sequences {
-    /// `[tokens, Token::IDS]`.
-    pub features: Tensor<2, Int>,
-    /// Which rows of `features` belong to which sample.
-    pub segments: Segments,
-}
-
-impl Sequences {
-    /// Uploads the tokens of the samples at `indices`.
-    pub fn new<T: Token>(
-        samples: &[Sample<T>],
-        indices: &[usize],
-        device: &Device,
-    ) -> Result<Self, SegmentsError> {
-        let sequences = || indices.iter().map(|&index| &samples[index].tokens);
-        let lengths: Vec<usize> = sequences().map(Vec::len).collect();
-        let segments = Segments::from_lengths(&lengths, device)?;
-
-        let ids = sequences().flatten().flat_map(T::as_ref);
-        let ids: Vec<i32> = ids.map(|id| id.cast_signed()).collect();
-        let ids = TensorData::new(ids, [segments.rows(), T::IDS]);
-        let features = Tensor::from_data(ids, device);
-        Ok(Self { features, segments })
-    }
-}
-
 /// The input of one training step.
 #[derive(Clone, Debug)]
-pub struct Batch {
+pub struct Batch<N: Network> {
     /// The samples' tokens.
-    pub sequences: Sequences,
+    pub sequences: N::Input,
     /// The samples' classes, end to end.
     pub targets: Tensor<1, Int>,
 }
 
-impl Batch {
+impl<N: Network> Batch<N> {
     /// Uploads the samples at `indices`.
-    pub fn new<T: Token>(
-        samples: &[Sample<T>],
+    pub fn new(
+        samples: &[Sample<N::Token>],
         indices: &[usize],
         device: &Device,
     ) -> Result<Self, SegmentsError> {
         let classes = indices.iter().flat_map(|&index| &samples[index].classes);
         let classes: Vec<i32> = classes.map(|&class| class as i32).collect();
         Ok(Self {
-            sequences: Sequences::new(samples, indices, device)?,
+            sequences: N::upload(&tokens_at(samples, indices), device)?,
             targets: Tensor::from_data(classes.as_slice(), device),
         })
     }
+}
+
+/// The sequences of the samples at `indices`.
+pub fn tokens_at<'a, T>(samples: &'a [Sample<T>], indices: &[usize]) -> Vec<&'a [T]> {
+    let tokens = |&index: &usize| samples[index].tokens.as_slice();
+    indices.iter().map(tokens).collect()
 }
 
 /// Shuffles the samples' indices and cuts them into batches of about `batch_size` tokens.
@@ -109,9 +77,9 @@ pub fn token_count<T>(samples: &[Sample<T>]) -> usize {
 mod tests {
     use super::*;
 
-    fn samples(lengths: impl IntoIterator<Item = usize>) -> Vec<Sample> {
+    fn samples(lengths: impl IntoIterator<Item = usize>) -> Vec<Sample<()>> {
         let sample = |length| Sample {
-            tokens: vec![Features::default(); length],
+            tokens: vec![(); length],
             classes: vec![0],
         };
         lengths.into_iter().map(sample).collect()

@@ -3,9 +3,8 @@
 use anyhow::Result;
 use burn::prelude::*;
 
-use crate::batch::{self, Sample, Sequences};
+use super::{Network, Sample, batch};
 use crate::device::ensure_kernels_ran;
-use crate::network::Network;
 
 /// A model in inference mode, with the device that it is on.
 pub struct Predictor<N> {
@@ -22,7 +21,7 @@ impl<N: Network> Predictor<N> {
     pub fn predict(&self, samples: &[Sample<N::Token>]) -> Result<Vec<Vec<usize>>> {
         let mut predictions = vec![Vec::new(); samples.len()];
         for indices in batch::plan(samples, self.batch_size, 0) {
-            let sequences = Sequences::new(samples, &indices, &self.device)?;
+            let sequences = N::upload(&batch::tokens_at(samples, &indices), &self.device)?;
             let logits = self.model.forward(sequences);
             let best = logits.argmax(1).try_into_vec_as::<i32>()?;
             let mut best = best.into_iter().map(|class| class as usize);

@@ -1,10 +1,11 @@
 //! Runs the examples as a user does. `cargo test` builds them before it runs this.
 
+mod resume;
+
 use std::process::{Command, Output};
 use std::{env, fs};
 
-use kindling_support::text_model::TextModelConfig;
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 const SENTENCES: [&str; 4] = [
@@ -20,6 +21,8 @@ const INTENTS: &str = "text,label\nWhere is my card?,card\nMy card is lost,card\
 /// Flex, because tuning kernels for the text models takes minutes on a software adapter.
 const QUICKLY: &str = "--device flex --epochs 12 --batch-size 8 --learning-rate 0.002 --dropout 0";
 const TRAIN_TAGGER: &str = "tagger --train data.conllu --eval data.conllu";
+
+const TAGGER_DESCRIPTION: &str = include_str!("fixtures/tagger.json");
 
 /// A working folder with the data files in it.
 struct Folder(TempDir);
@@ -47,6 +50,8 @@ impl Folder {
         Command::new(examples.join(words.next().unwrap()))
             .args(words)
             .current_dir(self.0.path())
+            // As in a container, where there is no login session.
+            .env_remove("XDG_RUNTIME_DIR")
             .output()
             .expect("the examples are built; `cargo build --examples` does that")
     }
@@ -57,6 +62,7 @@ impl Folder {
         let [stdout, stderr] =
             [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
         assert!(output.status.success(), "{command_line}:\n{stderr}");
+        assert!(!stderr.contains("XDG_RUNTIME_DIR"), "{stderr}");
         [stdout, stderr]
     }
 
@@ -153,7 +159,7 @@ fn a_saved_tagger_tags_new_text() {
 #[test]
 fn a_tagger_of_the_first_format_loads() {
     let folder = Folder::new();
-    folder.write("tagger.json", include_str!("fixtures/tagger.json"));
+    folder.write("tagger.json", TAGGER_DESCRIPTION);
     folder.write("tagger.bpk", include_bytes!("fixtures/tagger.bpk"));
     let score = "tagger --eval data.conllu --device flex --run-dir .";
     assert_eq!(folder.accuracy_of(score), 100.0);
@@ -178,25 +184,6 @@ fn min_gru_continues_a_text_step_by_step() {
 
     assert_eq!(folder.stdout_of(&format!("{sample} --resume")), stdout);
     folder.assert_refuses(&format!("{train} --prompt z"), "'z' is not in the text");
-}
-
-#[test]
-fn a_resumed_run_ends_with_the_same_weights() {
-    let folder = Folder::new();
-    folder.stdout_of(&format!("{TRAIN_TAGGER} {QUICKLY}"));
-    let uninterrupted = folder.read("runs/tagger/tagger.bpk");
-
-    folder.write("runs/tagger/checkpoint/optim-12.bpk", "damaged");
-    let resume = format!("{TRAIN_TAGGER} {QUICKLY} --resume");
-    folder.assert_refuses(&resume, "optim-12.bpk; remove it");
-
-    // As if it was killed while saving its last epoch.
-    let run = folder.0.path().join("runs/tagger");
-    fs::remove_file(run.join("checkpoint/optim-12.bpk")).unwrap();
-    fs::remove_file(run.join("tagger.bpk")).unwrap();
-    let [_, stderr] = folder.outputs_of(&resume);
-    assert!(stderr.contains("resuming after epoch 11"), "{stderr}");
-    assert!(folder.read("runs/tagger/tagger.bpk") == uninterrupted);
 }
 
 /// One batch of all four sentences, so that each of two devices gets some.
@@ -231,9 +218,8 @@ fn two_devices_learn_what_one_does_and_resume() {
         folder.stdout_of(&split);
         assert_same_losses(strategy);
 
-        let run = folder.0.path().join("runs/tagger");
-        fs::remove_file(run.join("checkpoint/optim-6.bpk")).unwrap();
-        fs::remove_dir_all(run.join("valid/epoch-6")).unwrap();
+        folder.interrupt_last_save("runs/tagger", 6);
+        fs::remove_dir_all(folder.0.path().join("runs/tagger/valid/epoch-6")).unwrap();
         let [_, stderr] = folder.outputs_of(&format!("{split} --resume"));
         assert!(stderr.contains("resuming after epoch 5"), "{stderr}");
         assert_same_losses("resumed");
@@ -281,9 +267,8 @@ fn a_tagger_description_that_fits_no_tagger_gets_a_message() {
         ("depth", json!(0), "`depth` must be from 1"),
         ("pooling", json!(["Max"]), "`pooling` must be empty"),
     ] {
-        let mut model = json!(TextModelConfig::new(1));
-        model[key] = value;
-        let description = json!({"format_version": 1, "model": model, "tags": ["X"]});
+        let mut description: Value = serde_json::from_str(TAGGER_DESCRIPTION).unwrap();
+        description["model"][key] = value;
         folder.write("tagger.json", description.to_string());
         folder.assert_refuses(score, message);
     }

@@ -1,7 +1,12 @@
-//! Hashed token features.
+//! A word as the ids that `HashEmbed` looks up. They are hashes, so there is no vocabulary.
 //!
 //! A saved model's embedding table is indexed by these numbers. Changing any of them needs a new
 //! format version for saved taggers.
+
+use kindling_support::input::Labels;
+use kindling_support::input::conllu::Sentence;
+use kindling_support::storage::stable_hash;
+use kindling_support::training::Sample;
 
 /// Features per token.
 pub const FEATURE_COUNT: usize = 4;
@@ -11,6 +16,14 @@ pub type Features = [u32; FEATURE_COUNT];
 
 const AFFIX_CHARS: usize = 3;
 const LONGEST_SHAPE_RUN: usize = 3;
+
+/// The features of a sentence's words, and their classes among `tags`.
+pub fn of_sentence(sentence: &Sentence, tags: &Labels) -> Sample<Features> {
+    Sample {
+        tokens: of_words(&sentence.words),
+        classes: sentence.tags.iter().map(|tag| tags.class_of(tag)).collect(),
+    }
+}
 
 /// The features of each word.
 pub fn of_words(words: &[String]) -> Vec<Features> {
@@ -23,16 +36,8 @@ fn of_word(word: &str) -> Features {
     let lower: Vec<char> = word.to_lowercase().chars().collect();
     let affix = lower.len().min(AFFIX_CHARS);
     let (prefix, suffix) = (&lower[..affix], &lower[lower.len() - affix..]);
-    [&lower, prefix, suffix, &shape(word)].map(|chars| hash(String::from_iter(chars).bytes()))
-}
-
-/// 32-bit FNV-1a. Unlike the standard library's hasher, it is the same in every Rust release.
-pub fn hash(bytes: impl IntoIterator<Item = u8>) -> u32 {
-    const OFFSET_BASIS: u32 = 0x811c_9dc5;
-    const PRIME: u32 = 0x0100_0193;
-    bytes.into_iter().fold(OFFSET_BASIS, |hash, byte| {
-        (hash ^ u32::from(byte)).wrapping_mul(PRIME)
-    })
+    [&lower, prefix, suffix, &shape(word)]
+        .map(|chars| stable_hash(String::from_iter(chars).bytes()))
 }
 
 /// Letters and digits replaced by their kind, with long runs cut: `Boeing-747` is `Xxxx-ddd`.
@@ -57,14 +62,7 @@ mod tests {
     use super::*;
 
     fn hashes(parts: [&str; FEATURE_COUNT]) -> Features {
-        parts.map(|part| hash(part.bytes()))
-    }
-
-    #[test]
-    fn hash_is_fnv_1a() {
-        assert_eq!(hash(*b""), 0x811c_9dc5);
-        assert_eq!(hash(*b"a"), 0xe40c_292c);
-        assert_eq!(hash(*b"foobar"), 0xbf9c_f968);
+        parts.map(|part| stable_hash(part.bytes()))
     }
 
     #[test]

@@ -7,11 +7,11 @@ use burn_kindling::nn::{
     HashEmbed, HashEmbedConfig, Maxout, MaxoutConfig, Pooling, SegmentPool, SegmentPoolConfig,
     WindowEncoder, WindowEncoderConfig,
 };
-use burn_kindling::{Activation, NormOptions, activation_norm, tall_linear};
+use burn_kindling::{Activation, NormOptions, SegmentsError, activation_norm, tall_linear};
+use kindling_support::training::Network;
 
 use crate::batch::Sequences;
 use crate::features::{FEATURE_COUNT, Features};
-use crate::network::Network;
 
 /// The shape of a [`TextModel`].
 #[derive(Config, Debug)]
@@ -53,6 +53,7 @@ pub struct TextModel {
 impl Network for TextModel {
     type Config = TextModelConfig;
     type Token = Features;
+    type Input = Sequences;
 
     fn new(config: &TextModelConfig, dropout: f64, device: &Device) -> Self {
         let pool = SegmentPoolConfig::new(config.pooling.clone());
@@ -73,6 +74,10 @@ impl Network for TextModel {
         }
     }
 
+    fn upload(sentences: &[&[Features]], device: &Device) -> Result<Sequences, SegmentsError> {
+        Sequences::pack(sentences, device)
+    }
+
     fn forward(&self, Sequences { features, segments }: Sequences) -> Tensor<2> {
         let x = self.dropout.forward(self.embed.forward(features));
         // `norm(mix(x))`, with the bias, the maxout and the norm in one kernel.
@@ -88,11 +93,13 @@ impl Network for TextModel {
             None,
             options,
         );
+        // Each word sees its neighbours, up to the ends of its own sentence.
         let x = self.encoder.forward(x, &segments);
         let x = match &self.pool {
             Some(pool) => pool.forward(x, &segments),
             None => x,
         };
+        // `head(x)`, with a weight gradient that suits many rows and few columns.
         let logits = tall_linear(self.dropout.forward(x), self.head.weight.val());
         burn_kindling::bias(logits, present(&self.head.bias), 1)
     }
