@@ -7,9 +7,9 @@ use anyhow::Result;
 use burn::optim::{AdamWConfig, GradientsParams, ModuleOptimizer};
 use burn::prelude::*;
 use burn_kindling::optim::FusedAdamWConfig;
-use kindling_support::network::Network;
-use kindling_support::text_model::TextModel;
+use kindling_support::training::Network;
 use serde::Serialize;
+use tagger::TextModel;
 
 use super::case::Inputs;
 

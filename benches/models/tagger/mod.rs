@@ -6,11 +6,10 @@ use anyhow::{Context, Result, ensure};
 use burn::module::{Param, ParamId};
 use burn::nn::loss::CrossEntropyLossConfig;
 use burn::prelude::*;
-use kindling_support::batch::{Batch, Sample};
-use kindling_support::input::{Source, conllu};
-use kindling_support::labels::Labels;
-use kindling_support::network::Network;
-use kindling_support::text_model::{TextModel, TextModelConfig};
+use kindling_support::input::{Labels, Source, conllu};
+use kindling_support::training::{Batch, Network, Sample};
+use tagger::features::{self, Features};
+use tagger::{TextModel, TextModelConfig};
 
 use self::stock::{StockBatch, StockTagger};
 use super::Args;
@@ -30,7 +29,7 @@ pub struct Size {
 /// A case on the host. Every process that makes it gets the same.
 pub struct Data {
     config: TextModelConfig,
-    samples: Vec<Sample>,
+    samples: Vec<Sample<Features>>,
     batches: Vec<Vec<usize>>,
 }
 
@@ -54,7 +53,7 @@ impl Data {
         ensure!(path != "-", "--train cannot be standard input");
         let sentences = conllu::parse(&Source::read(path)?)?;
         let tags = Labels::collect(sentences.iter().flat_map(|sentence| &sentence.tags), []);
-        let sample = |sentence: &conllu::Sentence| sentence.to_sample(&tags);
+        let sample = |sentence: &conllu::Sentence| features::of_sentence(sentence, &tags);
         let samples: Vec<_> = sentences.iter().map(sample).collect();
         let batches = (0..RECIPE.batches as u64).map(|seed| draw(&samples, size.words, seed));
         let batches = batches.collect::<Option<_>>().with_context(|| {
@@ -88,7 +87,7 @@ impl Data {
         Ok([kindling].into_iter().chain(stock).collect())
     }
 
-    fn upload(&self, device: &Device) -> Result<Vec<Batch>> {
+    fn upload(&self, device: &Device) -> Result<Vec<Batch<TextModel>>> {
         let batch = |indices: &Vec<usize>| Ok(Batch::new(&self.samples, indices, device)?);
         self.batches.iter().map(batch).collect()
     }
@@ -102,7 +101,7 @@ impl Data {
 }
 
 /// Random sentences of nearly `words` words in all.
-fn draw(samples: &[Sample], words: usize, seed: u64) -> Option<Vec<usize>> {
+fn draw(samples: &[Sample<Features>], words: usize, seed: u64) -> Option<Vec<usize>> {
     let mut order = Vec::from_iter(0..samples.len());
     fastrand::Rng::with_seed(seed).shuffle(&mut order);
     let (mut batch, mut room) = (Vec::new(), words);
@@ -119,9 +118,9 @@ fn draw(samples: &[Sample], words: usize, seed: u64) -> Option<Vec<usize>> {
 }
 
 impl Model for TextModel {
-    type Batch = Batch;
+    type Batch = Batch<TextModel>;
 
-    fn loss(&self, batch: &Batch) -> Tensor<1> {
+    fn loss(&self, batch: &Batch<TextModel>) -> Tensor<1> {
         cross_entropy(self.forward(batch.sequences.clone()), &batch.targets)
     }
 }

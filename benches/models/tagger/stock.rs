@@ -10,9 +10,9 @@ use burn::nn::{
 };
 use burn::prelude::*;
 use burn_kindling::nn::HashEmbedConfig;
-use kindling_support::batch::Batch;
-use kindling_support::features::FEATURE_COUNT;
-use kindling_support::text_model::TextModelConfig;
+use kindling_support::training::Batch;
+use tagger::features::FEATURE_COUNT;
+use tagger::{TextModel, TextModelConfig};
 
 use super::super::trainer::Model;
 use super::cross_entropy;
@@ -34,7 +34,7 @@ pub struct StockBatch {
 
 impl StockBatch {
     /// `batch` is on the host.
-    pub fn new(batch: Batch, config: &TextModelConfig, device: &Device) -> Self {
+    pub fn new(batch: Batch<TextModel>, config: &TextModelConfig, device: &Device) -> Self {
         let (ids, segments) = (batch.sequences.features, batch.sequences.segments);
         let hasher = HashEmbedConfig::new(config.table_rows, 1).init(&ids.device());
         let rows = hasher.rows_of(ids).flatten::<2>(0, 1);
