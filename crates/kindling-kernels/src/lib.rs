@@ -48,21 +48,11 @@
 pub mod adamw;
 #[doc(hidden)]
 pub mod any_float;
-mod collective;
-pub mod elementwise;
-pub mod embedding;
-mod error;
-mod launch;
-#[doc(hidden)]
-pub mod linear;
-mod math;
-pub mod maxout;
-pub mod mish;
-pub mod norm;
-pub mod patches;
-pub mod ragged;
-pub mod scan;
 
-pub use cubecl::std::tensor::TensorHandle;
-pub use error::KernelError;
-pub use launch::{Launcher, launches};
+// Three layers: `families` builds on `primitives`, and both build on `launch`.
+mod families;
+mod launch;
+mod primitives;
+
+pub use families::*;
+pub use launch::{KernelError, Launcher, TensorHandle, launches};

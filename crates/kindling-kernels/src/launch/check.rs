@@ -1,8 +1,9 @@
 //! The checks that make unchecked launches sound.
 
 use cubecl::ir::ElemType;
+use cubecl::std::tensor::TensorHandle;
 
-use crate::{KernelError, TensorHandle};
+use super::error::KernelError;
 
 pub(crate) fn wrong_shape(
     argument: &'static str,

@@ -4,18 +4,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use cubecl::ir::{FloatKind, IntKind, UIntKind, features::Plane};
 use cubecl::prelude::*;
+use cubecl::std::tensor::TensorHandle;
 
-use super::stored_len;
-use crate::{KernelError, TensorHandle};
-
-/// The widest access that a GPU makes in one instruction.
-const VECTOR_BYTES: usize = 16;
-const MAX_VECTOR_WIDTH: usize = 8;
-const DEFAULT_UNITS: usize = 256;
-/// What one multiprocessor keeps resident.
-const UNITS_PER_MULTIPROCESSOR: usize = 2048;
-/// Stands in where a runtime does not report its multiprocessors.
-const ASSUMED_MULTIPROCESSORS: usize = 16;
+use super::buffer::stored_len;
+use super::error::KernelError;
+use super::policy::{
+    ASSUMED_MULTIPROCESSORS, DEFAULT_UNITS, MAX_VECTOR_WIDTH, UNITS_PER_MULTIPROCESSOR,
+    VECTOR_BYTES,
+};
 
 static LAUNCHES: AtomicU64 = AtomicU64::new(0);
 

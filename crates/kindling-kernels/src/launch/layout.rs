@@ -4,9 +4,8 @@ use std::cmp::Reverse;
 
 use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
+use cubecl::std::tensor::TensorHandle;
 use cubecl::zspace::{SmallVec, Strides};
-
-use crate::TensorHandle;
 
 /// Some of a tensor's dims, outermost first, to be walked as one row-major sequence.
 #[derive(Clone, Debug)]

@@ -1,15 +1,25 @@
-//! What every op needs to get from tensors to a launch: checks, geometry and strided access.
+//! The bottom layer: what every op needs to get from tensors to a launch. That is checks, geometry
+//! and strided access.
 
+mod buffer;
 pub(crate) mod check;
+mod error;
 mod launcher;
 mod layout;
+mod matrix;
+mod policy;
 mod prefetch;
 mod source;
 mod target;
 
+pub(crate) use buffer::buffer;
+pub use cubecl::std::tensor::TensorHandle;
+pub use error::KernelError;
 pub(crate) use launcher::{Grid, accumulator};
 pub use launcher::{Launcher, launches};
 pub(crate) use layout::{Axis, Order};
-pub(crate) use prefetch::{PREFETCH_BYTES, Prefetch};
+pub(crate) use matrix::{Matrix, RowVectors, rows_are_vectors};
+pub(crate) use policy::PREFETCH_BYTES;
+pub(crate) use prefetch::Prefetch;
 pub(crate) use source::{Source, Strided, read_or};
-pub(crate) use target::{Output, Target, buffer, scratch, stand_in, stored_len};
+pub(crate) use target::{Output, Target, scratch, stand_in};

@@ -1,12 +1,10 @@
 //! Loading memory into the cache ahead of its use.
 //!
 //! CubeCL has no prefetch, and compilers drop a load whose value is unused. So a kernel loads one
-//! element of each stretch, and at its end adds to an index a zero that seems to depend on them.
+//! element of each block that it wants, and at its end adds to an index a zero that seems to depend
+//! on them.
 
 use cubecl::prelude::*;
-
-/// What the cache loads for one element.
-pub(crate) const PREFETCH_BYTES: usize = 64;
 
 #[derive(CubeType)]
 pub(crate) struct Prefetch {

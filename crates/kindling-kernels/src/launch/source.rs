@@ -1,10 +1,10 @@
 //! Reading vectors from inputs of any strides.
 
 use cubecl::prelude::*;
+use cubecl::std::tensor::TensorHandle;
 
+use super::buffer::buffer;
 use super::layout::{Axis, Layout, Order};
-use super::target::buffer;
-use crate::TensorHandle;
 
 /// An input buffer, bound as vectors where its layout allows and as scalars where it does not.
 /// Kernels see vectors either way, so one awkward operand does not narrow the others.

@@ -1,23 +1,14 @@
 //! Allocating outputs, and writing them a vector at a time.
 
 use cubecl::prelude::*;
+use cubecl::std::tensor::TensorHandle;
 use cubecl::zspace::Shape;
 
+use super::buffer::buffer;
+use super::error::KernelError;
 use super::launcher::{Grid, Launcher};
 use super::layout::{Axis, Layout, Order};
 use super::source::binds_as_vectors;
-use crate::{KernelError, TensorHandle};
-
-/// The elements in a tensor's buffer, padding included.
-pub(crate) fn stored_len(tensor: &TensorHandle) -> usize {
-    tensor.handle.size_in_used() as usize / tensor.dtype.size()
-}
-
-/// Binds all of a tensor's buffer.
-pub(crate) fn buffer(tensor: &TensorHandle) -> BufferArg {
-    // SAFETY: the length is the buffer's own.
-    unsafe { BufferArg::from_raw_parts(tensor.handle.clone(), stored_len(tensor)) }
-}
 
 /// A new row-major tensor, for one kernel to pass to another.
 pub(crate) fn scratch(launcher: &Launcher, shape: &[usize], dtype: ElemType) -> TensorHandle {

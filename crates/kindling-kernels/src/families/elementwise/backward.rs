@@ -1,0 +1,346 @@
+//! The backward pass: every gradient from one read of the operands.
+//!
+//! Tensors are walked as `[rows, channels, inner]`, where a broadcast operand has one entry for each
+//! channel. A unit walks down one column of vectors. It writes the full-sized gradients as it goes,
+//! and leaves its sums for a second kernel to finish in a fixed order.
+
+use cubecl::prelude::*;
+
+use super::formula::{DeviceFormula, Formula, expand};
+use super::ops::BinaryOp;
+use super::policy::LOADS;
+use super::sums::Partials;
+use crate::launch::{
+    KernelError, Launcher, Order, Output, Strided, Target, TensorHandle, accumulator, buffer,
+    check, read_or,
+};
+use crate::primitives::math::times;
+
+/// The gradients of `x`, `y` and `z`, for each that has its shape in `wanted`.
+///
+/// `operands` are `x` and `y`; those that [`Formula::backward_reads`] does not name may be `None`.
+/// `y` is also `None` when it was the formula's constant.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle, elementwise};
+/// # use kindling_kernels::elementwise::{BinaryOp, Formula};
+/// /// The gradients of `x * y`. That of `y` is summed over the dims that it was repeated along.
+/// fn gradients(
+///     launcher: &Launcher,
+///     x: &TensorHandle,
+///     y: &TensorHandle,
+///     grad: TensorHandle,
+/// ) -> Result<[Option<TensorHandle>; 3], KernelError> {
+///     let formula = Formula::new(BinaryOp::Mul);
+///     let _product = elementwise::forward(launcher, &formula, x.clone(), Some(y), None)?;
+///     let wanted = [Some(&x.shape()[..]), Some(&y.shape()[..]), None];
+///     elementwise::backward(launcher, &formula, [Some(x), Some(y)], wanted, grad)
+/// }
+/// ```
+pub fn backward(
+    launcher: &Launcher,
+    formula: &Formula,
+    operands: [Option<&TensorHandle>; 2],
+    wanted: [Option<&[usize]>; 3],
+    grad: TensorHandle,
+) -> Result<[Option<TensorHandle>; 3], KernelError> {
+    check::float("grad", &grad)?;
+    formula.check_supported(launcher, grad.dtype)?;
+    let shape = grad.shape().to_vec();
+    let [x, y] =
+        [("x", operands[0], 0), ("y", operands[1], formula.dim)].map(|(argument, operand, dim)| {
+            let viewed = |operand: &TensorHandle| {
+                check::dtype(argument, operand, grad.dtype)?;
+                expand(argument, operand.clone(), dim, &shape)
+            };
+            operand.map(viewed).transpose()
+        });
+    let (x, y) = (x?, y?);
+    let lined_up: [_; 3] = std::array::from_fn(|operand| {
+        wanted[operand].map(|own| {
+            if operand == 0 {
+                own.to_vec()
+            } else {
+                formula.lined_up(own, shape.len())
+            }
+        })
+    });
+    for (own, lined_up) in wanted.iter().flatten().zip(lined_up.iter().flatten()) {
+        let fits = |(own, full): (&usize, &usize)| own == full || *own == 1;
+        let whole = lined_up.len() == shape.len()
+            && lined_up.iter().product::<usize>() == own.iter().product::<usize>();
+        if !whole || !lined_up.iter().zip(&shape).all(fits) {
+            return Err(check::wrong_shape(
+                "wanted",
+                own,
+                format!("one that broadcasts to {shape:?}"),
+            ));
+        }
+    }
+
+    let x_is_full = operands[0].is_some_and(|x| x.shape()[..] == shape[..]);
+    let memory = Order::of_memory(x.as_ref().filter(|_| x_is_full).unwrap_or(&grad));
+    let mut pass = Pass {
+        launcher,
+        formula,
+        operands: [x, y],
+        grad,
+        memory,
+        grads: [None, None, None],
+    };
+    let full = [0, 1].map(|operand| lined_up[operand].as_ref() == Some(&shape));
+    // Operands of one shape are summed together. `x` and `y` can differ, and then take a pass each.
+    let mut groups: Vec<(&Vec<usize>, [bool; 3])> = Vec::new();
+    for (operand, own) in lined_up
+        .iter()
+        .enumerate()
+        .filter(|&(operand, _)| full.get(operand) != Some(&true))
+    {
+        if let Some(own) = own {
+            let group = groups
+                .iter()
+                .position(|(other, _)| *other == own)
+                .unwrap_or_else(|| {
+                    groups.push((own, [false; 3]));
+                    groups.len() - 1
+                });
+            groups[group].1[operand] = true;
+        }
+    }
+    let last = groups.pop();
+    for group in groups {
+        pass.launch(Some(group), [false; 2])?;
+    }
+    pass.launch(last, full)?;
+
+    // Drop the dims that lining up added.
+    Ok(std::array::from_fn(|operand| {
+        let (grad, own) = (pass.grads[operand].take()?, wanted[operand]?);
+        let first = if operand == 0 { 0 } else { formula.dim };
+        let strides = grad.strides()[first..first + own.len()].to_vec();
+        Some(TensorHandle::new(
+            grad.handle,
+            own.to_vec(),
+            strides,
+            grad.dtype,
+        ))
+    }))
+}
+
+struct Pass<'a> {
+    launcher: &'a Launcher<'a>,
+    formula: &'a Formula,
+    operands: [Option<TensorHandle>; 2],
+    grad: TensorHandle,
+    memory: Order,
+    grads: [Option<TensorHandle>; 3],
+}
+
+impl Pass<'_> {
+    /// Finds the gradients of the `full` operands, and of those in `group`, which share its shape.
+    /// It may overwrite `grad` for a full one, so those must come last.
+    fn launch(
+        &mut self,
+        group: Option<(&Vec<usize>, [bool; 3])>,
+        full: [bool; 2],
+    ) -> Result<(), KernelError> {
+        let (launcher, grad) = (self.launcher, &self.grad);
+        let partials =
+            group.map(|(shape, summed)| Partials::new(launcher, grad, &self.memory, shape, summed));
+        let (order, width) = partials
+            .as_ref()
+            .map_or((&self.memory, launcher.vector_width(grad.dtype)), |p| {
+                (&p.order, p.width)
+            });
+        // A sum's operands share one gradient, which with no second stage is the incoming one.
+        let adds = self.formula.op == BinaryOp::Add;
+        let unchanged = adds && self.formula.then.is_none();
+        let twins = adds && full == [true; 2];
+        let given = full.map(|full| (full && unchanged).then(|| grad.clone()));
+        let full = full.map(|full| full && !unchanged);
+        let of_x = full[0].then(|| Output::reusing(launcher, grad, order, width));
+        let of_y = (full[1] && !twins)
+            .then(|| Output::new(launcher, grad.shape(), order, grad.dtype, width));
+
+        let vectors = grad.shape().num_elements().div_ceil(width);
+        if vectors > 0 && (partials.is_some() || full.contains(&true)) {
+            let (columns, splits) = partials
+                .as_ref()
+                .map_or((vectors, 1), |p| (p.columns, p.splits));
+            let tensors = self
+                .operands
+                .iter()
+                .flatten()
+                .chain([grad])
+                .chain(partials.as_ref().map(|p| &p.values));
+            let grid = launcher.grid(
+                (columns * splits).div_ceil(launcher.units()),
+                launcher.units(),
+                tensors,
+            )?;
+            let sums = |p: &Partials| SumsLaunch::new(buffer(&p.values), p.columns, p.summed);
+            // SAFETY: `Strided` and `Target` keep every access within its tensor, and `partials`
+            // has a place for each unit's sums.
+            unsafe {
+                elementwise_gradient::launch_unchecked(
+                    launcher.client(),
+                    grid.count,
+                    grid.dim,
+                    grid.address,
+                    width,
+                    partials.as_ref().map_or(1, |p| p.lanes),
+                    Strided::arg(grad, order, width),
+                    self.operands[0]
+                        .as_ref()
+                        .map(|x| Strided::arg(x, order, width))
+                        .into(),
+                    self.operands[1]
+                        .as_ref()
+                        .map(|y| Strided::arg(y, order, width))
+                        .into(),
+                    of_x.as_ref().map(Output::arg).into(),
+                    of_y.as_ref().map(Output::arg).into(),
+                    partials.as_ref().map(sums).into(),
+                    self.formula.arg(grad.dtype),
+                    columns * splits,
+                    vectors,
+                    group.is_some_and(|(_, summed)| summed[1]),
+                    if partials.is_some() {
+                        LOADS[usize::from(grad.dtype.size() == 2)]
+                    } else {
+                        1
+                    },
+                    [grad.dtype, accumulator(grad.dtype)],
+                );
+            }
+        }
+
+        let summed =
+            partials.map_or(Ok([None, None, None]), |partials| partials.finish(launcher))?;
+        let [given_x, given_y] = given;
+        let of_x = of_x.map(Output::finish).or(given_x);
+        let of_y = of_y.map(Output::finish).or(given_y);
+        let full = [of_x.clone(), if twins { of_x } else { of_y }, None];
+        for ((place, full), summed) in self.grads.iter_mut().zip(full).zip(summed) {
+            *place = place.take().or(full).or(summed);
+        }
+        Ok(())
+    }
+}
+
+#[derive(CubeType, CubeLaunch)]
+struct Sums<A: Float, L: Size> {
+    values: Box<[Vector<A, L>]>,
+    columns: usize,
+    #[cube(comptime)]
+    summed: [bool; 3],
+}
+
+#[cube]
+impl<A: Float, L: Size> Sums<A, L> {
+    /// Stores those of a unit's `totals` that are wanted, each folded to `L` lanes.
+    fn store<N: Size>(&mut self, unit: usize, totals: &Array<Vector<A, N>>) {
+        let operands = comptime!(self.summed.iter().filter(|&&summed| summed).count());
+        let mut place = unit / self.columns * operands * self.columns + unit % self.columns;
+        #[unroll]
+        for operand in 0..3usize {
+            if comptime!(self.summed[operand]) {
+                let mut kept = Vector::<A, L>::new(A::new(0.0f32));
+                #[unroll]
+                for lane in 0..N::value() {
+                    let (lanes, total) = (L::value(), totals[operand].extract(lane));
+                    let into = comptime!(lane % lanes);
+                    kept.insert(into, kept.extract(into) + total);
+                }
+                self.values[place] = kept;
+                place += self.columns;
+            }
+        }
+    }
+}
+
+/// `units` is a multiple of the vectors in a row, so each unit stays in its column.
+#[cube(launch_unchecked, address_type = "dynamic")]
+fn elementwise_gradient<E: Float, A: Float, N: Size, L: Size>(
+    grad: &Strided<E, N>,
+    x: &ComptimeOption<Strided<E, N>>,
+    y: &ComptimeOption<Strided<E, N>>,
+    of_x: &mut ComptimeOption<Target<E, N>>,
+    of_y: &mut ComptimeOption<Target<E, N>>,
+    sums: &mut ComptimeOption<Sums<A, L>>,
+    formula: &DeviceFormula,
+    units: usize,
+    vectors: usize,
+    #[comptime] y_is_summed: bool,
+    #[comptime] loads: usize,
+    #[define(E, A)] _types: [ElemType; 2],
+) {
+    let zeros = Vector::<A, N>::new(A::new(0.0f32));
+    let unit = CUBE_POS * CUBE_DIM as usize + UNIT_POS as usize;
+    if unit >= units {
+        terminate!();
+    }
+    let mut totals = Array::<Vector<A, N>>::new(3usize);
+    #[unroll]
+    for operand in 0..3usize {
+        totals[operand] = zeros;
+    }
+
+    // A summed `y` is the same all down a column.
+    let fixed_y = read_or::<E, A, N>(y, unit, formula.constant::<A>());
+    let mut index = unit;
+    while index < vectors {
+        let mut grads = Array::<Vector<E, N>>::new(loads);
+        let mut xs = Array::<Vector<A, N>>::new(loads);
+        let mut ys = Array::<Vector<A, N>>::new(loads);
+        #[unroll]
+        for load in 0..loads {
+            grads[load] = grad.vector(index + load * units);
+            xs[load] = read_or::<E, A, N>(x, index + load * units, A::new(0.0f32));
+            ys[load] = if y_is_summed {
+                fixed_y
+            } else {
+                read_or::<E, A, N>(y, index + load * units, formula.constant::<A>())
+            };
+        }
+        #[unroll]
+        for load in 0..loads {
+            let flow = select(
+                index < vectors,
+                Vector::<A, N>::cast_from(grads[load]),
+                zeros,
+            );
+            let mut to_x = Vector::<A, N>::empty();
+            let mut to_y = Vector::<A, N>::empty();
+            #[unroll]
+            for lane in 0..N::value() {
+                let at = formula.at::<A>(xs[load].extract(lane), ys[load].extract(lane));
+                to_x.insert(lane, times::<A>(flow.extract(lane), at.by_a));
+                to_y.insert(lane, times::<A>(flow.extract(lane), at.by_b));
+            }
+            write::<E, A, N>(of_x, index, to_x);
+            write::<E, A, N>(of_y, index, to_y);
+            totals[0] += to_x;
+            totals[1] += to_y;
+            totals[2] += flow;
+            index += units;
+        }
+    }
+
+    #[comptime]
+    if let ComptimeOption::Some(sums) = sums {
+        sums.store::<N>(unit, &totals);
+    }
+}
+
+#[cube]
+fn write<E: Float, A: Float, N: Size>(
+    output: &mut ComptimeOption<Target<E, N>>,
+    index: usize,
+    value: Vector<A, N>,
+) {
+    #[comptime]
+    if let ComptimeOption::Some(output) = output {
+        output.write(index, Vector::cast_from(value));
+    }
+}

@@ -1,0 +1,105 @@
+use cubecl::prelude::*;
+
+use super::formula::{DeviceFormula, Formula, expand};
+use super::tiled;
+use crate::launch::{
+    KernelError, Launcher, Order, Output, Source, Strided, Target, TensorHandle, accumulator,
+    check, read_or,
+};
+
+/// Computes `formula`. The result is laid out like `x`, or like `y` if only that is full-sized.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle, elementwise};
+/// # use kindling_kernels::elementwise::{BinaryOp, Formula};
+/// /// `x * scale + bias`, for `x` of `[batch, channels, length]` and the others of `[channels]`.
+/// fn scale_and_shift(
+///     launcher: &Launcher,
+///     x: TensorHandle,
+///     scale: &TensorHandle,
+///     bias: &TensorHandle,
+/// ) -> Result<TensorHandle, KernelError> {
+///     let mut formula = Formula::new(BinaryOp::Mul);
+///     formula.dim = 1;
+///     elementwise::forward(launcher, &formula, x, Some(scale), Some(bias))
+/// }
+/// ```
+pub fn forward(
+    launcher: &Launcher,
+    formula: &Formula,
+    x: TensorHandle,
+    y: Option<&TensorHandle>,
+    z: Option<&TensorHandle>,
+) -> Result<TensorHandle, KernelError> {
+    check::float("x", &x)?;
+    formula.check_supported(launcher, x.dtype)?;
+    let shape = formula.output_shape(x.shape(), y.map(|y| &y.shape()[..]))?;
+    let spread = |argument, operand: Option<&TensorHandle>| {
+        let checked = operand.map(|operand| {
+            check::dtype(argument, operand, x.dtype)
+                .and_then(|()| formula.spread(argument, operand, &shape))
+        });
+        checked.transpose()
+    };
+    let (y, z) = (spread("y", y)?, spread("z", z)?);
+    let x_is_full = x.shape()[..] == shape[..];
+    let x = expand("x", x, 0, &shape)?;
+    let order = Order::of_memory(y.as_ref().filter(|_| !x_is_full).unwrap_or(&x));
+    if let (Some(y), None) = (&y, &z)
+        && let Some(orders) = tiled::crossing(&order, y)
+    {
+        return tiled::launch(launcher, formula, &x, y, orders);
+    }
+
+    let width = launcher.vector_width(x.dtype);
+    let out = Output::reusing(launcher, &x, &order, width);
+    if !out.is_empty() {
+        let twin = y
+            .as_ref()
+            .zip(z.as_ref())
+            .and_then(|(y, z)| Strided::twin(y, z, &order, width));
+        let apart = z.as_ref().filter(|_| twin.is_none());
+        let grid = out.grid(launcher, 1, [&x].into_iter().chain(&y).chain(&z))?;
+        // SAFETY: `Strided` and `Target` keep every access within its tensor.
+        unsafe {
+            elementwise_forward::launch_unchecked(
+                launcher.client(),
+                grid.count,
+                grid.dim,
+                grid.address,
+                width,
+                Strided::arg(&x, &order, width),
+                y.as_ref().map(|y| Strided::arg(y, &order, width)).into(),
+                apart.map(|z| Strided::arg(z, &order, width)).into(),
+                twin.into(),
+                out.arg(),
+                formula.arg(x.dtype),
+                [x.dtype, accumulator(x.dtype)],
+            );
+        }
+    }
+    Ok(out.finish())
+}
+
+/// `z` comes as `twin` instead if it is laid out like `y`, as a bias is like its scale.
+#[cube(launch_unchecked, address_type = "dynamic")]
+fn elementwise_forward<E: Float, A: Float, N: Size>(
+    x: &Strided<E, N>,
+    y: &ComptimeOption<Strided<E, N>>,
+    z: &ComptimeOption<Strided<E, N>>,
+    twin: &ComptimeOption<Source<E, N>>,
+    out: &mut Target<E, N>,
+    formula: &DeviceFormula,
+    #[define(E, A)] _types: [ElemType; 2],
+) {
+    let index = out.share(0usize, 1usize);
+    let z = #[comptime]
+    match twin {
+        ComptimeOption::Some(twin) => Vector::cast_from(y.as_ref().unwrap().vector_of(twin, index)),
+        // Adding a negative zero changes nothing, so the compiler drops it.
+        ComptimeOption::None => read_or::<E, A, N>(z, index, A::new(-0.0f32)),
+    };
+    let y = read_or::<E, A, N>(y, index, formula.constant::<A>());
+    let value = formula.values::<A, N>(Vector::cast_from(x.vector(index)), y) + z;
+    out.write(index, Vector::cast_from(value));
+}

@@ -1,0 +1,166 @@
+//! The backward pass: the gradients of the table and of the weights.
+
+use cubecl::prelude::*;
+
+use super::lookups::{Batch, Lookups, matrix_dims};
+use super::policy::DOT_UNITS;
+use super::shares::{PooledGrad, Shares};
+use super::terms::{SortedShares, SortedSharesLaunch};
+use crate::launch::{
+    KernelError, Launcher, Matrix, Output, RowVectors, Target, TensorHandle, accumulator, buffer,
+    check,
+};
+use crate::primitives::operator::Sum;
+use crate::primitives::pooling::Pooling;
+use crate::primitives::radix_sort::radix_sort;
+use crate::primitives::reduce::GroupReduce;
+use crate::primitives::reduce_by_key::{Outputs, index_type, reduce_by_key};
+
+/// The gradient of a table of `rows` rows, with zeros for those that no id names.
+///
+/// Each row's terms are added in a grouping that the lookups alone decide, so the bits repeat.
+///
+/// ```
+/// # use cubecl::prelude::*;
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
+/// # use kindling_kernels::embedding::*;
+/// /// From `grad`, `[bags, width]`, to the gradient of `table`, `[rows, width]`.
+/// fn max_gradient(
+///     launcher: &Launcher,
+///     table: &TensorHandle,
+///     lookups: &Lookups,
+///     grad: TensorHandle,
+/// ) -> Result<TensorHandle, KernelError> {
+///     let index = u32::elem_type_native();
+///     let (_, winners) = embedding_bag_with_indices(launcher, table, lookups, index)?;
+///     let pooled = PooledGrad { grad, mode: BagMode::Max, winners: Some(winners) };
+///     table_gradient(launcher, &pooled, lookups, table.shape()[0])
+/// }
+/// ```
+pub fn table_gradient(
+    launcher: &Launcher,
+    pooled: &PooledGrad,
+    lookups: &Lookups,
+    rows: usize,
+) -> Result<TensorHandle, KernelError> {
+    let columns = pooled.check(lookups, rows)?;
+    let dtype = pooled.grad.dtype;
+    let out = Outputs::new(launcher, [rows, columns], dtype, Pooling::Sum, None)?;
+    if lookups.count() == 0 || columns == 0 {
+        out.clear(launcher)?;
+    } else {
+        let sorted = radix_sort(launcher, &lookups.ids, rows as u32 - 1)?;
+        let terms =
+            || SortedSharesLaunch::new(buffer(&sorted), pooled.arg(out.vectors), lookups.arg(rows));
+        let inputs = lookups.tensors().chain(pooled.tensors()).chain([&sorted]);
+        let (count, inputs) = (lookups.count(), Vec::from_iter(inputs));
+        let index = index_type(pooled.winners.as_ref());
+        // SAFETY: the sort gives each position once, with its id held within the rows of `out`,
+        // and `grad` has a row for each bag.
+        unsafe { reduce_by_key::<SortedShares>(launcher, count, terms, &inputs, index, &out)? };
+    }
+    Ok(out.finish().0)
+}
+
+/// The gradient of each lookup's weight. It does not depend on the weights, which may be left out.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
+/// # use kindling_kernels::embedding::{BagMode, Lookups, PooledGrad, weights_gradient};
+/// /// One number for each id: its row of `table`, dotted with its bag's row of `grad`.
+/// fn gradient(
+///     launcher: &Launcher,
+///     table: &TensorHandle,
+///     lookups: &Lookups,
+///     grad: TensorHandle,
+/// ) -> Result<TensorHandle, KernelError> {
+///     // The forward pass was `embedding_bag(launcher, table, lookups, BagMode::Sum)`.
+///     let pooled = PooledGrad { grad, mode: BagMode::Sum, winners: None };
+///     weights_gradient(launcher, &pooled, lookups, table)
+/// }
+/// ```
+pub fn weights_gradient(
+    launcher: &Launcher,
+    pooled: &PooledGrad,
+    lookups: &Lookups,
+    table: &TensorHandle,
+) -> Result<TensorHandle, KernelError> {
+    let [rows, _] = matrix_dims("table", table)?;
+    let columns = pooled.check(lookups, rows)?;
+    check::dtype("table", table, pooled.grad.dtype)?;
+    check::shape("table", table, &[rows, columns])?;
+
+    let out = Output::row_major(launcher, &[lookups.count()], table.dtype, 1);
+    if out.is_empty() {
+        return Ok(out.finish());
+    }
+    if columns == 0 {
+        out.clear(launcher)?;
+        return Ok(out.finish());
+    }
+    let (vectors, units) = (
+        RowVectors::dividing(launcher, table.dtype, columns),
+        launcher.units(),
+    );
+    let breadth = columns / vectors.width;
+    let group = breadth.next_power_of_two().min(DOT_UNITS).min(units);
+    let tensors = lookups.tensors().chain(pooled.tensors());
+    let cubes = lookups.count().div_ceil(units / group);
+    let grid = launcher.grid(cubes, units, tensors.chain([table]))?;
+    let index = index_type(pooled.winners.as_ref());
+    // SAFETY: positions are held within the ids and ids within the table, `grad` has a row for each
+    // bag, and `Target` keeps every write within the output.
+    unsafe {
+        dot_with_rows::launch_unchecked(
+            launcher.client(),
+            grid.count,
+            grid.dim,
+            grid.address,
+            vectors.width,
+            pooled.arg(vectors),
+            Matrix::arg(table, vectors),
+            lookups.arg(rows),
+            out.arg(),
+            breadth,
+            group.ilog2() as usize,
+            units,
+            [table.dtype, accumulator(table.dtype), index],
+        );
+    }
+    Ok(out.finish())
+}
+
+/// A group of units multiplies one lookup's share of the gradient by its row.
+#[cube(launch_unchecked, address_type = "dynamic")]
+fn dot_with_rows<E: Float, A: Float, I: Int, N: Size>(
+    shares: &Shares<E, I, N>,
+    table: &Matrix<E, N>,
+    batch: &Batch<E>,
+    out: &mut Target<E, Const<1>>,
+    breadth: usize,
+    group_log2: usize,
+    #[comptime] units: usize,
+    #[define(E, A, I)] _types: [ElemType; 3],
+) {
+    let (unit, group) = (UNIT_POS as usize, 1usize << group_log2);
+    let member = unit & (group - 1);
+    let wanted = CUBE_POS * (units >> group_log2) + (unit >> group_log2);
+    let position = wanted.min(batch.count - 1);
+    let id = batch.id(position);
+
+    let mut dot = A::new(0.0f32);
+    for vector in range_stepped(member, breadth, group) {
+        let row = Vector::<A, N>::cast_from(table.run(id, vector * N::value()));
+        let products = shares.of::<A>(batch, position, vector) * row;
+        #[unroll]
+        for lane in 0..N::value() {
+            dot += products.extract(lane);
+        }
+    }
+
+    let mut dots = GroupReduce::<A, Const<1>>::raking(1usize, group, units, false);
+    let total = dots.reduce::<Sum>(Vector::new(dot));
+    if dots.leads() {
+        out.write(wanted, Vector::cast_from(total));
+    }
+}

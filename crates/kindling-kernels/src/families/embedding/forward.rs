@@ -1,0 +1,141 @@
+//! The forward pass. Small bags take a unit for each vector of the result; if any bag is large,
+//! a reduction by key divides the lookups evenly instead.
+
+use cubecl::prelude::*;
+use cubecl::std::FastDivmod;
+
+use super::lookups::{Lookups, matrix_dims};
+use super::mode::BagMode;
+use super::policy::{LOADS, SMALL_BAG};
+use super::terms::{BagRows, BagRowsLaunch};
+use crate::launch::{KernelError, Launcher, Matrix, TensorHandle, check};
+use crate::primitives::reduce_by_key::{
+    Outputs, Partial, Results, Terms, TermsExpand, index_type, reduce_by_key,
+};
+use crate::primitives::types::{Acc, IndexType, Stored, Width};
+
+/// Pools the rows of `table` that each bag names: `[rows, width]` gives `[bags, width]`.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
+/// # use kindling_kernels::embedding::{BagMode, Bags, Lookups, embedding_bag};
+/// /// With a `table` of `[[1], [2], [4]]`, turns `ids` of `[0, 2, 1, 1]` into `[[5], [4]]`.
+/// fn sum_pairs(
+///     launcher: &Launcher,
+///     table: &TensorHandle,
+///     ids: TensorHandle,
+/// ) -> Result<TensorHandle, KernelError> {
+///     let lookups = Lookups { ids, bags: Bags::OfSize(2), weights: None };
+///     embedding_bag(launcher, table, &lookups, BagMode::Sum)
+/// }
+/// ```
+pub fn embedding_bag(
+    launcher: &Launcher,
+    table: &TensorHandle,
+    lookups: &Lookups,
+    mode: BagMode,
+) -> Result<TensorHandle, KernelError> {
+    launch(launcher, table, lookups, mode, None).map(|(pooled, _)| pooled)
+}
+
+/// Each bag's maxima, and their places counted from the bag's start, as `index` values. An empty
+/// bag has zeros for both.
+///
+/// ```
+/// # use cubecl::prelude::*;
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
+/// # use kindling_kernels::embedding::{Lookups, embedding_bag_with_indices};
+/// /// With a `table` of `[[1], [2], [4]]`, turns the bag `[0, 2, 1]` into `[[4]]` and `[[1]]`.
+/// fn maxima(
+///     launcher: &Launcher,
+///     table: &TensorHandle,
+///     lookups: &Lookups,
+/// ) -> Result<(TensorHandle, TensorHandle), KernelError> {
+///     embedding_bag_with_indices(launcher, table, lookups, u32::elem_type_native())
+/// }
+/// ```
+pub fn embedding_bag_with_indices(
+    launcher: &Launcher,
+    table: &TensorHandle,
+    lookups: &Lookups,
+    index: ElemType,
+) -> Result<(TensorHandle, TensorHandle), KernelError> {
+    check::index_type(index, lookups.largest_bag().saturating_sub(1))?;
+    let (maxima, winners) = launch(launcher, table, lookups, BagMode::Max, Some(index))?;
+    Ok((maxima, winners.expect("winners were asked for")))
+}
+
+fn launch(
+    launcher: &Launcher,
+    table: &TensorHandle,
+    lookups: &Lookups,
+    mode: BagMode,
+    index: Option<ElemType>,
+) -> Result<(TensorHandle, Option<TensorHandle>), KernelError> {
+    let [rows, columns] = matrix_dims("table", table)?;
+    lookups.check(rows, table.dtype)?;
+    let shape = [lookups.bag_count(), columns];
+    let out = Outputs::new(launcher, shape, table.dtype, mode.pooling(), index)?;
+    let terms = || BagRowsLaunch::new(Matrix::arg(table, out.vectors), lookups.arg(rows));
+    let inputs: Vec<_> = lookups.tensors().chain([table]).collect();
+    let index = index_type(out.winners());
+    if lookups.count() == 0 || columns == 0 {
+        out.clear(launcher)?;
+    } else if lookups.largest_bag() > SMALL_BAG {
+        // SAFETY: the bags cover exactly the ids, `out` has a row for each bag, and `Batch` holds
+        // each id within the table.
+        unsafe {
+            reduce_by_key::<BagRows>(launcher, lookups.count(), terms, &inputs, index, &out)?
+        };
+    } else {
+        let grid = out.values.grid(launcher, 1, inputs)?;
+        let [stored, wide] = out.types();
+        // SAFETY: a unit past the result does nothing, the bags cover exactly the ids, and `Batch`
+        // holds each id within the table.
+        unsafe {
+            pool_small_bags::launch_unchecked::<Stored, Acc, IndexType, Width>(
+                launcher.client(),
+                grid.count,
+                grid.dim,
+                grid.address,
+                terms(),
+                out.arg(),
+                out.breadth,
+                [stored, wide, index],
+                out.vectors.width,
+            );
+        }
+    }
+    Ok(out.finish())
+}
+
+#[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
+fn pool_small_bags<E: Float, A: Float, I: Int, V: Size>(
+    terms: &BagRows,
+    results: &mut Results,
+    by_breadth: FastDivmod<usize>,
+    #[define(E, A, I)] _types: [ElemType; 3],
+    #[define(V)] _width: usize,
+) {
+    let pooling = comptime!(results.pooling);
+    let place = CUBE_POS * CUBE_DIM as usize + UNIT_POS as usize;
+    if place < results.rows * results.breadth {
+        let (bag, vector) = by_breadth.div_mod(place);
+        let (start, end) = (terms.start(bag), terms.start(bag + 1));
+        let mut total = Partial::neutral(pooling);
+        let mut position = start;
+        while position < end {
+            #[unroll]
+            for _ in 0..LOADS {
+                let row = terms.term(position.min(end - 1), vector);
+                total.merge_if(position < end, &Partial::of(row, position), pooling);
+                position += 1;
+            }
+        }
+        if start < end {
+            results.write::<BagRows>(terms, bag, vector, &total);
+        } else {
+            results.write_zeros(bag, vector);
+        }
+    }
+}

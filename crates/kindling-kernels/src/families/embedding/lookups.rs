@@ -1,0 +1,172 @@
+//! Which rows are looked up, in which bags, and with what weights.
+
+use cubecl::prelude::*;
+use cubecl::std::FastDivmod;
+
+use crate::launch::{KernelError, TensorHandle, buffer, check};
+use crate::primitives::segments::{Boundaries, DeviceSegments};
+
+/// The most ids in one call, and the most rows in a table.
+pub const LIMIT: usize = i32::MAX as usize;
+
+/// How consecutive ids fall into bags.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Bags {
+    /// Every bag has this many ids.
+    OfSize(usize),
+    /// Each segment is a bag.
+    Ragged(DeviceSegments),
+}
+
+/// The lookups of one batch.
+#[derive(Clone, Debug)]
+pub struct Lookups {
+    /// A vector of 32-bit integers. One that is not a row of the table makes the results
+    /// meaningless, but causes no stray access.
+    pub ids: TensorHandle,
+    /// The bags that the ids fill.
+    pub bags: Bags,
+    /// A factor for each id's row, in the table's type.
+    pub weights: Option<TensorHandle>,
+}
+
+impl Lookups {
+    /// Checks these lookups into a table of `rows` rows of `dtype`.
+    pub(super) fn check(&self, rows: usize, dtype: ElemType) -> Result<(), KernelError> {
+        let (ids, count) = (&self.ids, self.count());
+        check::shape("ids", ids, &[count])?;
+        if ids.dtype != i32::elem_type_native() {
+            check::dtype("ids", ids, u32::elem_type_native())?;
+        }
+        if count.max(rows) > LIMIT || (rows == 0 && count > 0) {
+            let message = format!("{count} ids cannot be looked up in a table of {rows} rows");
+            return Err(KernelError::Argument(message));
+        }
+        match &self.bags {
+            &Bags::OfSize(size) if size == 0 || count % size != 0 => {
+                let message = format!("{count} ids do not make bags of {size}");
+                return Err(KernelError::Argument(message));
+            }
+            Bags::OfSize(_) => {}
+            Bags::Ragged(segments) => check::shape("ids", ids, &[segments.counts.rows()])?,
+        }
+        self.weights.iter().try_for_each(|weights| {
+            check::dtype("weights", weights, dtype)?;
+            check::shape("weights", weights, &[count])
+        })
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.ids.shape().num_elements()
+    }
+
+    pub(super) fn bag_count(&self) -> usize {
+        match &self.bags {
+            Bags::OfSize(size) => self.count() / size,
+            Bags::Ragged(segments) => segments.counts.segments(),
+        }
+    }
+
+    pub(super) fn largest_bag(&self) -> usize {
+        match &self.bags {
+            Bags::OfSize(size) => *size,
+            Bags::Ragged(segments) => segments.counts.longest(),
+        }
+    }
+
+    fn segments(&self) -> Option<&DeviceSegments> {
+        match &self.bags {
+            Bags::OfSize(_) => None,
+            Bags::Ragged(segments) => Some(segments),
+        }
+    }
+
+    /// Every tensor that [`Self::arg`] binds.
+    pub(super) fn tensors(&self) -> impl Iterator<Item = &TensorHandle> {
+        let table = self.segments().map(|segments| &segments.table);
+        [&self.ids].into_iter().chain(&self.weights).chain(table)
+    }
+
+    /// There must be some ids, and they must have passed [`Self::check`] with these `rows`.
+    pub(super) fn arg<E: Float>(&self, rows: usize) -> BatchLaunch<E> {
+        let weights = self.weights.as_ref();
+        BatchLaunch::new(
+            buffer(&self.ids),
+            self.ids.strides()[0],
+            self.count(),
+            rows - 1,
+            weights.map(buffer).into(),
+            weights.map_or(0, |weights| weights.strides()[0]),
+            self.segments().map(DeviceSegments::arg).into(),
+            self.largest_bag(),
+            self.largest_bag(),
+        )
+    }
+}
+
+/// The shape of a matrix of floats.
+pub(super) fn matrix_dims(
+    argument: &'static str,
+    tensor: &TensorHandle,
+) -> Result<[usize; 2], KernelError> {
+    check::float(argument, tensor)?;
+    let shape = &tensor.shape()[..];
+    <[usize; 2]>::try_from(shape)
+        .map_err(|_| check::wrong_shape(argument, shape, "a matrix".to_owned()))
+}
+
+/// [`Lookups`] on the device. A *position* is a lookup's number.
+#[derive(CubeType, CubeLaunch)]
+pub(super) struct Batch<E: Float> {
+    ids: Box<[u32]>,
+    id_stride: usize,
+    pub count: usize,
+    last_row: usize,
+    weights: ComptimeOption<Box<[E]>>,
+    weight_stride: usize,
+    segments: ComptimeOption<Boundaries>,
+    /// Of every bag, if there are no segments.
+    size: usize,
+    by_size: FastDivmod<usize>,
+}
+
+#[cube]
+impl<E: Float> Batch<E> {
+    /// A row of the table, whatever the ids hold.
+    pub fn id(&self, position: usize) -> usize {
+        (self.ids[position * self.id_stride] as usize).min(self.last_row)
+    }
+
+    pub fn bag(&self, position: usize) -> usize {
+        #[comptime]
+        match &self.segments {
+            ComptimeOption::Some(segments) => segments.id(position),
+            ComptimeOption::None => self.by_size.div(position),
+        }
+    }
+
+    /// The first position of `bag`, which may be one past the last bag.
+    pub fn start(&self, bag: usize) -> usize {
+        #[comptime]
+        match &self.segments {
+            ComptimeOption::Some(segments) => segments.start(bag),
+            ComptimeOption::None => bag * self.size,
+        }
+    }
+
+    pub fn size(&self, bag: usize) -> usize {
+        self.start(bag + 1) - self.start(bag)
+    }
+
+    /// `values` times the weight at `position`, if there are weights.
+    pub fn weigh<A: Float, N: Size>(&self, position: usize, values: Vector<A, N>) -> Vector<A, N> {
+        #[comptime]
+        match &self.weights {
+            ComptimeOption::Some(weights) => {
+                values * Vector::new(A::cast_from(weights[position * self.weight_stride]))
+            }
+            ComptimeOption::None => values,
+        }
+    }
+}

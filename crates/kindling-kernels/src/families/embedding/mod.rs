@@ -1,0 +1,22 @@
+//! Bags of embeddings: rows of a table, gathered and pooled with nothing stored in between.
+//!
+//! Pooling brings together the lookups of each bag, and the table's gradient those of each id. Once
+//! the lookups are sorted by id the two are the same job, a reduction by key.
+
+mod backward;
+mod forward;
+mod hash;
+mod lookups;
+mod mode;
+mod policy;
+mod shares;
+mod terms;
+
+#[doc(hidden)]
+pub use crate::primitives::math::HASH_MULTIPLIERS;
+pub use backward::{table_gradient, weights_gradient};
+pub use forward::{embedding_bag, embedding_bag_with_indices};
+pub use hash::{Hashing, hash_ids};
+pub use lookups::{Bags, LIMIT, Lookups};
+pub use mode::BagMode;
+pub use shares::PooledGrad;

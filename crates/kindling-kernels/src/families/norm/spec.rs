@@ -1,0 +1,122 @@
+//! What to compute, and on what.
+
+use cubecl::prelude::Scalar;
+
+use crate::launch::{KernelError, TensorHandle, check};
+use crate::primitives::activation::maxout;
+
+/// One cube holds a whole row, and several sums for each of its elements.
+#[doc(hidden)]
+pub const WIDEST_ROW: usize = 1 << 16;
+
+/// What comes between a block's linear layer and its normalisation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[non_exhaustive]
+pub enum Activation {
+    /// Maxout.
+    Maxout {
+        /// The linear pieces that each output is the maximum of.
+        pieces: usize,
+    },
+    /// Mish.
+    Mish,
+}
+
+impl Activation {
+    /// The inputs that each output takes.
+    ///
+    /// ```
+    /// # use kindling_kernels::norm::Activation;
+    /// assert_eq!(Activation::Maxout { pieces: 3 }.pieces(), 3);
+    /// assert_eq!(Activation::Mish.pieces(), 1);
+    /// ```
+    pub fn pieces(&self) -> usize {
+        match *self {
+            Self::Maxout { pieces } => pieces,
+            Self::Mish => 1,
+        }
+    }
+}
+
+/// The settings of a pass.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct NormSpec {
+    /// The activation.
+    pub activation: Activation,
+    /// Added to each row's variance.
+    pub epsilon: f64,
+    /// The probability of dropping each value, where there is a seed.
+    pub dropout: f64,
+}
+
+impl NormSpec {
+    /// With no dropout, and the `epsilon` of Burn's and PyTorch's layer norms.
+    ///
+    /// ```
+    /// # use kindling_kernels::norm::{Activation, NormSpec};
+    /// let spec = NormSpec::new(Activation::Mish);
+    /// assert_eq!((spec.epsilon, spec.dropout), (1e-5, 0.0));
+    /// ```
+    pub fn new(activation: Activation) -> Self {
+        Self {
+            activation,
+            epsilon: 1e-5,
+            dropout: 0.0,
+        }
+    }
+
+    /// Checks the settings, and gives the shape of the result for an `x` of `shape`.
+    ///
+    /// ```
+    /// # use kindling_kernels::norm::{Activation, NormSpec};
+    /// let spec = NormSpec::new(Activation::Maxout { pieces: 3 });
+    /// assert_eq!(spec.output_shape(&[5, 24])?, [5, 8]);
+    /// # Ok::<(), kindling_kernels::KernelError>(())
+    /// ```
+    pub fn output_shape(&self, shape: &[usize]) -> Result<[usize; 2], KernelError> {
+        let (epsilon, dropout) = (self.epsilon, self.dropout);
+        if !(0.0..f64::INFINITY).contains(&epsilon) {
+            let message = format!("`epsilon` must be finite and at least 0, not {epsilon}");
+            return Err(KernelError::Argument(message));
+        }
+        if !(0.0..1.0).contains(&dropout) {
+            let message = format!("`dropout` must be at least 0 and below 1, not {dropout}");
+            return Err(KernelError::Argument(message));
+        }
+        let narrowed = maxout::output_shape(shape, self.activation.pieces())?;
+        let expected = || format!("a matrix of at most {WIDEST_ROW} columns");
+        let fitting = narrowed.try_into().ok().filter(|_| shape[1] <= WIDEST_ROW);
+        fitting.ok_or_else(|| check::wrong_shape("x", shape, expected()))
+    }
+}
+
+/// What both passes read, beside the rows themselves.
+#[derive(Clone, Copy, Debug)]
+pub struct NormInputs<'a> {
+    /// `[pieces * width]`, added before the activation.
+    pub bias: &'a TensorHandle,
+    /// `[width]`, the normalised row's scale.
+    pub gamma: &'a TensorHandle,
+    /// Two random f32, whose bits decide what is dropped. With none, nothing is.
+    pub seed: Option<&'a TensorHandle>,
+}
+
+impl NormInputs<'_> {
+    pub(super) fn check(
+        &self,
+        rows: &TensorHandle,
+        width: usize,
+        spec: &NormSpec,
+    ) -> Result<(), KernelError> {
+        let wide = width.saturating_mul(spec.activation.pieces());
+        for (argument, tensor, len) in [("bias", self.bias, wide), ("gamma", self.gamma, width)] {
+            check::dtype(argument, tensor, rows.dtype)?;
+            check::shape(argument, tensor, &[len])?;
+        }
+        self.seed.map_or(Ok(()), |seed| {
+            check::dtype("seed", seed, f32::elem_type_native())?;
+            check::shape("seed", seed, &[2])
+        })
+    }
+}

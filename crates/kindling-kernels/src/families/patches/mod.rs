@@ -1,0 +1,15 @@
+//! Unfolding an image into its patches, and folding them back. Each is the other's gradient.
+//!
+//! Both gather, so neither needs atomics. A unit takes one vector of positions along a row, with all
+//! the kernel's taps along that row. The columns that it needs are then known at compile time, so
+//! it loads whole vectors and picks lanes out of them in registers.
+
+mod col2im;
+mod geometry;
+mod im2col;
+mod line;
+mod policy;
+
+pub use col2im::col2im;
+pub use geometry::{Geometry, Window};
+pub use im2col::im2col;

@@ -1,0 +1,259 @@
+//! Each row beside its neighbours, with zeros for those outside its own segment.
+//!
+//! A row of the wide matrix is `2 * window + 1` *slots*, each as wide as a narrow row. Both passes
+//! gather: a unit owns vectors of the dense result, and fetches what belongs in them.
+
+mod tiled;
+
+use cubecl::prelude::*;
+use cubecl::std::FastDivmod;
+
+use crate::families::ragged::policy::seq2col::{
+    FEWEST_TILED_COLUMNS, FORWARD_ITEMS, UNROLLED_WINDOW,
+};
+use crate::launch::{
+    KernelError, Launcher, Matrix, Output, RowVectors, Target, TensorHandle, accumulator, check,
+};
+use crate::primitives::segments::{Boundaries, DeviceSegments, SegmentCounts};
+
+/// The shape of [`seq2col`]'s result for an input of `shape`.
+///
+/// ```
+/// # use kindling_kernels::ragged::{SegmentTable, seq2col_shape};
+/// let counts = SegmentTable::new(&[3, 2]).unwrap().counts();
+/// assert_eq!(seq2col_shape(&[5, 8], &counts, 1)?, [5, 24]);
+/// # Ok::<(), kindling_kernels::KernelError>(())
+/// ```
+pub fn seq2col_shape(
+    shape: &[usize],
+    segments: &SegmentCounts,
+    window: usize,
+) -> Result<[usize; 2], KernelError> {
+    let columns = segments.packed_width("x", shape)?;
+    let wide = slots(window)?.saturating_mul(columns);
+    check::elements(&[segments.rows().max(1), wide])?;
+    Ok([segments.rows(), wide])
+}
+
+fn slots(window: usize) -> Result<usize, KernelError> {
+    let slots = window.checked_mul(2).map(|sides| sides + 1);
+    slots.ok_or_else(|| KernelError::Argument(format!("`window` ({window}) is too large")))
+}
+
+/// As [`RowVectors::new`], but a vector touches at most two slots.
+fn slot_vectors(launcher: &Launcher, dtype: ElemType, columns: usize) -> RowVectors {
+    let narrowed = launcher.clone().with_max_vector_width(columns + 1);
+    RowVectors::new(&narrowed, dtype, columns)
+}
+
+/// Row `t` of the result is rows `t - window ..= t + window` of `x`, side by side.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
+/// # use kindling_kernels::ragged::{DeviceSegments, seq2col};
+/// /// With lengths `[2, 1]`, turns `[[1], [2], [3]]` into `[[0, 1, 2], [1, 2, 0], [0, 3, 0]]`.
+/// fn with_neighbours(
+///     launcher: &Launcher,
+///     x: &TensorHandle,
+///     segments: &DeviceSegments,
+/// ) -> Result<TensorHandle, KernelError> {
+///     seq2col(launcher, x, segments, 1)
+/// }
+/// ```
+pub fn seq2col(
+    launcher: &Launcher,
+    x: &TensorHandle,
+    segments: &DeviceSegments,
+    window: usize,
+) -> Result<TensorHandle, KernelError> {
+    check::float("x", x)?;
+    let shape = seq2col_shape(x.shape(), &segments.counts, window)?;
+    let columns = x.shape()[1];
+    let vectors = slot_vectors(launcher, x.dtype, columns);
+    let out = Output::row_major(launcher, &shape, x.dtype, vectors.width);
+    if !out.is_empty() {
+        let items = if vectors.straddle { 1 } else { FORWARD_ITEMS };
+        let grid = out.grid(launcher, items, [x, &segments.table])?;
+        // SAFETY: `neighbour` yields only rows of `x`, and columns stay below its width.
+        unsafe {
+            seq2col_forward::launch_unchecked(
+                launcher.client(),
+                grid.count,
+                grid.dim,
+                grid.address,
+                vectors.width,
+                Matrix::arg(x, vectors),
+                segments.arg(),
+                out.arg(),
+                SlotsLaunch::new(columns, columns, window, vectors.straddle),
+                items,
+                x.dtype,
+            );
+        }
+    }
+    Ok(out.finish())
+}
+
+/// The gradient of [`seq2col`] with respect to `x`, given that of its result.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
+/// # use kindling_kernels::ragged::{DeviceSegments, seq2col, seq2col_backward};
+/// /// `x` and its gradient are `[rows, width]`; the windows and `grad` are `[rows, 3 * width]`.
+/// fn both_passes(
+///     launcher: &Launcher,
+///     x: &TensorHandle,
+///     grad: &TensorHandle,
+///     segments: &DeviceSegments,
+/// ) -> Result<[TensorHandle; 2], KernelError> {
+///     let windows = seq2col(launcher, x, segments, 1)?;
+///     Ok([windows, seq2col_backward(launcher, grad, segments, 1)?])
+/// }
+/// ```
+pub fn seq2col_backward(
+    launcher: &Launcher,
+    grad: &TensorHandle,
+    segments: &DeviceSegments,
+    window: usize,
+) -> Result<TensorHandle, KernelError> {
+    check::float("grad", grad)?;
+    let wide = segments.counts.packed_width("grad", grad.shape())?;
+    let (rows, columns) = (segments.counts.rows(), wide / slots(window)?);
+    check::shape("grad", grad, &[rows, columns * slots(window)?])?;
+    let vectors = slot_vectors(launcher, grad.dtype, columns);
+    if vectors.straddle && columns >= FEWEST_TILED_COLUMNS && window <= UNROLLED_WINDOW {
+        return tiled::backward(launcher, grad, segments, window, columns);
+    }
+    let out = Output::row_major(launcher, &[rows, columns], grad.dtype, vectors.width);
+    if !out.is_empty() {
+        let grid = out.grid(launcher, 1, [grad, &segments.table])?;
+        // SAFETY: `neighbour` yields only rows of `grad`, and columns stay within their slot.
+        unsafe {
+            seq2col_gradient::launch_unchecked(
+                launcher.client(),
+                grid.count,
+                grid.dim,
+                grid.address,
+                vectors.width,
+                Matrix::arg(grad, vectors),
+                segments.arg(),
+                out.arg(),
+                SlotsLaunch::new(columns, columns, window, vectors.straddle),
+                [grad.dtype, accumulator(grad.dtype)],
+            );
+        }
+    }
+    Ok(out.finish())
+}
+
+#[derive(CubeType, CubeLaunch)]
+struct Slots {
+    columns: usize,
+    by_columns: FastDivmod<usize>,
+    #[cube(comptime)]
+    window: usize,
+    #[cube(comptime)]
+    straddle: bool,
+}
+
+/// A slot's worth of the input.
+#[derive(CubeType)]
+struct Span {
+    /// Always a row that exists, so that loading need not wait for `wanted`.
+    row: usize,
+    first_column: usize,
+    wanted: bool,
+}
+
+#[cube]
+impl Slots {
+    /// The row that fills slot `slot` of `row`, from `first_column` on.
+    fn neighbour(
+        &self,
+        segments: &Boundaries,
+        row: usize,
+        slot: usize,
+        first_column: usize,
+    ) -> Span {
+        let window = comptime!(self.window);
+        let row = row.min(segments.rows - 1);
+        let exists = (row + slot >= window) & (row + slot < segments.rows + window);
+        let other = select(exists, row + slot, row + window) - window;
+        Span {
+            row: other,
+            first_column,
+            wanted: exists & (segments.rank(other) == segments.rank(row)),
+        }
+    }
+
+    /// A vector from `column` of `span` on, which runs into `next` if it straddles.
+    fn fetch<E: Float, N: Size>(
+        &self,
+        input: &Matrix<E, N>,
+        span: Span,
+        next: Span,
+        column: usize,
+    ) -> Vector<E, N> {
+        let mut fetched = Vector::<E, N>::new(E::new(0.0f32));
+        if comptime!(self.straddle) {
+            #[unroll]
+            for lane in 0..N::value() {
+                let over = column + lane >= self.columns;
+                let row = select(over, next.row, span.row);
+                let base = select(over, next.first_column, span.first_column + self.columns);
+                let value = input.element(row, base + column + lane - self.columns);
+                let wanted = select(over, next.wanted, span.wanted);
+                fetched.insert(lane, select(wanted, value, E::new(0.0f32)));
+            }
+        } else {
+            let run = input.run(span.row, span.first_column + column);
+            fetched = select(span.wanted, run, fetched);
+        }
+        fetched
+    }
+}
+
+#[cube(launch_unchecked, address_type = "dynamic")]
+fn seq2col_forward<E: Float, N: Size>(
+    x: &Matrix<E, N>,
+    segments: &Boundaries,
+    out: &mut Target<E, N>,
+    slots: &Slots,
+    #[comptime] items: usize,
+    #[define(E)] _dtype: ElemType,
+) {
+    let count = comptime!(2 * slots.window + 1);
+    let mut values = Array::<Vector<E, N>>::new(items);
+    #[unroll]
+    for item in 0..items {
+        let (at, column) = slots.by_columns.div_mod(out.position(item, items));
+        let span = slots.neighbour(segments, at / count, at % count, 0usize);
+        let next = slots.neighbour(segments, (at + 1) / count, (at + 1) % count, 0usize);
+        values[item] = slots.fetch::<E, N>(x, span, next, column);
+    }
+    out.write_share(&values, items);
+}
+
+#[cube(launch_unchecked, address_type = "dynamic")]
+fn seq2col_gradient<E: Float, A: Float, N: Size>(
+    grad: &Matrix<E, N>,
+    segments: &Boundaries,
+    out: &mut Target<E, N>,
+    slots: &Slots,
+    #[define(E, A)] _types: [ElemType; 2],
+) {
+    let last = comptime!(2 * slots.window);
+    let unrolled = comptime!(slots.window <= UNROLLED_WINDOW);
+    let (row, column) = slots.by_columns.div_mod(out.position(0usize, 1usize));
+    let mut sum = Vector::<A, N>::new(A::new(0.0f32));
+    #[unroll(unrolled)]
+    for slot in 0..comptime!(last + 1) {
+        // The row in our slot `slot` holds us in the mirrored one.
+        let mirrored = (last - slot) * slots.columns;
+        let span = slots.neighbour(segments, row, slot, mirrored);
+        let next = slots.neighbour(segments, row + 1, slot, mirrored);
+        sum += Vector::cast_from(slots.fetch::<E, N>(grad, span, next, column));
+    }
+    let index = out.share(0usize, 1usize);
+    out.write(index, Vector::cast_from(sum));
+}

@@ -1,0 +1,345 @@
+//! The gradient of a scan.
+//!
+//! Whatever the operator, the gradient of its running result obeys a linear recurrence that runs
+//! against the scan, with each step's slope as the gate. So nothing is ever divided. The slopes come
+//! from scanning the input again in registers, which is exact where a stored half would not be.
+
+use cubecl::prelude::*;
+
+use super::engine::run::{Initial, fold, replay, restart, settle, step_at};
+use super::engine::{
+    Exchange, Geometry, Plan, Tile, TileIterator, TileState, TileStateBuffer, Word,
+};
+use super::forward::scan;
+use super::operators::{Differentiable, Extremum, LogSumExp, Product, Recurrence};
+use super::policy::{Budget, LOG_SUM_EXP_BACKWARD, SCAN_BACKWARD};
+use super::spec::{ScanOp, ScanSpec, check_dims};
+use crate::launch::{
+    KernelError, Launcher, Strided, Target, TensorHandle, accumulator, buffer, check, scratch,
+};
+use crate::primitives::math::times;
+use crate::primitives::operator::{Combiner, State};
+use crate::primitives::scan::{Aggregate, scan_cube};
+use crate::primitives::types::{Acc, Stored, Width};
+
+/// The gradient of [`scan`] with respect to `x`, given that of its result.
+/// [`ScanOp::Sum`] does not need `x`.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
+/// # use kindling_kernels::scan::{ScanOp, ScanSpec, scan, scan_backward};
+/// /// With `x` of `[2, 3]` and `grad` of `[1, 1]`, gives `[2, 6]` and `[4, 2]`.
+/// fn both_passes(
+///     launcher: &Launcher,
+///     x: &TensorHandle,
+///     grad: TensorHandle,
+/// ) -> Result<[TensorHandle; 2], KernelError> {
+///     let spec = ScanSpec::new(&[0]);
+///     // The clone shares `x`'s buffer, which keeps the forward pass from overwriting it.
+///     let products = scan(launcher, x.clone(), ScanOp::Prod, &spec)?;
+///     Ok([products, scan_backward(launcher, Some(x), grad, ScanOp::Prod, &spec)?])
+/// }
+/// ```
+pub fn scan_backward(
+    launcher: &Launcher,
+    x: Option<&TensorHandle>,
+    grad: TensorHandle,
+    op: ScanOp,
+    spec: &ScanSpec,
+) -> Result<TensorHandle, KernelError> {
+    check::float("grad", &grad)?;
+    let x = || x.ok_or_else(|| KernelError::Argument(format!("the gradient of {op:?} needs `x`")));
+    match op {
+        ScanOp::Sum => scan(
+            launcher,
+            grad,
+            op,
+            &ScanSpec {
+                reverse: !spec.reverse,
+                ..*spec
+            },
+        ),
+        ScanOp::Prod => launch::<Product>(launcher, x()?, grad, spec, SCAN_BACKWARD),
+        ScanOp::Max => launch::<Extremum<true>>(launcher, x()?, grad, spec, SCAN_BACKWARD),
+        ScanOp::Min => launch::<Extremum<false>>(launcher, x()?, grad, spec, SCAN_BACKWARD),
+        ScanOp::LogSumExp => launch::<LogSumExp>(launcher, x()?, grad, spec, LOG_SUM_EXP_BACKWARD),
+    }
+}
+
+fn launch<O: Differentiable>(
+    launcher: &Launcher,
+    x: &TensorHandle,
+    grad: TensorHandle,
+    spec: &ScanSpec,
+    budget: Budget,
+) -> Result<TensorHandle, KernelError> {
+    check::like("grad", &grad, x)?;
+    check_dims(x.shape(), spec.dims, spec.counts())?;
+    if x.shape().num_elements() == 0 {
+        return Ok(grad);
+    }
+    let plan = Plan::new(launcher, x, spec, budget);
+    let (order, width) = (&plan.order, plan.shape.width);
+    let prefixes = (plan.tiles > 1)
+        .then(|| tile_prefixes::<O>(launcher, x, &plan))
+        .transpose()?;
+    let out = plan.output_over(launcher, &grad);
+    let tile_state = TileStateBuffer::new::<Recurrence>(launcher, &plan, x.dtype)?;
+    let grid = plan.grid(launcher, [x, &grad].into_iter().chain(tile_state.tensor()))?;
+    // SAFETY: `Tile` and `Target` keep every access within its tensor, and the tile state and the
+    // prefixes have room for every tile of the plan.
+    unsafe {
+        scan_gradient::launch_unchecked::<O, Stored, Acc, Word, Width>(
+            launcher.client(),
+            grid.count,
+            grid.dim,
+            grid.address,
+            Strided::arg(&grad, order, width),
+            Strided::arg(x, order, width),
+            prefixes.as_ref().map(buffer).into(),
+            out.arg(),
+            Geometry::arg(&plan),
+            tile_state.arg(),
+            spec.reverse,
+            spec.exclusive,
+            [x.dtype, accumulator(x.dtype), tile_state.word],
+            plan.shape.width,
+        );
+    }
+    Ok(out.finish())
+}
+
+/// The state in which the forward scan enters each tile.
+fn tile_prefixes<O: Combiner>(
+    launcher: &Launcher,
+    x: &TensorHandle,
+    plan: &Plan,
+) -> Result<TensorHandle, KernelError> {
+    let shape = [
+        plan.chains * plan.tiles,
+        plan.shape.group.columns * plan.shape.lanes(),
+        O::Parts::value(),
+    ];
+    let prefixes = scratch(launcher, &shape, accumulator(x.dtype));
+    let tile_state = TileStateBuffer::new::<O>(launcher, plan, x.dtype)?;
+    let grid = plan.grid(
+        launcher,
+        [x, &prefixes].into_iter().chain(tile_state.tensor()),
+    )?;
+    // SAFETY: as for the gradient itself.
+    unsafe {
+        scan_tile_prefixes::launch_unchecked::<O, Stored, Acc, Word, Width>(
+            launcher.client(),
+            grid.count,
+            grid.dim,
+            grid.address,
+            Strided::arg(x, &plan.order, plan.shape.width),
+            buffer(&prefixes),
+            Geometry::arg(plan),
+            tile_state.arg(),
+            plan.spec.reverse,
+            [x.dtype, prefixes.dtype, tile_state.word],
+            plan.shape.width,
+        );
+    }
+    Ok(prefixes)
+}
+
+/// Where this unit's first lane is among the prefixes of tile `index` of `chain`.
+#[cube]
+fn prefix_place(geometry: &Geometry, chain: usize, index: usize) -> usize {
+    let columns = comptime!(geometry.shape.group.columns);
+    ((chain * geometry.tiles + index) * columns + UNIT_POS as usize % columns)
+        * comptime!(geometry.shape.lanes())
+}
+
+#[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
+fn scan_tile_prefixes<O: Combiner, E: Float, A: Float, W: Int, V: Size>(
+    x: &Strided<Stored, Width>,
+    prefixes: &mut [State<O::Parts>],
+    geometry: &Geometry,
+    tile_state: &ComptimeOption<TileState>,
+    #[comptime] reverse: bool,
+    #[define(E, A, W)] _types: [ElemType; 3],
+    #[define(V)] _width: usize,
+) {
+    let shape = comptime!(geometry.shape);
+    let mut exchange = Exchange::new(comptime!(shape.exchange_shape));
+    let mut iter = TileIterator::<O>::new(geometry, tile_state, reverse);
+    while iter.active {
+        let mut tile = iter.tile(geometry);
+        let fetched = tile.fetch(x);
+        iter.load_flags(geometry, &mut tile);
+        let elements = tile.arrange(fetched, &mut exchange);
+        iter.prefix(
+            &fold::<O>(
+                geometry,
+                &tile,
+                &elements,
+                &elements,
+                &Initial::new_None(),
+                reverse,
+            ),
+            tile_state,
+        );
+        if iter.delivers & ((UNIT_POS as usize) < comptime!(shape.group.columns)) {
+            let place = prefix_place(geometry, iter.chain, iter.index());
+            #[unroll]
+            for lane in 0..comptime!(shape.lanes()) {
+                prefixes[place + lane] = iter.carried.states[lane];
+            }
+        }
+        iter.advance();
+    }
+}
+
+#[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
+fn scan_gradient<O: Differentiable, E: Float, A: Float, W: Int, V: Size>(
+    grad: &Strided<Stored, Width>,
+    x: &Strided<Stored, Width>,
+    prefixes: &ComptimeOption<Box<[State<O::Parts>]>>,
+    out: &mut Target<Stored, Width>,
+    geometry: &Geometry,
+    tile_state: &ComptimeOption<TileState>,
+    #[comptime] reverse: bool,
+    #[comptime] exclusive: bool,
+    #[define(E, A, W)] _types: [ElemType; 3],
+    #[define(V)] _width: usize,
+) {
+    let shape = comptime!(geometry.shape);
+    let mut exchange = Exchange::new(comptime!(shape.exchange_shape));
+    let mut iter = TileIterator::<Recurrence>::new(geometry, tile_state, comptime!(!reverse));
+    while iter.active {
+        let mut tile = iter.tile(geometry);
+        let (fetched_x, fetched_grad) = (tile.fetch(x), tile.fetch(grad));
+        iter.load_flags(geometry, &mut tile);
+        let elements = tile.arrange(fetched_x, &mut exchange);
+        let run = fold::<O>(
+            geometry,
+            &tile,
+            &elements,
+            &elements,
+            &Initial::new_None(),
+            reverse,
+        );
+        let (mut prefix, _) = scan_cube::<O>(&run, comptime!(shape.group), reverse);
+        #[comptime]
+        if let ComptimeOption::Some(prefixes) = prefixes {
+            let mut of_tile = Aggregate::<O>::identity(comptime!(shape.lanes()));
+            let place = prefix_place(geometry, iter.chain, iter.index());
+            #[unroll]
+            for lane in 0..comptime!(shape.lanes()) {
+                of_tile.states[lane] = prefixes[place + lane];
+            }
+            let joined = of_tile.then(&prefix);
+            prefix.set(&joined);
+        }
+        let mut grads = tile.arrange(fetched_grad, &mut exchange);
+        let (gates, weights) = slopes::<O>(
+            geometry, &tile, prefix, &elements, &mut grads, reverse, exclusive,
+        );
+        let mut results = flow_back(
+            &mut iter, geometry, tile_state, &tile, &gates, &grads, reverse, exclusive,
+        );
+        if iter.delivers {
+            #[unroll]
+            for at in 0..comptime!(shape.items * shape.width) {
+                results[at] = times::<Acc>(weights[at], results[at]);
+            }
+            tile.store(&results, &mut exchange, out);
+        }
+        iter.advance();
+    }
+}
+
+/// Each step's slopes: with respect to the state before it, and to its own element. It also turns
+/// `grads`, those of the results, into those of the states that the results come from.
+#[cube]
+fn slopes<O: Differentiable>(
+    geometry: &Geometry,
+    tile: &Tile,
+    mut prefix: Aggregate<O>,
+    elements: &Array<Acc>,
+    grads: &mut Array<Acc>,
+    #[comptime] reverse: bool,
+    #[comptime] exclusive: bool,
+) -> (Array<Acc>, Array<Acc>) {
+    let (run, lanes) = (comptime!(tile.shape.run()), comptime!(tile.shape.lanes()));
+    let mut gates = tile.blank();
+    let mut weights = tile.blank();
+    settle::<O>(&mut prefix);
+    #[unroll]
+    for turn in 0..run {
+        let step = comptime!(step_at(turn, run, reverse));
+        restart::<O>(
+            &mut prefix,
+            geometry,
+            tile,
+            &Initial::new_None(),
+            step,
+            reverse,
+            true,
+        );
+        #[unroll]
+        for lane in 0..lanes {
+            let at = comptime!(step * lanes + lane);
+            let (gate, weight) =
+                O::slopes(prefix.states[lane], elements[at], tile.opens(step, reverse));
+            gates[at] = gate;
+            weights[at] = weight;
+            let before = prefix.states[lane];
+            prefix.states[lane] = O::advance(before, elements[at], elements[at]);
+            grads[at] *= O::value_slope(if exclusive {
+                before
+            } else {
+                prefix.states[lane]
+            });
+        }
+    }
+    (gates, weights)
+}
+
+/// The whole gradient of the state after each step: its own result's, and what flows back to it
+/// through the `gates` of later steps. `reverse` and `exclusive` are those of the forward scan.
+#[cube]
+pub(super) fn flow_back(
+    iter: &mut TileIterator<Recurrence>,
+    geometry: &Geometry,
+    tile_state: &ComptimeOption<TileState>,
+    tile: &Tile,
+    gates: &Array<Acc>,
+    grads: &Array<Acc>,
+    #[comptime] reverse: bool,
+    #[comptime] exclusive: bool,
+) -> Array<Acc> {
+    let (against, held) = (
+        comptime!(!reverse),
+        comptime!(tile.shape.items * tile.shape.width),
+    );
+    // What flows is the gradient of the state before a step. An exclusive scan returned that very
+    // state; an inclusive one returned the next, whose gradient must pass the gate first.
+    let mut flows = tile.blank();
+    #[unroll]
+    for at in 0..held {
+        flows[at] = if exclusive {
+            grads[at]
+        } else {
+            times::<Acc>(gates[at], grads[at])
+        };
+    }
+    let none = Initial::new_None();
+    let prefix = iter.prefix(
+        &fold::<Recurrence>(geometry, tile, &flows, gates, &none, against),
+        tile_state,
+    );
+    replay::<Recurrence>(
+        geometry, tile, prefix, &mut flows, gates, &none, against, true,
+    );
+    if comptime!(!exclusive) {
+        #[unroll]
+        for at in 0..held {
+            flows[at] += grads[at];
+        }
+    }
+    flows
+}

@@ -1,0 +1,200 @@
+//! From a tensor's shape and strides to the way that the engine divides it.
+
+use super::tiling::{Tiling, budget_on, units_for_running_prefix};
+use crate::families::scan::policy::{
+    Budget, FARTHEST_PREFETCH_BYTES, FEW_CHAINS, FORCED_PARTITION_TILES, PARTITION_BYTES,
+    PREFETCH_DISTANCE_BYTES,
+};
+use crate::families::scan::spec::{ScanSpec, Strategy};
+use crate::launch::{Grid, KernelError, Launcher, Order, Output, TensorHandle};
+use crate::primitives::exchange::ExchangeShape;
+use crate::primitives::scan::ScanGroup;
+
+/// How a tile learns what came before it in its chain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Carry {
+    /// Nothing did: each chain is one tile.
+    None,
+    /// One cube walks the whole chain.
+    Running,
+    /// A decoupled look-back finds it in the [`TileState`](super::TileState).
+    LookBack,
+}
+
+/// The part of a plan that kernels are compiled for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Shape {
+    pub group: ScanGroup,
+    /// Whether the scanned dims are the innermost in memory.
+    pub innermost: bool,
+    pub width: usize,
+    /// The vectors that a unit holds of each tensor.
+    pub items: usize,
+    /// Whether sequences begin and end only where runs do.
+    pub aligned: bool,
+    /// How units come to hold runs. In an outer scan they load them, and exchange nothing.
+    pub exchange_shape: ExchangeShape,
+    pub carry: Carry,
+    /// Whether [`TileIterator::prefetch`](super::TileIterator) prefetches. That pays only where
+    /// memory would stand idle, through slow look-backs or heavy arithmetic.
+    pub prefetches: bool,
+}
+
+impl Shape {
+    /// The independent sequences that a unit holds.
+    pub fn lanes(&self) -> usize {
+        if self.innermost { 1 } else { self.width }
+    }
+
+    /// The steps in a run.
+    pub fn run(&self) -> usize {
+        self.items * self.width / self.lanes()
+    }
+
+    pub fn tile_steps(&self) -> usize {
+        self.run() * self.group.levels()
+    }
+}
+
+pub(crate) struct Plan<'a> {
+    pub spec: ScanSpec<'a>,
+    pub order: Order,
+    pub shape: Shape,
+    pub(super) len: usize,
+    pub(super) inner: usize,
+    pub(super) elements: usize,
+    /// The steps in a chain.
+    pub(super) span: usize,
+    pub chains: usize,
+    pub tiles: usize,
+    /// The tiles in a partition, which one cube of a look-back takes.
+    pub(super) partition_tiles: usize,
+    pub(super) tiles_ahead: usize,
+}
+
+impl<'a> Plan<'a> {
+    /// The plan for a tensor that has elements, and whose dims have been checked.
+    pub fn new(launcher: &Launcher, x: &TensorHandle, spec: &ScanSpec<'a>, budget: Budget) -> Self {
+        let (order, inner) = Order::of_memory(x).around(spec.dims, x.shape());
+        let len: usize = spec.dims.iter().map(|&dim| x.shape()[dim]).product();
+        let elements = x.shape().num_elements();
+        let innermost = inner == 1;
+        let budget = budget_on(launcher, budget);
+        let Tiling {
+            units,
+            columns,
+            width,
+            items,
+            coarsened,
+        } = if innermost {
+            Tiling::innermost(launcher, x.dtype, budget)
+        } else {
+            let lanes = [elements / len, inner];
+            Tiling::outer(launcher, x.dtype, budget, lanes, spec.strategy)
+        };
+        let mut shape = Shape {
+            group: ScanGroup {
+                units,
+                columns,
+                plane: launcher.plane(),
+                flags: true,
+            },
+            innermost,
+            width,
+            items,
+            aligned: false,
+            exchange_shape: ExchangeShape::new(launcher, units, if innermost { items } else { 1 }),
+            carry: Carry::None,
+            prefetches: false,
+        };
+        shape.aligned = spec.segments.is_none() && len % shape.run() == 0;
+
+        let (span, chains) = if innermost {
+            // The fewest rows that are whole vectors, or as many of those as fit a tile.
+            let rows = len * (width / launcher.vector_width_dividing(x.dtype, len));
+            let span = (rows * (shape.tile_steps() / rows).max(1)).min(elements);
+            (span, elements.div_ceil(span))
+        } else {
+            (len, (elements / len / width).div_ceil(columns))
+        };
+        let tiles = span.div_ceil(shape.tile_steps());
+        let (hardware, enough_units) = (
+            &launcher.client().properties().hardware,
+            units_for_running_prefix(launcher),
+        );
+        // The CPU runtime runs one cube at a time, so a look-back would gain it nothing.
+        let running_suffices =
+            hardware.num_cpu_cores.is_some() || (!coarsened && chains * units >= enough_units);
+        shape.carry = match spec.strategy {
+            _ if tiles == 1 => Carry::None,
+            _ if shape.group.levels() == 1 => Carry::Running,
+            Some(Strategy::Serial | Strategy::RunningPrefix) => Carry::Running,
+            None if running_suffices => Carry::Running,
+            _ => Carry::LookBack,
+        };
+        let tile_bytes = units * items * width * x.dtype.size() * budget.inputs;
+        let memory_idles = if coarsened {
+            chains * tile_bytes <= FARTHEST_PREFETCH_BYTES
+        } else {
+            spec.segments.is_some() || (!innermost && chains <= FEW_CHAINS)
+        };
+        shape.prefetches = shape.carry == Carry::LookBack && memory_idles;
+        // With one sequence to a chain, and no steps past its end, nothing hides what came before.
+        shape.group.flags = !shape.aligned || span != len || len % shape.tile_steps() != 0;
+
+        let most = PARTITION_BYTES[usize::from(!innermost)] / tile_bytes;
+        let spare = chains * tiles * units / enough_units;
+        let partition_tiles = match spec.strategy {
+            Some(_) => FORCED_PARTITION_TILES,
+            // Revisiting a tile would repeat its arithmetic.
+            None if coarsened => 1,
+            None => most.min(spare).max(1),
+        };
+        Self {
+            partition_tiles,
+            tiles_ahead: PREFETCH_DISTANCE_BYTES
+                .div_ceil(chains * tile_bytes)
+                .min(tiles),
+            spec: *spec,
+            order,
+            shape,
+            len,
+            inner,
+            elements,
+            span,
+            chains,
+            tiles,
+        }
+    }
+
+    pub fn partitions(&self) -> usize {
+        self.tiles.div_ceil(self.partition_tiles)
+    }
+
+    /// A new tensor like `x`, laid out as the engine writes it.
+    pub fn output(&self, launcher: &Launcher, x: &TensorHandle) -> Output {
+        Output::new(launcher, x.shape(), &self.order, x.dtype, self.shape.width)
+    }
+
+    /// As [`Self::output`], but over `first`, the kernel's first argument, where that is safe.
+    /// A look-back may read a tile that another cube is already writing, so there it never is.
+    pub fn output_over(&self, launcher: &Launcher, first: &TensorHandle) -> Output {
+        match self.shape.carry {
+            Carry::LookBack => self.output(launcher, first),
+            _ => Output::reusing(launcher, first, &self.order, self.shape.width),
+        }
+    }
+
+    pub fn grid<'t>(
+        &self,
+        launcher: &Launcher,
+        tensors: impl IntoIterator<Item = &'t TensorHandle>,
+    ) -> Result<Grid, KernelError> {
+        let cubes = if self.shape.carry == Carry::LookBack {
+            self.chains * self.partitions()
+        } else {
+            self.chains
+        };
+        launcher.grid(cubes, self.shape.group.units, tensors)
+    }
+}

@@ -1,0 +1,106 @@
+//! How a tile is laid over the units of a cube.
+
+use cubecl::ir::{ElemType, features::Plane};
+
+use crate::families::scan::policy::{
+    Budget, COARSENED_STEP_BYTES, COARSENED_STEPS, COARSENED_UNITS, COARSENED_VECTOR_BYTES,
+    LINE_BYTES, MOST_ITEMS, OUTER_WIDTH, RUNNING_PREFIX_UNITS, SERIAL_OCCUPANCY, WITHOUT_PLANES,
+};
+use crate::families::scan::spec::Strategy;
+use crate::launch::Launcher;
+
+/// What becomes of `budget` on this device.
+pub(super) fn budget_on(launcher: &Launcher, budget: Budget) -> Budget {
+    if launcher.client().features().plane.contains(Plane::Ops) {
+        budget
+    } else {
+        WITHOUT_PLANES
+    }
+}
+
+pub(super) struct Tiling {
+    pub units: usize,
+    pub columns: usize,
+    pub width: usize,
+    /// The vectors that a unit holds of each tensor.
+    pub items: usize,
+    /// Whether a unit takes one word of each step, so that its run is long and it has few
+    /// aggregates to pass on. Such cubes are small. Unless lanes are plenty they look back, so that
+    /// some load while others compute.
+    pub coarsened: bool,
+}
+
+impl Tiling {
+    pub fn innermost(launcher: &Launcher, dtype: ElemType, budget: Budget) -> Self {
+        let (units, width) = (units(launcher, budget.units), launcher.vector_width(dtype));
+        // A unit exchanges its elements through shared memory.
+        let room = launcher.shared_bytes() / 2 / (units * dtype.size());
+        let held = budget.elements[0].min(1 << room.ilog2());
+        Self {
+            units,
+            columns: 1,
+            width,
+            items: items(held / width, dtype),
+            coarsened: false,
+        }
+    }
+
+    /// For `lanes` sequences, of which each `inner` lie side by side.
+    pub fn outer(
+        launcher: &Launcher,
+        dtype: ElemType,
+        budget: Budget,
+        [lanes, inner]: [usize; 2],
+        strategy: Option<Strategy>,
+    ) -> Self {
+        let coarsened = budget.heavy && lanes * dtype.size() >= COARSENED_STEP_BYTES;
+        let widest = launcher.vector_width_dividing(dtype, inner);
+        let (units, width, steps) = if coarsened {
+            let width = widest.min(COARSENED_VECTOR_BYTES.div_ceil(dtype.size()));
+            (units(launcher, COARSENED_UNITS), width, COARSENED_STEPS)
+        } else {
+            let width = widest.min(OUTER_WIDTH);
+            let steps = budget.elements[1] / width;
+            (units(launcher, budget.units), width, steps)
+        };
+
+        let vectors = lanes / width;
+        let plenty = vectors * SERIAL_OCCUPANCY >= launcher.resident_units();
+        let mut line = LINE_BYTES / (width * dtype.size());
+        // Half a line is nearly as good, and far better than a look-back.
+        let fills_device =
+            |columns: usize| vectors / columns * units >= units_for_running_prefix(launcher);
+        if !coarsened && !fills_device(line) && fills_device(line / 2) {
+            line /= 2;
+        }
+        let columns = match strategy {
+            Some(Strategy::Serial) => units,
+            None if plenty => units,
+            _ => line
+                .min(vectors.next_power_of_two())
+                .min(launcher.plane().unwrap_or(units / 2))
+                .max(1),
+        };
+        Self {
+            units,
+            columns,
+            width,
+            items: items(steps, dtype),
+            coarsened,
+        }
+    }
+}
+
+/// The units that it takes for running prefixes to keep the device busy.
+pub(super) fn units_for_running_prefix(launcher: &Launcher) -> usize {
+    RUNNING_PREFIX_UNITS * launcher.multiprocessors()
+}
+
+fn units(launcher: &Launcher, wanted: usize) -> usize {
+    launcher.units_up_to(wanted.max(launcher.plane().unwrap_or(1)))
+}
+
+/// Budgets count registers, and a number of 8 bytes takes two.
+fn items(budgeted: usize, dtype: ElemType) -> usize {
+    (budgeted / dtype.size().div_ceil(4)).clamp(1, MOST_ITEMS)
+}

@@ -1,0 +1,257 @@
+//! The forward pass of every scan.
+
+use cubecl::ir::UIntKind;
+use cubecl::prelude::*;
+
+use super::engine::run::{Initial, fold, replay};
+use super::engine::{
+    Carry, Exchange, Geometry, Plan, TileIterator, TileState, TileStateBuffer, Word,
+};
+use super::operators::{Extremum, LogSumExp, Product, WrappingProduct};
+use super::policy::{GATED_RECURRENCE, RECURRENCE, SCAN};
+use super::spec::{Gating, ScanOp, ScanSpec, check_dims};
+use crate::launch::{
+    KernelError, Launcher, Prefetch, Strided, Target, TensorHandle, accumulator, check,
+};
+use crate::primitives::math::sigmoids;
+use crate::primitives::operator::{Combiner, Operator, Sum};
+use crate::primitives::types::{Acc, Stored, Width};
+
+fn plan<'a, O: Combiner>(
+    launcher: &Launcher,
+    x: &TensorHandle,
+    gating: Option<Gating>,
+    spec: &ScanSpec<'a>,
+) -> Plan<'a> {
+    let usual = match gating {
+        None => SCAN,
+        Some(Gating::Given) => RECURRENCE,
+        Some(Gating::Logits) => GATED_RECURRENCE,
+    };
+    let plan = Plan::new(launcher, x, spec, usual);
+    if plan.shape.carry != Carry::LookBack || O::Parts::value() > 1 || x.dtype.size() > 4 {
+        return plan;
+    }
+    let larger = usual.for_look_back(plan.shape.innermost, plan.chains, x.dtype.size());
+    Plan::new(launcher, x, spec, larger)
+}
+
+/// Scans `x`, which holds floats or integers, with a built-in operator.
+///
+/// ```
+/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
+/// # use kindling_kernels::scan::{ScanOp, ScanSpec, scan};
+/// /// Turns `[3, 1, 2]` into `[0, 3, 4]`.
+/// fn offsets(
+///     launcher: &Launcher,
+///     lengths: TensorHandle,
+/// ) -> Result<TensorHandle, KernelError> {
+///     let mut spec = ScanSpec::new(&[0]);
+///     spec.exclusive = true;
+///     scan(launcher, lengths, ScanOp::Sum, &spec)
+/// }
+/// ```
+pub fn scan(
+    launcher: &Launcher,
+    mut x: TensorHandle,
+    op: ScanOp,
+    spec: &ScanSpec,
+) -> Result<TensorHandle, KernelError> {
+    let dtype = x.dtype;
+    if matches!(op, ScanOp::Sum | ScanOp::Prod) {
+        // The bits are the same, and only unsigned overflow is defined in every kernel language.
+        x.dtype = unsigned(dtype);
+    }
+    let mut scanned = match op {
+        ScanOp::Sum => scan_with::<Sum>(launcher, x, spec),
+        ScanOp::Prod if dtype.is_float() => checked::<Product>(launcher, x, spec),
+        ScanOp::Prod => scan_with::<WrappingProduct>(launcher, x, spec),
+        ScanOp::Max => scan_with::<Extremum<true>>(launcher, x, spec),
+        ScanOp::Min => scan_with::<Extremum<false>>(launcher, x, spec),
+        ScanOp::LogSumExp => {
+            check::float("x", &x).and_then(|()| checked::<LogSumExp>(launcher, x, spec))
+        }
+    }?;
+    scanned.dtype = dtype;
+    Ok(scanned)
+}
+
+fn unsigned(dtype: ElemType) -> ElemType {
+    match (dtype, dtype.size()) {
+        (ElemType::Int(_), 1) => UIntKind::U8.into(),
+        (ElemType::Int(_), 2) => UIntKind::U16.into(),
+        (ElemType::Int(_), 4) => UIntKind::U32.into(),
+        (ElemType::Int(_), 8) => UIntKind::U64.into(),
+        _ => dtype,
+    }
+}
+
+/// Scans `x` with any associative operator.
+///
+/// This one carries the last non-zero element forward, and does not commute:
+///
+/// ```
+/// use cubecl::prelude::*;
+/// use kindling_kernels::scan::{Acc, Operator, ScanSpec, State, scan_with};
+/// use kindling_kernels::{KernelError, Launcher, TensorHandle};
+///
+/// struct FillForward;
+///
+/// #[cube]
+/// impl Operator for FillForward {
+///     type Parts = Const<1>;
+///
+///     fn identity() -> State<Const<1>> {
+///         Vector::new(Acc::from_int(0))
+///     }
+///
+///     fn lift(x: Acc) -> State<Const<1>> {
+///         Vector::new(x)
+///     }
+///
+///     fn combine(earlier: State<Const<1>>, later: State<Const<1>>) -> State<Const<1>> {
+///         select(Self::value(later) == Acc::from_int(0), earlier, later)
+///     }
+///
+///     fn value(state: State<Const<1>>) -> Acc {
+///         state.extract(0usize)
+///     }
+/// }
+///
+/// /// Turns `[3, 0, 0, 5, 0]` into `[3, 3, 3, 5, 5]`.
+/// fn fill_forward(client: &Client, x: TensorHandle) -> Result<TensorHandle, KernelError> {
+///     scan_with::<FillForward>(&Launcher::new(client), x, &ScanSpec::new(&[0]))
+/// }
+/// ```
+pub fn scan_with<O: Operator>(
+    launcher: &Launcher,
+    x: TensorHandle,
+    spec: &ScanSpec,
+) -> Result<TensorHandle, KernelError> {
+    checked::<O>(launcher, x, spec)
+}
+
+fn checked<O: Combiner>(
+    launcher: &Launcher,
+    x: TensorHandle,
+    spec: &ScanSpec,
+) -> Result<TensorHandle, KernelError> {
+    if !matches!(
+        x.dtype,
+        ElemType::Float(_) | ElemType::Int(_) | ElemType::UInt(_)
+    ) {
+        return Err(check::wrong_type("x", x.dtype, "a float or an integer"));
+    }
+    check_dims(x.shape(), spec.dims, spec.counts())?;
+    launch::<O>(launcher, x, None, None, spec)
+}
+
+/// Launches on arguments that have been checked.
+pub(super) fn launch<O: Combiner>(
+    launcher: &Launcher,
+    x: TensorHandle,
+    gates: Option<(&TensorHandle, Gating)>,
+    initial: Option<&TensorHandle>,
+    spec: &ScanSpec,
+) -> Result<TensorHandle, KernelError> {
+    if x.shape().num_elements() == 0 {
+        return Ok(x);
+    }
+    let (gates, gating) = gates.unzip();
+    let plan = plan::<O>(launcher, &x, gating, spec);
+    let (order, width) = (&plan.order, plan.shape.width);
+    let out = plan.output_over(launcher, &x);
+    let tile_state = TileStateBuffer::new::<O>(launcher, &plan, x.dtype)?;
+    let grid = plan.grid(
+        launcher,
+        [Some(&x), gates, initial, tile_state.tensor()]
+            .into_iter()
+            .flatten(),
+    )?;
+    // SAFETY: `Tile` and `Target` keep every access within its tensor, and the tile state has room
+    // for every partition of the plan.
+    unsafe {
+        scan_forward::launch_unchecked::<O, Stored, Acc, Word, Width>(
+            launcher.client(),
+            grid.count,
+            grid.dim,
+            grid.address,
+            Strided::arg(&x, order, width),
+            gates.map(|gates| Strided::arg(gates, order, width)).into(),
+            initial
+                .map(|initial| Strided::arg(initial, order, 1))
+                .into(),
+            out.arg(),
+            Geometry::arg(&plan),
+            tile_state.arg(),
+            gating,
+            spec.reverse,
+            spec.exclusive,
+            [x.dtype, accumulator(x.dtype), tile_state.word],
+            plan.shape.width,
+        );
+    }
+    Ok(out.finish())
+}
+
+#[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
+fn scan_forward<O: Combiner, E: Float, A: Float, W: Int, V: Size>(
+    x: &Strided<Stored, Width>,
+    gates: &ComptimeOption<Strided<Stored, Width>>,
+    initial: &Initial,
+    out: &mut Target<Stored, Width>,
+    geometry: &Geometry,
+    tile_state: &ComptimeOption<TileState>,
+    #[comptime] gating: Option<Gating>,
+    #[comptime] reverse: bool,
+    #[comptime] exclusive: bool,
+    #[define(E, A, W)] _types: [ElemType; 3],
+    #[define(V)] _width: usize,
+) {
+    let mut exchange = Exchange::new(comptime!(geometry.shape.exchange_shape));
+    let mut iter = TileIterator::<O>::new(geometry, tile_state, reverse);
+    while iter.active {
+        let mut tile = iter.tile(geometry);
+        let (fetched, fetched_gates) = (tile.fetch(x), tile.fetch_any(gates));
+        let mut ahead = Prefetch::new();
+        iter.prefetch(geometry, &tile, x, &mut ahead);
+        if comptime!(gating == Some(Gating::Logits)) {
+            iter.prefetch_any(geometry, &tile, gates, &mut ahead);
+        }
+        iter.load_flags(geometry, &mut tile);
+        let mut gates = if gates.is_some() {
+            tile.arrange(fetched_gates, &mut exchange)
+        } else {
+            tile.blank()
+        };
+        let mut elements = tile.arrange(fetched, &mut exchange);
+        if comptime!(gating == Some(Gating::Logits)) {
+            #[unroll]
+            for at in 0..comptime!(geometry.shape.items * geometry.shape.width) {
+                let (replaced, kept) = sigmoids::<Acc>(gates[at]);
+                gates[at] = kept;
+                elements[at] *= replaced;
+            }
+        }
+
+        let prefix = iter.prefix(
+            &fold::<O>(geometry, &tile, &elements, &gates, initial, reverse),
+            tile_state,
+        );
+        if iter.delivers {
+            replay::<O>(
+                geometry,
+                &tile,
+                prefix,
+                &mut elements,
+                &gates,
+                initial,
+                reverse,
+                exclusive,
+            );
+            tile.store(&elements, &mut exchange, out);
+        }
+        iter.keep_prefetch(geometry, &ahead);
+        iter.advance();
+    }
+}

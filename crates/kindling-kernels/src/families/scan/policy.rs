@@ -1,0 +1,120 @@
+//! The tuning of scans and recurrences.
+
+/// How much of each tensor a kernel can afford to hold.
+#[derive(Clone, Copy)]
+pub(crate) struct Budget {
+    pub inputs: usize,
+    pub units: usize,
+    /// The elements that a unit holds, in an innermost scan and in an outer one.
+    pub elements: [usize; 2],
+    /// Whether each element takes much arithmetic, which makes coarsened tiles pay.
+    pub heavy: bool,
+}
+
+impl Budget {
+    /// A look-back is bound by how much data waits on each descriptor, so where the operator leaves
+    /// registers free its tiles are larger. An outer scan of a few chains needs the longer window
+    /// of a larger cube.
+    pub fn for_look_back(self, innermost: bool, chains: usize, element_bytes: usize) -> Self {
+        let (units, elements) = match (innermost, chains <= FEW_CHAINS) {
+            (true, _) => (128, 64),
+            (false, true) => (256, 32),
+            (false, false) => (128, 16 * element_bytes.max(2)),
+        };
+        Self {
+            units,
+            elements: [elements; 2],
+            ..self
+        }
+    }
+}
+
+// The budget of each kernel.
+
+pub const SCAN: Budget = Budget {
+    inputs: 1,
+    units: 128,
+    elements: [32, 32],
+    heavy: false,
+};
+pub const SCAN_BACKWARD: Budget = Budget {
+    inputs: 2,
+    units: 128,
+    elements: [32, 32],
+    heavy: false,
+};
+/// Exponentials take the registers that a longer run would.
+pub const LOG_SUM_EXP_BACKWARD: Budget = Budget {
+    inputs: 2,
+    units: 256,
+    elements: [16, 16],
+    heavy: false,
+};
+pub const RECURRENCE: Budget = Budget {
+    inputs: 2,
+    units: 256,
+    elements: [16, 64],
+    heavy: false,
+};
+pub const RECURRENCE_BACKWARD: Budget = Budget {
+    inputs: 3,
+    units: 256,
+    elements: [16, 64],
+    heavy: false,
+};
+pub const GATED_RECURRENCE: Budget = Budget {
+    elements: [16, 32],
+    heavy: true,
+    ..RECURRENCE
+};
+pub const GATED_RECURRENCE_BACKWARD: Budget = Budget {
+    inputs: 4,
+    units: 256,
+    elements: [16, 32],
+    heavy: true,
+};
+/// A device without planes is a processor, or emulated on one. It has no latency to hide, pays
+/// dearly for each barrier, and takes seconds to compile a large tile.
+pub const WITHOUT_PLANES: Budget = Budget {
+    inputs: 1,
+    units: 32,
+    elements: [8, 8],
+    heavy: false,
+};
+
+// Tiles.
+
+pub const MOST_ITEMS: usize = 16;
+/// The bytes of one step that a cube reads together in an outer scan: a cache line.
+pub const LINE_BYTES: usize = 128;
+/// In an outer scan each lane is a sequence with a state to exchange, so wider vectors lose.
+pub const OUTER_WIDTH: usize = 4;
+/// Running prefixes must give each multiprocessor this many units, or it would often stand idle.
+pub const RUNNING_PREFIX_UNITS: usize = 384;
+/// A unit for each lane needs this fraction of the units that fill the device.
+pub const SERIAL_OCCUPANCY: usize = 4;
+/// The shape of a coarsened tile, in which a unit takes one word of each of many steps.
+pub const COARSENED_UNITS: usize = 128;
+pub const COARSENED_STEPS: usize = 16;
+pub const COARSENED_VECTOR_BYTES: usize = 4;
+/// The look-back window of coarsened tiles is short, so it needs this much in each step to keep
+/// memory busy.
+pub const COARSENED_STEP_BYTES: usize = 8 << 10;
+
+// The decoupled look-back.
+
+/// The input that one cube of a look-back takes, in an innermost scan and in an outer one, whose
+/// descriptors are larger. What all resident cubes take must fit the cache.
+pub const PARTITION_BYTES: [usize; 2] = [16 << 10, 32 << 10];
+/// A forced look-back has partitions of this many tiles, so that small tests reach every part of
+/// it.
+pub const FORCED_PARTITION_TILES: usize = 2;
+/// With so few chains in an outer scan, many partitions of each are in flight, and wait on each
+/// other.
+pub const FEW_CHAINS: usize = 4;
+/// How far ahead of the cubes that are starting a look-back prefetches.
+pub const PREFETCH_DISTANCE_BYTES: usize = 2 << 20;
+/// A prefetch that must reach further than this costs more than it saves.
+pub const FARTHEST_PREFETCH_BYTES: usize = 8 << 20;
+/// The polls after which a cube stops waiting for a descriptor and computes it itself.
+pub const MAX_POLLS: u32 = 1024;

@@ -1,0 +1,4 @@
+//! The maths of the activations, for their own ops and for those that fuse them.
+
+pub(crate) mod maxout;
+pub(crate) mod mish;

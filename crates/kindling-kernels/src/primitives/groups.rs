@@ -1,0 +1,51 @@
+//! Groups of neighbouring units, whose size is known at compile time.
+
+use cubecl::ir::features::Plane;
+use cubecl::prelude::*;
+
+use crate::launch::Launcher;
+
+/// A cube's units, in groups of `size`. Both are powers of two.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Groups {
+    pub units: usize,
+    pub size: usize,
+    /// The size of a plane, or 1 if plane ops may not be used.
+    plane: usize,
+    syncs_planes: bool,
+}
+
+impl Groups {
+    pub fn new(launcher: &Launcher, units: usize, size: usize) -> Self {
+        Self {
+            units,
+            size,
+            plane: launcher.plane().unwrap_or(1),
+            syncs_planes: launcher.client().features().plane.contains(Plane::Sync),
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.units / self.size
+    }
+
+    /// The units of a group that share a plane, and so can shuffle with each other.
+    pub fn in_plane(&self) -> usize {
+        self.plane.min(self.size)
+    }
+
+    /// The planes that a group spans.
+    pub fn planes(&self) -> usize {
+        self.size / self.in_plane()
+    }
+}
+
+/// The cheapest barrier that takes in a whole group. Every unit of the cube must call it.
+#[cube]
+pub(crate) fn sync_group(#[comptime] groups: Groups) {
+    if comptime!(groups.syncs_planes && groups.planes() == 1) {
+        sync_plane();
+    } else {
+        sync_cube();
+    }
+}

@@ -1,0 +1,116 @@
+//! Encoding the table on the host.
+
+use cubecl::prelude::*;
+
+use super::counts::SegmentCounts;
+use super::device::DeviceSegments;
+use crate::launch::TensorHandle;
+use crate::primitives::policy::segments::LONG_SEGMENT;
+
+/// Segment boundaries, encoded on the host and ready to upload.
+#[derive(Clone, Debug)]
+pub struct SegmentTable {
+    words: Vec<u32>,
+    counts: SegmentCounts,
+}
+
+impl SegmentTable {
+    /// The most rows, and the most segments, that a table can describe.
+    pub const LIMIT: usize = u32::MAX as usize - 64;
+
+    /// Encodes segments of the given lengths, or gives `None` past [`Self::LIMIT`].
+    ///
+    /// ```
+    /// # use kindling_kernels::ragged::SegmentTable;
+    /// assert!(SegmentTable::new(&[3, 0, 2]).is_some());
+    /// assert!(SegmentTable::new(&[SegmentTable::LIMIT, 1]).is_none());
+    /// ```
+    pub fn new(lengths: &[usize]) -> Option<Self> {
+        let rows = lengths
+            .iter()
+            .try_fold(0usize, |sum, &len| sum.checked_add(len))?;
+        if rows.max(lengths.len()) > Self::LIMIT {
+            return None;
+        }
+        let counts = SegmentCounts::of(lengths);
+        let mut words = vec![0u32; counts.flag_words()];
+        let mut start = 0;
+        // The end is flagged as a start too, so that a row can tell that it is the last.
+        for &len in lengths.iter().chain(&[0]) {
+            words[start / 32 * 2] |= 1 << (start % 32);
+            words.push(start as u32);
+            start += len;
+        }
+        let mut earlier = 0;
+        for pair in words[..counts.flag_words()].chunks_exact_mut(2) {
+            pair[1] = earlier;
+            earlier += pair[0].count_ones();
+        }
+        words.extend(ids_longer_than(lengths, LONG_SEGMENT));
+        if counts.has_empty() {
+            words.extend(ids_longer_than(lengths, 0));
+        }
+        Some(Self { words, counts })
+    }
+
+    /// The table's summary.
+    ///
+    /// ```
+    /// # use kindling_kernels::ragged::SegmentTable;
+    /// let counts = SegmentTable::new(&[3, 0, 2]).unwrap().counts();
+    /// assert_eq!((counts.segments(), counts.rows()), (3, 5));
+    /// ```
+    pub fn counts(&self) -> SegmentCounts {
+        self.counts
+    }
+
+    /// The encoded table, for callers that upload it themselves. Its layout is private.
+    #[doc(hidden)]
+    pub fn into_words(self) -> Vec<u32> {
+        self.words
+    }
+
+    /// Copies the table to `client`'s device.
+    ///
+    /// ```
+    /// # use cubecl::prelude::*;
+    /// # use kindling_kernels::ragged::{DeviceSegments, SegmentTable};
+    /// /// Two sentences, of three words and two. Upload once, and use the result in every op.
+    /// fn sentences(client: &Client) -> DeviceSegments {
+    ///     SegmentTable::new(&[3, 2]).unwrap().upload(client)
+    /// }
+    /// ```
+    pub fn upload(&self, client: &Client) -> DeviceSegments {
+        let handle = client.create_from_slice(u32::as_bytes(&self.words));
+        let table =
+            TensorHandle::new_contiguous([self.words.len()], handle, u32::elem_type_native());
+        DeviceSegments {
+            table,
+            counts: self.counts,
+        }
+    }
+}
+
+fn ids_longer_than(lengths: &[usize], limit: usize) -> impl Iterator<Item = u32> {
+    let ids = (0u32..).zip(lengths);
+    ids.filter(move |&(_, &len)| len > limit).map(|(id, _)| id)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn empty_segments_share_a_flag_and_are_left_out_of_the_ranks() {
+        let words = SegmentTable::new(&[2, 0, 31]).unwrap().into_words();
+        let (flags, rest) = words.split_at(6);
+        assert_eq!(flags, [0b101, 0, 0b10, 2, 0, 3]);
+        assert_eq!(rest, [0, 2, 2, 33, 0, 2]);
+    }
+
+    #[test]
+    fn totals_past_the_limit_are_refused() {
+        assert!(SegmentTable::new(&[SegmentTable::LIMIT, 1]).is_none());
+        assert!(SegmentTable::new(&[usize::MAX, 2]).is_none());
+    }
+}
