@@ -22,7 +22,10 @@ pub(super) fn activation_norm(
             Activation::Mish => mish(x + bias),
             other => maxout(x + bias, other.pieces()),
         };
-        let centred = activated.clone() - activated.mean_dim(1);
+        // A large mean would be rounded by more than a flat row varies. Shifting a row changes no
+        // result, so the shift needs no gradient.
+        let shifted = activated.clone() - activated.detach().narrow(1, 0, 1);
+        let centred = shifted.clone() - shifted.mean_dim(1);
         let deviation = (centred.clone().square().mean_dim(1) + spec.epsilon).sqrt();
         let mut result = centred / deviation * gamma + beta;
         if spec.dropout > 0.0 {

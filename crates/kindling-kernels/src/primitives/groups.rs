@@ -49,3 +49,24 @@ pub(crate) fn sync_group(#[comptime] groups: Groups) {
         sync_cube();
     }
 }
+
+/// The value of the first unit of this unit's group. Every unit of the cube must call it, and in a
+/// loop each turn must pass another `sync_cube` or a reduction over the same groups.
+#[cube]
+pub(crate) fn broadcast_first<A: Float>(own: A, #[comptime] groups: Groups) -> A {
+    let (unit, size) = (UNIT_POS as usize, comptime!(groups.size));
+    let mut first = own;
+    if comptime!(groups.planes() > 1) {
+        let mut firsts = Shared::<[A]>::new_slice(comptime!(groups.count()));
+        if unit % size == 0 {
+            firsts[unit / size] = own;
+        }
+        sync_cube();
+        first = firsts[unit / size];
+    } else if comptime!(size > 1) {
+        // A shuffle takes in only the units that reach it together.
+        sync_group(groups);
+        first = plane_shuffle(own, (unit % comptime!(groups.plane) / size * size) as u32);
+    }
+    first
+}

@@ -6,7 +6,7 @@ use super::policy::{ITEMS_IN_REGISTERS, UNITS_WITHOUT_PLANES, WIDEST_VECTOR};
 use super::spec::{Activation, NormSpec};
 use crate::launch::{Launcher, accumulator};
 use crate::primitives::activation::mish::{SATURATION, mish};
-use crate::primitives::groups::Groups;
+use crate::primitives::groups::{Groups, broadcast_first};
 use crate::primitives::operator::Sum;
 use crate::primitives::policy::activation::FEW_PIECES;
 use crate::primitives::reduce::GroupReduce;
@@ -132,9 +132,13 @@ impl Rows {
     pub fn standardise<A: Float, N: Size>(&self, values: &mut Array<Vector<A, N>>) -> Vector<A, N> {
         let items = comptime!(self.layout.items);
         let unroll = comptime!(self.layout.unrolls_items());
+        // A large mean would be rounded by more than a flat row varies. Differences from the row's
+        // first element have a small one, and are exactly 0 in a constant row.
+        let first = broadcast_first::<A>(values[0].extract(0usize), comptime!(self.layout.groups));
         let mut sums = Vector::<A, N>::new(A::new(0.0f32));
         #[unroll(unroll)]
         for item in 0..items {
+            values[item] -= Vector::new(first);
             sums += self.within::<A, N>(item, values[item]);
         }
         let mean = self.mean::<A, N>(sums);
