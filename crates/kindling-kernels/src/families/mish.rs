@@ -119,12 +119,12 @@ fn mish_backward<E: Float, A: Float, N: Size>(
     #[define(E, A)] _types: [ElemType; 2],
 ) {
     let index = out.share(0usize, 1usize);
-    let flow = Vector::<A, N>::cast_from(grad.vector(index));
+    let adjoint = Vector::<A, N>::cast_from(grad.vector(index));
     let mut lanes = Vector::<A, N>::cast_from(x.vector(index));
     #[unroll]
     for lane in 0..N::value() {
         let (_, slope) = mish::<A>(lanes.extract(lane), threshold.get::<A>());
         lanes.insert(lane, slope);
     }
-    out.write(index, Vector::cast_from(lanes * flow));
+    out.write(index, Vector::cast_from(lanes * adjoint));
 }

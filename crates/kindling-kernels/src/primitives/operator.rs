@@ -31,7 +31,7 @@ pub trait Operator: Send + Sync + 'static {
 /// An [`Operator`] with the fast paths that kernels use. Any operator is one; those that can do
 /// better than the obvious implement this directly.
 #[cube]
-pub(crate) trait Combiner: Send + Sync + 'static {
+pub(crate) trait ScanOperator: Send + Sync + 'static {
     type Parts: Size;
     type FastPath: FastPath<Self::Parts>;
 
@@ -88,7 +88,7 @@ impl<Parts: Size> FastPath<Parts> for NoFastPath {
 }
 
 #[cube]
-impl<O: Operator> Combiner for O {
+impl<O: Operator> ScanOperator for O {
     type Parts = O::Parts;
     type FastPath = NoFastPath;
 

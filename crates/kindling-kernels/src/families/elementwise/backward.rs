@@ -305,7 +305,7 @@ fn elementwise_gradient<E: Float, A: Float, N: Size, L: Size>(
         }
         #[unroll]
         for load in 0..loads {
-            let flow = select(
+            let adjoint = select(
                 index < vectors,
                 Vector::<A, N>::cast_from(grads[load]),
                 zeros,
@@ -315,14 +315,14 @@ fn elementwise_gradient<E: Float, A: Float, N: Size, L: Size>(
             #[unroll]
             for lane in 0..N::value() {
                 let at = formula.at::<A>(xs[load].extract(lane), ys[load].extract(lane));
-                to_x.insert(lane, times::<A>(flow.extract(lane), at.by_a));
-                to_y.insert(lane, times::<A>(flow.extract(lane), at.by_b));
+                to_x.insert(lane, times::<A>(adjoint.extract(lane), at.by_a));
+                to_y.insert(lane, times::<A>(adjoint.extract(lane), at.by_b));
             }
             write::<E, A, N>(of_x, index, to_x);
             write::<E, A, N>(of_y, index, to_y);
             totals[0] += to_x;
             totals[1] += to_y;
-            totals[2] += flow;
+            totals[2] += adjoint;
             index += units;
         }
     }

@@ -168,11 +168,11 @@ fn chosen_biases<E: Float, A: Float, N: Size>(
     packed::<A, N>(&biases)
 }
 
-/// Vector number `part` of the pieces that one vector of the result came from: `flow` at those
+/// Vector number `part` of the pieces that one vector of the result came from: `adjoint` at those
 /// `chosen`, and zeros elsewhere.
 #[cube]
 fn spread<A: Float, N: Size>(
-    flow: Vector<A, N>,
+    adjoint: Vector<A, N>,
     chosen: Vector<u32, N>,
     part: usize,
     #[comptime] pieces: usize,
@@ -185,7 +185,7 @@ fn spread<A: Float, N: Size>(
         #[unroll]
         for group in 0..N::value() {
             let won = (at / pieces == group) & (chosen.extract(group) as usize == at % pieces);
-            value = select(won, flow.extract(group), value);
+            value = select(won, adjoint.extract(group), value);
         }
         spread.insert(lane, value);
     }
@@ -224,13 +224,13 @@ fn norm_backward<E: Float, A: Float, I: Int, N: Size>(
         let row = rows.row(block);
         let mut values = Array::<Vector<A, N>>::new(items);
         let mut slopes = Array::<Vector<A, N>>::new(items);
-        let mut flows = Array::<Vector<A, N>>::new(items);
+        let mut adjoints = Array::<Vector<A, N>>::new(items);
         let mut chosen = Array::<Vector<u32, N>>::new(items);
         #[unroll(unroll)]
         for item in 0..items {
             let (index, vector) = (rows.index(row, item), rows.vector(item));
             let incoming = Vector::<A, N>::cast_from(grad.vector(index));
-            flows[item] = dropped::<A, N>(incoming, dropout, row, vector);
+            adjoints[item] = dropped::<A, N>(incoming, dropout, row, vector);
             chosen[item] = read_or::<I, u32, N>(picked_pieces, index, 0u32);
             let biases = chosen_biases::<E, A, N>(bias, chosen[item], vector, pieces);
             let (value, slope) =
@@ -245,22 +245,22 @@ fn norm_backward<E: Float, A: Float, I: Int, N: Size>(
         #[unroll(unroll)]
         for item in 0..items {
             if rows.exists(row, item) {
-                sums.add_to_norm(item, flows[item] * values[item], flows[item]);
+                sums.add_to_norm(item, adjoints[item] * values[item], adjoints[item]);
             }
             let scale = Vector::<A, N>::cast_from(gamma.vector(rows.vector(item)));
-            flows[item] = rows.within::<A, N>(item, flows[item] * scale);
-            total += flows[item];
-            moment += flows[item] * values[item];
+            adjoints[item] = rows.within::<A, N>(item, adjoints[item] * scale);
+            total += adjoints[item];
+            moment += adjoints[item] * values[item];
         }
         // Standardising takes out of the gradient its mean, and its part along the row itself.
         let (mean, along) = (rows.mean::<A, N>(total), rows.mean::<A, N>(moment));
         #[unroll(unroll)]
         for item in 0..items {
-            let flow = (flows[item] - mean - values[item] * along) * factor * slopes[item];
+            let adjoint = (adjoints[item] - mean - values[item] * along) * factor * slopes[item];
             if rows.exists(row, item) {
                 #[unroll(unroll_pieces)]
                 for part in 0..pieces {
-                    let of_part = spread::<A, N>(flow, chosen[item], part, pieces);
+                    let of_part = spread::<A, N>(adjoint, chosen[item], part, pieces);
                     sums.add_to_bias(item, part, of_part);
                     #[comptime]
                     if let ComptimeOption::Some(of_x) = of_x {

@@ -18,7 +18,7 @@ use crate::launch::{
     KernelError, Launcher, Strided, Target, TensorHandle, accumulator, buffer, check, scratch,
 };
 use crate::primitives::math::times;
-use crate::primitives::operator::{Combiner, State};
+use crate::primitives::operator::{ScanOperator, State};
 use crate::primitives::scan::{Aggregate, scan_cube};
 use crate::primitives::types::{Acc, Stored, Width};
 
@@ -110,7 +110,7 @@ fn launch<O: Differentiable>(
 }
 
 /// The state in which the forward scan enters each tile.
-fn tile_prefixes<O: Combiner>(
+fn tile_prefixes<O: ScanOperator>(
     launcher: &Launcher,
     x: &TensorHandle,
     plan: &Plan,
@@ -154,7 +154,7 @@ fn prefix_place(geometry: &Geometry, chain: usize, index: usize) -> usize {
 }
 
 #[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
-fn scan_tile_prefixes<O: Combiner, E: Float, A: Float, W: Int, V: Size>(
+fn scan_tile_prefixes<O: ScanOperator, E: Float, A: Float, W: Int, V: Size>(
     x: &Strided<Stored, Width>,
     prefixes: &mut [State<O::Parts>],
     geometry: &Geometry,
@@ -182,7 +182,7 @@ fn scan_tile_prefixes<O: Combiner, E: Float, A: Float, W: Int, V: Size>(
             ),
             tile_state,
         );
-        if iter.delivers & ((UNIT_POS as usize) < comptime!(shape.group.columns)) {
+        if iter.writes & ((UNIT_POS as usize) < comptime!(shape.group.columns)) {
             let place = prefix_place(geometry, iter.chain, iter.index());
             #[unroll]
             for lane in 0..comptime!(shape.lanes()) {
@@ -238,10 +238,10 @@ fn scan_gradient<O: Differentiable, E: Float, A: Float, W: Int, V: Size>(
         let (gates, weights) = slopes::<O>(
             geometry, &tile, prefix, &elements, &mut grads, reverse, exclusive,
         );
-        let mut results = flow_back(
+        let mut results = backpropagate(
             &mut iter, geometry, tile_state, &tile, &gates, &grads, reverse, exclusive,
         );
-        if iter.delivers {
+        if iter.writes {
             #[unroll]
             for at in 0..comptime!(shape.items * shape.width) {
                 results[at] = times::<Acc>(weights[at], results[at]);
@@ -299,10 +299,11 @@ fn slopes<O: Differentiable>(
     (gates, weights)
 }
 
-/// The whole gradient of the state after each step: its own result's, and what flows back to it
-/// through the `gates` of later steps. `reverse` and `exclusive` are those of the forward scan.
+/// The *adjoint*, or whole gradient, of the state after each step: its own result's, and what flows
+/// back to it through the `gates` of later steps. `reverse` and `exclusive` are those of the
+/// forward scan.
 #[cube]
-pub(super) fn flow_back(
+pub(super) fn backpropagate(
     iter: &mut TileIterator<Recurrence>,
     geometry: &Geometry,
     tile_state: &ComptimeOption<TileState>,
@@ -316,12 +317,12 @@ pub(super) fn flow_back(
         comptime!(!reverse),
         comptime!(tile.shape.items * tile.shape.width),
     );
-    // What flows is the gradient of the state before a step. An exclusive scan returned that very
-    // state; an inclusive one returned the next, whose gradient must pass the gate first.
-    let mut flows = tile.blank();
+    // What is scanned is the gradient of the state before a step. An exclusive scan returned that
+    // very state; an inclusive one returned the next, whose gradient must pass the gate first.
+    let mut adjoints = tile.blank();
     #[unroll]
     for at in 0..held {
-        flows[at] = if exclusive {
+        adjoints[at] = if exclusive {
             grads[at]
         } else {
             times::<Acc>(gates[at], grads[at])
@@ -329,17 +330,24 @@ pub(super) fn flow_back(
     }
     let none = Initial::new_None();
     let prefix = iter.prefix(
-        &fold::<Recurrence>(geometry, tile, &flows, gates, &none, against),
+        &fold::<Recurrence>(geometry, tile, &adjoints, gates, &none, against),
         tile_state,
     );
     replay::<Recurrence>(
-        geometry, tile, prefix, &mut flows, gates, &none, against, true,
+        geometry,
+        tile,
+        prefix,
+        &mut adjoints,
+        gates,
+        &none,
+        against,
+        true,
     );
     if comptime!(!exclusive) {
         #[unroll]
         for at in 0..held {
-            flows[at] += grads[at];
+            adjoints[at] += grads[at];
         }
     }
-    flows
+    adjoints
 }

@@ -14,10 +14,10 @@ use crate::launch::{
     KernelError, Launcher, Prefetch, Strided, Target, TensorHandle, accumulator, check,
 };
 use crate::primitives::math::sigmoids;
-use crate::primitives::operator::{Combiner, Operator, Sum};
+use crate::primitives::operator::{Operator, ScanOperator, Sum};
 use crate::primitives::types::{Acc, Stored, Width};
 
-fn plan<'a, O: Combiner>(
+fn plan<'a, O: ScanOperator>(
     launcher: &Launcher,
     x: &TensorHandle,
     gating: Option<Gating>,
@@ -131,7 +131,7 @@ pub fn scan_with<O: Operator>(
     checked::<O>(launcher, x, spec)
 }
 
-fn checked<O: Combiner>(
+fn checked<O: ScanOperator>(
     launcher: &Launcher,
     x: TensorHandle,
     spec: &ScanSpec,
@@ -147,7 +147,7 @@ fn checked<O: Combiner>(
 }
 
 /// Launches on arguments that have been checked.
-pub(super) fn launch<O: Combiner>(
+pub(super) fn launch<O: ScanOperator>(
     launcher: &Launcher,
     x: TensorHandle,
     gates: Option<(&TensorHandle, Gating)>,
@@ -195,7 +195,7 @@ pub(super) fn launch<O: Combiner>(
 }
 
 #[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
-fn scan_forward<O: Combiner, E: Float, A: Float, W: Int, V: Size>(
+fn scan_forward<O: ScanOperator, E: Float, A: Float, W: Int, V: Size>(
     x: &Strided<Stored, Width>,
     gates: &ComptimeOption<Strided<Stored, Width>>,
     initial: &Initial,
@@ -238,7 +238,7 @@ fn scan_forward<O: Combiner, E: Float, A: Float, W: Int, V: Size>(
             &fold::<O>(geometry, &tile, &elements, &gates, initial, reverse),
             tile_state,
         );
-        if iter.delivers {
+        if iter.writes {
             replay::<O>(
                 geometry,
                 &tile,

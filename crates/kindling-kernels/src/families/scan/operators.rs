@@ -5,12 +5,12 @@ use cubecl::prelude::*;
 use crate::primitives::math::{
     exceeds, exp, infinity, is_double, is_float, ln, reciprocal, scaled, split, times, undercuts,
 };
-use crate::primitives::operator::{Combiner, FastPath, NoFastPath, Operator, State};
+use crate::primitives::operator::{FastPath, NoFastPath, Operator, ScanOperator, State};
 use crate::primitives::types::{Acc, Stored};
 
 /// An operator whose scan has a gradient.
 #[cube]
-pub(super) trait Differentiable: Combiner {
+pub(super) trait Differentiable: ScanOperator {
     /// The slopes of the state after one step: with respect to the state before it, and to its element
     /// `x`. `before` is settled, and `first` says that it stands for no elements.
     fn slopes(before: State<Self::Parts>, x: Acc, first: bool) -> (Acc, Acc);
@@ -152,7 +152,7 @@ impl FastPath<Const<4>> for Product {
     fn finish(partial: Four) -> (Four, bool) {
         let (least, greatest) = (partial.extract(1usize), partial.extract(2usize));
         let (_, lowest) = split::<Acc>(least);
-        let (none, lowest) = (<Self as Combiner>::identity(), Acc::cast_from(lowest));
+        let (none, lowest) = (<Self as ScanOperator>::identity(), Acc::cast_from(lowest));
         let state = extend(none, partial.extract(0usize), number(0i64), lowest);
         (
             state,
@@ -162,7 +162,7 @@ impl FastPath<Const<4>> for Product {
 }
 
 #[cube]
-impl Combiner for Product {
+impl ScanOperator for Product {
     type Parts = Const<4>;
     type FastPath = Self;
 
@@ -261,7 +261,7 @@ impl FastPath<Const<2>> for LogSumExp {
 }
 
 #[cube]
-impl Combiner for LogSumExp {
+impl ScanOperator for LogSumExp {
     type Parts = Const<2>;
     type FastPath = Self;
 
@@ -315,7 +315,7 @@ impl Differentiable for LogSumExp {
 pub(super) struct Recurrence;
 
 #[cube]
-impl Combiner for Recurrence {
+impl ScanOperator for Recurrence {
     type Parts = Const<2>;
     type FastPath = NoFastPath;
 

@@ -2,7 +2,7 @@
 
 use cubecl::prelude::*;
 
-use super::backward::flow_back;
+use super::backward::backpropagate;
 use super::engine::run::{Initial, restart, starting_at, step_at};
 use super::engine::{
     Exchange, Geometry, Plan, Tile, TileIterator, TileState, TileStateBuffer, Word,
@@ -16,7 +16,7 @@ use crate::launch::{
     check,
 };
 use crate::primitives::math::{sigmoids, times};
-use crate::primitives::operator::Combiner;
+use crate::primitives::operator::ScanOperator;
 use crate::primitives::scan::Aggregate;
 use crate::primitives::types::{Acc, Stored, Width};
 
@@ -346,18 +346,18 @@ fn recurrence_gradient<E: Float, A: Float, W: Int, V: Size>(
         }
         let grads = tile.arrange(fetched_grad, &mut exchange);
 
-        let flows = flow_back(
+        let adjoints = backpropagate(
             &mut iter, geometry, tile_state, &tile, &gates, &grads, reverse, exclusive,
         );
-        if iter.delivers {
+        if iter.writes {
             if comptime!(gating == Gating::Logits) {
-                store_product(&tile, by_inputs, &flows, &mut exchange, of_inputs);
+                store_product(&tile, by_inputs, &adjoints, &mut exchange, of_inputs);
             } else {
-                tile.store(&flows, &mut exchange, of_inputs);
+                tile.store(&adjoints, &mut exchange, of_inputs);
             }
             #[comptime]
             if let ComptimeOption::Some(of_gates) = of_gates {
-                store_product(&tile, by_gates, &flows, &mut exchange, of_gates);
+                store_product(&tile, by_gates, &adjoints, &mut exchange, of_gates);
             }
             #[comptime]
             if let ComptimeOption::Some(of_initial) = of_initial {
@@ -368,11 +368,11 @@ fn recurrence_gradient<E: Float, A: Float, W: Int, V: Size>(
                         #[unroll]
                         for lane in 0..comptime!(shape.lanes()) {
                             let at = comptime!(step * shape.lanes() + lane);
-                            let mut flow = times::<Acc>(gates[at], flows[at]);
+                            let mut adjoint = times::<Acc>(gates[at], adjoints[at]);
                             if exclusive {
-                                flow += grads[at];
+                                adjoint += grads[at];
                             }
-                            of_initial.write(sequence + lane, Vector::cast_from(flow));
+                            of_initial.write(sequence + lane, Vector::cast_from(adjoint));
                         }
                     }
                 }
@@ -387,13 +387,13 @@ fn recurrence_gradient<E: Float, A: Float, W: Int, V: Size>(
 fn store_product(
     tile: &Tile,
     mut slopes: Array<Acc>,
-    flows: &Array<Acc>,
+    adjoints: &Array<Acc>,
     exchange: &mut Exchange,
     output: &mut Target<Stored, Width>,
 ) {
     #[unroll]
     for at in 0..comptime!(tile.shape.items * tile.shape.width) {
-        slopes[at] = times::<Acc>(slopes[at], flows[at]);
+        slopes[at] = times::<Acc>(slopes[at], adjoints[at]);
     }
     tile.store(&slopes, exchange, output);
 }

@@ -1,10 +1,10 @@
 use cubecl::prelude::*;
 
-use crate::primitives::operator::{Combiner, State};
+use crate::primitives::operator::{ScanOperator, State};
 
 /// The states of one range in each of several independent lanes.
 #[derive(CubeType)]
-pub(crate) struct Aggregate<O: Combiner> {
+pub(crate) struct Aggregate<O: ScanOperator> {
     pub states: Array<State<O::Parts>>,
     /// Bit 0 is set if the range holds a restart, which hides everything before it. The other
     /// bits are a number that the caller may use, and combine by maximum.
@@ -14,7 +14,7 @@ pub(crate) struct Aggregate<O: Combiner> {
 }
 
 #[cube]
-impl<O: Combiner> Aggregate<O> {
+impl<O: ScanOperator> Aggregate<O> {
     pub fn identity(#[comptime] lanes: usize) -> Aggregate<O> {
         let mut states = Array::new(lanes);
         #[unroll]
@@ -64,7 +64,7 @@ impl<O: Combiner> Aggregate<O> {
 
 /// Aggregates in shared memory.
 #[derive(CubeType)]
-pub(super) struct Slots<O: Combiner> {
+pub(super) struct Slots<O: ScanOperator> {
     states: Shared<[State<O::Parts>]>,
     flags: Shared<[u32]>,
     #[cube(comptime)]
@@ -76,7 +76,7 @@ pub(super) struct Slots<O: Combiner> {
 }
 
 #[cube]
-impl<O: Combiner> Slots<O> {
+impl<O: ScanOperator> Slots<O> {
     pub fn new(
         #[comptime] count: usize,
         #[comptime] lanes: usize,

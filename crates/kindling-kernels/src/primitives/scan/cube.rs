@@ -4,7 +4,7 @@
 use cubecl::prelude::*;
 
 use super::aggregate::{Aggregate, Slots};
-use crate::primitives::operator::{Combiner, State};
+use crate::primitives::operator::{ScanOperator, State};
 use crate::primitives::policy::scan::EMULATED_PLANE;
 
 /// A cube's units as a grid. Each column is scanned on its own, from level to level, and
@@ -43,7 +43,7 @@ impl ScanGroup {
 /// Gives each unit the combination of the levels before its own, and that of its whole column.
 /// In `reverse` the last level comes first. Every unit of the cube must call it.
 #[cube]
-pub(crate) fn scan_cube<O: Combiner>(
+pub(crate) fn scan_cube<O: ScanOperator>(
     own: &Aggregate<O>,
     #[comptime] group: ScanGroup,
     #[comptime] reverse: bool,
@@ -116,7 +116,7 @@ pub(crate) fn scan_cube<O: Combiner>(
 /// The aggregate of the unit `levels` earlier in this column. Units with none in their subgroup get
 /// junk.
 #[cube]
-fn shift<O: Combiner>(
+fn shift<O: ScanOperator>(
     own: &Aggregate<O>,
     spare: &mut Slots<O>,
     #[comptime] levels: usize,

@@ -17,18 +17,18 @@ use super::plan::{Carry, Shape};
 use super::tile::Tile;
 use super::tile_state::TileState;
 use crate::launch::{Prefetch, Strided};
-use crate::primitives::operator::Combiner;
+use crate::primitives::operator::ScanOperator;
 use crate::primitives::scan::{Aggregate, ScanGroup, scan_cube};
 use crate::primitives::types::{Stored, Width};
 
 /// All fields but the aggregates are the same in every unit of the cube.
 /// Tiles and partitions are numbered here in the order of the scan.
 #[derive(CubeType)]
-pub(crate) struct TileIterator<O: Combiner> {
+pub(crate) struct TileIterator<O: ScanOperator> {
     pub chain: usize,
     pub active: bool,
     /// Whether the last [`Self::prefix`] was complete, and for a tile that this cube writes.
-    pub delivers: bool,
+    pub writes: bool,
     /// Everything before the current tile or, until a partition has looked back, all of that in the
     /// partition.
     pub carried: Aggregate<O>,
@@ -52,7 +52,7 @@ pub(crate) struct TileIterator<O: Combiner> {
 }
 
 #[cube]
-impl<O: Combiner> TileIterator<O> {
+impl<O: ScanOperator> TileIterator<O> {
     pub fn new(
         geometry: &Geometry,
         tile_state: &ComptimeOption<TileState>,
@@ -77,7 +77,7 @@ impl<O: Combiner> TileIterator<O> {
         TileIterator::<O> {
             chain,
             active,
-            delivers: true,
+            writes: true,
             carried: Aggregate::<O>::identity(comptime!(shape.lanes())),
             total: Aggregate::<O>::identity(comptime!(shape.lanes())),
             exclusive_prefix: Aggregate::<O>::identity(comptime!(shape.lanes())),
@@ -127,7 +127,7 @@ impl<O: Combiner> TileIterator<O> {
         self.total.set(&total);
         #[comptime]
         if let ComptimeOption::Some(tile_state) = tile_state {
-            self.delivers = self.revisiting;
+            self.writes = self.revisiting;
             if self.ends_partition() {
                 let partition_total = self.carried.then(&total);
                 self.look_back(tile_state, &partition_total);
@@ -151,7 +151,7 @@ impl<O: Combiner> TileIterator<O> {
             }
             Carry::LookBack => {
                 if self.ends_partition() {
-                    self.revisiting = self.delivers;
+                    self.revisiting = self.writes;
                     self.partition = self.next_partition;
                     self.current = self.partition * self.partition_tiles;
                     self.carried
@@ -197,7 +197,7 @@ impl<O: Combiner> TileIterator<O> {
         // The prefix just published is what the partition one window on starts from.
         let onward = (self.partition + comptime!(group.levels())).min(self.own_partition);
         self.next_partition = select(lateness > 0, self.partition - lateness, onward);
-        self.delivers = own & (lateness == 0);
+        self.writes = own & (lateness == 0);
         self.exclusive_prefix.set(&exclusive_prefix);
     }
 

@@ -5,7 +5,7 @@ use cubecl::prelude::*;
 use super::geometry::Geometry;
 use super::tile::Tile;
 use crate::launch::Strided;
-use crate::primitives::operator::{Combiner, FastPath, State};
+use crate::primitives::operator::{FastPath, ScanOperator, State};
 use crate::primitives::scan::Aggregate;
 use crate::primitives::types::{Acc, Stored};
 
@@ -19,13 +19,13 @@ pub(crate) type Initial = ComptimeOption<Strided<Stored, Const<1>>>;
 
 /// The state whose value is `start`, whatever came before: one step through a closed gate.
 #[cube]
-pub(crate) fn starting_at<O: Combiner>(start: Acc) -> State<O::Parts> {
+pub(crate) fn starting_at<O: ScanOperator>(start: Acc) -> State<O::Parts> {
     O::append(O::identity(), start, Acc::from_int(0))
 }
 
 /// Starts every lane afresh if a sequence opens at `step`. `settled` picks the form of the state.
 #[cube]
-pub(crate) fn restart<O: Combiner>(
+pub(crate) fn restart<O: ScanOperator>(
     aggregate: &mut Aggregate<O>,
     geometry: &Geometry,
     tile: &Tile,
@@ -66,7 +66,7 @@ pub(crate) fn restart<O: Combiner>(
 
 /// The aggregate of a run of `elements` and their `gates`.
 #[cube]
-pub(crate) fn fold<O: Combiner>(
+pub(crate) fn fold<O: ScanOperator>(
     geometry: &Geometry,
     tile: &Tile,
     elements: &Array<Acc>,
@@ -106,7 +106,7 @@ pub(crate) fn fold<O: Combiner>(
 
 /// Gives false if `aggregate` cannot be trusted.
 #[cube]
-fn fold_by_fast_path<O: Combiner>(
+fn fold_by_fast_path<O: ScanOperator>(
     aggregate: &mut Aggregate<O>,
     tile: &Tile,
     elements: &Array<Acc>,
@@ -135,7 +135,7 @@ fn fold_by_fast_path<O: Combiner>(
 }
 
 #[cube]
-pub(crate) fn settle<O: Combiner>(prefix: &mut Aggregate<O>) {
+pub(crate) fn settle<O: ScanOperator>(prefix: &mut Aggregate<O>) {
     #[unroll]
     for lane in 0..comptime!(prefix.lanes) {
         prefix.states[lane] = O::settle(prefix.states[lane]);
@@ -144,7 +144,7 @@ pub(crate) fn settle<O: Combiner>(prefix: &mut Aggregate<O>) {
 
 /// Replaces each of `elements` with the scan's result there, starting from the run's `prefix`.
 #[cube]
-pub(crate) fn replay<O: Combiner>(
+pub(crate) fn replay<O: ScanOperator>(
     geometry: &Geometry,
     tile: &Tile,
     mut prefix: Aggregate<O>,

@@ -18,7 +18,7 @@ use crate::families::scan::policy::{LINE_BYTES, MAX_POLLS};
 use crate::families::scan::spec::Strategy;
 use crate::launch::{KernelError, Launcher, Output, TensorHandle, accumulator, buffer};
 use crate::primitives::math::is_double;
-use crate::primitives::operator::{Combiner, State};
+use crate::primitives::operator::{ScanOperator, State};
 use crate::primitives::scan::{Aggregate, ScanGroup};
 use crate::primitives::types::Acc;
 
@@ -48,7 +48,7 @@ pub(crate) struct TileStateBuffer {
 }
 
 impl TileStateBuffer {
-    pub fn new<O: Combiner>(
+    pub fn new<O: ScanOperator>(
         launcher: &Launcher,
         plan: &Plan,
         dtype: ElemType,
@@ -157,7 +157,7 @@ impl TileState {
 
     /// Publishes this unit's column of `descriptor`. Two cubes may publish one descriptor, always
     /// with the same bits.
-    pub fn publish<O: Combiner>(
+    pub fn publish<O: ScanOperator>(
         &self,
         chain: usize,
         descriptor: usize,
@@ -184,7 +184,7 @@ impl TileState {
     /// prefix. This gives the unit's descriptor in the window before `partition`, or the identity
     /// if that is not among the `past` nearest partitions. If it does not come, the flags above the
     /// restart bit tell how far back it is.
-    pub fn poll<O: Combiner>(
+    pub fn poll<O: ScanOperator>(
         &self,
         chain: usize,
         partition: usize,
