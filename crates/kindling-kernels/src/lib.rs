@@ -45,7 +45,6 @@
     clippy::too_many_arguments
 )]
 
-pub mod adamw;
 #[doc(hidden)]
 pub mod any_float;
 

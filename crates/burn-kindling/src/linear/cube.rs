@@ -73,14 +73,14 @@ impl LinearGradOps for CubeBackend {
 
 fn weight_gradient(x: CubeTensor, grad: CubeTensor) -> CubeTensor {
     let ([rows, inputs], [_, outputs]) = (x.shape().dims(), grad.shape().dims());
-    let stretches = kernels::stretches(rows, [inputs, outputs]);
-    if stretches == 1 {
+    let splits = kernels::split_k_count(rows, [inputs, outputs]);
+    if splits == 1 {
         return CubeBackend::linear_weight_backward(x, grad);
     }
     let site = Site::of("tall_linear", &x);
     let [x, grad] = [x, grad].map(handle);
     let [left, right] =
-        [&x, &grad].map(|matrix| site.run(|_| kernels::in_stretches(matrix, stretches)));
+        [&x, &grad].map(|matrix| site.run(|_| kernels::split_k_view(matrix, splits)));
     let wide = if left.dtype == DType::F64 {
         DType::F64
     } else {

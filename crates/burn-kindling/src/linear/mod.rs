@@ -16,7 +16,7 @@ use backend::{LinearOps, Rows};
 /// `x * weight`, from `[..., inputs]` and `[inputs, outputs]` to `[..., outputs]`.
 ///
 /// The matmuls are Burn's. The weight's gradient sums over every row into a small result, which one
-/// matmul does on a small part of a GPU; here it is a batch of matmuls over stretches of rows.
+/// matmul does on a small part of a GPU; here it is a batch of matmuls over parts of the rows (split-K).
 ///
 /// # Panics
 ///

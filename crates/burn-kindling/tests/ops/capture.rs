@@ -51,7 +51,7 @@ impl Model {
     }
 }
 
-/// One sequence of many tiles, so that cubes relay their totals.
+/// One sequence of many tiles, so that cubes look back at each other's aggregates.
 fn long_scan(x: Tensor<2>) -> Tensor<2> {
     scan(x, ScanOp::Sum, ScanOptions::flat())
 }
@@ -147,7 +147,7 @@ fn train_by_replays() {
     #[cfg(feature = "fusion")]
     burn_cubecl::fusion::remove("Matmul").unwrap();
     let device = device();
-    assert_scan_relays(&device);
+    assert_scan_looks_back(&device);
     device.seed(0);
     let segments = Segments::from_lengths(&LENGTHS, &device).unwrap();
     let model = Model::new(&device.clone().autodiff()).map(&mut Duplicate);
@@ -205,8 +205,8 @@ fn train_by_replays() {
     }
 }
 
-/// A relay is two launches: one clears its board, and every replay must repeat that.
-fn assert_scan_relays(device: &Device) {
+/// A look-back is two launches: one clears its tile state, and every replay must repeat that.
+fn assert_scan_looks_back(device: &Device) {
     struct Count(AtomicUsize);
 
     impl LaunchObserver for Count {
@@ -216,7 +216,7 @@ fn assert_scan_relays(device: &Device) {
     }
 
     if matches!(cube_device(), None | Some(cubecl::Device::Cpu(_))) {
-        return announce("scans do not relay on this device, so no relay was captured");
+        return announce("scans do not look back here, so no look-back was captured");
     }
     let x = Tensor::ones([ROWS, THREE * WIDTH], device);
     device.sync().unwrap();
@@ -224,5 +224,5 @@ fn assert_scan_relays(device: &Device) {
     let _observation = LaunchObservation::new(count.clone());
     long_scan(x).into_data();
     let launches = count.0.load(Ordering::Relaxed);
-    assert_eq!(launches, 2, "the scan no longer relays");
+    assert_eq!(launches, 2, "the scan does not look back");
 }

@@ -5,7 +5,7 @@ use kindling_catalogue::ragged::oracle as ragged;
 
 use crate::harness::*;
 
-/// Two stretches, and a row left over. Every product of the test data is exact, in TF32 too.
+/// Two splits, and a row left over. Every product of the test data is exact, in TF32 too.
 const LENGTHS: [usize; 4] = [300, 0, 1, 214];
 
 #[test]
@@ -28,10 +28,10 @@ fn tall_linear_is_a_matmul() {
 }
 
 #[test]
-fn stretches_of_halves_may_overflow_where_their_sum_does_not() {
+fn splits_of_halves_may_overflow_where_their_sum_does_not() {
     let x = Array::full(&[512, 8], 32.0);
     let grad = Array::from_fn(&[512, 8], |i| if i < 256 * 8 { 16.0 } else { -15.0 });
-    for setting in on_kernels(settings(&[DType::F16]), "a sum of stretches") {
+    for setting in on_kernels(settings(&[DType::F16]), "a sum of splits") {
         let op = |[weight]: [Tensor<2>; 1]| {
             tall_linear(upload::<2, _>(&x, DType::F16, &weight.device()), weight)
         };

@@ -2,6 +2,7 @@
 //! side and its tuning in `policy`. A family never imports another. What two of them need belongs
 //! in [`crate::primitives`].
 
+pub mod adamw;
 pub mod elementwise;
 pub mod embedding;
 #[doc(hidden)]

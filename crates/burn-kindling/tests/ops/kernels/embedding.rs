@@ -111,7 +111,7 @@ fn sums_of_one_size(rig: &Rig) {
     }
 }
 
-/// Rows of one scalar, of a few and of several slabs, and runs that end exactly where blocks do.
+/// Rows of one scalar, of a few and of several blocks, and runs that end exactly where tiles do.
 fn odd_shapes(rig: &Rig) {
     let on = rig.launcher();
     for (width, lengths) in [

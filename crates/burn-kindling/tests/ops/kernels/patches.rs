@@ -12,7 +12,7 @@ fn patch_kernels(rig: &Rig) {
         ([2, 3, 5, 16], [3, 3], [1, 1], [1, 1], [[1, 1], [1, 1]]),
         ([1, 2, 9, 16], [4, 5], [2, 2], [1, 2], [[2, 0], [4, 3]]),
         ([1, 2, 6, 7], [2, 2], [3, 3], [2, 1], [[0, 1], [0, 0]]),
-        // Channels that do not fill their last group, where units take them abreast.
+        // Channels that do not fill their last group, where their loads are coalesced.
         ([2, 11, 3, 8], [2, 3], [1, 1], [1, 1], [[0, 1], [1, 1]]),
         // Too wide to unroll.
         ([3, 1, 2, 140], [1, 130], [1, 3], [1, 1], [[0, 0], [2, 0]]),

@@ -158,8 +158,8 @@ in_every_variant!(recurrence_kernels);
 fn sum_kernels(rig: &Rig) {
     for trial in [
         Trial::new(&[700, 15], &[1], None, 0),
-        Trial::new(&[3, 9001], &[1], Some(Strategy::Relay), 1),
-        Trial::new(&[2, 700, 24], &[1], Some(Strategy::Relay), 2).segmented(40),
+        Trial::new(&[3, 9001], &[1], Some(Strategy::LookBack), 1),
+        Trial::new(&[2, 700, 24], &[1], Some(Strategy::LookBack), 2).segmented(40),
         Trial::new(&[5, 6, 8], &[0, 2], None, 3),
     ] {
         trial.check_scan(rig, OPS[0]);
@@ -167,8 +167,8 @@ fn sum_kernels(rig: &Rig) {
 }
 
 fn recurrence_kernels(rig: &Rig) {
-    Trial::new(&[3, 4800], &[1], Some(Strategy::Sweep), 0).check_recurrence(rig, true);
-    Trial::new(&[300, 12], &[0], Some(Strategy::Relay), 3)
+    Trial::new(&[3, 4800], &[1], Some(Strategy::RunningPrefix), 0).check_recurrence(rig, true);
+    Trial::new(&[300, 12], &[0], Some(Strategy::LookBack), 3)
         .segmented(9)
         .check_recurrence(rig, true);
 }
@@ -206,13 +206,13 @@ macro_rules! regimes {
 regimes! {
     short_rows: F32, Nothing, Trial::new(&[901, 7], &[1], None, 1);
     short_packed_rows: F16, OtherCollectives, Trial::new(&[301, 21], &[1], None, 2).segmented(5);
-    long_rows: BF16, Nothing, Trial::new(&[2, 8192], &[1], Some(Strategy::Sweep), 3);
-    long_odd_rows: F32, OtherCollectives, Trial::new(&[5, 4099], &[1], Some(Strategy::Sweep), 1);
-    one_huge_row: F32, Nothing, Trial::new(&[20_001], &[0], Some(Strategy::Relay), 0);
-    one_packed_row: F64, Nothing, Trial::new(&[9001], &[0], Some(Strategy::Relay), 3).segmented(200);
+    long_rows: BF16, Nothing, Trial::new(&[2, 8192], &[1], Some(Strategy::RunningPrefix), 3);
+    long_odd_rows: F32, OtherCollectives, Trial::new(&[5, 4099], &[1], Some(Strategy::RunningPrefix), 1);
+    one_huge_row: F32, Nothing, Trial::new(&[20_001], &[0], Some(Strategy::LookBack), 0);
+    one_packed_row: F64, Nothing, Trial::new(&[9001], &[0], Some(Strategy::LookBack), 3).segmented(200);
     many_lanes: F32, Nothing, Trial::new(&[3, 37, 200], &[1], Some(Strategy::Serial), 1);
-    odd_lanes: F32, Nothing, Trial::new(&[600, 5], &[0], Some(Strategy::Sweep), 2);
-    tall_and_thin: F32, OtherCollectives, Trial::new(&[2501, 16], &[0], Some(Strategy::Relay), 3);
+    odd_lanes: F32, Nothing, Trial::new(&[600, 5], &[0], Some(Strategy::RunningPrefix), 2);
+    tall_and_thin: F32, OtherCollectives, Trial::new(&[2501, 16], &[0], Some(Strategy::LookBack), 3);
 }
 
 in_every_variant! {
@@ -220,19 +220,19 @@ in_every_variant! {
 }
 
 fn gated_kernels(rig: &Rig) {
-    Trial::new(&[2, 700, 24], &[1], Some(Strategy::Relay), 0).check_gated(rig, false);
+    Trial::new(&[2, 700, 24], &[1], Some(Strategy::LookBack), 0).check_gated(rig, false);
 }
 
 in_every_variant! {
-    slender_cubes: f32(F32, Dense, Nothing), bf16(BF16, Dense, Nothing), f64(F64, Padded, Nothing),
+    coarsened_cubes: f32(F32, Dense, Nothing), bf16(BF16, Dense, Nothing), f64(F64, Padded, Nothing),
 }
 
 /// On a GPU, steps of 8 KiB are cut differently. These pass one window, and leave a chain part-filled.
-fn slender_cubes(rig: &Rig) {
+fn coarsened_cubes(rig: &Rig) {
     let lanes = (8 << 10) / rig.dtype.size() + 6;
     let steps = if is_gpu() { 390 } else { 40 };
     if !is_gpu() {
-        announce_once("this device is not a GPU, so slender tiles are not tested".to_owned());
+        announce_once("this device is not a GPU, so coarsened tiles are not tested".to_owned());
     }
     Trial::new(&[2, steps, lanes / 2], &[1], None, 0).check_gated(rig, false);
     Trial::new(&[steps, lanes], &[0], None, 3)
@@ -243,7 +243,7 @@ fn slender_cubes(rig: &Rig) {
 in_every_variant! { integer_kernels: i32(I32, Dense, Nothing), i64(I64, Padded, Nothing), }
 
 fn integer_kernels(rig: &Rig) {
-    let trial = Trial::new(&[2, 9001], &[1], Some(Strategy::Relay), 0);
+    let trial = Trial::new(&[2, 9001], &[1], Some(Strategy::LookBack), 0);
     for (op, oracle_op) in &OPS[..4] {
         // Factors of 1 and -1 keep a product in range.
         let whole = |value: f64| {
@@ -288,9 +288,9 @@ fn frozen_gates(rig: &Rig) {
     });
 }
 
-/// Adopting late legs, for their totals or their prefixes, must give the very same bits.
+/// Falling back on late partitions, for their aggregates or prefixes, must give the very same bits.
 #[test]
-fn a_stalled_relay_gives_the_same_bits() {
+fn a_stalled_look_back_gives_the_same_bits() {
     let Some(rig) = Rig::new(DType::F32, Layout::Dense, Force::SmallCubes) else {
         return;
     };
@@ -304,29 +304,29 @@ fn a_stalled_relay_gives_the_same_bits() {
         if packed {
             trial = trial.segmented(900);
         }
-        let [relayed, stalled] = [Strategy::Relay, Strategy::RelayStalled].map(|strategy| {
+        let [on_time, stalled] = [Strategy::LookBack, Strategy::LookBackStalled].map(|strategy| {
             trial.strategy = Some(strategy);
             trial.with_spec(&rig, |spec| {
                 kernels::scan(&rig.launcher(), x.clone(), ScanOp::Sum, spec).unwrap()
             })
         });
         rig.check(
-            &relayed,
+            &on_time,
             &oracle::scan(&host, Op::Sum, &trial.course, &host).0,
-            "relayed",
+            "on_time",
         );
-        assert_exact(&rig.read(&stalled), &rig.read(&relayed), "stalled");
+        assert_exact(&rig.read(&stalled), &rig.read(&on_time), "stalled");
     }
 }
 
 #[test]
-fn a_stalled_gated_relay_gives_the_same_bits() {
+fn a_stalled_gated_look_back_gives_the_same_bits() {
     let Some(rig) = Rig::new(DType::F32, Layout::Dense, Force::Nothing) else {
         return;
     };
     let shape = if is_gpu() { [390, 2054] } else { [390, 6] };
     let [logits, inputs, grad] = [1, 2, 3].map(|seed| rig.input(&random(&shape, seed)).0);
-    let [relayed, stalled] = [Strategy::Relay, Strategy::RelayStalled].map(|strategy| {
+    let [on_time, stalled] = [Strategy::LookBack, Strategy::LookBackStalled].map(|strategy| {
         Trial::new(&shape, &[0], Some(strategy), 0).with_spec(&rig, |spec| {
             let on = rig.launcher();
             let states =
@@ -338,9 +338,9 @@ fn a_stalled_gated_relay_gives_the_same_bits() {
             [states, grads.inputs, grads.gates.unwrap()].map(|result| rig.read(&result))
         })
     });
-    for (stalled, relayed) in stalled.iter().zip(&relayed) {
-        assert!(largest_magnitude(relayed) > 0.0);
-        assert_exact(stalled, relayed, "stalled");
+    for (stalled, on_time) in stalled.iter().zip(&on_time) {
+        assert!(largest_magnitude(on_time) > 0.0);
+        assert_exact(stalled, on_time, "stalled");
     }
 }
 

@@ -119,7 +119,7 @@ pub const SOFTMAX: &[Case] = cases! {
 
 pub const GATHERS: &[Case] = cases! {
     seq2col: |job| seq2col(job.packed(16), &job.skewed, 1),
-    seq2col_in_strips: |job| seq2col(job.packed(33), &job.skewed, 1),
+    seq2col_in_tiles: |job| seq2col(job.packed(33), &job.skewed, 1),
     last: |job| segment_last(job.packed(40), &job.skewed),
     pad: |job| pad(job.packed(40), &job.short, PadOptions::new()),
     patches: |job| im2col(job.leaf([job.rows / 8, 1, 8, 8]), PatchOptions::new([3, 3])),
@@ -132,7 +132,7 @@ pub const SCANS: &[Case] = cases! {
     packed_log_sum: |job| scan(job.packed(16), ScanOp::LogSumExp, job.by_segment()),
 };
 
-/// On a GPU, many more legs than can be in flight together.
+/// On a GPU, many more partitions than can be in flight together.
 pub const LONGEST_SCAN: &[Case] = cases! {
     longest_sum: |job| cumsum(job.leaf([job.rows * 320]), 0),
 };

@@ -5,7 +5,7 @@ use kindling_catalogue::ragged::oracle;
 
 use crate::harness::*;
 
-/// Wide rows that are not whole vectors have a backward kernel of their own, in strips of rows.
+/// Wide rows that are not whole vectors have a backward kernel of their own, in tiles of rows.
 #[test]
 fn windows_over_wide_odd_rows_stop_at_the_ends_of_segments() {
     let lengths = random_lengths(40, 0..=9);

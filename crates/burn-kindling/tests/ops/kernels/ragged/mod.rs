@@ -39,7 +39,7 @@ fn seq2col_kernels(rig: &Rig) {
     }
 }
 
-/// Lengths and widths that between them reach every part of the plan: shallow and deep teams,
+/// Lengths and widths that between them reach every part of the plan: shallow and deep groups,
 /// folded rows with and without a tail, several blocks of columns, and segments cut into chunks.
 fn batches() -> Vec<(Vec<usize>, usize)> {
     vec![

@@ -9,7 +9,7 @@ in_every_variant!(softmax_kernels);
 in_every_variant!(one_column);
 in_every_variant!(collectives: other(F32, Dense, OtherCollectives),);
 
-/// Between them: rows past the tiles, teams within and across planes, a part-filled block of
+/// Between them: rows past the tiles, groups within and across planes, a part-filled block of
 /// columns, and cut segments beside listed ones that are not cut.
 fn softmax_kernels(rig: &Rig) {
     agree(rig, &random_lengths(101, 0..=80), 2);

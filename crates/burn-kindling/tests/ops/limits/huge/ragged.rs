@@ -16,7 +16,7 @@ fn skewed() -> (Vec<usize>, usize) {
 #[test]
 fn seq2col() {
     let (lengths, rows) = skewed();
-    // The odd width takes the backward pass in strips.
+    // The odd width takes the backward pass in tiles.
     for width in [32, 33] {
         let (x, grad) = (random(&[rows, width], 1), random(&[rows, 3 * width], 2));
         tiled(3, grad.data.len(), |t| {

@@ -2,8 +2,10 @@
 
 use cubecl::prelude::*;
 
-use crate::launch::{Order, Output, Strided, Target, accumulator, check, read_or};
-use crate::{KernelError, Launcher, TensorHandle};
+use crate::launch::{
+    KernelError, Launcher, Order, Output, Strided, Target, TensorHandle, accumulator, check,
+    read_or,
+};
 
 /// The numbers of one step.
 #[derive(Clone, Copy, Debug, PartialEq)]
