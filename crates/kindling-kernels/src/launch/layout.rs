@@ -46,19 +46,10 @@ impl Order {
     }
 
     /// The strides of a tensor that is dense when walked in this order, which holds all its dims.
-    ///
-    /// Any stride would do for a dim of size 1, but Burn's Fusion misreads a permuted tensor in which
-    /// such a dim has stride 1. So they go outermost, unless the tensor is row-major.
     pub fn dense_strides(&self, shape: &[usize]) -> Strides {
-        let moves = |&dim: &usize| shape[dim] != 1;
-        let mut order = Self::logical(shape.len());
-        if !self.0.iter().copied().filter(moves).is_sorted() {
-            order.0.copy_from_slice(&self.0);
-            order.0.sort_by_key(moves);
-        }
         let mut strides = Strides::new(shape);
         let mut step = 1;
-        for &dim in order.0.iter().rev() {
+        for &dim in self.0.iter().rev() {
             strides[dim] = step;
             step *= shape[dim];
         }
@@ -192,14 +183,6 @@ mod tests {
     #[test]
     fn dense_dims_merge_across_unit_dims() {
         assert_eq!(axis(&[(2, 12), (1, 99), (3, 4), (4, 1)]), axis(&[(24, 1)]));
-    }
-
-    #[test]
-    fn unit_dims_are_outermost_unless_the_rest_is_row_major() {
-        let strides =
-            |order: [usize; 3]| Order(order.into_iter().collect()).dense_strides(&[8, 2, 1]);
-        assert_eq!(strides([1, 0, 2])[..], [1, 8, 16]);
-        assert_eq!(strides([2, 0, 1])[..], [2, 1, 1]);
     }
 
     #[test]
