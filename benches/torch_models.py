@@ -1,15 +1,15 @@
 """Train and time one PyTorch version of one case of the model benchmark.
 
-`benches/models/main.rs` writes the case's folder, starts this script and reads its record.
+`benches/models/coordinator.rs` writes the case's folder, starts this script and reads its record.
 """
 
 import argparse
-import fcntl
 import itertools
 import json
 import math
 import os
 import sys
+import threading
 import time
 import traceback
 from collections.abc import Callable, Sequence
@@ -29,32 +29,28 @@ Tensors = dict[str, torch.Tensor]
 Loss = Callable[[Tensors, Any, float], torch.Tensor]
 
 
-class Seat:
-    """As `benches/models/turns.rs`: all workers warm up together, then each is timed alone."""
+class Connection:
+    """The worker's connection to the coordinator, as in `benches/models/connection.rs`."""
 
     def __init__(self, path: Path, run: dict[str, Any]) -> None:
         self.path, self.run = path, run
-        self.lock = path.with_name("lock").open("a")
-        fcntl.flock(self.lock, fcntl.LOCK_SH)
-        self.enter("warming")
+        self.go_ahead = threading.Semaphore(0)
+        threading.Thread(target=self.listen, daemon=True).start()
 
-    def enter(self, stage: str) -> None:
+    def listen(self) -> None:
+        """Takes each byte of standard input as leave to go on, and its end as the run's end."""
+        # Reading through `sys.stdin` would hold a lock that a forked child needs.
+        while os.read(sys.stdin.fileno(), 1):
+            self.go_ahead.release()
+        os._exit(1)
+
+    def wait_in(self, stage: str) -> None:
         draft = self.path.with_suffix(".part")
         draft.write_text(
             json.dumps({"stage": stage, "torch": torch.__version__, "runs": [self.run]})
         )
         draft.replace(self.path)
-
-    def wait_for_turn(self) -> None:
-        self.enter("waiting")
-        fcntl.flock(self.lock, fcntl.LOCK_UN)
-        fcntl.flock(self.lock, fcntl.LOCK_EX)
-        self.enter("timing")
-
-    def leave(self) -> None:
-        self.enter("done")
-        fcntl.flock(self.lock, fcntl.LOCK_UN)
-        sys.stdin.read()
+        self.go_ahead.acquire()
 
 
 class Trainer:
@@ -107,7 +103,7 @@ class Trainer:
             torch.accelerator.synchronize(self.device)
 
 
-def measure(args: argparse.Namespace, seat: Seat) -> None:
+def measure(args: argparse.Namespace, connection: Connection) -> None:
     started = time.perf_counter()
     case = json.loads((args.folder / "case.json").read_text())
     model, recipe = MODELS[case["model"]], case["recipe"]
@@ -122,15 +118,16 @@ def measure(args: argparse.Namespace, seat: Seat) -> None:
     batches = [model.batch(saved, index, args.version) for index in range(recipe["batches"])]
     loss = model.loss_function(args.version, args.contestant == "torch_compile", recipe)
 
-    seat.run["losses"] = Trainer(loss, weights, batches, recipe, 0.0).loss_curve()
+    connection.run["losses"] = Trainer(loss, weights, batches, recipe, 0.0).loss_curve()
     trainer = Trainer(loss, weights, batches, recipe, recipe["dropout"])
     trainer.step_microseconds(recipe["passes"])
     label = f"{case['model']}/{args.folder.name}: {args.contestant} ({args.version})"
     print(f"{label} is warm after {time.perf_counter() - started:.0f}s", file=sys.stderr)
 
-    seat.wait_for_turn()
+    connection.wait_in("ready")
     with torch.compiler.set_stance("fail_on_recompile"):
-        seat.run["rounds_us"] = trainer.rounds(case["millis"])
+        connection.run["rounds_us"] = trainer.rounds(case["millis"])
+    connection.wait_in("timed")
 
 
 def main() -> None:
@@ -143,13 +140,13 @@ def main() -> None:
     args = parser.parse_args()
     # Many of these processes compile at once, and each would start a helper for every core.
     os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "2")
-    seat = Seat(args.record, {"contestant": args.contestant, "version": args.version})
+    connection = Connection(args.record, {"version": args.version})
     try:
-        measure(args, seat)
+        measure(args, connection)
     except Exception as failure:  # noqa: BLE001 (the compiler fails in many ways, all to be recorded)
-        seat.run["error"] = f"{type(failure).__name__}: {failure}".splitlines()[0]
+        connection.run["error"] = f"{type(failure).__name__}: {failure}".splitlines()[0]
         traceback.print_exc()
-    seat.leave()
+    connection.wait_in("done")
 
 
 if __name__ == "__main__":

@@ -1,17 +1,19 @@
-//! The cases, and the files through which every contestant gets the same one.
+//! The cases, and each contestant's versions of them.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use burn::module::Module;
-use burn::store::{ModuleSnapshot, SafetensorsStore};
+use anyhow::Result;
 use burn::tensor::Device;
+use kindling_bench::models::job::Contestant;
 use kindling_bench::results;
 use serde_json::json;
 
-use super::trainer::{Contestant, RECIPE};
-use super::{Args, min_gru, tagger};
+use super::args::Args;
+use super::inputs::Inputs;
+use super::recipe::RECIPE;
+use super::version::{KINDLING_VERSIONS, STOCK_VERSIONS, Version};
+use super::{min_gru, tagger};
 
 const SEED: u64 = 0;
 
@@ -26,7 +28,8 @@ impl Case {
         let tagger = |words, width| Self::Tagger(tagger::Size { words, width });
         let min_gru = |shape, layers| Self::MinGru(min_gru::Size { shape, layers });
         if tiny {
-            return vec![tagger(120, 16), min_gru([2, 32, 32], 2)];
+            // Each has just enough rows for split-K.
+            return vec![tagger(520, 16), min_gru([16, 32, 32], 2)];
         }
         vec![
             tagger(32_000, 96),
@@ -37,14 +40,14 @@ impl Case {
         ]
     }
 
-    pub fn model(&self) -> &'static str {
+    fn model(&self) -> &'static str {
         match self {
             Self::Tagger(_) => "tagger",
             Self::MinGru(_) => "min_gru",
         }
     }
 
-    pub fn name(&self) -> String {
+    fn name(&self) -> String {
         match self {
             Self::Tagger(size) => format!("{} words, width {}", size.words, size.width),
             Self::MinGru(min_gru::Size { shape, layers }) => {
@@ -57,8 +60,8 @@ impl Case {
         format!("{}/{}", self.model(), self.name())
     }
 
-    /// Each PyTorch contestant's versions, as `benches/torch_{model}.py` names them.
-    pub fn torch_versions(&self) -> [(&'static str, &'static [&'static str]); 2] {
+    /// Kindling's come first. PyTorch's are as `benches/torch_{model}.py` names them.
+    pub fn version_names(&self) -> [(Contestant, &'static [&'static str]); 4] {
         let (eager, compiled): (&[_], &[_]) = match self {
             Self::Tagger(_) => (&["gather", "shifted"], &["gather", "shifted"]),
             Self::MinGru(_) => (
@@ -66,7 +69,12 @@ impl Case {
                 &["odd-even", "log-space", "associative_scan"],
             ),
         };
-        [("torch_eager", eager), ("torch_compile", compiled)]
+        [
+            (Contestant::Kindling, &KINDLING_VERSIONS),
+            (Contestant::Burn, &STOCK_VERSIONS),
+            (Contestant::TorchEager, eager),
+            (Contestant::TorchCompile, compiled),
+        ]
     }
 
     /// This case's inputs, within the run's `folder`.
@@ -80,53 +88,32 @@ impl Case {
         fs::create_dir_all(inputs.folder())?;
         device.seed(SEED);
         match self {
-            Self::Tagger(size) => tagger::Data::new(args, *size)?.write(&inputs, &device)?,
+            Self::Tagger(size) => {
+                tagger::Data::new(args.train.as_deref(), *size)?.write(&inputs, &device)?
+            }
             Self::MinGru(size) => min_gru::write(*size, &inputs, &device)?,
         }
         let recipe = json!({"model": self.model(), "millis": args.millis, "recipe": RECIPE});
         results::write(&inputs.folder().join("case.json"), &recipe)
     }
 
-    /// Kindling, then each version in stock Burn, with their batches on `device`.
-    pub fn contestants(
+    /// Kindling's versions or stock Burn's, with their batches on `device`.
+    pub fn versions(
         &self,
+        contestant: Contestant,
         args: &Args,
         folder: &Path,
         device: &Device,
-    ) -> Result<Vec<Contestant>> {
+    ) -> Result<Vec<Version>> {
         let inputs = self.inputs(folder);
-        match self {
-            Self::Tagger(size) => tagger::Data::new(args, *size)?.contestants(&inputs, device),
-            Self::MinGru(size) => Ok(min_gru::contestants(*size, &inputs, device)),
+        let data = |size| tagger::Data::new(args.train.as_deref(), size);
+        match (*self, contestant) {
+            (Self::Tagger(size), Contestant::Kindling) => data(size)?.kindling(&inputs, device),
+            (Self::Tagger(size), _) => data(size)?.stock(&inputs, device),
+            (Self::MinGru(size), Contestant::Kindling) => {
+                Ok(min_gru::kindling(size, &inputs, device))
+            }
+            (Self::MinGru(size), _) => Ok(min_gru::stock(size, &inputs, device)),
         }
-    }
-}
-
-/// The folder of one case's files.
-#[derive(Clone)]
-pub struct Inputs(PathBuf);
-
-impl Inputs {
-    pub fn folder(&self) -> &Path {
-        &self.0
-    }
-
-    pub fn save(&self, weights: &impl Module, batches: &impl Module) -> Result<()> {
-        let failed = || format!("cannot write in {}", self.0.display());
-        let saved = weights.save_into(&mut self.store("weights"));
-        saved.with_context(failed)?;
-        let saved = batches.save_into(&mut self.store("batches"));
-        saved.with_context(failed)
-    }
-
-    /// `model` with the first weights, all of which it must have a place for.
-    pub fn with_weights<M: Module>(&self, mut model: M) -> Result<M> {
-        let unused = model.load_from(&mut self.store("weights"))?.unused;
-        ensure!(unused.is_empty(), "the model lacks {unused:?}");
-        Ok(model)
-    }
-
-    fn store(&self, name: &str) -> SafetensorsStore {
-        SafetensorsStore::from_file(self.0.join(format!("{name}.safetensors")))
     }
 }

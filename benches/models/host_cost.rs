@@ -8,10 +8,9 @@ use burn_kindling::{
     BinaryOp, Segments, cumsum, maxout, mish, pairwise, scale_bias, segment_sum, seq2col,
 };
 use kindling_bench::launches;
+use kindling_bench::models::record::{HostCost, Pair, median};
 
-use super::Args;
-use super::record::{HostCost, Pair, median};
-use super::turns::Seat;
+use super::connection::Connection;
 
 pub const LABEL: &str = "host cost";
 
@@ -22,7 +21,7 @@ const ROUNDS: usize = 9;
 
 type Op<'a> = &'a dyn Fn(Tensor<2>) -> Tensor<2>;
 
-pub fn run(seat: &mut Seat, args: &Args, device: &Device) -> Result<()> {
+pub fn run(connection: &mut Connection, millis: usize, device: &Device) -> Result<()> {
     let random = || Tensor::<2>::random(SHAPE, Distribution::Default, device);
     let (x, y) = (random(), random());
     let channels = Tensor::<1>::random([SHAPE[1]], Distribution::Default, device);
@@ -55,16 +54,7 @@ pub fn run(seat: &mut Seat, args: &Args, device: &Device) -> Result<()> {
         launches.push(count as f64 / BURST as f64);
     }
 
-    seat.wait_for_turn()?;
-    // The ops take turns, so that a change in the host's speed falls on them all.
-    let mut rounds = vec![Vec::new(); ops.len()];
-    let round = Duration::from_millis(args.millis as u64) / ROUNDS as u32;
-    for _ in 0..ROUNDS {
-        for (&(_, op), times) in ops.iter().zip(&mut rounds) {
-            times.push(microseconds_a_call(op, &x, round, device)?);
-        }
-    }
-    let times = Vec::from_iter(rounds.iter().filter_map(|times| median(times)));
+    let times = connection.alone(|_| median_times(&ops, &x, millis, device))??;
     let cheapest = (0..stock.len()).min_by(|&a, &b| times[a].total_cmp(&times[b]));
     let cheapest = cheapest.expect("there are stock ops");
     let row = |index: usize| {
@@ -79,8 +69,25 @@ pub fn run(seat: &mut Seat, args: &Args, device: &Device) -> Result<()> {
             launches: beside_stock(&launches),
         }
     };
-    seat.record.host_cost = (stock.len()..ops.len()).map(row).collect();
+    connection.record.host_cost = (stock.len()..ops.len()).map(row).collect();
     Ok(())
+}
+
+/// The rounds of the ops are interleaved, so that a change in the host's speed falls on them all.
+fn median_times(
+    ops: &[(&str, Op)],
+    x: &Tensor<2>,
+    millis: usize,
+    device: &Device,
+) -> Result<Vec<f64>> {
+    let mut rounds = vec![Vec::new(); ops.len()];
+    let round = Duration::from_millis(millis as u64) / ROUNDS as u32;
+    for _ in 0..ROUNDS {
+        for (&(_, op), times) in ops.iter().zip(&mut rounds) {
+            times.push(microseconds_a_call(op, x, round, device)?);
+        }
+    }
+    Ok(rounds.iter().filter_map(|times| median(times)).collect())
 }
 
 /// The results live until they are computed, so that Fusion skips none.

@@ -1,5 +1,7 @@
 //! A stack of minimal GRUs that learns to repeat random input one step late.
 
+use std::rc::Rc;
+
 use anyhow::Result;
 use burn::module::Param;
 use burn::nn::{Linear, LinearConfig};
@@ -8,8 +10,11 @@ use burn::tensor::activation::sigmoid;
 use burn_kindling::nn::{MinGru, MinGruConfig};
 use kindling_bench::stock;
 
-use super::case::Inputs;
-use super::trainer::{Contestant, Model, RECIPE};
+use super::inputs::Inputs;
+use super::recipe::RECIPE;
+use super::split_k::Projection;
+use super::trainer::Model;
+use super::version::Version;
 
 #[derive(Clone, Copy)]
 pub struct Size {
@@ -18,7 +23,6 @@ pub struct Size {
     pub layers: usize,
 }
 
-#[derive(Clone)]
 pub struct Batch {
     inputs: Tensor<3>,
     targets: Tensor<3>,
@@ -49,20 +53,25 @@ pub fn write(size: Size, inputs: &Inputs, device: &Device) -> Result<()> {
     inputs.save(&layers(size, device), &batches)
 }
 
-pub fn contestants(size: Size, inputs: &Inputs, device: &Device) -> Vec<Contestant> {
-    let batches = Vec::from_iter(draw(size, device).map(Batch::new));
-    let kindling = move |_dropout, device: &Device| layers(size, device);
-    let stock = move |_dropout, device: &Device| {
+pub fn kindling(size: Size, inputs: &Inputs, device: &Device) -> Vec<Version> {
+    let batches = draw(size, device).map(Batch::new).collect();
+    Version::kindling(inputs, device, batches, move |_, device| {
+        layers(size, device)
+    })
+}
+
+pub fn stock(size: Size, inputs: &Inputs, device: &Device) -> Vec<Version> {
+    let batches: Rc<[_]> = draw(size, device).map(Batch::new).collect();
+    let build = move |projection, _dropout, device: &Device| {
         let linear = LinearConfig::new(size.shape[2], size.shape[2]);
         let layer = |_| StockMinGru {
             update: linear.init(device),
             candidate: linear.init(device),
+            projection,
         };
         Vec::from_iter((0..size.layers).map(layer))
     };
-    let kindling = Contestant::kindling(inputs, device, batches.clone(), kindling);
-    let stock = Contestant::stock(inputs, device, batches, stock);
-    [kindling].into_iter().chain(stock).collect()
+    Version::stock(inputs, device, |_| batches.clone(), build)
 }
 
 fn layers(size: Size, device: &Device) -> Vec<MinGru> {
@@ -83,6 +92,8 @@ impl Model for Vec<MinGru> {
 struct StockMinGru {
     update: Linear,
     candidate: Linear,
+    #[module(skip)]
+    projection: Projection,
 }
 
 impl Model for Vec<StockMinGru> {
@@ -90,8 +101,8 @@ impl Model for Vec<StockMinGru> {
 
     fn loss(&self, batch: &Batch) -> Tensor<1> {
         let apply = |x: Tensor<3>, layer: &StockMinGru| {
-            let replaced = sigmoid(layer.update.forward(x.clone()));
-            let candidate = layer.candidate.forward(x);
+            let replaced = sigmoid(layer.projection.apply(&layer.update, x.clone()));
+            let candidate = layer.projection.apply(&layer.candidate, x);
             stock::recurrence(1.0 - replaced.clone(), replaced * candidate)
         };
         batch.error(self.iter().fold(batch.inputs.clone(), apply))

@@ -6,19 +6,21 @@ use anyhow::Result;
 use burn::tensor::Device;
 use kindling_bench::launches::print_kernels;
 
-use super::trainer::{Contestant, RECIPE, Trainer, step_time};
+use super::recipe::RECIPE;
+use super::trainer::{Trainer, step_time};
+use super::version::Version;
 
 const PHASES: [&str; 3] = ["forward", "backward", "optimizer"];
 const STEPS: usize = RECIPE.batches;
 
-pub fn print(label: &str, contestant: &Contestant, device: &Device) -> Result<()> {
-    let mut trainer = (contestant.start)(RECIPE.dropout)?;
+pub fn print(title: &str, version: &Version, device: &Device) -> Result<()> {
+    let mut trainer = version.start(RECIPE.dropout)?;
     let trainer = &mut *trainer;
     // A sync between phases splits fused kernels, so the first such pass may compile.
     phase_times(trainer, device)?;
     let phases = phase_times(trainer, device)?;
     let whole = step_time(trainer, RECIPE.passes, device)?.as_secs_f64() * 1e6;
-    println!("\n{label}: a step takes {whole:.0} us back to back");
+    println!("\n{title}: a step takes {whole:.0} us back to back");
     println!("| queued us | synced us | phase |");
     for (phase, times) in PHASES.iter().zip(phases) {
         let [queued, synced] = times.map(microseconds_a_step);

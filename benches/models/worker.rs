@@ -1,106 +1,98 @@
-//! The process that runs one case in Burn. Its contestants share their tuned matmuls.
+//! A process that runs one contestant's versions of one case in Burn, under one of its settings.
 
-use std::env;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 use burn::tensor::Device;
+use burn_kindling::is_accelerated;
 use kindling_bench::launches;
+use kindling_bench::models::job::{Contestant, Job};
+use kindling_bench::models::record::{BurnSetting, Record, Run, Stage};
 use kindling_bench::results::Machine;
 use kindling_support::device;
 
+use super::args::Args;
 use super::case::Case;
-use super::record::{BurnSetting, Run};
-use super::trainer::{Contestant, RECIPE, step_time};
-use super::turns::Seat;
-use super::{Args, host_cost, profile};
+use super::connection::Connection;
+use super::recipe::RECIPE;
+use super::trainer::step_time;
+use super::version::Version;
+use super::{host_cost, profile, roofline, tuning};
 
-/// No version starts to warm up after this share of the limit. Were it to overrun, the versions
-/// before it would be stopped too.
-const LAST_START: f64 = 0.75;
-
-/// While this is on, Burn's tuner settles for the first matmul that seems fast enough.
-const SHORT_CIRCUIT: &str = "CUBECL_AUTOTUNE_SHORT_CIRCUIT";
-
-pub fn run(args: &Args, job: &str, record: &Path) -> Result<()> {
-    let mut seat = Seat::take(record)?;
-    if !args.full_tuning {
-        device::tune_briefly()?;
-        if env::var_os(SHORT_CIRCUIT).is_none() {
-            // SAFETY: no thread has started yet.
-            unsafe { env::set_var(SHORT_CIRCUIT, "off") };
-        }
-    }
+pub fn run(args: &Args, job: &Job, record_path: &Path) -> Result<()> {
+    let folder = record_path.parent().context("--record needs a folder")?;
+    let tuning = tuning::apply(job.tuning.context("a Burn worker needs its settings")?)?;
     let device = device::select(args.device)?;
-    let level = env::var(device::TUNING_VARIABLE).unwrap_or("balanced".to_owned());
-    let short_circuit = env::var(SHORT_CIRCUIT).unwrap_or("on".to_owned());
-    let matmuls = if args.full_tuning { "fused" } else { "unfused" };
-    seat.record.burn = Some(BurnSetting {
-        machine: Machine::of(&launches::client_of(&device)?),
-        tuning: format!("{level}, short circuit {short_circuit}, matmuls {matmuls}"),
-    });
-
-    if job == host_cost::LABEL {
-        host_cost::run(&mut seat, args, &device)?;
-    } else {
-        let mut cases = Case::all(args.tiny).into_iter();
-        let case = cases.find(|case| case.label() == job);
-        run_case(&mut seat, args, case.context("no such case")?, &device)?;
+    let client = launches::client_of(&device).ok();
+    if let Some(client) = &client {
+        roofline::load(client, folder)?;
     }
-    seat.leave()
+    let versions = match Case::all(args.tiny).iter().find(|c| c.label() == job.label) {
+        Some(case) => case.versions(job.contestant, args, folder, &device)?,
+        None => Vec::new(),
+    };
+    let mut record = Record::of_versions(&Vec::from_iter(versions.iter().map(|v| v.name)));
+    let machine = client.as_ref().map(Machine::of);
+    record.burn = Some(BurnSetting { machine, tuning });
+
+    let mut connection = Connection::open(record, record_path)?;
+    if job.label == host_cost::LABEL {
+        host_cost::run(&mut connection, args.millis, &device)?;
+    }
+    run_versions(&mut connection, args, job, &versions, &device)?;
+    connection.close()
 }
 
-fn run_case(seat: &mut Seat, args: &Args, case: Case, device: &Device) -> Result<()> {
-    let (started, label) = (Instant::now(), case.label());
-    let mut contestants = case.contestants(args, seat.folder(), device)?;
-    contestants.retain(|contestant| !args.no_peers || contestant.name == "kindling");
-    let runs = contestants.iter().map(|c| Run::new(c.name, c.version));
-    seat.record.runs = runs.collect();
-
-    for (index, contestant) in contestants.iter().enumerate() {
-        attempt(&mut seat.record.runs[index], |run| {
-            let in_time = started.elapsed().as_secs_f64() < LAST_START * args.warm_up_limit as f64;
-            ensure!(in_time, "too little of --warm-up-limit was left for it");
-            run.losses = loss_curve(contestant)?;
-            warm_up(contestant, device)?;
-            let (name, version) = (contestant.name, contestant.version);
-            eprintln!(
-                "{label}: {name} ({version}) is warm after {:.0?}",
-                started.elapsed()
-            );
-            Ok(())
+fn run_versions(
+    connection: &mut Connection,
+    args: &Args,
+    job: &Job,
+    versions: &[Version],
+    device: &Device,
+) -> Result<()> {
+    let (started, title) = (Instant::now(), job.title());
+    for (index, version) in versions.iter().enumerate() {
+        let is_warm = attempt(&mut connection.record.runs[index], |run| {
+            run.losses = loss_curve(version)?;
+            warm_up(version, device)
         });
-        seat.save()?;
-    }
-
-    seat.wait_for_turn()?;
-    for (index, contestant) in contestants.iter().enumerate() {
-        attempt(&mut seat.record.runs[index], |run| {
-            run.rounds_us = rounds(contestant, args.millis, device)?;
-            run.peak_bytes = Some(peak_bytes(contestant, device)?);
-            Ok(())
-        });
-        seat.save()?;
-    }
-    if args.profile && seat.record.runs[0].error.is_none() {
-        profile::print(&label, &contestants[0], device)?;
+        if !is_warm {
+            connection.report(Stage::Warming)?;
+            continue;
+        }
+        eprintln!(
+            "{title} ({}) is warm after {:.0?}",
+            version.name,
+            started.elapsed()
+        );
+        let is_timed = connection.alone(|record| {
+            attempt(&mut record.runs[index], |run| {
+                run.rounds_us = rounds(version, args.millis, device)?;
+                if is_accelerated(device) {
+                    run.peak_bytes = Some(peak_bytes(version, device)?);
+                }
+                Ok(())
+            })
+        })?;
+        if is_timed && args.profile && job.contestant == Contestant::Kindling {
+            connection.alone(|_| profile::print(&title, version, device))??;
+        }
     }
     Ok(())
 }
 
-/// Goes on with a run that has not failed. Its failure is recorded, and stops no other.
-fn attempt(run: &mut Run, work: impl FnOnce(&mut Run) -> Result<()>) {
-    if run.error.is_none() {
-        let outcome = catch_unwind(AssertUnwindSafe(|| work(run)));
-        let outcome = outcome.unwrap_or_else(|_| bail!("it panicked"));
-        run.error = outcome.err().map(|error| format!("{error:#}"));
-    }
+/// Says whether `work` succeeded. A failure is recorded in `run`, and stops no other version.
+fn attempt(run: &mut Run, work: impl FnOnce(&mut Run) -> Result<()>) -> bool {
+    let outcome = catch_unwind(AssertUnwindSafe(|| work(run)));
+    let outcome = outcome.unwrap_or_else(|_| bail!("it panicked"));
+    run.error = outcome.err().map(|error| format!("{error:#}"));
+    run.error.is_none()
 }
 
-fn loss_curve(contestant: &Contestant) -> Result<Vec<f64>> {
-    let mut trainer = (contestant.start)(0.0)?;
+fn loss_curve(version: &Version) -> Result<Vec<f64>> {
+    let mut trainer = version.start(0.0)?;
     let losses = Vec::from_iter((0..RECIPE.curve_steps).map(|_| trainer.step()));
     let read = losses.into_iter().enumerate().map(|(step, loss)| {
         let loss = loss.try_into_vec_as::<f32>()?[0];
@@ -111,16 +103,16 @@ fn loss_curve(contestant: &Contestant) -> Result<Vec<f64>> {
 }
 
 /// Runs the very steps that will be timed, so that nothing is left to compile or tune.
-fn warm_up(contestant: &Contestant, device: &Device) -> Result<()> {
-    let mut trainer = (contestant.start)(RECIPE.dropout)?;
+fn warm_up(version: &Version, device: &Device) -> Result<()> {
+    let mut trainer = version.start(RECIPE.dropout)?;
     for passes in [1, 1, RECIPE.passes] {
         step_time(&mut *trainer, passes, device)?;
     }
     Ok(())
 }
 
-fn rounds(contestant: &Contestant, millis: usize, device: &Device) -> Result<Vec<f64>> {
-    let mut trainer = (contestant.start)(RECIPE.dropout)?;
+fn rounds(version: &Version, millis: usize, device: &Device) -> Result<Vec<f64>> {
+    let mut trainer = version.start(RECIPE.dropout)?;
     let mut step_us = |passes| Ok(step_time(&mut *trainer, passes, device)?.as_secs_f64() * 1e6);
     // The first pass uploads the weights and makes the optimizer's state.
     step_us(1)?;
@@ -130,10 +122,10 @@ fn rounds(contestant: &Contestant, millis: usize, device: &Device) -> Result<Vec
 }
 
 /// Weights, optimizer state, activations and gradients. The batches are there already.
-fn peak_bytes(contestant: &Contestant, device: &Device) -> Result<u64> {
+fn peak_bytes(version: &Version, device: &Device) -> Result<u64> {
     let mut outcome = Ok(());
     let peak = launches::peak_bytes(device, || {
-        outcome = (contestant.start)(RECIPE.dropout).map(|mut trainer| {
+        outcome = version.start(RECIPE.dropout).map(|mut trainer| {
             trainer.run(1);
             // Fusion skips work whose results are dropped first.
             device.flush().expect("the device runs the benchmark");

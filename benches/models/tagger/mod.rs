@@ -1,10 +1,13 @@
 //! The tagger's cases.
 
+mod loss;
 mod stock;
+
+use std::path::Path;
+use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 use burn::module::{Param, ParamId};
-use burn::nn::loss::CrossEntropyLossConfig;
 use burn::prelude::*;
 use kindling_support::batch::{Batch, Sample};
 use kindling_support::input::{Source, conllu};
@@ -12,10 +15,13 @@ use kindling_support::labels::Labels;
 use kindling_support::network::Network;
 use kindling_support::text_model::{TextModel, TextModelConfig};
 
+use self::loss::cross_entropy;
 use self::stock::{StockBatch, StockTagger};
-use super::Args;
-use super::case::Inputs;
-use super::trainer::{Contestant, Model, RECIPE};
+use super::inputs::Inputs;
+use super::recipe::RECIPE;
+use super::split_k::Projection;
+use super::trainer::Model;
+use super::version::Version;
 
 /// How far under its size a batch may be. Batches vary, as real ones do, but stay within one of
 /// the size classes that Burn tunes for.
@@ -44,9 +50,8 @@ struct SavedBatch {
 }
 
 impl Data {
-    pub fn new(args: &Args, size: Size) -> Result<Self> {
-        let path = args.train.as_ref();
-        let path = path.context("the tagger's cases need --train FILE")?;
+    pub fn new(train: Option<&Path>, size: Size) -> Result<Self> {
+        let path = train.context("the tagger's cases need --train FILE")?;
         ensure!(
             !path.exists() || path.is_file(),
             "--train must be a regular file, as several processes read it"
@@ -75,29 +80,32 @@ impl Data {
             outside: Param::initialized(ParamId::new(), batch.outside.int()),
             targets: Param::initialized(ParamId::new(), batch.targets),
         };
-        let batches = Vec::from_iter(self.stock_batches(device)?.into_iter().map(saved));
+        let stock = |batch| StockBatch::new(batch, &self.config, Projection::Plain, device);
+        let batches = Vec::from_iter(self.upload(device)?.iter().map(stock).map(saved));
         inputs.save(&TextModel::new(&self.config, 0.0, device), &batches)
     }
 
-    pub fn contestants(&self, inputs: &Inputs, device: &Device) -> Result<Vec<Contestant>> {
-        let (config, stock_config) = (self.config.clone(), self.config.clone());
-        let kindling = move |dropout, device: &Device| TextModel::new(&config, dropout, device);
-        let stock = move |dropout, on: &Device| StockTagger::new(&stock_config, dropout, on);
-        let kindling = Contestant::kindling(inputs, device, self.upload(device)?, kindling);
-        let stock = Contestant::stock(inputs, device, self.stock_batches(device)?, stock);
-        Ok([kindling].into_iter().chain(stock).collect())
+    pub fn kindling(self, inputs: &Inputs, device: &Device) -> Result<Vec<Version>> {
+        let batches = self.upload(device)?;
+        let build = move |dropout, on: &Device| TextModel::new(&self.config, dropout, on);
+        Ok(Version::kindling(inputs, device, batches, build))
     }
 
-    fn upload(&self, device: &Device) -> Result<Vec<Batch>> {
+    pub fn stock(self, inputs: &Inputs, device: &Device) -> Result<Vec<Version>> {
+        let (on_host, config) = (self.upload(&Device::flex())?, self.config.clone());
+        let batches = |projection| {
+            let stock = |batch| StockBatch::new(batch, &self.config, projection, device);
+            on_host.iter().map(stock).collect()
+        };
+        let build = move |projection, dropout, on: &Device| {
+            StockTagger::new(&config, projection, dropout, on)
+        };
+        Ok(Version::stock(inputs, device, batches, build))
+    }
+
+    fn upload(&self, device: &Device) -> Result<Rc<[Batch]>> {
         let batch = |indices: &Vec<usize>| Ok(Batch::new(&self.samples, indices, device)?);
         self.batches.iter().map(batch).collect()
-    }
-
-    fn stock_batches(&self, device: &Device) -> Result<Vec<StockBatch>> {
-        let on_host = self.upload(&Device::flex())?.into_iter();
-        Ok(Vec::from_iter(
-            on_host.map(|batch| StockBatch::new(batch, &self.config, device)),
-        ))
     }
 }
 
@@ -124,11 +132,4 @@ impl Model for TextModel {
     fn loss(&self, batch: &Batch) -> Tensor<1> {
         cross_entropy(self.forward(batch.sequences.clone()), &batch.targets)
     }
-}
-
-fn cross_entropy(logits: Tensor<2>, targets: &Tensor<1, Int>) -> Tensor<1> {
-    CrossEntropyLossConfig::new()
-        .with_smoothing(RECIPE.label_smoothing)
-        .init(&logits.device())
-        .forward(logits, targets.clone())
 }

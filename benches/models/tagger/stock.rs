@@ -14,8 +14,9 @@ use kindling_support::batch::Batch;
 use kindling_support::features::FEATURE_COUNT;
 use kindling_support::text_model::TextModelConfig;
 
+use super::super::split_k::Projection;
 use super::super::trainer::Model;
-use super::cross_entropy;
+use super::loss::cross_entropy;
 
 const PIECES: usize = 3;
 /// A word and its two neighbours.
@@ -33,14 +34,24 @@ pub struct StockBatch {
 }
 
 impl StockBatch {
-    /// `batch` is on the host.
-    pub fn new(batch: Batch, config: &TextModelConfig, device: &Device) -> Self {
-        let (ids, segments) = (batch.sequences.features, batch.sequences.segments);
+    /// `batch` is on the host. If `projection` needs more words, its first few are repeated as a
+    /// last sentence, which has no targets.
+    pub fn new(
+        batch: &Batch,
+        config: &TextModelConfig,
+        projection: Projection,
+        device: &Device,
+    ) -> Self {
+        let (mut ids, segments) = (batch.sequences.features.clone(), &batch.sequences.segments);
+        let padding = projection.padded(segments.rows()) - segments.rows();
+        if padding > 0 {
+            ids = Tensor::cat(vec![ids.clone(), ids.narrow(0, 0, padding)], 0);
+        }
         let hasher = HashEmbedConfig::new(config.table_rows, 1).init(&ids.device());
         let rows = hasher.rows_of(ids).flatten::<2>(0, 1);
 
         let (mut sources, mut outside, mut start) = (Vec::new(), Vec::new(), 0);
-        for &length in segments.lengths() {
+        for &length in segments.lengths().iter().chain([&padding]) {
             let sentence = start..start + length as i32;
             for word in sentence.clone() {
                 for source in word - 1..=word + 1 {
@@ -59,7 +70,7 @@ impl StockBatch {
             rows: rows.reshape([bags, hashes]),
             sources: Tensor::<1, Int>::from_data(sources.as_slice(), device).unsqueeze_dim(1),
             outside: Tensor::<1, Bool>::from_data(outside.as_slice(), device).unsqueeze_dim(1),
-            targets: Tensor::from_data(batch.targets.into_data(), device),
+            targets: Tensor::from_data(batch.targets.to_data(), device),
         }
     }
 
@@ -88,6 +99,8 @@ pub struct StockTagger {
     encoder: Encoder,
     head: Linear,
     dropout: Dropout,
+    #[module(skip)]
+    projection: Projection,
 }
 
 #[derive(Module, Debug)]
@@ -107,7 +120,12 @@ struct Block {
 }
 
 impl StockTagger {
-    pub fn new(config: &TextModelConfig, dropout: f64, device: &Device) -> Self {
+    pub fn new(
+        config: &TextModelConfig,
+        projection: Projection,
+        dropout: f64,
+        device: &Device,
+    ) -> Self {
         let to_pieces = |from| LinearConfig::new(from, PIECES * config.width).init(device);
         let norm = || LayerNormConfig::new(config.width).init(device);
         let block = |_| Block {
@@ -125,6 +143,7 @@ impl StockTagger {
             },
             head: LinearConfig::new(config.width, config.classes).init(device),
             dropout: DropoutConfig::new(dropout).init(),
+            projection,
         }
     }
 }
@@ -133,13 +152,19 @@ impl Model for StockTagger {
     type Batch = StockBatch;
 
     fn loss(&self, batch: &StockBatch) -> Tensor<1> {
+        let linear = |layer, x| self.projection.apply(layer, x);
         let x = self.dropout.forward(batch.embedded(&self.embed.weight));
-        let mut x = self.norm.forward(maxout(self.mix.linear.forward(x)));
+        let mut x = self.norm.forward(maxout(linear(&self.mix.linear, x)));
         for block in &self.encoder.blocks {
-            let update = maxout(block.linear.forward(batch.windows(x.clone())));
+            let update = maxout(linear(&block.linear, batch.windows(x.clone())));
             x = x + self.dropout.forward(block.norm.forward(update));
         }
-        cross_entropy(self.head.forward(self.dropout.forward(x)), &batch.targets)
+        let mut logits = linear(&self.head, self.dropout.forward(x));
+        let [words] = batch.targets.dims();
+        if logits.dims()[0] > words {
+            logits = logits.narrow(0, 0, words);
+        }
+        cross_entropy(logits, &batch.targets)
     }
 }
 

@@ -1,5 +1,6 @@
-//! What the op benchmark and the model benchmark share.
+//! The benchmarks' measurements and their result file.
 
 pub mod launches;
+pub mod models;
 pub mod results;
 pub mod stock;

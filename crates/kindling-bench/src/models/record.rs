@@ -1,39 +1,49 @@
 //! What a worker has found so far. `benches/torch_models.py` writes the same fields.
 
-use kindling_bench::results::Machine;
 use serde::{Deserialize, Serialize};
 
+use crate::results::Machine;
+
+/// Where a worker is in its cycle of warming a version up and timing it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stage {
-    /// Not yet holding the lock.
+    /// It is compiling and tuning, beside the other workers.
     #[default]
-    Starting,
     Warming,
-    Waiting,
-    Timing,
+    /// It waits to have the machine to itself.
+    Ready,
+    /// It has timed a version, and waits to go on.
+    Timed,
+    /// It has nothing left to do.
     Done,
 }
 
+/// All that one worker has to report.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Record {
-    /// The label of the worker's case.
-    pub job: String,
+    /// What the worker is doing.
     pub stage: Stage,
     /// Why the worker as a whole gave out.
     pub error: Option<String>,
+    /// A Burn worker's device and settings.
     pub burn: Option<BurnSetting>,
-    /// PyTorch's version.
+    /// A PyTorch worker's version of PyTorch.
     pub torch: Option<String>,
+    /// The versions that the worker is to run, in order.
     pub runs: Vec<Run>,
+    /// Only the worker that measures the host's cost has these.
     pub host_cost: Vec<HostCost>,
 }
 
+/// What a Burn worker ran on.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct BurnSetting {
+    /// Flex has none.
     #[serde(flatten)]
-    pub machine: Machine,
+    pub machine: Option<Machine>,
+    /// "default", or else the settings that were in force.
     pub tuning: String,
 }
 
@@ -41,21 +51,27 @@ pub struct BurnSetting {
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Run {
-    pub contestant: String,
+    /// The version's name.
     pub version: String,
-    /// With dropout off, from the first weights.
+    /// The loss at each step, with dropout off, from the first weights.
     pub losses: Vec<f64>,
     /// A step's time in each round.
     pub rounds_us: Vec<f64>,
+    /// The most memory that training added to what was in use.
     pub peak_bytes: Option<u64>,
+    /// Why this version gave out.
     pub error: Option<String>,
 }
 
-impl Run {
-    pub fn new(contestant: &str, version: &str) -> Self {
-        Self {
-            contestant: contestant.to_owned(),
+impl Record {
+    /// A record in which nothing is measured yet.
+    pub fn of_versions(versions: &[&str]) -> Self {
+        let run = |&version: &&str| Run {
             version: version.to_owned(),
+            ..Run::default()
+        };
+        Self {
+            runs: versions.iter().map(run).collect(),
             ..Self::default()
         }
     }
@@ -64,15 +80,22 @@ impl Run {
 /// One call of one of our ops, beside the cheapest stock op that launches a kernel of its own.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct HostCost {
+    /// Our op.
     pub op: String,
+    /// The stock op.
     pub stock_op: String,
+    /// The time of a call.
     pub us: Pair,
+    /// The kernels that a call launches.
     pub launches: Pair,
 }
 
+/// A figure of ours, beside stock Burn's.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Pair {
+    /// Ours.
     pub kindling: f64,
+    /// Stock Burn's.
     pub burn: f64,
 }
 

@@ -1,0 +1,83 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Parser, ValueEnum};
+use kindling_bench::models::job::{Contestant, Tuning};
+use kindling_support::device::DeviceChoice;
+use kindling_support::training::positive;
+
+/// Times whole training steps in Kindling, stock Burn and PyTorch, and the host's cost of a call.
+#[derive(Parser)]
+#[command(name = "models")]
+pub struct Args {
+    /// Run only the cases whose "model/case" contains one of these; "host cost" is one too
+    filters: Vec<String>,
+    /// CoNLL-U sentences for the tagger's batches
+    #[arg(long, value_name = "FILE")]
+    pub train: Option<PathBuf>,
+    /// Where Burn runs
+    #[arg(long, value_enum, default_value_t)]
+    pub device: DeviceChoice,
+    /// Merge the results into this JSON file
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+    /// Also print where the time of Kindling's step goes
+    #[arg(long)]
+    pub profile: bool,
+    /// Leave out stock Burn's models and PyTorch
+    #[arg(long)]
+    no_peers: bool,
+    /// Leave out PyTorch
+    #[arg(long)]
+    no_torch: bool,
+    /// Run Burn under only these settings [default: both]
+    #[arg(long, value_enum)]
+    tuning: Option<Tuning>,
+    /// The same as --tuning default
+    #[arg(long, conflicts_with = "tuning")]
+    full_tuning: bool,
+    /// Run one tiny case of each model instead, to check the benchmark itself
+    #[arg(long)]
+    pub tiny: bool,
+    /// A Python that has torch and safetensors
+    #[arg(long, value_name = "PROGRAM", default_value = "python3")]
+    pub python: PathBuf,
+    /// Where PyTorch runs
+    #[arg(long, value_name = "DEVICE", default_value = "cuda")]
+    pub torch_device: String,
+    /// Milliseconds to spend on each round of timing
+    #[arg(long, default_value_t = 250, value_parser = positive())]
+    pub millis: usize,
+    /// Give up on the versions that are still warming up this long after the start
+    #[arg(long, value_name = "SECONDS", default_value_t = 420, value_parser = positive())]
+    pub warm_up_limit: usize,
+    /// Makes this process the worker that is to write this file
+    #[arg(long, hide = true, requires = "job")]
+    pub record: Option<PathBuf>,
+    /// A worker's job, as JSON
+    #[arg(long, hide = true)]
+    pub job: Option<String>,
+    /// Passed by `cargo bench`
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+impl Args {
+    pub fn wants(&self, label: &str) -> bool {
+        self.filters.is_empty() || self.filters.iter().any(|part| label.contains(part))
+    }
+
+    pub fn includes(&self, contestant: Contestant) -> bool {
+        match contestant {
+            Contestant::Kindling => true,
+            Contestant::Burn => !self.no_peers,
+            Contestant::TorchEager | Contestant::TorchCompile => !self.no_peers && !self.no_torch,
+        }
+    }
+
+    pub fn tunings(&self) -> Vec<Tuning> {
+        let only = self.tuning.or(self.full_tuning.then_some(Tuning::Default));
+        only.map_or(Tuning::value_variants().to_vec(), |only| vec![only])
+    }
+}

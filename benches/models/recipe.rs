@@ -1,0 +1,35 @@
+//! How every contestant trains and is timed.
+
+use kindling_support::network::Network;
+use kindling_support::text_model::TextModel;
+use serde::Serialize;
+
+/// PyTorch reads this from each case's folder.
+#[derive(Serialize)]
+pub struct Recipe {
+    /// The batches that the steps cycle through.
+    pub batches: usize,
+    /// The steps of a loss curve.
+    pub curve_steps: usize,
+    pub rounds: usize,
+    /// The fewest passes over the batches in a round.
+    pub passes: usize,
+    pub learning_rate: f64,
+    pub weight_decay: f32,
+    pub epsilon: f32,
+    /// The tagger's, while it is timed.
+    pub dropout: f64,
+    pub label_smoothing: Option<f32>,
+}
+
+pub const RECIPE: Recipe = Recipe {
+    batches: 4,
+    curve_steps: 32,
+    rounds: 3,
+    passes: 2,
+    learning_rate: 1e-3,
+    weight_decay: 0.01,
+    epsilon: 1e-5,
+    dropout: 0.2,
+    label_smoothing: TextModel::LABEL_SMOOTHING,
+};
