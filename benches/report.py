@@ -1,18 +1,23 @@
-"""Write the docs' tables and charts from the benchmarks' result file."""
+"""Write the docs' tables and charts from the benchmarks' result file, or compare two such files."""
 
 import argparse
 import json
+import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from reporting.loss_chart import loss_chart
 from reporting.model_results import ModelResults
 from reporting.model_tables import model_tables
 from reporting.op_charts import scan_length_chart, shares_chart
 from reporting.op_tables import tables
+from reporting.regressions import compare, kindling_times
 from reporting.results import Results
 
 RESULTS_FOLDER = Path(__file__).resolve().parent.parent / "docs" / "results"
+
+T = TypeVar("T")
 
 
 def op_files(fields: dict[str, Any]) -> dict[str, str]:
@@ -20,7 +25,7 @@ def op_files(fields: dict[str, Any]) -> dict[str, str]:
         return {}
     results = Results.parse(fields)
     # A partial run would otherwise leave an earlier run's chart beside its own tables.
-    if not (results.by_length and results.select("f32", "forward")):
+    if not (results.by_length and any(r.share_target for r in results.select("f32", "forward"))):
         raise ValueError("it lacks the rows of a chart; run the op benchmark on every case")
     return {
         "tables.md": tables(results),
@@ -32,7 +37,8 @@ def op_files(fields: dict[str, Any]) -> dict[str, str]:
 def model_files(fields: dict[str, Any]) -> dict[str, str]:
     results = ModelResults.parse(fields)
     files = {"models.md": model_tables(results)} if results.steps or results.calls else {}
-    return files | ({"losses.svg": loss_chart(results.steps)} if results.steps else {})
+    headlines = [case.headline for case in results.cases]
+    return files | ({"losses.svg": loss_chart(headlines)} if headlines else {})
 
 
 def main() -> None:
@@ -47,14 +53,30 @@ def main() -> None:
     parser.add_argument(
         "--out", type=Path, default=RESULTS_FOLDER, help="where to write (default: docs/results)"
     )
+    parser.add_argument(
+        "--against",
+        type=Path,
+        metavar="OLD",
+        help="write nothing; list Kindling's rows that are more than 3%% slower than in OLD, "
+        "and exit with 1 if there are any",
+    )
     args = parser.parse_args()
-    try:
-        fields = json.loads(args.results.read_text(encoding="utf-8"))
-        files = op_files(fields) | model_files(fields)
-    except KeyError as field:
-        parser.error(f"{args.results} is not a result file: it lacks {field}")
-    except (OSError, TypeError, ValueError) as cause:
-        parser.error(f"cannot use {args.results}: {cause}")
+
+    def read(path: Path, use: Callable[[dict[str, Any]], T]) -> T:
+        try:
+            return use(json.loads(path.read_bytes()))
+        except KeyError as field:
+            parser.error(f"{path} is not a result file: it lacks {field}")
+        except (AttributeError, OSError, TypeError, ValueError) as cause:
+            parser.error(f"cannot use {path}: {cause}")
+
+    if args.against:
+        old = read(args.against, kindling_times)
+        text, any_slower = read(args.results, lambda fields: compare(old, kindling_times(fields)))
+        print(text)
+        sys.exit(any_slower)
+
+    files = read(args.results, lambda fields: op_files(fields) | model_files(fields))
     if not files:
         parser.error(f"{args.results} holds no results")
 

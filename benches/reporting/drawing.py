@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from html import escape
 
 WIDTH, MARGIN = 820, 20
+# About what a letter of the charts' font takes, in pixels.
+LETTER_WIDTH = 6
 PAPER, BAND, GRID, FAINT, INK = "#ffffff", "#f3f5f7", "#d8dee4", "#59636e", "#1f2328"
 ORANGE, BLUE, GREY = "#d9480f", "#0969da", "#6e7781"
 DASHED = ' stroke-dasharray="5 4"'
@@ -84,16 +86,16 @@ class Chart:
         self.parts.append(f'<path d="{path}" fill="{style.colour}" stroke="{PAPER}"/>')
 
     def legend(self, styles: Iterable[Style], dashed_label: str = "") -> None:
-        x, y, letter_width = MARGIN, 52, 6
+        x, y = MARGIN, 52
         label_end = 0
         if dashed_label:
             self.line([(x, y), (x + 24, y)], FAINT, 1.5, DASHED)
             self.text((x + 30, y), dashed_label)
-            label_end = x + 30 + letter_width * len(dashed_label)
+            label_end = x + 30 + LETTER_WIDTH * len(dashed_label)
         for style in styles:
             self.marker((label_end + 24, y), style)
             self.text((label_end + 36, y), style.label)
-            label_end += 36 + letter_width * len(style.label)
+            label_end += 36 + LETTER_WIDTH * len(style.label)
 
     def svg(self) -> str:
         return "\n".join([*self.parts, "</svg>\n"])

@@ -21,7 +21,7 @@ from .drawing import (
     Style,
 )
 from .model_results import Step
-from .results import NAMES
+from .wording import NAMES
 
 STYLES = {
     "kindling": Style(NAMES["kindling"], ORANGE, CIRCLE),
@@ -50,7 +50,7 @@ def draw_panel(chart: Chart, step: Step, corner: Point) -> None:
     last = max(map(len, step.losses.values()))
     x = Axis(1, last, left + 44, left + PANEL_WIDTH - 16)
     y = Axis(min(losses), max(losses), top + PANEL_HEIGHT - 44, top + 20)
-    chart.text(corner, f"{step.model}, {step.case}")
+    chart.text(corner, step.title)
     for loss in (y.low, y.high):
         chart.line([(x.start, y(loss)), (x.end, y(loss))], GRID)
         chart.text((x.start - 8, y(loss)), f"{loss:.3g}", "end")
@@ -59,10 +59,11 @@ def draw_panel(chart: Chart, step: Step, corner: Point) -> None:
     curves = {
         name: [(x(number), y(loss)) for number, loss in enumerate(curve, 1)]
         for name, curve in step.losses.items()
+        if name in STYLES
     }
     for name, points in curves.items():
         chart.line(points, STYLES[name].colour)
-    # The lines hide one another, so the contestants take turns to mark a step.
-    for turn, (name, style) in enumerate(STYLES.items()):
-        for point in curves.get(name, [])[2 * turn :: 2 * len(STYLES)]:
+    # The lines hide one another, so each contestant marks different steps.
+    for offset, (name, style) in enumerate(STYLES.items()):
+        for point in curves.get(name, [])[2 * offset :: 2 * len(STYLES)]:
             chart.marker(point, style)

@@ -1,10 +1,12 @@
 """Tables, and how figures are shown in them."""
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from .wording import rounded_down
+
+GENERATED = "<!-- Written by benches/report.py. -->"
 MISSING = "–"
 LEFT, RIGHT = "---", "--:"
 
@@ -27,8 +29,7 @@ def show_time(microseconds: float | None) -> str:
 
 
 def show_share(share: float) -> str:
-    """Rounded down, so that a share which misses its target never looks as if it met it."""
-    return f"{math.floor(round(share * 100, 6)) / 100:.2f}"
+    return f"{rounded_down(share):.2f}"
 
 
 def show_megabytes(size: int | None) -> str:
@@ -36,6 +37,11 @@ def show_megabytes(size: int | None) -> str:
 
 
 def table(rows: Iterable[R], columns: Sequence[Column[R]]) -> str:
-    lines = [[column.heading for column in columns], [column.alignment for column in columns]]
-    lines += [[column.cell(row) for column in columns] for row in rows]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+    """A column in which no row has anything is left out."""
+    rows = list(rows)
+    filled = [
+        [column.heading, column.alignment, *(cell.replace("|", r"\|") for cell in cells)]
+        for column in columns
+        if set(cells := [column.cell(row) for row in rows]) - {"", MISSING}
+    ]
+    return "\n".join(f"| {' | '.join(line)} |" for line in zip(*filled, strict=True))

@@ -14,6 +14,7 @@ from .drawing import (
     GREY,
     GRID,
     INK,
+    LETTER_WIDTH,
     MARGIN,
     ORANGE,
     SQUARE,
@@ -23,7 +24,8 @@ from .drawing import (
     Chart,
     Style,
 )
-from .results import NAMES, SHARE_TARGETS, Results, Row
+from .results import SHARE_TARGETS, Results, Row
+from .wording import NAMES
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,10 @@ def show_decade(exponent: int) -> str:
     return f"{10.0 ** (exponent - 3 * thousands):g} {('µs', 'ms', 's')[thousands]}"
 
 
+def where(results: Results) -> str:
+    return f"on {results.runtime}, on the {results.gpu}"
+
+
 def scan_length_chart(results: Results) -> str:
     rows, height = results.by_length, 440
     all_series = (KINDLING, EAGER_TORCH, STOCK_BURN, OBVIOUS_BURN)
@@ -58,7 +64,9 @@ def scan_length_chart(results: Results) -> str:
     x = Axis(min(rows) - 0.5, max(rows) + 0.5, 80, WIDTH - MARGIN)
     y = Axis(decades[0], decades[-1], height - 56, Chart.PLOT_TOP)
 
-    chart = Chart(f"Time of one f32 cumsum on {results.gpu} (lower is better)", height)
+    row = rows[max(rows)]
+    title = f"Time of one {row.dtype} {row.op} {where(results)} (lower is better)"
+    chart = Chart(title, height)
     chart.legend(all_series, "memory floor")
     for decade in decades:
         chart.line([(x.start, y(decade)), (x.end, y(decade))], GRID)
@@ -83,7 +91,7 @@ def scan_length_chart(results: Results) -> str:
 
 
 def shares_chart(results: Results) -> str:
-    rows = results.select("f32", "forward")
+    rows = [row for row in results.select("f32", "forward") if row.share_target]
     all_series, pitch = (KINDLING, BEST_TORCH, STOCK_BURN), 15
     groups = {
         name: group
@@ -93,9 +101,11 @@ def shares_chart(results: Results) -> str:
     bottom = Chart.PLOT_TOP + pitch * (len(rows) + len(groups))
     # A share can pass 1: a pass that mostly reads outruns a copy.
     largest = max(row.floor / min(row.us.values()) for row in rows)
-    x = Axis(0, max(largest, 1.0), 430, WIDTH - MARGIN - 8)
+    case_left = MARGIN + 12 + LETTER_WIDTH * max(len(row.op) for row in rows)
+    plot_left = case_left + LETTER_WIDTH * max(len(row.case) for row in rows)
+    x = Axis(0, max(largest, 1.0), plot_left, WIDTH - MARGIN - 8)
 
-    title = f"Share of copy bandwidth on {results.gpu}, f32 forward (higher is better)"
+    title = f"Speed of each f32 forward pass {where(results)}, where 1 is as fast as a copy"
     chart = Chart(title, bottom + 32)
     chart.legend(all_series, "target")
     y = Chart.PLOT_TOP
@@ -109,6 +119,8 @@ def shares_chart(results: Results) -> str:
             chart.line([(x(tick), end) for end in span], GRID)
         chart.line([(x(SHARE_TARGETS[name]), end) for end in span], FAINT, 1.5, DASHED)
         for row, level in zip(group, levels, strict=True):
+            chart.text((MARGIN + 4, level), row.op)
+            chart.text((case_left, level), row.case)
             draw_shares(chart, row, all_series, x, level)
         y = levels[-1] + pitch
     for tick in SHARE_TICKS:
@@ -117,8 +129,6 @@ def shares_chart(results: Results) -> str:
 
 
 def draw_shares(chart: Chart, row: Row, all_series: Sequence[Series], x: Axis, y: float) -> None:
-    chart.text((MARGIN + 4, y), row.op)
-    chart.text((MARGIN + 116, y), row.case)
     for series in reversed(all_series):
         if us := series.time(row):
             chart.marker((x(row.floor / us), y), series)

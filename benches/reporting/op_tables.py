@@ -1,7 +1,8 @@
 """The op benchmark's tables."""
 
-from .markdown import LEFT, MISSING, Column, show_megabytes, show_share, show_time, table
-from .results import ALLOWED_LAG, DTYPES, NAMES, SHARE_TARGETS, TORCH_PEERS, Results, Row
+from .markdown import GENERATED, LEFT, MISSING, Column, show_megabytes, show_share, show_time, table
+from .results import ALLOWED_LAG, SHARE_TARGETS, Results, Row
+from .wording import listed, name_of, peers_among
 
 OpColumn = Column[Row]
 
@@ -11,11 +12,11 @@ def show_obvious(row: Row) -> str:
 
 
 def time_of(contestant: str) -> OpColumn:
-    return OpColumn(NAMES[contestant], lambda row: show_time(row.us.get(contestant)))
+    return OpColumn(name_of(contestant), lambda row: show_time(row.us.get(contestant)))
 
 
 def peak_of(contestant: str) -> OpColumn:
-    heading = f"{NAMES[contestant]}, MB"
+    heading = f"{name_of(contestant)}, MB"
     return OpColumn(heading, lambda row: show_megabytes(row.peak_bytes.get(contestant)))
 
 
@@ -23,69 +24,85 @@ CASE = [
     OpColumn("op", lambda row: f"`{row.op}`", LEFT),
     OpColumn("case", lambda row: row.case, LEFT),
 ]
-CLASS = OpColumn("class", lambda row: row.case_class, LEFT)
-AGAINST_FLOOR = [
-    OpColumn("floor", lambda row: show_time(row.floor)),
-    time_of("kindling"),
-    OpColumn("share", lambda row: show_share(row.share)),
-]
-BURN = [time_of("burn"), OpColumn("obvious Burn", show_obvious)]
-TORCH = [time_of(peer) for peer in TORCH_PEERS]
-PASS_COLUMNS = {
-    "forward": [*CASE, CLASS, *AGAINST_FLOOR, *BURN, *TORCH],
-    "backward": [*CASE, CLASS, *AGAINST_FLOOR, *TORCH],
-    "train": [*CASE, time_of("kindling"), *BURN, peak_of("kindling"), peak_of("burn")],
-}
-LENGTH_COLUMNS = [*CASE, *AGAINST_FLOOR, *BURN, *TORCH]
 MISS_COLUMNS = [
     *CASE,
     OpColumn("pass", lambda row: f"{row.dtype} {row.pass_name}", LEFT),
-    OpColumn("misses by", lambda row: "; ".join(row.misses()), LEFT),
+    OpColumn("how it misses", lambda row: " ".join(row.misses()), LEFT),
 ]
 
-KEY = f"""\
+
+def figures(rows: list[Row]) -> str:
+    """A table with a column for each figure that any of the rows has."""
+    peers = peers_among(name for row in rows for name in row.us if name != "burn")
+    columns = [
+        *CASE,
+        OpColumn("class", lambda row: row.case_class, LEFT),
+        OpColumn("floor", lambda row: show_time(row.floor or None)),
+        time_of("kindling"),
+        OpColumn("share", lambda row: show_share(row.share) if row.floor else MISSING),
+        OpColumn("TFLOP/s", lambda row: f"{row.teraflops:,.1f}" if row.flops else MISSING),
+        time_of("burn"),
+        OpColumn("obvious Burn", show_obvious),
+        *map(time_of, peers),
+    ]
+    if rows[0].pass_name == "train":
+        columns += map(peak_of, ("kindling", "burn"))
+    return table(rows, columns)
+
+
+def key(results: Results) -> str:
+    train = (
+        "This is the forward pass, a loss and the backward pass, through autodiff."
+        if results.train_has_loss
+        else "This is both passes through autodiff, from a given incoming gradient, with no loss."
+    )
+    return f"""\
+Times are in microseconds. A dash marks a figure that was not measured, and "wrong" a \
+call that gave wrong values and so was not timed.
+
 | Term | Meaning |
 |---|---|
-| times | In microseconds. {MISSING} was not measured; "wrong" gave wrong values, so was not timed. |
-| floor | The fewest bytes that the pass can move, over the copy bandwidth. |
-| share | The floor over Kindling's time, rounded down. |
-| stock Burn | The fastest way tried of writing the op with Burn's own ops. |
-| obvious Burn | The call that one would try first. |
-| backward | The gradient alone, from a given incoming gradient. |
-| train | Forward, a loss and backward through autodiff. MB is its peak memory. |"""
+| floor | The floor is the time that a copy takes to move the fewest bytes that the pass can move. |
+| share | The share is the floor over Kindling's time, rounded down. A share of 1 is copy speed. |
+| stock Burn | This is the fastest way that was tried of writing the op with Burn's own ops. |
+| obvious Burn | This is the call that one would try first. |
+| forward | This is one call of the public function. |
+| backward | This is the gradient alone, from a given incoming gradient. |
+| train | {train} MB is its peak memory. |"""
 
 
-def targets_section(rows: list[Row]) -> list[str]:
-    shares = " and ".join(f"{share:.2f} in {name} cases" for name, share in SHARE_TARGETS.items())
-    missed = [row for row in rows if row.misses()]
-    count = f"**{len(rows) - len(missed)} of {len(rows)} rows meet their targets.**"
-    if unopposed := sum(not row.misses() and not row.fastest_peer for row in rows):
-        count += f" {unopposed} of those have no peer's time to compare with."
+def targets_section(results: Results) -> list[str]:
+    rows = results.rows
+    shares = listed([f"{share:.2f} in {name} cases" for name, share in SHARE_TARGETS.items()])
     targets = (
-        f"Forward and backward should reach a share of {shares}, and be at most "
-        f"{ALLOWED_LAG['forward']:.0%} slower than the fastest peer. "
-        "Train should be no slower than stock Burn."
+        f"A forward or backward pass should reach a share of {shares}; other cases have no share "
+        f"to reach. It should also take at most {ALLOWED_LAG:.0%} longer than the fastest peer. "
+        "A `train` row should take no longer than the fastest peer that it has."
     )
+    missed = [row for row in rows if row.misses()]
+    met = len(rows) - len(missed)
+    count = f"**On {results.runtime}, {met} of {len(rows)} rows meet their targets.**"
+    if unopposed := sum(not row.misses() and not row.fastest_peer for row in rows):
+        count += f" Of those, {unopposed} have no peer's time to compare with."
     blocks = ["## Targets", targets, count]
-    return [*blocks, "These do not:", table(missed, MISS_COLUMNS)] if missed else blocks
+    return [*blocks, "These rows do not.", table(missed, MISS_COLUMNS)] if missed else blocks
 
 
 def tables(results: Results) -> str:
-    setting = (
-        f"{results.gpu}; commit `{results.commit}`; compiler {results.compiler}; "
-        f"PyTorch {results.torch}; a copy runs at {results.copy_gb_per_s:,.0f} GB/s."
-    )
     blocks = [
-        "# Benchmark results",
-        "<!-- Written by benches/report.py. -->",
-        setting,
-        *targets_section(results.rows),
-        "## Key",
-        KEY,
+        "# Op benchmark results",
+        GENERATED,
+        (
+            f"{results.provenance} A copy there runs at {results.copy_gb_per_s:,.0f} GB/s. "
+            "[The method](../benchmarks/ops.md) says how they were taken."
+        ),
+        "## How to read the tables",
+        key(results),
+        *targets_section(results),
     ]
-    for dtype in DTYPES:
-        for pass_name, columns in PASS_COLUMNS.items():
+    for dtype in dict.fromkeys(row.dtype for row in results.rows):
+        for pass_name in dict.fromkeys(row.pass_name for row in results.rows):
             if rows := results.select(dtype, pass_name):
-                blocks += [f"## {dtype} {pass_name}", table(rows, columns)]
-    blocks += ["## f32 forward, by length", table(results.by_length.values(), LENGTH_COLUMNS)]
+                blocks += [f"## {dtype} {pass_name}", figures(rows)]
+    blocks += ["## f32 forward, by length", figures(list(results.by_length.values()))]
     return "\n\n".join(blocks) + "\n"

@@ -4,19 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from .markdown import show_share
+from .wording import name_of, peers_among, provenance, runtime_of
 
+# A case of any other class has no share to reach.
 SHARE_TARGETS = {"main": 0.90, "awkward": 0.70}
-# How much longer than the fastest peer each pass may take.
-ALLOWED_LAG = {"forward": 0.03, "backward": 0.03, "train": 0.0}
-DTYPES = ("f32", "bf16")
-TORCH_PEERS = ("torch_eager", "torch_compile")
-PEERS = ("burn", *TORCH_PEERS)
-NAMES = {
-    "kindling": "Kindling",
-    "burn": "stock Burn",
-    "torch_eager": "PyTorch eager",
-    "torch_compile": "torch.compile",
-}
+# How much longer than the fastest peer a pass other than `train` may take.
+ALLOWED_LAG = 0.03
 
 
 @dataclass(frozen=True)
@@ -33,6 +26,7 @@ class Row:
     obvious_burn: float | None
     wrong: list[str]
     bytes_moved: int
+    flops: int
     copy_gb_per_s: float
 
     @classmethod
@@ -47,7 +41,8 @@ class Row:
             peak_bytes=fields.get("peak_bytes", {}),
             obvious_burn=fields.get("burn_versions", {}).get("obvious"),
             wrong=fields.get("wrong", []),
-            bytes_moved=0 if fields["pass"] == "train" else fields["bytes"],
+            bytes_moved=0 if fields["pass"] == "train" else fields.get("bytes") or 0,
+            flops=fields.get("flops") or 0,
             copy_gb_per_s=copy_gb_per_s,
         )
 
@@ -60,34 +55,42 @@ class Row:
         return self.floor / self.us["kindling"]
 
     @property
+    def teraflops(self) -> float:
+        return self.flops / self.us["kindling"] / 1e6
+
+    @property
     def best_torch(self) -> float | None:
-        return min((self.us[name] for name in TORCH_PEERS if name in self.us), default=None)
+        return min((us for name, us in self.us.items() if name.startswith("torch")), default=None)
 
     @property
     def fastest_peer(self) -> str | None:
-        timed = [name for name in PEERS if name in self.us]
-        return min(timed, key=lambda name: self.us[name], default=None)
+        return min(peers_among(self.us), key=lambda name: self.us[name], default=None)
+
+    @property
+    def share_target(self) -> float | None:
+        return SHARE_TARGETS.get(self.case_class) if self.bytes_moved else None
 
     def misses(self) -> list[str]:
-        """How this row falls short of each target that it misses."""
+        """A sentence for each target that this row misses."""
         found = []
-        target = SHARE_TARGETS.get(self.case_class, 0)
-        if self.pass_name != "train" and self.share < target:
-            found.append(f"share {show_share(self.share)}, under {target:.2f}")
+        if self.share_target and self.share < self.share_target:
+            share, target = show_share(self.share), show_share(self.share_target)
+            found.append(f"Its share is {share}, and should be {target}.")
         if peer := self.fastest_peer:
-            ours, theirs = self.us["kindling"], self.us[peer]
-            if ours > theirs * (1 + ALLOWED_LAG[self.pass_name]):
-                found.append(f"{ours / theirs - 1:.1%} slower than {NAMES[peer]}")
+            lag = self.us["kindling"] / self.us[peer] - 1
+            if lag > (0 if self.pass_name == "train" else ALLOWED_LAG):
+                found.append(f"It takes {lag:.1%} longer than {name_of(peer)}.")
         return found
 
 
 @dataclass(frozen=True)
 class Results:
     gpu: str
-    commit: str
-    compiler: str
-    torch: str
+    runtime: str
+    provenance: str
     copy_gb_per_s: float
+    # It does in the files of the first release, whose rows have no `flops`.
+    train_has_loss: bool
     # Every row but the scan chart's.
     rows: list[Row]
     # The points of the scan chart, by the base-2 logarithm of their length.
@@ -99,9 +102,9 @@ class Results:
         points = {int(r.case.removeprefix("2^")): r for r in rows if r.case_class == "chart"}
         return cls(
             gpu=fields["gpu"],
-            commit=fields["commit"],
-            compiler=fields["compiler"],
-            torch=fields.get("torch", "not run"),
+            runtime=runtime_of(fields),
+            provenance=provenance(fields),
+            train_has_loss=not any("flops" in row for row in fields["cases"]),
             copy_gb_per_s=fields["copy_gb_per_s"],
             rows=[row for row in rows if row.case_class != "chart"],
             by_length=dict(sorted(points.items())),

@@ -1,0 +1,75 @@
+"""A paragraph about each case of the model benchmark."""
+
+from .markdown import show_time
+from .model_results import DEFAULT, Case, Step, Targets
+from .wording import fraction_of, listed, name_of, rounded_down, rounded_up, times
+
+STOCK_MEMORY = "stock Burn's memory"
+
+
+def settings_name(tuning: str) -> str:
+    return DEFAULT if tuning == DEFAULT else "tuned"
+
+
+def as_fast_as(speed_ups: dict[str, float]) -> str:
+    return listed(
+        [
+            f"{times(rounded_down(factor))} as fast as {name_of(peer)}"
+            for peer, factor in speed_ups.items()
+        ]
+    )
+
+
+def against_peers(step: Step) -> list[str]:
+    ahead = {peer: factor for peer, factor in step.speed_ups.items() if factor >= 1}
+    behind = [
+        f"{times(rounded_up(1 / factor))} as long as {name_of(peer)}"
+        for peer, factor in step.speed_ups.items()
+        if factor < 1
+    ]
+    sentences = [f"That is {as_fast_as(ahead)}."] if ahead else []
+    if behind:
+        sentences.append(f"It takes {listed(behind)}.")
+    if step.memory_ratio:
+        sentences.append(f"It needs {fraction_of(step.memory_ratio, STOCK_MEMORY)}.")
+    return sentences
+
+
+def against_targets(step: Step, targets: Targets) -> list[str]:
+    speed_ups, memory_ratio = step.speed_ups, step.memory_ratio
+    met = {
+        f"speed against {name_of(peer)}": speed_ups[peer] >= least
+        for peer, least in targets.speed_ups.items()
+        if peer in speed_ups
+    }
+    if memory_ratio:
+        met["memory"] = memory_ratio <= targets.memory
+    memory = fraction_of(targets.memory, STOCK_MEMORY)
+    sentences = [f"The target is to be {as_fast_as(targets.speed_ups)}, in {memory}."]
+    if missed := [f"on {part}" for part, is_met in met.items() if not is_met]:
+        return [*sentences, f"Kindling **misses** it {listed(missed)}."]
+    if len(met) <= len(targets.speed_ups):
+        return [*sentences, "This run did not measure all of that."]
+    return [*sentences, "Kindling meets it."]
+
+
+def time_sentence(step: Step) -> str:
+    settings = f"With Burn's {settings_name(step.tuning)} settings"
+    if "kindling" not in step.us:
+        return f"{settings}, Kindling's step was not timed."
+    return (
+        f"{settings}, Kindling's step takes {show_time(step.us['kindling'])} µs on {step.runtime}."
+    )
+
+
+def paragraph(case: Case) -> str:
+    step = case.headline
+    sentences = [f"**{step.title}.**", time_sentence(step), *against_peers(step)]
+    if step.targets:
+        sentences += against_targets(step, step.targets)
+    sentences += map(time_sentence, case.others)
+    if step.tuning != DEFAULT:
+        sentences.append("The default settings, which a user gets, were not measured.")
+    if untimed := sum(v.contestant != "kindling" and v.us is None for v in case.versions):
+        sentences.append(f"The run could not time {untimed} of the peers' versions.")
+    return " ".join(sentences)
