@@ -54,15 +54,15 @@ impl Archive {
         Ok(())
     }
 
-    /// Adds the Python and JSON files under `source`, as `folder`.
-    pub fn add_scripts(&self, source: &Path, folder: &str) -> Result<()> {
-        let entries =
-            fs::read_dir(source).with_context(|| format!("cannot list {}", source.display()))?;
+    /// Adds the Python and JSON files under a `folder` of the workspace, at the same paths.
+    pub fn add_scripts(&self, folder: &Path) -> Result<()> {
+        let entries = fs::read_dir(shell::workspace_root().join(folder))
+            .with_context(|| format!("cannot list {}", folder.display()))?;
         for entry in entries {
             let entry = entry?;
             let path = entry.path();
             if path.is_dir() {
-                self.add_scripts(&path, &format!("{folder}/{}", entry.file_name().display()))?;
+                self.add_scripts(&folder.join(entry.file_name()))?;
             } else if path.extension().is_some_and(|e| e == "py" || e == "json") {
                 self.copy_into(folder, &path)?;
             }
@@ -94,13 +94,13 @@ impl Archive {
             .try_for_each(|library| self.copy_into("lib", library))
     }
 
-    fn copy_into(&self, folder: &str, file: &Path) -> Result<()> {
+    fn copy_into(&self, folder: impl AsRef<Path>, file: &Path) -> Result<()> {
         let name = file.file_name().context("a file to pack has no name")?;
         copy(file, &self.folder(folder)?.join(name))
     }
 
     /// A folder of the archive, made on first use.
-    fn folder(&self, name: &str) -> Result<PathBuf> {
+    fn folder(&self, name: impl AsRef<Path>) -> Result<PathBuf> {
         let folder = self.staging.join(TOP_FOLDER).join(name);
         fs::create_dir_all(&folder)?;
         Ok(folder)
@@ -110,4 +110,19 @@ impl Archive {
 fn copy(from: &Path, to: &Path) -> Result<()> {
     fs::copy(from, to).with_context(|| format!("cannot pack {}", from.display()))?;
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn scripts_keep_their_paths_and_leave_the_rust_behind() {
+        let staging = tempfile::tempdir().unwrap();
+        let archive = Archive::stage_in(staging.path()).unwrap();
+        archive.add_scripts(Path::new("benches")).unwrap();
+        let benches = staging.path().join("kindling-gpu/benches");
+        assert!(benches.join("reporting/__init__.py").is_file());
+        assert!(!benches.join("models").exists());
+    }
 }

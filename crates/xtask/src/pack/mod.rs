@@ -4,6 +4,8 @@ mod archive;
 mod executables;
 mod libraries;
 
+use std::path::Path;
+
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 
@@ -12,6 +14,8 @@ use crate::builds::{self, Build, BuildOptions};
 use crate::{apt, shell};
 
 const OUTPUT: &str = "dist/kindling-gpu.tar.xz";
+/// The PyTorch benchmarks find the twins by a relative path, so both keep their places.
+const SCRIPT_FOLDERS: [&str; 2] = ["benches", "crates/kindling-catalogue/twins"];
 const SIZE_LIMIT_MB: f64 = 55.0;
 
 #[derive(Args)]
@@ -58,7 +62,9 @@ pub fn run(options: &PackOptions) -> Result<()> {
         for multicall in executables::build(&build, &["build", "--example=multicall"])? {
             archive.add_programs(&multicall)?;
         }
-        archive.add_scripts(&root.join("benches"), "benches")?;
+        for folder in SCRIPT_FOLDERS {
+            archive.add_scripts(Path::new(folder))?;
+        }
     }
 
     let megabytes = archive.compress_to(&root.join(OUTPUT))? as f64 / 1e6;

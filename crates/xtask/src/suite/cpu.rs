@@ -1,18 +1,15 @@
-//! The op tests on the CPU runtime, in two processes.
+//! The op tests on the CPU runtime, with each shard on cores of its own.
 //!
-//! That runtime compiles on one thread, and its units spin at barriers, one to a core. So tests
-//! that share cores stall each other, and a test alone leaves most cores idle.
+//! That runtime's units spin at barriers, one to a core, so tests on the same cores stall.
 
-use std::io::{self, Write};
+use std::fs;
 use std::process::Command;
-use std::{fs, thread};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
+use super::shards;
 use crate::shell;
 
-/// About half of the work, and nearly none of the stock ops that each process has to tune.
-const FIRST_HALF: [&str; 3] = ["kernels::", "limits::", "properties::"];
 /// No other runtime without a GPU has bf16, so its kernel variants get the widest cubes.
 const ON_ALL_CORES: &str = "::bf16";
 
@@ -21,14 +18,10 @@ pub fn run(cargo: &mut Command) -> Result<()> {
     let Some(cores) = halves_of_the_cores() else {
         return shell::run(cargo);
     };
-    let listing = shell::read(shell::copy(cargo, &[]).arg("--list"))?;
-    let (wide, rest): (Vec<_>, Vec<_>) = listing
-        .lines()
-        .filter_map(|line| line.strip_suffix(": test"))
-        .partition(|name| name.ends_with(ON_ALL_CORES));
-    let (first, second): (Vec<_>, Vec<_>) = rest
-        .into_iter()
-        .partition(|name| FIRST_HALF.iter().any(|module| name.starts_with(module)));
+    let names = shards::list(cargo)?.into_iter();
+    let (wide, rest): (Vec<_>, Vec<_>) = names.partition(|name| name.ends_with(ON_ALL_CORES));
+    let (first, second): (Vec<_>, Vec<_>) =
+        rest.into_iter().partition(|name| shards::is_in_first(name));
     eprintln!(
         "note: a cube has a unit for each core; {} tests get every core, {} get core {}, and {} get core {}",
         wide.len(),
@@ -38,32 +31,9 @@ pub fn run(cargo: &mut Command) -> Result<()> {
         cores[1],
     );
 
-    let only = |names: &[&str], launcher: &[&str]| {
-        let mut command = shell::copy(cargo, launcher);
-        command.arg("--exact").args(names);
-        (!names.is_empty()).then_some(command)
-    };
-    let on = |cores| ["taskset", "--cpu-list", cores];
-    let (first, second) = (only(&first, &on(&cores[0])), only(&second, &on(&cores[1])));
-    let (first, second) = thread::scope(|scope| {
-        let held_back = scope.spawn(|| second.map(|mut half| half.output()).transpose());
-        let first = first.map(|mut half| half.status()).transpose();
-        (first, held_back.join().expect("waiting does not panic"))
-    });
-    let second = second?;
-    if let Some(output) = &second {
-        io::stderr().write_all(&output.stderr)?;
-        io::stdout().write_all(&output.stdout)?;
-    }
-    let wide = only(&wide, &[]).map(|mut all| all.status()).transpose()?;
-
-    for status in [first?, second.map(|output| output.status), wide]
-        .into_iter()
-        .flatten()
-    {
-        ensure!(status.success(), "the op tests failed ({status})");
-    }
-    Ok(())
+    let pinned = |names, cores| shards::only(cargo, names, &["taskset", "--cpu-list", cores]);
+    let halves = shards::side_by_side(pinned(&first, &cores[0]), pinned(&second, &cores[1]));
+    halves.and(shards::side_by_side(shards::only(cargo, &wide, &[]), None))
 }
 
 /// Two lists for `taskset`, if it is here and this process has several cores.

@@ -1,6 +1,7 @@
 //! Running the tests on one runtime or several, from one build.
 
 mod cpu;
+mod shards;
 
 use std::env;
 use std::process::Command;
@@ -12,6 +13,8 @@ use clap::Args;
 use crate::builds::{Build, BuildOptions};
 use crate::runtime::Runtime;
 use crate::shell;
+
+const OP_TESTS: &[&str] = &["--test=ops"];
 
 #[derive(Args)]
 pub struct TestOptions {
@@ -28,30 +31,35 @@ pub struct TestOptions {
     args: Vec<String>,
 }
 
-/// Every runtime has its turn before a failure is reported.
+/// Every runtime is tested before a failure is reported.
 pub fn run(options: &TestOptions) -> Result<()> {
     let runtimes = match &options.runtime[..] {
         [] => &[Runtime::best_present()],
         chosen => chosen,
     };
     let build = Build::having(runtimes, &options.build)?;
-    let mut turns = Vec::new();
-    for (turn, &runtime) in runtimes.iter().enumerate() {
-        let mut cargo = command(&build, runtimes, turn);
-        cargo.args(&options.args).envs(runtime.prepare()?);
-        turns.push((runtime, cargo));
-    }
+    let variables = runtimes.iter().map(|runtime| runtime.prepare());
+    let variables = variables.collect::<Result<Vec<_>>>()?;
     shell::run(&mut build.cargo(&["test", "--no-run"]))?;
 
     let mut failed = Vec::new();
-    for (turn, (runtime, mut cargo)) in turns.into_iter().enumerate() {
+    for (&runtime, variables) in runtimes.iter().zip(variables) {
         eprintln!("xtask: testing on {runtime}");
-        if turn > 0 {
+        let is_first = runtime == runtimes[0];
+        if !is_first {
             eprintln!("note: only the op tests; the others ran on {}", runtimes[0]);
         }
+        let tests = |selection: &[&str]| {
+            let mut cargo = command(&build, selection, runtime, runtimes);
+            cargo.args(&options.args).envs(variables.clone());
+            cargo
+        };
+        let mut cargo = tests(if is_first { &[] } else { OP_TESTS });
         let start = Instant::now();
         let outcome = match runtime {
-            Runtime::Cpu if turn > 0 => cpu::run(&mut cargo),
+            Runtime::Cpu if !is_first => cpu::run(&mut cargo),
+            // A shard is picked by `--exact`, which would change the meaning of a user's filter.
+            Runtime::Wgpu if options.args.is_empty() => shards::run(&cargo, &tests(OP_TESTS)),
             _ => shell::run(&mut cargo),
         };
         match outcome {
@@ -66,17 +74,15 @@ pub fn run(options: &TestOptions) -> Result<()> {
     Ok(())
 }
 
-/// The `cargo test` for `runtimes[turn]`, ready for the test binaries' arguments.
-fn command(build: &Build, runtimes: &[Runtime], turn: usize) -> Command {
+/// The `cargo test` of `selection` on one of `runtimes`, ready for the test binaries' arguments.
+fn command(build: &Build, selection: &[&str], runtime: Runtime, runtimes: &[Runtime]) -> Command {
     let mut cargo = build.cargo(&["test", "--no-fail-fast"]);
-    if turn > 0 {
-        cargo.arg("--test=ops");
-    }
+    cargo.args(selection);
     if runtimes.contains(&Runtime::Flex) {
         cargo.env("KINDLING_FLEX_APART", "1");
     }
     // Its units spin at barriers, one to a core, so a second test stalls them all.
-    if runtimes[turn] == Runtime::Cpu && env::var_os("RUST_TEST_THREADS").is_none() {
+    if runtime == Runtime::Cpu && env::var_os("RUST_TEST_THREADS").is_none() {
         cargo.env("RUST_TEST_THREADS", "1");
     }
     cargo.arg("--");
