@@ -1,4 +1,4 @@
-"""The tagger example's `TextModel`, as a skilled PyTorch user would write it."""
+"""The tagger of `examples/support/text_model.rs`, as a skilled PyTorch user would write it."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple

@@ -101,8 +101,8 @@ def shares_chart(results: Results) -> str:
     bottom = Chart.PLOT_TOP + pitch * (len(rows) + len(groups))
     # A share can pass 1: a pass that mostly reads outruns a copy.
     largest = max(row.floor / min(row.us.values()) for row in rows)
-    case_left = MARGIN + 12 + LETTER_WIDTH * max(len(row.op) for row in rows)
-    plot_left = case_left + LETTER_WIDTH * max(len(row.case) for row in rows)
+    case_left = MARGIN + 28 + LETTER_WIDTH * max(len(row.op) for row in rows)
+    plot_left = case_left + 16 + LETTER_WIDTH * max(len(row.case) for row in rows)
     x = Axis(0, max(largest, 1.0), plot_left, WIDTH - MARGIN - 8)
 
     title = f"Speed of each f32 forward pass {where(results)}, where 1 is as fast as a copy"

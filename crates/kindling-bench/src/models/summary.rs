@@ -99,16 +99,19 @@ impl<'a> Summary<'a> {
         }
     }
 
-    /// Each Kindling worker that has no figure, and each peer that has none from any worker.
+    /// Each Kindling worker that gave out or has no figure, and each peer that has no figure from
+    /// any of its workers.
     pub fn failures(&self) -> Vec<String> {
         let mut failures = Vec::new();
         for (job, record) in self.workers {
+            let is_ours = job.contestant == Contestant::Kindling;
             let stands_in = |other: &Job| {
                 (&other.label, other.contestant) == (&job.label, job.contestant)
-                    && (job.contestant != Contestant::Kindling || other.tuning == job.tuning)
+                    && (!is_ours || other.tuning == job.tuning)
             };
             let mut counted = self.versions.iter().filter(|v| v.counted_us().is_some());
-            if record.host_cost.is_empty() && !counted.any(|version| stands_in(version.job)) {
+            let has_figure = !record.host_cost.is_empty() || counted.any(|v| stands_in(v.job));
+            if !has_figure || (is_ours && record.error.is_some()) {
                 let cause = record.error.as_deref().unwrap_or("every version failed");
                 failures.push(format!("{}: {cause}", job.title()));
             }
