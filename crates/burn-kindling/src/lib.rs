@@ -1,64 +1,138 @@
-//! Ragged sequences, scans and fused ops for [Burn](https://burn.dev), with their own gradients.
+//! Ragged sequences, scans and fused ops for [Burn](https://burn.dev), each with its own gradient.
 //!
-//! Each op is a plain function on [`Tensor`](burn::tensor::Tensor). On a CubeCL device it runs one
-//! of our kernels forward and another backward. On any other backend it gives the same values and
-//! gradients through stock ops; [`is_accelerated`] tells which. The layers are in [`nn`].
+//! Every op is a plain function on Burn's [`Tensor`](burn::tensor::Tensor), and works with Burn's
+//! autodiff. On a CubeCL device, such as CUDA or wgpu, it runs one of Kindling's kernels forward
+//! and another backward. On any other backend, such as Flex, it computes the same values and
+//! gradients from stock Burn ops, which is no faster than writing them yourself. [`is_accelerated`]
+//! tells you which of the two a device does.
+//!
+//! # A first example
+//!
+//! A batch of sequences needs no padding here. Its rows lie end to end in one tensor, and a
+//! [`Segments`] says how many rows each sequence has. This program averages the words of each
+//! sentence, and then takes the gradient.
 //!
 //! ```
 //! use burn::tensor::{Device, Tensor};
-//! use burn_kindling::{Segments, segment_mean, seq2col};
+//! use burn_kindling::{Segments, segment_mean};
 //!
-//! # let device = Device::flex();
-//! // Two sentences, of two words and one, with no padding.
-//! let segments = Segments::from_lengths(&[2, 1], &device)?;
-//! let words = Tensor::<2>::from_floats([[1.0], [2.0], [3.0]], &device);
-//! let sentences = segment_mean(seq2col(words, &segments, 1), &segments);
-//! assert_eq!(sentences.into_data().to_vec::<f32>()?, [0.5, 1.5, 1.0, 0.0, 3.0, 0.0]);
+//! let device = Device::flex().autodiff(); // Or `Device::cuda(0).autodiff()`.
+//! // The first sentence has two words, and the second has one.
+//! let sentences = Segments::from_lengths(&[2, 1], &device)?;
+//! let words = Tensor::<2>::from_floats([[1.0], [2.0], [7.0]], &device).require_grad();
+//!
+//! let means = segment_mean(words.clone(), &sentences);
+//! assert_eq!(means.to_data().to_vec::<f32>()?, [1.5, 7.0]);
+//!
+//! let grads = means.sum().backward();
+//! let grad = words.grad(&grads).ok_or("the words are tracked")?;
+//! assert_eq!(grad.into_data().to_vec::<f32>()?, [0.5, 0.5, 1.0]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! Misuse panics at the call, as in Burn, with the op, the argument and the numbers.
+//! # Where to find things
+//!
+//! Each family of ops has a module, which opens with an introduction and a worked example. Every op
+//! is also exported from the crate root, so `burn_kindling::cumsum` and
+//! `burn_kindling::scans::cumsum` are the same function.
+//!
+//! | Module | What it holds |
+//! |---|---|
+//! | [`ragged`] | Pooling, windows, softmax and padding over packed sequences |
+//! | [`scans`] | Running sums, products and extrema, and linear recurrences |
+//! | [`embedding`] | Table look-ups pooled into bags, and hashed ids |
+//! | [`matmuls`] | Linear maps of very many rows, and of windows of rows |
+//! | [`normalization`] | Bias, activation, layer norm, dropout and residual as one op |
+//! | [`activations`] | Maxout and mish |
+//! | [`elementwise`] | Scale and bias for each channel, and fused binary ops |
+//! | [`patches`] | Images to columns of patches, and back |
+//! | [`nn`] | Layers built from these ops, which save and load like Burn's |
+//! | [`optim`] | AdamW as one op for each parameter |
+//!
+//! [`install()`] makes Burn's own `cumsum`, `cumprod`, `cummax` and `cummin` run on Kindling's
+//! scan.
+//!
+//! # What holds for every op
+//!
+//! - Tensors may have any strides, and may be empty.
+//! - Floats may be f32, f16, bf16 or f64. An op on f16 or bf16 computes in f32 and rounds once.
+//! - On one device, the same input in the same layout gives the same bits on every run. The
+//!   exceptions are dropout, and [`matmuls`], where Burn's tuner picks the algorithm.
+//! - No op reads its input back from the device.
+//! - A wrong argument panics at the call, as in Burn. The message names the function or layer that
+//!   you called, the argument and the numbers. Constructors that take data, such as
+//!   [`Segments::from_lengths`], return an error instead.
+//!
+//! # Limits
+//!
+//! Every op and layer checks the following before it launches or allocates anything, and panics if
+//! one fails.
+//!
+//! - The device must be able to compute in the tensor's type. For example, wgpu's default compiler
+//!   has no bf16, i8 or i16. [`Device::supports_dtype`](burn::tensor::Device::supports_dtype) tells
+//!   you beforehand. Ops do not take quantized tensors, though layers take quantized weights.
+//! - On a CubeCL device, the result must fit in the device's largest buffer. That is a quarter of
+//!   the card's memory on CUDA, and the adapter's largest storage buffer on wgpu.
+//! - On a CubeCL device, a tensor of 2^31 elements or more needs 64-bit indices. CUDA has them, and
+//!   most wgpu adapters do not.
+//! - On any other backend, the process must be able to allocate the result and the intermediate
+//!   tensors of the forward pass, which may come to at most 1 TiB. The op estimates their size on
+//!   the high side, and tries to reserve that much. This respects `ulimit -v`, but cannot see a
+//!   container's limit on memory.
+//! - A layer's parameters must fit the device in the same way, which its config's `init` checks.
+//!
+//! These checks refuse a size that can never work. A device can still run out of memory because of
+//! what else it holds, or in the backward pass.
 
 // With no runtime, every op takes its stock path and the rest goes unused.
 #![cfg_attr(not(feature = "_cube"), allow(unused))]
 
+// Programs import `burn_kindling::*` beside Burn's own globs, so a public module must not share a
+// name with one of Burn's (`activation`, `norm`, `linear`). Nor may it share one with a function
+// here (`scan`), whose importers would get the module too.
+pub mod activations;
+pub mod elementwise;
+pub mod embedding;
+pub mod matmuls;
+pub mod nn;
+pub mod normalization;
+pub mod optim;
+pub mod patches;
+pub mod ragged;
+pub mod scans;
+
 mod backend;
 mod check;
-mod elementwise;
-mod embedding;
 mod install;
 mod linear;
 mod maxout;
 mod mish;
-pub mod nn;
 mod norm;
-pub mod optim;
-mod patches;
-mod ragged;
 mod scan;
 mod stock;
 
 pub use backend::{is_accelerated, kernel_launches};
-pub use elementwise::{affine, bias, pairwise, pairwise_scalar, scale, scale_bias};
-pub use embedding::{BagMode, Bags, Ids, IdsError, embedding_bag, weighted_embedding_bag};
 pub use install::{InstallError, install};
-pub use kindling_kernels::elementwise::{BinaryOp, Condition};
-pub use kindling_kernels::norm::Activation;
-pub use kindling_kernels::ragged::Pooling;
-pub use kindling_kernels::scan::ScanOp;
-pub use linear::{tall_linear, window_linear};
-pub use maxout::{maxout, maxout_with_indices};
-pub use mish::{mish, mish_with_threshold};
-pub use norm::{NormOptions, activation_norm};
-pub use patches::{PatchOptions, col2im, im2col};
-pub use ragged::{
-    PadOptions, Segments, SegmentsError, pad, padding_mask, segment_broadcast, segment_first,
-    segment_last, segment_max, segment_max_with_indices, segment_mean, segment_min,
-    segment_min_with_indices, segment_softmax, segment_sum, seq2col, unpad,
-};
-pub use scan::{
-    ScanOptions, cummax, cummin, cumprod, cumsum, gated_recurrence, linear_recurrence,
-    logcumsumexp, scan,
+
+#[doc(no_inline)]
+pub use self::{
+    activations::{maxout, maxout_with_indices, mish, mish_with_threshold},
+    elementwise::{
+        BinaryOp, Condition, affine, bias, pairwise, pairwise_scalar, scale, scale_bias,
+    },
+    embedding::{BagMode, Bags, Ids, IdsError, embedding_bag, weighted_embedding_bag},
+    matmuls::{tall_linear, window_linear},
+    normalization::{Activation, NormOptions, activation_norm},
+    patches::{PatchOptions, col2im, im2col},
+    ragged::{
+        PadOptions, Pooling, Segments, SegmentsError, pad, padding_mask, segment_broadcast,
+        segment_first, segment_last, segment_max, segment_max_with_indices, segment_mean,
+        segment_min, segment_min_with_indices, segment_softmax, segment_sum, seq2col, unpad,
+    },
+    scans::{
+        ScanOp, ScanOptions, cummax, cummin, cumprod, cumsum, gated_recurrence, linear_recurrence,
+        logcumsumexp, scan,
+    },
 };
 
 #[cfg(doctest)]

@@ -2,6 +2,28 @@
 
 use burn::tensor::{Bool, DType, Device, Int, Tensor, TensorData};
 
+use crate::check::memory;
+
+/// The bytes of one of [`indices`], whose vector may have grown to twice its length.
+pub(crate) const INDEX: usize = 2 * size_of::<i64>();
+
+/// The bytes of one element of `dtype` while a stock path computes with it.
+pub(crate) fn working_size(dtype: DType) -> usize {
+    dtype.size().max(size_of::<f32>())
+}
+
+/// Checks that the host has memory for a stock path's intermediate tensors. `peak` lists what is
+/// alive at once, as pairs of the bytes for each element and the number of elements. Each path's
+/// figures are its measured peak on Flex, rounded up, for inputs that are views and so get copied.
+#[track_caller]
+pub(crate) fn check_scratch(op: &str, peak: &[(usize, usize)]) {
+    let bytes = peak.iter().map(|&(size, count)| memory::bytes(size, count));
+    if let Err(shortage) = memory::on_host(bytes.sum()) {
+        let elements = peak.iter().map(|&(_, count)| count).max().unwrap_or(0);
+        panic!("{op}: {elements} elements are too large a job for stock ops: {shortage}");
+    }
+}
+
 /// Runs `op` on halves as f32, and rounds its result once.
 pub(crate) fn in_full_precision<const D: usize, const R: usize>(
     x: Tensor<D>,
@@ -18,10 +40,11 @@ pub(crate) fn widen<const D: usize>(x: Tensor<D>) -> Tensor<D> {
     }
 }
 
+/// In `i64`, because the device's own integer type may be too narrow to number a tensor's elements.
 pub(crate) fn indices(values: impl Iterator<Item = usize>, device: &Device) -> Tensor<1, Int> {
     let values: Vec<i64> = values.map(|value| value as i64).collect();
     let len = values.len();
-    Tensor::from_data(TensorData::new(values, [len]), device)
+    Tensor::from_data(TensorData::new(values, [len]), (device, DType::I64))
 }
 
 /// Zeros of `shape` that depend on `x`, for when one of the two has no elements. Many stock ops
@@ -37,7 +60,7 @@ pub(crate) fn degenerate<const D: usize, const R: usize>(
 
 /// Marks the elements that hold their group's maximum, which is its NaNs if it has any.
 /// `group_max` gives each element the maximum of its group, and never sees a NaN.
-pub(crate) fn holds_maximum<const D: usize>(
+pub(crate) fn is_group_maximum<const D: usize>(
     x: Tensor<D>,
     group_max: impl Fn(Tensor<D>) -> Tensor<D>,
 ) -> Tensor<D, Bool> {
@@ -49,16 +72,15 @@ pub(crate) fn holds_maximum<const D: usize>(
     nan.bool_or(largest.bool_and(group_has_nan.bool_not()))
 }
 
-/// Marks where `challenger` takes over from `holder` as an extremum: NaN wins, and the holder keeps
-/// a tie.
-pub(crate) fn displaces<const D: usize>(
-    challenger: Tensor<D>,
-    holder: Tensor<D>,
+/// Marks where `candidate` replaces `current` as an extremum: NaN wins, and `current` wins a tie.
+pub(crate) fn replaces_extremum<const D: usize>(
+    candidate: Tensor<D>,
+    current: Tensor<D>,
     beats: fn(Tensor<D>, Tensor<D>) -> Tensor<D, Bool>,
 ) -> Tensor<D, Bool> {
-    let first_nan = challenger
+    let first_nan = candidate
         .clone()
         .is_nan()
-        .bool_and(holder.clone().is_nan().bool_not());
-    beats(challenger, holder).bool_or(first_nan)
+        .bool_and(current.clone().is_nan().bool_not());
+    beats(candidate, current).bool_or(first_nan)
 }

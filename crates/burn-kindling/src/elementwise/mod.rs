@@ -1,4 +1,35 @@
-//! Scale, bias and the pairwise ops: all one fused kernel forward, and one backward.
+//! Scale and bias for each channel, and fused binary ops.
+//!
+//! [`scale_bias`] multiplies a tensor by one parameter and adds another, where both run along a dim
+//! of your choice. [`scale`] and [`bias`] are its two halves, and [`affine`] does the same with two
+//! plain numbers. Their gain is in training, where one pass over the data gives the gradients of
+//! the input and of both parameters.
+//!
+//! [`pairwise`] applies any [`BinaryOp`] to two tensors, and [`pairwise_scalar`] follows that with
+//! a second op against a number. Burn's Fusion merges its own element-wise ops about as well, so
+//! use these for an op that Burn lacks, or to choose the op from a config.
+//!
+//! # Examples
+//!
+//! Each of this image's two channels gets its own scale and bias. The result is then added to the
+//! image and clamped at zero, in one kernel.
+//!
+//! ```
+//! use burn::tensor::{Device, Tensor};
+//! use burn_kindling::elementwise::{BinaryOp, pairwise_scalar, scale_bias};
+//!
+//! let device = Device::flex();
+//! // The shape is [batch, channels, height, width], so the channels are dim 1.
+//! let image = Tensor::<4>::from_floats([[[[1.0, 2.0]], [[3.0, 4.0]]]], &device);
+//! let scale = Tensor::<1>::from_floats([10.0, -2.0], &device);
+//! let bias = Tensor::<1>::from_floats([0.5, 3.5], &device);
+//! let scaled = scale_bias(image.clone(), scale, bias, 1);
+//! assert_eq!(scaled.to_data().to_vec::<f32>()?, [10.5, 20.5, -2.5, -4.5]);
+//!
+//! let merged = pairwise_scalar(image, scaled, BinaryOp::Add, BinaryOp::Max, 0.0);
+//! assert_eq!(merged.into_data().to_vec::<f32>()?, [11.5, 22.5, 0.5, 0.0]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod backend;
 #[cfg(feature = "_cube")]
@@ -9,19 +40,25 @@ use burn::backend::Dispatch;
 use burn::tensor::{AsIndex, Tensor};
 use cubecl::ir::FloatKind;
 use kindling_kernels::Launcher;
-use kindling_kernels::elementwise::{BinaryOp, Formula};
+use kindling_kernels::elementwise::Formula;
+pub use kindling_kernels::elementwise::{BinaryOp, Condition};
 
 use crate::backend::cube_client;
-use crate::check::{companion, require, runs_kernels};
+use crate::check::{companion, dims, require, runs_kernels_for};
 use backend::ElementwiseOps;
 
-/// `x * scale + bias`, where the parameters have the shape of `x.dims()[dim..dim + P]`.
+/// Computes `x * scale + bias`, with a scale and a bias for each channel.
 ///
-/// One pass over `x` and the incoming gradient yields all three gradients.
+/// The two parameters line up with `x` from `dim` on, so they have the shape
+/// `x.dims()[dim..dim + P]`. They are repeated along all other dims. A negative `dim` counts from
+/// the last. The backward pass finds all three gradients in one pass over `x` and the incoming
+/// gradient.
 ///
 /// # Panics
 ///
-/// If `dim` is out of range, or a parameter's shape, type or device does not match.
+/// Panics if `dim` is out of range, or if a parameter's shape, type or device does not match `x`.
+///
+/// # Examples
 ///
 /// ```
 /// # use burn::tensor::{Device, Tensor};
@@ -39,17 +76,16 @@ pub fn scale_bias<const D: usize, const P: usize>(
     bias: Tensor<P>,
     dim: impl AsIndex,
 ) -> Tensor<D> {
-    let formula = per_channel(
-        "scale_bias",
-        BinaryOp::Mul,
-        &x,
-        &[("scale", &scale), ("bias", &bias)],
-        dim,
-    );
-    apply("scale_bias", formula, x.dims(), x, Some(scale), Some(bias))
+    named_scale_bias("scale_bias", x, scale, Some(bias), dim)
 }
 
-/// As [`scale_bias`], with no bias.
+/// Computes `x * scale`, where `scale` lines up with `x` from `dim` on, as in [`scale_bias`].
+///
+/// # Panics
+///
+/// Panics if `dim` is out of range, or if the shape, type or device of `scale` does not match `x`.
+///
+/// # Examples
 ///
 /// ```
 /// # use burn::tensor::{Device, Tensor};
@@ -64,11 +100,16 @@ pub fn scale<const D: usize, const P: usize>(
     scale: Tensor<P>,
     dim: impl AsIndex,
 ) -> Tensor<D> {
-    let formula = per_channel("scale", BinaryOp::Mul, &x, &[("scale", &scale)], dim);
-    apply("scale", formula, x.dims(), x, Some(scale), None)
+    named_scale_bias("scale", x, scale, None, dim)
 }
 
-/// As [`scale_bias`], with no scale.
+/// Computes `x + bias`, where `bias` lines up with `x` from `dim` on, as in [`scale_bias`].
+///
+/// # Panics
+///
+/// Panics if `dim` is out of range, or if the shape, type or device of `bias` does not match `x`.
+///
+/// # Examples
 ///
 /// ```
 /// # use burn::tensor::{Device, Tensor};
@@ -83,11 +124,10 @@ pub fn bias<const D: usize, const P: usize>(
     bias: Tensor<P>,
     dim: impl AsIndex,
 ) -> Tensor<D> {
-    let formula = per_channel("bias", BinaryOp::Add, &x, &[("bias", &bias)], dim);
-    apply("bias", formula, x.dims(), x, Some(bias), None)
+    named_bias("bias", x, bias, dim)
 }
 
-/// `alpha * x + beta`.
+/// Computes `alpha * x + beta` for each element of `x`.
 ///
 /// ```
 /// # let device = burn::tensor::Device::flex();
@@ -101,12 +141,18 @@ pub fn affine<const D: usize>(x: Tensor<D>, alpha: f64, beta: f64) -> Tensor<D> 
     apply::<D, D>("affine", formula, x.dims(), x, None, None)
 }
 
-/// `op(x, y)` for each pair of elements. `x` and `y` broadcast against each other.
+/// Applies `op` to each pair of elements from `x` and `y`.
+///
+/// The two tensors broadcast against each other: along each dim they have the same size, or one of
+/// them has size 1.
 ///
 /// # Panics
 ///
-/// If the shapes do not broadcast, or the types or devices differ. Also for powers, `Atan2` and the
-/// full `LogPoisson` in f64 on wgpu, which cannot compute them.
+/// Panics if the shapes do not broadcast, if the types or devices differ, or if the result is [too
+/// large](crate#limits). On wgpu it also panics for the powers, `Atan2` and the full `LogPoisson`
+/// in f64, which wgpu cannot compute.
+///
+/// # Examples
 ///
 /// ```
 /// # use burn::tensor::{Device, Tensor};
@@ -118,10 +164,17 @@ pub fn affine<const D: usize>(x: Tensor<D>, alpha: f64, beta: f64) -> Tensor<D> 
 /// ```
 #[track_caller]
 pub fn pairwise<const D: usize>(x: Tensor<D>, y: Tensor<D>, op: BinaryOp) -> Tensor<D> {
-    broadcast("pairwise", Formula::new(op), x, y)
+    named_pairwise("pairwise", x, y, op, None)
 }
 
-/// `then(pairwise(x, y), scalar)` in one kernel. It panics as [`pairwise`] does.
+/// Applies the op `pairwise` to `x` and `y`, and then applies the op `then` to that result and
+/// `scalar`, all in one kernel.
+///
+/// # Panics
+///
+/// Panics in the same cases as [`pairwise`].
+///
+/// # Examples
 ///
 /// ```
 /// # use burn::tensor::{Device, Tensor};
@@ -140,18 +193,19 @@ pub fn pairwise_scalar<const D: usize>(
     then: BinaryOp,
     scalar: f64,
 ) -> Tensor<D> {
-    let mut formula = Formula::new(pairwise);
-    formula.then = Some((then, scalar));
-    broadcast("pairwise_scalar", formula, x, y)
+    named_pairwise("pairwise_scalar", x, y, pairwise, Some((then, scalar)))
 }
 
 #[track_caller]
-fn broadcast<const D: usize>(
+pub(crate) fn named_pairwise<const D: usize>(
     name: &str,
-    formula: Formula,
     x: Tensor<D>,
     y: Tensor<D>,
+    op: BinaryOp,
+    then: Option<(BinaryOp, f64)>,
 ) -> Tensor<D> {
+    let mut formula = Formula::new(op);
+    formula.then = then;
     let y_shape = y.dims();
     companion(name, "y", &y, &x, &y_shape);
     let shape = require(name, formula.output_shape(&x.dims(), Some(&y_shape)));
@@ -160,20 +214,48 @@ fn broadcast<const D: usize>(
 }
 
 #[track_caller]
+pub(crate) fn named_scale_bias<const D: usize, const P: usize>(
+    name: &str,
+    x: Tensor<D>,
+    scale: Tensor<P>,
+    bias: Option<Tensor<P>>,
+    dim: impl AsIndex,
+) -> Tensor<D> {
+    let formula = per_channel(name, BinaryOp::Mul, &x, ("scale", &scale), dim);
+    if let Some(bias) = &bias {
+        companion(name, "bias", bias, &x, &scale.dims());
+    }
+    apply(name, formula, x.dims(), x, Some(scale), bias)
+}
+
+#[track_caller]
+pub(crate) fn named_bias<const D: usize, const P: usize>(
+    name: &str,
+    x: Tensor<D>,
+    bias: Tensor<P>,
+    dim: impl AsIndex,
+) -> Tensor<D> {
+    let formula = per_channel(name, BinaryOp::Add, &x, ("bias", &bias), dim);
+    apply(name, formula, x.dims(), x, Some(bias), None)
+}
+
+/// The formula for `op` between `x` and a parameter that lines up with it from `dim` on.
+#[track_caller]
 fn per_channel<const D: usize, const P: usize>(
     name: &str,
     op: BinaryOp,
     x: &Tensor<D>,
-    parameters: &[(&str, &Tensor<P>)],
+    (argument, parameter): (&str, &Tensor<P>),
     dim: impl AsIndex,
 ) -> Formula {
     let shape = x.dims();
-    let Some(first) = dim.try_dim_index(D).ok().filter(|first| first + P <= D) else {
+    let Some(first) = dims::resolve(dim, &shape)
+        .ok()
+        .filter(|first| first + P <= D)
+    else {
         panic!("{name}: parameters of {P} dims do not fit shape {shape:?} from dim {dim:?}");
     };
-    for (argument, parameter) in parameters {
-        companion(name, argument, parameter, x, &shape[first..first + P]);
-    }
+    companion(name, argument, parameter, x, &shape[first..first + P]);
     let mut formula = Formula::new(op);
     formula.dim = first;
     formula
@@ -189,8 +271,8 @@ fn apply<const D: usize, const P: usize>(
     y: Option<Tensor<P>>,
     z: Option<Tensor<P>>,
 ) -> Tensor<D> {
-    if !runs_kernels(name, &x, shape.iter().product()) {
-        return stock::apply(&formula, shape, x, y, z);
+    if !runs_kernels_for(name, &x, &shape) {
+        return stock::apply(name, &formula, shape, x, y, z);
     }
     if x.dtype().size() == 8
         && let Some(client) = cube_client(&x.device())

@@ -8,16 +8,16 @@ use kindling_kernels::embedding::{Hashing, LIMIT};
 
 use super::backend::EmbeddingOps;
 use super::stock;
-use crate::check::{integers, require, runs_kernels};
+use crate::check::{element_count, integers, memory, other_result, read, require, runs_kernels};
 
-/// Why some numbers are not ids of a table's rows.
+/// The reason that [`Ids`] could not be made.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum IdsError {
     /// An id is negative, or not below the limit.
     #[error("id {id} at index {index} is out of range for {limit} rows")]
     OutOfRange {
-        /// Its place among the ids.
+        /// Its index among the ids.
         index: usize,
         /// The id.
         id: i128,
@@ -38,12 +38,23 @@ pub enum IdsError {
         /// The device's message.
         cause: String,
     },
+    /// The host or the device has too little memory for the ids.
+    #[error("a sequence of {count} ids is too large to store: {cause}")]
+    OutOfMemory {
+        /// The number of ids.
+        count: usize,
+        /// How much memory they need, and the limit that this is past.
+        cause: String,
+    },
 }
 
-/// A sequence of ids on a device, each below a limit, for looking up the rows of a table.
+/// A sequence of row numbers on a device, all known to be below a limit.
 ///
-/// They are checked once and uploaded once, and cloning shares them. So an op that takes them need
-/// not read the device to refuse an id that is out of range.
+/// The ids are checked and uploaded once, when they are made. An op can therefore compare the limit
+/// with its table's size, and never has to read the ids back. Cloning is cheap, because clones
+/// share the same memory.
+///
+/// The limit and the number of ids may each be at most 2^31 - 1.
 ///
 /// ```
 /// # use burn_kindling::Ids;
@@ -59,11 +70,14 @@ pub struct Ids {
 }
 
 impl Ids {
-    /// These ids, which must all be below `limit`.
+    /// Checks that all of `ids` are below `limit`, and uploads them to `device`.
     ///
     /// # Errors
     ///
-    /// If one is not, or `limit` or the number of ids does not fit an `i32`.
+    /// Returns an error if an id is not below `limit`, if `limit` or the number of ids is more than
+    /// 2^31 - 1, or if the ids are [too large](crate#limits) for the host's or the device's memory.
+    ///
+    /// # Examples
     ///
     /// ```
     /// # use burn_kindling::Ids;
@@ -72,42 +86,56 @@ impl Ids {
     /// assert_eq!(error.to_string(), "id 5 at index 1 is out of range for 5 rows");
     /// ```
     pub fn from_slice(ids: &[usize], limit: usize, device: &Device) -> Result<Self, IdsError> {
+        check_size(ids.len(), limit, DType::I32, device)?;
         Self::checked(ids.iter().map(|&id| id as i128), ids.len(), limit, device)
     }
 
-    /// The elements of `ids` in row-major order, on its device. This reads it back, to check it.
+    /// Takes the elements of `ids` in row-major order, and keeps them on the same device.
+    ///
+    /// This reads the tensor back to check it, so it waits for the device.
     ///
     /// # Errors
     ///
-    /// If an id is negative or the read fails, and as [`Self::from_slice`].
+    /// Returns an error in the same cases as [`Self::from_slice`], if an id is negative, or if the
+    /// read fails.
+    ///
+    /// # Examples
     ///
     /// ```
-    /// # use burn::tensor::{Device, Int, Tensor};
+    /// # use burn::tensor::{Int, Tensor};
     /// # use burn_kindling::Ids;
-    /// # let device = Device::flex();
+    /// # let device = burn::tensor::Device::flex();
     /// let tensor = Tensor::<2, Int>::from_ints([[4, 0], [1, 1]], &device);
-    /// assert_eq!(Ids::from_tensor(tensor, 5).unwrap().len(), 4);
+    /// let ids = Ids::from_tensor(tensor, 5)?;
+    /// assert_eq!(ids.to_tensor().into_data().to_vec::<i32>()?, [4, 0, 1, 1]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn from_tensor<const D: usize>(
         ids: Tensor<D, Int>,
         limit: usize,
     ) -> Result<Self, IdsError> {
-        let (device, count) = (ids.device(), ids.shape().num_elements());
-        let data = ids.try_into_data().map_err(|error| IdsError::Unreadable {
-            cause: error.to_string(),
-        })?;
+        let (device, count) = (
+            ids.device(),
+            ids.dims().into_iter().fold(1, usize::saturating_mul),
+        );
+        check_size(count, limit, ids.dtype(), &device)?;
+        let data = read(ids).map_err(|cause| IdsError::Unreadable { cause })?;
         Self::checked(integers(&data), count, limit, &device)
     }
 
-    /// Hashes each of `keys`, `[tokens, features]`, to `hashes` ids below `limit`, in the order
-    /// `[tokens, features, hashes]`. Nothing is uploaded or read back.
+    /// Hashes each key to `hashes` ids below `limit`, without leaving the device.
     ///
-    /// Only a key's low 32 bits count. Each feature hashes differently, and so does each `seed`.
-    /// The hash is the same on every backend, and never changes.
+    /// The keys have shape `[tokens, features]`, and the ids come in the order
+    /// `[tokens, features, hashes]`. Only the low 32 bits of a key count. Each feature has its own
+    /// hash functions, and `seed` selects another set of them. The hash is the same on every
+    /// backend and in every version, because saved tables depend on it.
     ///
     /// # Panics
     ///
-    /// If `hashes` or `limit` is 0, or `limit` or the number of ids does not fit an `i32`.
+    /// Panics if `hashes` or `limit` is 0, if `limit` or the number of ids is more than 2^31 - 1,
+    /// or if the result is [too large](crate#limits).
+    ///
+    /// # Examples
     ///
     /// ```
     /// # use burn::tensor::{Device, Int, Tensor};
@@ -119,22 +147,40 @@ impl Ids {
     /// ```
     #[track_caller]
     pub fn hashed(keys: Tensor<2, Int>, limit: usize, hashes: usize, seed: u32) -> Self {
-        const OP: &str = "Ids::hashed";
+        Self::named_hashed("Ids::hashed", keys, limit, hashes, seed)
+    }
+
+    #[track_caller]
+    pub(crate) fn named_hashed(
+        op: &str,
+        keys: Tensor<2, Int>,
+        limit: usize,
+        hashes: usize,
+        seed: u32,
+    ) -> Self {
         let hashing = Hashing {
             hashes,
             seed,
             limit,
         };
-        let count = require(OP, hashing.ids_for(keys.shape().num_elements()));
-        let values = if runs_kernels(OP, &keys, count) {
+        let count = require(op, hashing.ids_for(element_count(op, &keys.dims())));
+        let accelerated = runs_kernels(op, &keys, count);
+        other_result(op, &keys.device(), DType::I32, &[count]);
+        let values = if accelerated {
             Tensor::from_dispatch(Dispatch::hash_ids(keys.into_dispatch(), hashing))
         } else {
-            stock::hash_ids(keys, hashing)
+            stock::hash_ids(op, keys, hashing)
         };
         Self { values, limit }
     }
 
-    /// The same ids on `device`.
+    /// Returns the same ids on `device`.
+    ///
+    /// # Panics
+    ///
+    /// Panics if they are [too large](crate#limits) for that device.
+    ///
+    /// # Examples
     ///
     /// ```
     /// # use burn_kindling::Ids;
@@ -144,14 +190,18 @@ impl Ids {
     /// assert_eq!(moved.device(), other);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
+    #[track_caller]
     pub fn to_device(&self, device: &Device) -> Self {
+        if *device != self.device() {
+            other_result("Ids::to_device", device, DType::I32, &[self.len()]);
+        }
         Self {
             values: self.to_tensor().to_device(device),
             limit: self.limit,
         }
     }
 
-    /// The ids, as `i32`. This copies nothing.
+    /// Returns the ids as a tensor of `i32`, without copying them.
     ///
     /// ```
     /// # use burn_kindling::Ids;
@@ -200,7 +250,8 @@ impl Ids {
         self.len() == 0
     }
 
-    /// Every id is below this, so they suit any table of at least this many rows.
+    /// Returns the number that every id is below. The ids suit any table with at least this many
+    /// rows.
     ///
     /// ```
     /// # use burn_kindling::Ids;
@@ -218,12 +269,6 @@ impl Ids {
         limit: usize,
         device: &Device,
     ) -> Result<Self, IdsError> {
-        if count.max(limit) > LIMIT {
-            return Err(IdsError::TooLarge {
-                count: count.max(limit),
-                limit: LIMIT,
-            });
-        }
         let mut values = Vec::with_capacity(count);
         for (index, id) in ids.enumerate() {
             if !(0..limit as i128).contains(&id) {
@@ -235,6 +280,23 @@ impl Ids {
         let values = Tensor::from_data(TensorData::new(values, [count]), (&device, DType::I32));
         Ok(Self { values, limit })
     }
+}
+
+/// Checks that `count` ids below `limit` can be stored, beside a dense copy of them in `source`.
+fn check_size(count: usize, limit: usize, source: DType, device: &Device) -> Result<(), IdsError> {
+    if count.max(limit) > LIMIT {
+        return Err(IdsError::TooLarge {
+            count: count.max(limit),
+            limit: LIMIT,
+        });
+    }
+    let [given, stored] = [source, DType::I32].map(|dtype| memory::bytes(dtype.size(), count));
+    memory::on_device(device, given.max(stored))
+        .and_then(|()| memory::on_host(given + stored))
+        .map_err(|shortage| IdsError::OutOfMemory {
+            count,
+            cause: shortage.to_string(),
+        })
 }
 
 impl fmt::Debug for Ids {

@@ -4,10 +4,14 @@ use burn::tensor::{DType, Int, Tensor, TensorData};
 use kindling_kernels::embedding::{BagMode, HASH_MULTIPLIERS, Hashing};
 
 use super::{Bags, Ids};
-use crate::stock::{degenerate, in_full_precision, widen};
-use crate::{Segments, segment_max, segment_mean, segment_sum};
+use crate::check::require;
+use crate::ragged::named_pool;
+use crate::stock::{INDEX, check_scratch, degenerate, widen, working_size};
+use crate::{Pooling, Segments};
 
+#[track_caller]
 pub(super) fn embedding_bag(
+    op: &str,
     table: Tensor<2>,
     ids: &Ids,
     weights: Option<Tensor<1>>,
@@ -23,54 +27,58 @@ pub(super) fn embedding_bag(
             None => zeros,
         };
     }
+    let (dtype, float) = (table.dtype(), working_size(table.dtype()));
+    let looked_up = ids.len().saturating_mul(width);
+    check_scratch(
+        op,
+        &[
+            (float, table.shape().num_elements()),
+            (4 * float, looked_up),
+            (INDEX, ids.len()),
+        ],
+    );
     // Widening before the lookup sums the table's gradient in full precision too.
-    in_full_precision(table, |table| {
-        let mut rows = table.select(0, ids.to_tensor());
-        if let Some(weights) = weights {
-            rows = rows * widen(weights).unsqueeze_dim(1);
-        }
-        match bags {
-            Bags::OfSize(size) => pool_equal(rows.reshape([count, size, width]), mode),
-            Bags::Ragged(segments) => pool_ragged(rows, segments, mode),
-        }
-    })
+    let mut rows = widen(table).select(0, ids.to_tensor());
+    if let Some(weights) = weights {
+        rows = rows * widen(weights).unsqueeze_dim(1);
+    }
+    let pooling = match mode {
+        BagMode::Sum => Pooling::Sum,
+        BagMode::Mean => Pooling::Mean,
+        BagMode::Max => Pooling::Max,
+        other => panic!("{op}: {other:?} needs a newer burn-kindling"),
+    };
+    let pooled = match bags {
+        Bags::OfSize(size) => pool_equal(op, rows.reshape([count, size, width]), pooling),
+        Bags::Ragged(segments) => named_pool(op, rows, segments, pooling),
+    };
+    pooled.cast(dtype)
 }
 
-fn pool_equal(bags: Tensor<3>, mode: BagMode) -> Tensor<2> {
-    match mode {
-        BagMode::Sum => bags.sum_dim(1).squeeze_dim(1),
-        BagMode::Mean => bags.mean_dim(1).squeeze_dim(1),
+#[track_caller]
+fn pool_equal(op: &str, bags: Tensor<3>, pooling: Pooling) -> Tensor<2> {
+    match pooling {
+        Pooling::Sum => bags.sum_dim(1).squeeze_dim(1),
+        Pooling::Mean => bags.mean_dim(1).squeeze_dim(1),
         // Backends differ on NaNs and ties in `max_dim`.
-        BagMode::Max => {
+        _ => {
             let [count, size, _] = bags.dims();
             let segments = Segments::from_lengths(&vec![size; count], &bags.device());
-            segment_max(
-                bags.flatten(0, 1),
-                &segments.expect("ids have a lower limit"),
-            )
+            named_pool(op, bags.flatten(0, 1), &require(op, segments), pooling)
         }
-        other => unknown(other),
     }
 }
 
-fn pool_ragged(rows: Tensor<2>, segments: &Segments, mode: BagMode) -> Tensor<2> {
-    match mode {
-        BagMode::Sum => segment_sum(rows, segments),
-        BagMode::Mean => segment_mean(rows, segments),
-        BagMode::Max => segment_max(rows, segments),
-        other => unknown(other),
-    }
-}
-
-fn unknown(mode: BagMode) -> ! {
-    panic!("embedding_bag: {mode:?} needs a newer burn-kindling")
-}
-
-pub(super) fn hash_ids(keys: Tensor<2, Int>, hashing: Hashing) -> Tensor<1, Int> {
+#[track_caller]
+pub(super) fn hash_ids(op: &str, keys: Tensor<2, Int>, hashing: Hashing) -> Tensor<1, Int> {
     let (device, [tokens, features]) = (keys.device(), keys.dims());
     if tokens * features == 0 {
         return Tensor::empty([0], (&device, DType::I32));
     }
+    check_scratch(
+        op,
+        &[(5 * size_of::<i32>(), tokens * features * hashing.hashes)],
+    );
     let salts = (0..(features * hashing.hashes) as u32).map(|n| salt(hashing.seed, n) as i32);
     let salts = TensorData::new(salts.collect(), [1, features, hashing.hashes]);
     let salts = Tensor::<3, Int>::from_data(salts, (&device, DType::I32));

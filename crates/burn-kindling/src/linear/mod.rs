@@ -8,19 +8,27 @@ use burn::backend::Dispatch;
 use burn::tensor::Tensor;
 use kindling_kernels::ragged::seq2col_shape;
 
-use crate::check::{companion, require, runs_kernels, runs_ragged_kernels};
-use crate::stock::degenerate;
-use crate::{Segments, seq2col};
+use crate::Segments;
+use crate::check::{
+    companion, element_count, other_result, require, runs_kernels_for, runs_ragged_kernels,
+};
+use crate::ragged::named_seq2col;
+use crate::stock::{check_scratch, degenerate, working_size};
 use backend::{LinearOps, Rows};
 
-/// `x * weight`, from `[..., inputs]` and `[inputs, outputs]` to `[..., outputs]`.
+/// Multiplies each row of `x` by the matrix `weight`, with a backward pass made for very many rows.
 ///
-/// The matmuls are Burn's. The weight's gradient sums over every row into a small result, which one
-/// matmul does on a small part of a GPU; here it is a batch of matmuls over stretches of rows.
+/// `x` has shape `[..., inputs]`, `weight` has shape `[inputs, outputs]`, and the result has shape
+/// `[..., outputs]`. The forward pass is Burn's matmul. Where the weight is too small to keep a GPU
+/// busy, the backward pass computes its gradient by split-K: a batch of matmuls over blocks of
+/// rows, which are then added up.
 ///
 /// # Panics
 ///
-/// If `weight` has another number of rows, type or device than `x` needs.
+/// Panics if `weight` does not have a row for each column of `x`, if the types or devices differ,
+/// or if the result is [too large](crate#limits).
+///
+/// # Examples
 ///
 /// ```
 /// use burn::tensor::Tensor;
@@ -32,19 +40,32 @@ use backend::{LinearOps, Rows};
 /// ```
 #[track_caller]
 pub fn tall_linear<const D: usize>(x: Tensor<D>, weight: Tensor<2>) -> Tensor<D> {
-    const OP: &str = "tall_linear";
+    named_tall_linear("tall_linear", x, weight)
+}
+
+#[track_caller]
+pub(crate) fn named_tall_linear<const D: usize>(
+    op: &str,
+    x: Tensor<D>,
+    weight: Tensor<2>,
+) -> Tensor<D> {
     let mut shape = x.dims();
     let (inputs, outputs) = (shape[D - 1], weight.dims()[1]);
-    companion(OP, "weight", &weight, &x, &[inputs, outputs]);
+    companion(op, "weight", &weight, &x, &[inputs, outputs]);
     shape[D - 1] = outputs;
+    let accelerated = runs_kernels_for(op, &x, &shape);
+    if !accelerated {
+        let sizes = [&x.dims()[..], &weight.dims(), &shape].map(|shape| element_count(op, shape));
+        check_scratch(op, &sizes.map(|count| (working_size(x.dtype()), count)));
+    }
     let rows: usize = shape[..D - 1].iter().product();
     let project = |x, weight: Tensor<2>| Dispatch::project(x, weight.into_dispatch(), Rows::Plain);
-    let accelerated = runs_kernels(OP, &x, rows.saturating_mul(outputs));
     // `reshape` would read a 0 as "unchanged".
     match ([rows, inputs, outputs].contains(&0), accelerated) {
         (true, true) => Tensor::from_dispatch(project(x.into_dispatch(), weight)),
         (true, false) => degenerate(x, shape) + degenerate(weight, shape),
         (false, true) => {
+            dense_operands(op, &x.dims(), &weight);
             let product = project(x.reshape([rows, inputs]).into_dispatch(), weight);
             Tensor::<2>::from_dispatch(product).reshape(shape)
         }
@@ -52,14 +73,20 @@ pub fn tall_linear<const D: usize>(x: Tensor<D>, weight: Tensor<2>) -> Tensor<D>
     }
 }
 
-/// [`tall_linear`] of [`seq2col`]: a convolution that stays within each segment.
+/// Convolves the rows of each segment with `weight`, taking `window` neighbours on each side.
 ///
-/// `weight` is `[(2 * window + 1) * width, outputs]`. Backward makes the windows again from `x`,
-/// so training does not keep them.
+/// The result is that of [`seq2col`](crate::seq2col) followed by [`tall_linear`]. `x` has shape
+/// `[rows, width]`, `weight` has shape `[(2 * window + 1) * width, outputs]`, and the result has
+/// shape `[rows, outputs]`. The backward pass makes the windows again from `x`, so training does
+/// not have to keep them.
 ///
 /// # Panics
 ///
-/// As [`seq2col`] and [`tall_linear`] do.
+/// Panics if `segments` does not cover the rows of `x`, if `weight` has the wrong number of rows,
+/// or if the types or devices differ. It also panics if the windows or the result are [too
+/// large](crate#limits).
+///
+/// # Examples
 ///
 /// ```
 /// use burn::tensor::Tensor;
@@ -79,15 +106,36 @@ pub fn window_linear(
     segments: &Segments,
     window: usize,
 ) -> Tensor<2> {
-    const OP: &str = "window_linear";
-    let [rows, inputs] = require(OP, seq2col_shape(&x.dims(), &segments.counts(), window));
+    named_window_linear("window_linear", x, weight, segments, window)
+}
+
+#[track_caller]
+pub(crate) fn named_window_linear(
+    op: &str,
+    x: Tensor<2>,
+    weight: Tensor<2>,
+    segments: &Segments,
+    window: usize,
+) -> Tensor<2> {
+    let [rows, inputs] = require(op, seq2col_shape(&x.dims(), &segments.counts(), window));
     let outputs = weight.dims()[1];
-    companion(OP, "weight", &weight, &x, &[inputs, outputs]);
-    let largest = rows.saturating_mul(inputs.max(outputs));
-    if !runs_ragged_kernels(OP, &x, segments, largest) {
-        return tall_linear(seq2col(x, segments, window), weight);
+    companion(op, "weight", &weight, &x, &[inputs, outputs]);
+    if !runs_ragged_kernels(op, &x, segments, &[rows, outputs]) {
+        return named_tall_linear(op, named_seq2col(op, x, segments, window), weight);
+    }
+    if outputs > 0 {
+        dense_operands(op, &[rows, inputs], &weight);
     }
     let (x, weight) = (x.into_dispatch(), weight.into_dispatch());
     let windows = Rows::Windows(segments.bounds(), window);
     Tensor::from_dispatch(Dispatch::project(x, weight, windows))
+}
+
+/// Checks that the device can hold both operands of a matmul, which may copy one that is a view.
+#[track_caller]
+fn dense_operands(op: &str, left: &[usize], weight: &Tensor<2>) {
+    let device = weight.device();
+    for shape in [left, &weight.dims()] {
+        other_result(op, &device, weight.dtype(), shape);
+    }
 }

@@ -9,16 +9,19 @@ use burn::backend::Dispatch;
 use burn::tensor::{Int, Tensor};
 use kindling_kernels::maxout::output_shape;
 
-use crate::check::{index_dtype, require, runs_kernels};
+use crate::check::{index_dtype, require, runs_kernels_for};
 use backend::MaxoutOps;
 
-/// The largest of each `pieces` adjacent elements of the last dim, which shrinks by that factor.
+/// Keeps the largest of every `pieces` adjacent elements along the last dim.
 ///
-/// NaN wins, the first piece wins a tie, and the winner takes the whole gradient.
+/// An input of shape `[..., n * pieces]` gives a result of shape `[..., n]`. A NaN counts as the
+/// largest value, and the first piece wins a tie. The piece that wins takes the whole gradient.
 ///
 /// # Panics
 ///
-/// If `pieces` is 0, or does not divide the last dim.
+/// Panics if `pieces` is 0, or does not divide the size of the last dim.
+///
+/// # Examples
 ///
 /// ```
 /// # let device = burn::tensor::Device::flex();
@@ -27,15 +30,27 @@ use backend::MaxoutOps;
 /// ```
 #[track_caller]
 pub fn maxout<const D: usize>(x: Tensor<D>, pieces: usize) -> Tensor<D> {
-    require("maxout", output_shape(&x.dims(), pieces));
-    if runs_kernels("maxout", &x, 0) {
+    named_maxout("maxout", x, pieces)
+}
+
+#[track_caller]
+pub(crate) fn named_maxout<const D: usize>(op: &str, x: Tensor<D>, pieces: usize) -> Tensor<D> {
+    let shape = require(op, output_shape(&x.dims(), pieces));
+    if runs_kernels_for(op, &x, &shape) {
         Tensor::from_dispatch(Dispatch::maxout(x.into_dispatch(), pieces))
     } else {
-        stock::maxout_with_indices(x, pieces).0
+        stock::maxout_with_indices(op, x, pieces).0
     }
 }
 
-/// As [`maxout`], with the number of each winning piece, from 0 to `pieces - 1`.
+/// Like [`maxout`], but also returns which piece won in each group, from 0 to `pieces - 1`.
+///
+/// # Panics
+///
+/// Panics in the same cases as [`maxout`], and if the device's integer type cannot hold
+/// `pieces - 1`.
+///
+/// # Examples
 ///
 /// ```
 /// # let device = burn::tensor::Device::flex();
@@ -49,15 +64,17 @@ pub fn maxout_with_indices<const D: usize>(
     pieces: usize,
 ) -> (Tensor<D>, Tensor<D, Int>) {
     const OP: &str = "maxout_with_indices";
-    require(OP, output_shape(&x.dims(), pieces));
-    let index = index_dtype(OP, &x.device(), pieces);
-    if runs_kernels(OP, &x, 0) {
+    let shape = require(OP, output_shape(&x.dims(), pieces));
+    let accelerated = runs_kernels_for(OP, &x, &shape);
+    let index = index_dtype(OP, &x.device(), pieces, &shape);
+    if accelerated {
         let (maxima, winners) = Dispatch::maxout_with_indices(x.into_dispatch(), pieces, index);
         (
             Tensor::from_dispatch(maxima),
             Tensor::from_dispatch(winners),
         )
     } else {
-        stock::maxout_with_indices(x, pieces)
+        let (maxima, winners) = stock::maxout_with_indices(OP, x, pieces);
+        (maxima, winners.cast(index))
     }
 }

@@ -8,28 +8,36 @@ mod stock;
 use burn::backend::Dispatch;
 use burn::tensor::Tensor;
 
-use crate::check::runs_kernels;
+use crate::check::runs_kernels_for;
 use backend::MishOps;
 
 pub(crate) const DEFAULT_THRESHOLD: f64 = 20.0;
 
-/// `x * tanh(softplus(x))`, accurate far into the negative tail. Backward keeps only `x`.
+/// Applies the mish activation, `x * tanh(softplus(x))`, to each element.
+///
+/// The result keeps its relative precision far below zero, and is 0 at negative infinity. From 20
+/// up it is `x` itself. The backward pass keeps only `x`.
 ///
 /// ```
+/// # use burn::tensor::Tensor;
+/// # use burn_kindling::mish;
 /// # let device = burn::tensor::Device::flex();
-/// let x = burn::tensor::Tensor::<1>::from_floats([0.0, 200.0], &device);
-/// assert_eq!(burn_kindling::mish(x).into_data().to_vec::<f32>().unwrap(), [0.0, 200.0]);
+/// let x = Tensor::<1>::from_floats([-1.0, 0.0, 1.0, 200.0], &device);
+/// let expected = Tensor::from_floats([-0.3034, 0.0, 0.8651, 200.0], &device);
+/// assert!(mish(x).all_close(expected, None, Some(1e-4)));
 /// ```
 #[track_caller]
 pub fn mish<const D: usize>(x: Tensor<D>) -> Tensor<D> {
-    mish_with_threshold(x, DEFAULT_THRESHOLD)
+    named_mish("mish", x, DEFAULT_THRESHOLD)
 }
 
-/// As [`mish`], but `x` itself, with slope 1, from `threshold` up.
+/// Like [`mish`], but returns `x` itself, with a slope of 1, wherever `x` is at least `threshold`.
 ///
 /// # Panics
 ///
-/// If `threshold` is NaN.
+/// Panics if `threshold` is NaN.
+///
+/// # Examples
 ///
 /// ```
 /// # let device = burn::tensor::Device::flex();
@@ -38,10 +46,15 @@ pub fn mish<const D: usize>(x: Tensor<D>) -> Tensor<D> {
 /// ```
 #[track_caller]
 pub fn mish_with_threshold<const D: usize>(x: Tensor<D>, threshold: f64) -> Tensor<D> {
-    assert!(!threshold.is_nan(), "mish: `threshold` is NaN");
-    if runs_kernels("mish", &x, 0) {
+    named_mish("mish_with_threshold", x, threshold)
+}
+
+#[track_caller]
+pub(crate) fn named_mish<const D: usize>(op: &str, x: Tensor<D>, threshold: f64) -> Tensor<D> {
+    assert!(!threshold.is_nan(), "{op}: `threshold` is NaN");
+    if runs_kernels_for(op, &x, &x.dims()) {
         Tensor::from_dispatch(Dispatch::kindling_mish(x.into_dispatch(), threshold))
     } else {
-        stock::mish(x, threshold)
+        stock::mish(op, x, threshold)
     }
 }

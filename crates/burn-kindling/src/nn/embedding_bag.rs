@@ -2,9 +2,13 @@ use burn::config::Config;
 use burn::module::{Content, DisplaySettings, Module, ModuleDisplay, Param};
 use burn::nn::Initializer;
 use burn::tensor::{Device, Tensor};
+use kindling_kernels::embedding::LIMIT;
 
-use super::floats;
-use crate::{BagMode, Bags, Ids, embedding_bag, weighted_embedding_bag};
+use super::parameters::{check_sizes, floats};
+use crate::embedding::named_embedding_bag;
+use crate::{BagMode, Bags, Ids};
+
+const LAYER: &str = "EmbeddingBag";
 
 /// Configuration of an [`EmbeddingBag`] layer. The defaults are PyTorch's.
 #[derive(Config, Debug)]
@@ -25,31 +29,50 @@ pub struct EmbeddingBagConfig {
 impl EmbeddingBagConfig {
     /// Builds the layer.
     ///
+    /// # Panics
+    ///
+    /// Panics if `rows` is more than 2^31 - 1, or if the parameters are [too large](crate#limits)
+    /// for the device.
+    ///
+    /// # Examples
+    ///
     /// ```
     /// # use burn_kindling::{BagMode, nn::EmbeddingBagConfig};
     /// # let device = burn::tensor::Device::flex();
     /// let layer = EmbeddingBagConfig::new(1000, 8).with_mode(BagMode::Sum).init(&device);
     /// assert_eq!(layer.weight.dims(), [1000, 8]);
     /// ```
+    #[track_caller]
     pub fn init(&self, device: &Device) -> EmbeddingBag {
+        let rows = self.rows;
+        assert!(
+            rows <= LIMIT,
+            "{LAYER}: `rows` must be at most {LIMIT}, not {rows}"
+        );
+        check_sizes(LAYER, device, &[&[rows, self.width]], 1);
         EmbeddingBag {
-            weight: self.initializer.init([self.rows, self.width], device),
+            weight: self.initializer.init([rows, self.width], device),
             mode: self.mode,
         }
     }
 }
 
-/// A table of embeddings that pools each bag of ids to one vector, by [`embedding_bag`].
+/// A table of embeddings that pools each bag of ids into one vector, as
+/// [`embedding_bag`](crate::embedding_bag) does.
 ///
-/// The weights of PyTorch's `nn.EmbeddingBag` load as they are.
+/// The weights of PyTorch's `nn.EmbeddingBag` load unchanged.
 ///
 /// ```
+/// # use burn::module::Param;
+/// # use burn::tensor::Tensor;
 /// # use burn_kindling::{Ids, Segments, nn::EmbeddingBagConfig};
 /// # let device = burn::tensor::Device::flex();
-/// let layer = EmbeddingBagConfig::new(1000, 8).init(&device);
-/// let words = Ids::from_slice(&[17, 4, 999, 4, 52], layer.rows(), &device)?;
-/// let texts = Segments::from_lengths(&[3, 2], &device)?;
-/// assert_eq!(layer.forward(&words, &texts).dims(), [2, 8]);
+/// let mut layer = EmbeddingBagConfig::new(3, 1).init(&device);
+/// layer.weight = Param::from_tensor(Tensor::from_floats([[1.0], [10.0], [100.0]], &device));
+///
+/// let words = Ids::from_slice(&[0, 1, 2], layer.rows(), &device)?;
+/// let texts = Segments::from_lengths(&[2, 1], &device)?;
+/// assert_eq!(layer.forward(&words, &texts).into_data().to_vec::<f32>()?, [5.5, 100.0]);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Module, Debug)]
@@ -62,7 +85,14 @@ pub struct EmbeddingBag {
 }
 
 impl EmbeddingBag {
-    /// One vector for each bag: `[bags, width]`. `bags` is the size of every bag, or `&Segments`.
+    /// Returns one vector for each bag, in a tensor of shape `[bags, width]`. For `bags`, pass
+    /// either the number of ids in every bag, or a `&Segments`.
+    ///
+    /// # Panics
+    ///
+    /// Panics in the same cases as [`embedding_bag`](crate::embedding_bag).
+    ///
+    /// # Examples
     ///
     /// ```
     /// # use burn::nn::Initializer;
@@ -76,10 +106,23 @@ impl EmbeddingBag {
     /// ```
     #[track_caller]
     pub fn forward<'a>(&self, ids: &Ids, bags: impl Into<Bags<'a>>) -> Tensor<2> {
-        embedding_bag(floats(&self.weight), ids, bags, self.mode)
+        named_embedding_bag(
+            LAYER,
+            floats(&self.weight),
+            ids,
+            None,
+            bags.into(),
+            self.mode,
+        )
     }
 
-    /// As [`Self::forward`], with each id's row first multiplied by its one of `weights`.
+    /// Like [`Self::forward`], but multiplies each id's row by that id's weight before pooling.
+    ///
+    /// # Panics
+    ///
+    /// Panics in the same cases as [`weighted_embedding_bag`](crate::weighted_embedding_bag).
+    ///
+    /// # Examples
     ///
     /// ```
     /// # use burn::nn::Initializer;
@@ -101,10 +144,18 @@ impl EmbeddingBag {
         weights: Tensor<1>,
         bags: impl Into<Bags<'a>>,
     ) -> Tensor<2> {
-        weighted_embedding_bag(floats(&self.weight), ids, weights, bags, self.mode)
+        named_embedding_bag(
+            LAYER,
+            floats(&self.weight),
+            ids,
+            Some(weights),
+            bags.into(),
+            self.mode,
+        )
     }
 
-    /// The rows in the table, which is the limit for its [`Ids`].
+    /// Returns the number of rows in the table. Use it as the limit when you make [`Ids`] for this
+    /// layer.
     ///
     /// ```
     /// # use burn_kindling::nn::EmbeddingBagConfig;

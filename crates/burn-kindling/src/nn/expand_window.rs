@@ -2,7 +2,11 @@ use burn::config::Config;
 use burn::module::{Content, DisplaySettings, Module, ModuleDisplay};
 use burn::tensor::Tensor;
 
-use crate::{Segments, seq2col};
+use crate::Segments;
+use crate::check::MAX_ELEMENTS;
+use crate::ragged::named_seq2col;
+
+const LAYER: &str = "ExpandWindow";
 
 /// Configuration of an [`ExpandWindow`] layer.
 #[derive(Config, Debug)]
@@ -15,19 +19,28 @@ pub struct ExpandWindowConfig {
 impl ExpandWindowConfig {
     /// Builds the layer.
     ///
+    /// # Panics
+    ///
+    /// Panics if `window` is so large that no tensor could hold one window.
+    ///
+    /// # Examples
+    ///
     /// ```
     /// # use burn_kindling::nn::ExpandWindowConfig;
     /// let layer = ExpandWindowConfig::new(2).init();
     /// assert_eq!(layer.to_string(), "ExpandWindow {window: 2}");
     /// ```
+    #[track_caller]
     pub fn init(&self) -> ExpandWindow {
+        window_rows(LAYER, self.window);
         ExpandWindow {
             window: self.window,
         }
     }
 }
 
-/// Puts each row beside its neighbours within its segment: [`seq2col`] as a layer.
+/// A layer that puts each row beside its neighbours within its segment, as
+/// [`seq2col`](crate::seq2col) does. It has no parameters.
 #[derive(Module, Debug)]
 #[module(custom_display)]
 pub struct ExpandWindow {
@@ -35,7 +48,14 @@ pub struct ExpandWindow {
 }
 
 impl ExpandWindow {
-    /// `[rows, width]` to `[rows, (2 * window + 1) * width]`.
+    /// Turns `x`, of shape `[rows, width]`, into windows of shape
+    /// `[rows, (2 * window + 1) * width]`.
+    ///
+    /// # Panics
+    ///
+    /// Panics in the same cases as [`seq2col`](crate::seq2col).
+    ///
+    /// # Examples
     ///
     /// ```
     /// # use burn::tensor::Tensor;
@@ -50,8 +70,19 @@ impl ExpandWindow {
     /// ```
     #[track_caller]
     pub fn forward(&self, x: Tensor<2>, segments: &Segments) -> Tensor<2> {
-        seq2col(x, segments, self.window)
+        named_seq2col(LAYER, x, segments, self.window)
     }
+}
+
+/// The rows in a window that takes `window` neighbours on each side.
+#[track_caller]
+pub(super) fn window_rows(layer: &str, window: usize) -> usize {
+    let rows = window.saturating_mul(2).saturating_add(1);
+    assert!(
+        rows <= MAX_ELEMENTS,
+        "{layer}: `window` ({window}) is too large"
+    );
+    rows
 }
 
 impl ModuleDisplay for ExpandWindow {

@@ -2,9 +2,14 @@ use burn::config::Config;
 use burn::module::{Content, DisplaySettings, Module, ModuleDisplay, Param};
 use burn::nn::Initializer;
 use burn::tensor::{Device, Int, Tensor};
+use kindling_kernels::embedding::LIMIT;
 
-use super::floats;
-use crate::{BagMode, Ids, embedding_bag};
+use super::parameters::{check_sizes, floats};
+use crate::check::element_count;
+use crate::embedding::named_embedding_bag;
+use crate::{BagMode, Ids};
+
+const LAYER: &str = "HashEmbed";
 
 /// Configuration of a [`HashEmbed`] layer.
 #[derive(Config, Debug)]
@@ -30,7 +35,10 @@ impl HashEmbedConfig {
     ///
     /// # Panics
     ///
-    /// If `hashes` is 0, or `rows` is 0 or does not fit an `i32`.
+    /// Panics if `rows` or `hashes` is 0 or more than 2^31 - 1, or if the parameters are [too
+    /// large](crate#limits) for the device.
+    ///
+    /// # Examples
     ///
     /// ```
     /// # use burn_kindling::nn::HashEmbedConfig;
@@ -41,15 +49,13 @@ impl HashEmbedConfig {
     #[track_caller]
     pub fn init(&self, device: &Device) -> HashEmbed {
         let rows = self.rows;
-        assert!(
-            (1..=i32::MAX as usize).contains(&rows),
-            "HashEmbed: `rows` must be from 1 to {}, not {rows}",
-            i32::MAX
-        );
-        assert!(
-            self.hashes > 0,
-            "HashEmbed: `hashes` must be at least 1, not 0"
-        );
+        for (name, value) in [("rows", rows), ("hashes", self.hashes)] {
+            assert!(
+                (1..=LIMIT).contains(&value),
+                "{LAYER}: `{name}` must be from 1 to {LIMIT}, not {value}"
+            );
+        }
+        check_sizes(LAYER, device, &[&[rows, self.width]], 1);
         HashEmbed {
             weight: self.initializer.init([rows, self.width], device),
             hashes: self.hashes,
@@ -58,10 +64,12 @@ impl HashEmbedConfig {
     }
 }
 
-/// An embedding with no vocabulary. Each key is hashed to several rows of a small table, and those
-/// are summed; two keys seldom share all their rows.
+/// An embedding that needs no vocabulary.
 ///
-/// It is [`Ids::hashed`], then [`embedding_bag`].
+/// Each key is hashed to several rows of a small table, and its vector is the sum of those rows.
+/// Two keys often share one row but seldom share all of them, so the table can be much smaller than
+/// the number of distinct keys. The layer runs [`Ids::hashed`] and then
+/// [`embedding_bag`](crate::embedding_bag).
 #[derive(Module, Debug)]
 #[module(custom_display)]
 pub struct HashEmbed {
@@ -72,38 +80,57 @@ pub struct HashEmbed {
 }
 
 impl HashEmbed {
-    /// Keys `[tokens, features]` to vectors `[tokens, features * width]`.
+    /// Turns keys of shape `[tokens, features]` into vectors of shape `[tokens, features * width]`.
     ///
-    /// A key is any 32-bit value; higher bits are ignored. Each feature hashes differently.
+    /// A key may be any integer, of which only the low 32 bits count. Each feature has its own hash
+    /// functions, so one key gives different vectors in different columns.
+    ///
+    /// # Panics
+    ///
+    /// Panics if the keys are on another device, if they make more than 2^31 - 1 look-ups, or if
+    /// the result is [too large](crate#limits).
+    ///
+    /// # Examples
     ///
     /// ```
+    /// # use burn::module::Param;
     /// # use burn::tensor::{Int, Tensor};
     /// # use burn_kindling::nn::HashEmbedConfig;
     /// # let device = burn::tensor::Device::flex();
-    /// let layer = HashEmbedConfig::new(5000, 16).init(&device);
-    /// let keys = Tensor::<2, Int>::from_ints([[7, 123_456_789], [-1, 0], [7, 7]], &device);
-    /// assert_eq!(layer.forward(keys).dims(), [3, 32]);
+    /// let mut layer = HashEmbedConfig::new(1000, 1).with_hashes(2).with_seed(5).init(&device);
+    /// // Each row of this table holds its own number.
+    /// let numbers = Tensor::<1, Int>::arange(0..1000, &device).float();
+    /// layer.weight = Param::from_tensor(numbers.unsqueeze_dim(1));
+    ///
+    /// // Key 0 hashes to rows 62 and 535 as the first feature, and to 896 and 275 as the second.
+    /// let vectors = layer.forward(Tensor::<2, Int>::from_ints([[0, 0]], &device));
+    /// assert_eq!(vectors.into_data().to_vec::<f32>()?, [62.0 + 535.0, 896.0 + 275.0]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     #[track_caller]
     pub fn forward(&self, keys: Tensor<2, Int>) -> Tensor<2> {
         let [tokens, features] = keys.dims();
         let [_, width] = self.weight.shape().dims();
-        let vectors = embedding_bag(
+        let columns = element_count(LAYER, &[features, width]);
+        let vectors = named_embedding_bag(
+            LAYER,
             floats(&self.weight),
             &self.hashed(keys),
-            self.hashes,
+            None,
+            self.hashes.into(),
             BagMode::Sum,
         );
         if features == 0 {
             // `reshape` would read the 0 as "unchanged".
             return Tensor::zeros([tokens, 0], (&vectors.device(), vectors.dtype()));
         }
-        vectors.reshape([tokens, features * width])
+        vectors.reshape([tokens, columns])
     }
 
-    /// The table rows that each key sums: `[tokens, features, hashes]`.
+    /// Returns the rows of the table that each key sums, in a tensor of shape
+    /// `[tokens, features, hashes]`.
     ///
-    /// The hash is part of a saved model, so it is the same on every backend and never changes.
+    /// A saved model depends on the hash, so it is the same on every backend and in every version.
     ///
     /// ```
     /// # use burn::tensor::{Int, Tensor};
@@ -122,6 +149,7 @@ impl HashEmbed {
             self.hashed(keys).to_tensor(),
             [tokens, features, self.hashes],
         );
+        element_count(LAYER, &shape);
         if features == 0 {
             return Tensor::empty(shape, (&rows.device(), rows.dtype()));
         }
@@ -130,7 +158,7 @@ impl HashEmbed {
 
     #[track_caller]
     fn hashed(&self, keys: Tensor<2, Int>) -> Ids {
-        Ids::hashed(keys, self.weight.shape()[0], self.hashes, self.seed)
+        Ids::named_hashed(LAYER, keys, self.weight.shape()[0], self.hashes, self.seed)
     }
 }
 

@@ -3,8 +3,10 @@ use burn::module::{Content, DisplaySettings, Module, ModuleDisplay};
 use burn::nn::{Linear, LinearConfig};
 use burn::tensor::{Device, Tensor};
 
-use super::project;
-use crate::maxout;
+use super::parameters::{check_linear_sizes, project};
+use crate::maxout::named_maxout;
+
+const LAYER: &str = "Maxout";
 
 /// Configuration of a [`Maxout`] layer.
 #[derive(Config, Debug)]
@@ -24,7 +26,9 @@ impl MaxoutConfig {
     ///
     /// # Panics
     ///
-    /// If `pieces` is 0.
+    /// Panics if `pieces` is 0, or if the parameters are [too large](crate#limits) for the device.
+    ///
+    /// # Examples
     ///
     /// ```
     /// # use burn_kindling::nn::MaxoutConfig;
@@ -36,37 +40,57 @@ impl MaxoutConfig {
     pub fn init(&self, device: &Device) -> Maxout {
         assert!(
             self.pieces > 0,
-            "Maxout: `pieces` must be at least 1, not 0"
+            "{LAYER}: `pieces` must be at least 1, not 0"
         );
+        let (d_output, pieces) = (self.d_output, self.pieces);
+        let Some(outputs) = d_output.checked_mul(pieces) else {
+            panic!("{LAYER}: `d_output` times `pieces` is too large: {d_output} times {pieces}");
+        };
+        check_linear_sizes(LAYER, device, [self.d_input, outputs], 1);
         Maxout {
-            linear: LinearConfig::new(self.d_input, self.d_output * self.pieces).init(device),
-            pieces: self.pieces,
+            linear: LinearConfig::new(self.d_input, outputs).init(device),
+            pieces,
         }
     }
 }
 
-/// A linear layer followed by [`maxout`].
+/// A linear layer followed by [`maxout`](crate::maxout()). Each output is the largest of several
+/// linear functions of the input.
 #[derive(Module, Debug)]
 #[module(custom_display)]
 pub struct Maxout {
-    /// Gives `d_output * pieces` values, with each output's pieces adjacent.
+    /// The linear layer. It gives `d_output * pieces` values, in which the pieces of each output
+    /// are adjacent.
     pub linear: Linear,
     pieces: usize,
 }
 
 impl Maxout {
-    /// `[..., d_input]` to `[..., d_output]`.
+    /// Maps `x`, of shape `[..., d_input]`, to shape `[..., d_output]`.
+    ///
+    /// # Panics
+    ///
+    /// Panics if the width, type or device of `x` does not match the layer.
+    ///
+    /// # Examples
     ///
     /// ```
+    /// # use burn::module::Param;
     /// # use burn::tensor::Tensor;
     /// # use burn_kindling::nn::MaxoutConfig;
     /// # let device = burn::tensor::Device::flex();
-    /// let layer = MaxoutConfig::new(8, 4).init(&device);
-    /// assert_eq!(layer.forward(Tensor::<3>::ones([2, 5, 8], &device)).dims(), [2, 5, 4]);
+    /// let mut layer = MaxoutConfig::new(1, 1).with_pieces(2).init(&device);
+    /// // The larger of x and -x is the absolute value.
+    /// layer.linear.weight = Param::from_tensor(Tensor::from_floats([[1.0, -1.0]], &device));
+    /// layer.linear.bias = None;
+    ///
+    /// let y = layer.forward(Tensor::<2>::from_floats([[-3.0], [2.0]], &device));
+    /// assert_eq!(y.into_data().to_vec::<f32>()?, [3.0, 2.0]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     #[track_caller]
     pub fn forward<const D: usize>(&self, x: Tensor<D>) -> Tensor<D> {
-        maxout(project("Maxout", &self.linear, x), self.pieces)
+        named_maxout(LAYER, project(LAYER, &self.linear, x), self.pieces)
     }
 }
 

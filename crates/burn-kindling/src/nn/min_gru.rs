@@ -2,10 +2,12 @@ use burn::config::Config;
 use burn::module::{Content, DisplaySettings, Module, ModuleDisplay};
 use burn::nn::{Linear, LinearConfig};
 use burn::tensor::{Device, Tensor};
+use kindling_kernels::scan::Gating;
 
-use super::project;
+use super::parameters::{check_linear_sizes, project};
 use crate::check::companion;
-use crate::{ScanOptions, Segments, gated_recurrence};
+use crate::scan::named_recurrence;
+use crate::{ScanOptions, Segments};
 
 const LAYER: &str = "MinGru";
 
@@ -22,13 +24,21 @@ pub struct MinGruConfig {
 impl MinGruConfig {
     /// Builds the layer.
     ///
+    /// # Panics
+    ///
+    /// Panics if the parameters are [too large](crate#limits) for the device.
+    ///
+    /// # Examples
+    ///
     /// ```
     /// # use burn_kindling::nn::MinGruConfig;
     /// # let device = burn::tensor::Device::flex();
     /// let gru = MinGruConfig::new(8, 4).init(&device);
     /// assert_eq!(gru.update.weight.dims(), [8, 4]);
     /// ```
+    #[track_caller]
     pub fn init(&self, device: &Device) -> MinGru {
+        check_linear_sizes(LAYER, device, [self.d_input, self.d_hidden], 2);
         let linear = LinearConfig::new(self.d_input, self.d_hidden);
         MinGru {
             update: linear.init(device),
@@ -37,55 +47,88 @@ impl MinGruConfig {
     }
 }
 
-/// The minimal GRU of Feng et al. 2024, "Were RNNs All We Needed?":
-/// `h[t] = (1 - z[t]) * h[t - 1] + z[t] * candidate(x[t])`, with `z[t] = sigmoid(update(x[t]))`.
+/// The minimal GRU of Feng et al. 2024, "Were RNNs All We Needed?".
 ///
-/// Its gates see only the input, so a whole sequence is one [`gated_recurrence`].
+/// Its state is `h[t] = (1 - z[t]) * h[t - 1] + z[t] * candidate(x[t])`, where the gate is
+/// `z[t] = sigmoid(update(x[t]))`. The gate depends only on the input and not on the state, so a
+/// whole sequence is computed in parallel by one [`gated_recurrence`](crate::gated_recurrence).
+///
+/// [`forward`](Self::forward) takes sequences of one length,
+/// [`forward_packed`](Self::forward_packed) takes a packed batch, and [`step`](Self::step) takes
+/// one step at a time for generation. All three give the same states.
 #[derive(Module, Debug)]
 #[module(custom_display)]
 #[non_exhaustive]
 pub struct MinGru {
-    /// Gives how much of the state each step replaces, before the sigmoid.
+    /// The linear layer whose sigmoid says how much of the state each step replaces.
     pub update: Linear,
-    /// Gives what replaces it.
+    /// The linear layer that gives the value to replace it with.
     pub candidate: Linear,
 }
 
 impl MinGru {
-    /// `[batch, length, d_input]` to the state after each step, `[batch, length, d_hidden]`.
-    /// `initial` is `[batch, d_hidden]`, and zeros if `None`.
+    /// Returns the state after each step of each sequence.
+    ///
+    /// `x` has shape `[batch, length, d_input]`, and the result has shape
+    /// `[batch, length, d_hidden]`. The state before the first step is `initial`, of shape
+    /// `[batch, d_hidden]`, or zeros if that is `None`.
+    ///
+    /// # Panics
+    ///
+    /// Panics if the shape, type or device of `x` or `initial` does not match the layer.
+    ///
+    /// # Examples
     ///
     /// ```
+    /// # use burn::module::Param;
     /// # use burn::tensor::Tensor;
     /// # use burn_kindling::nn::MinGruConfig;
     /// # let device = burn::tensor::Device::flex();
-    /// let gru = MinGruConfig::new(8, 4).init(&device);
-    /// assert_eq!(gru.forward(Tensor::ones([2, 5, 8], &device), None).dims(), [2, 5, 4]);
+    /// let mut gru = MinGruConfig::new(1, 1).init(&device);
+    /// for (linear, weight) in [(&mut gru.update, 0.0), (&mut gru.candidate, 1.0)] {
+    ///     linear.weight = Param::from_tensor(Tensor::from_floats([[weight]], &device));
+    ///     linear.bias = None;
+    /// }
+    /// // These weights move the state half of the way to each input.
+    /// let states = gru.forward(Tensor::from_floats([[[8.0], [8.0], [0.0]]], &device), None);
+    /// assert_eq!(states.into_data().to_vec::<f32>()?, [4.0, 6.0, 3.0]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     #[track_caller]
     pub fn forward(&self, x: Tensor<3>, initial: Option<Tensor<2>>) -> Tensor<3> {
         let (logits, inputs) = self.terms(x);
-        if let Some(initial) = &initial {
-            let [batch, _, d_hidden] = inputs.dims();
-            companion(LAYER, "initial", initial, &inputs, &[batch, d_hidden]);
-        }
-        let initial = initial.map(|state| state.unsqueeze_dim(1));
-        gated_recurrence(logits, inputs, initial, ScanOptions::dim(1))
+        batch_states(logits, inputs, initial)
     }
 
-    /// Packed `[rows, d_input]` to `[rows, d_hidden]`. No state passes between segments.
-    /// `initial` is `[segments, d_hidden]`, and zeros if `None`.
+    /// Returns the state after each row of a packed batch. No state passes from one segment to the
+    /// next.
+    ///
+    /// `x` has shape `[rows, d_input]`, and the result has shape `[rows, d_hidden]`. Each segment
+    /// starts from its row of `initial`, of shape `[segments, d_hidden]`, or from zeros if that is
+    /// `None`.
+    ///
+    /// # Panics
+    ///
+    /// Panics in the same cases as [`Self::forward`], and if `segments` does not have exactly the
+    /// rows of `x`.
+    ///
+    /// # Examples
     ///
     /// ```
+    /// # use burn::module::Param;
     /// # use burn::tensor::Tensor;
     /// # use burn_kindling::{Segments, nn::MinGruConfig};
     /// # let device = burn::tensor::Device::flex();
-    /// let gru = MinGruConfig::new(8, 4).init(&device);
+    /// # let mut gru = MinGruConfig::new(1, 1).init(&device);
+    /// # for (linear, weight) in [(&mut gru.update, 0.0), (&mut gru.candidate, 1.0)] {
+    /// #     linear.weight = Param::from_tensor(Tensor::from_floats([[weight]], &device));
+    /// #     linear.bias = None;
+    /// # }
+    /// // The weights of `gru` move the state half of the way to each input.
     /// let segments = Segments::from_lengths(&[2, 1], &device)?;
-    /// let states = gru.forward_packed(Tensor::ones([3, 8], &device), &segments, None);
-    /// // Both segments start afresh, from the same input.
-    /// let row = |row| states.clone().narrow(0, row, 1);
-    /// assert!(row(0).all_close(row(2), None, Some(1e-6)));
+    /// let x = Tensor::from_floats([[8.0], [8.0], [8.0]], &device);
+    /// let states = gru.forward_packed(x, &segments, None);
+    /// assert_eq!(states.into_data().to_vec::<f32>()?, [4.0, 6.0, 4.0]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     #[track_caller]
@@ -96,7 +139,9 @@ impl MinGru {
         initial: Option<Tensor<2>>,
     ) -> Tensor<2> {
         let (logits, inputs) = self.terms(x);
-        gated_recurrence(
+        named_recurrence(
+            LAYER,
+            Gating::Logits,
             logits,
             inputs,
             initial,
@@ -104,21 +149,38 @@ impl MinGru {
         )
     }
 
-    /// One step: `[batch, d_input]` and the state so far, or `None` at the start, to the next state.
+    /// Takes one step, and returns the next state.
+    ///
+    /// `x` has shape `[batch, d_input]`. `state` is what the last step returned, of shape
+    /// `[batch, d_hidden]`, or `None` at the start.
+    ///
+    /// # Panics
+    ///
+    /// Panics in the same cases as [`Self::forward`].
+    ///
+    /// # Examples
     ///
     /// ```
+    /// # use burn::module::Param;
     /// # use burn::tensor::Tensor;
     /// # use burn_kindling::nn::MinGruConfig;
     /// # let device = burn::tensor::Device::flex();
-    /// let gru = MinGruConfig::new(8, 4).init(&device);
-    /// let x = Tensor::<2>::ones([1, 8], &device);
-    /// let second = gru.step(x.clone(), Some(gru.step(x, None)));
-    /// let states = gru.forward(Tensor::ones([1, 2, 8], &device), None);
-    /// assert!(second.all_close(states.narrow(1, 1, 1).squeeze_dim(1), None, Some(1e-6)));
+    /// # let mut gru = MinGruConfig::new(1, 1).init(&device);
+    /// # for (linear, weight) in [(&mut gru.update, 0.0), (&mut gru.candidate, 1.0)] {
+    /// #     linear.weight = Param::from_tensor(Tensor::from_floats([[weight]], &device));
+    /// #     linear.bias = None;
+    /// # }
+    /// // The weights of `gru` move the state half of the way to each input.
+    /// let x = Tensor::<2>::from_floats([[8.0]], &device);
+    /// let first = gru.step(x.clone(), None);
+    /// assert_eq!(first.clone().into_scalar::<f32>(), 4.0);
+    /// assert_eq!(gru.step(x, Some(first)).into_scalar::<f32>(), 6.0);
     /// ```
     #[track_caller]
     pub fn step(&self, x: Tensor<2>, state: Option<Tensor<2>>) -> Tensor<2> {
-        self.forward(x.unsqueeze_dim(1), state).squeeze_dim(1)
+        // A reshape of `x` could copy it before its size has been checked.
+        let (logits, inputs) = self.terms(x);
+        batch_states(logits.unsqueeze_dim(1), inputs.unsqueeze_dim(1), state).squeeze_dim(1)
     }
 
     #[track_caller]
@@ -128,6 +190,23 @@ impl MinGru {
             project(LAYER, &self.candidate, x),
         )
     }
+}
+
+#[track_caller]
+fn batch_states(logits: Tensor<3>, inputs: Tensor<3>, initial: Option<Tensor<2>>) -> Tensor<3> {
+    if let Some(initial) = &initial {
+        let [batch, _, d_hidden] = inputs.dims();
+        companion(LAYER, "initial", initial, &inputs, &[batch, d_hidden]);
+    }
+    let initial = initial.map(|state| state.unsqueeze_dim(1));
+    named_recurrence(
+        LAYER,
+        Gating::Logits,
+        logits,
+        inputs,
+        initial,
+        ScanOptions::dim(1),
+    )
 }
 
 impl ModuleDisplay for MinGru {

@@ -3,9 +3,10 @@ use burn::nn::{Linear, LinearConfig};
 use burn::tensor::{Device, Tensor};
 use serde::{Deserialize, Serialize};
 
-use super::project;
-use crate::mish::DEFAULT_THRESHOLD;
-use crate::mish_with_threshold;
+use super::parameters::{check_linear_sizes, project};
+use crate::mish::{DEFAULT_THRESHOLD, named_mish};
+
+const LAYER: &str = "Mish";
 
 /// Configuration of a [`Mish`] layer.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -24,7 +25,7 @@ pub struct MishConfig {
 super::impl_config!(MishConfig);
 
 impl MishConfig {
-    /// With a threshold of 20.
+    /// Configures a layer with these widths and a threshold of 20.
     ///
     /// ```
     /// # use burn_kindling::nn::MishConfig;
@@ -50,12 +51,20 @@ impl MishConfig {
 
     /// Builds the layer.
     ///
+    /// # Panics
+    ///
+    /// Panics if the parameters are [too large](crate#limits) for the device.
+    ///
+    /// # Examples
+    ///
     /// ```
     /// # use burn_kindling::nn::MishConfig;
     /// # let device = burn::tensor::Device::flex();
     /// assert_eq!(MishConfig::new(8, 4).init(&device).linear.weight.dims(), [8, 4]);
     /// ```
+    #[track_caller]
     pub fn init(&self, device: &Device) -> Mish {
+        check_linear_sizes(LAYER, device, [self.d_input, self.d_output], 1);
         Mish {
             linear: LinearConfig::new(self.d_input, self.d_output).init(device),
             threshold: self.threshold,
@@ -63,7 +72,8 @@ impl MishConfig {
     }
 }
 
-/// A linear layer followed by [`mish`](crate::mish): the smooth counterpart of [`Maxout`](super::Maxout).
+/// A linear layer followed by [`mish`](crate::mish()). It is a smooth alternative to
+/// [`Maxout`](super::Maxout).
 #[derive(Module, Debug)]
 #[module(custom_display)]
 pub struct Mish {
@@ -73,18 +83,31 @@ pub struct Mish {
 }
 
 impl Mish {
-    /// `[..., d_input]` to `[..., d_output]`.
+    /// Maps `x`, of shape `[..., d_input]`, to shape `[..., d_output]`.
+    ///
+    /// # Panics
+    ///
+    /// Panics if the width, type or device of `x` does not match the layer, or if the threshold is
+    /// NaN.
+    ///
+    /// # Examples
     ///
     /// ```
+    /// # use burn::module::Param;
     /// # use burn::tensor::Tensor;
     /// # use burn_kindling::nn::MishConfig;
     /// # let device = burn::tensor::Device::flex();
-    /// let layer = MishConfig::new(8, 4).init(&device);
-    /// assert_eq!(layer.forward(Tensor::<3>::ones([2, 5, 8], &device)).dims(), [2, 5, 4]);
+    /// let mut layer = MishConfig::new(2, 1).init(&device);
+    /// layer.linear.weight = Param::from_tensor(Tensor::from_floats([[1.0], [-1.0]], &device));
+    /// layer.linear.bias = None;
+    ///
+    /// // The linear layer gives 3 - 2, and mish(1) is 0.8651.
+    /// let y = layer.forward(Tensor::<2>::from_floats([[3.0, 2.0]], &device));
+    /// assert!((y.into_scalar::<f32>() - 0.8651).abs() < 1e-4);
     /// ```
     #[track_caller]
     pub fn forward<const D: usize>(&self, x: Tensor<D>) -> Tensor<D> {
-        mish_with_threshold(project("Mish", &self.linear, x), self.threshold)
+        named_mish(LAYER, project(LAYER, &self.linear, x), self.threshold)
     }
 }
 

@@ -1,4 +1,46 @@
-//! Layers built on Kindling's ops. Each has a `Config`, and saves and loads like Burn's own.
+//! Layers built from Kindling's ops.
+//!
+//! These are ordinary Burn modules. Each is built by the config of the same name, goes into a
+//! struct that derives `Module`, and saves and loads with Burn's store. The settings live in the
+//! config, and only the parameters go into the saved file.
+//!
+//! | Layer | What it does |
+//! |---|---|
+//! | [`EmbeddingBag`], [`HashEmbed`] | Turn ids or arbitrary keys into vectors |
+//! | [`WindowEncoder`], [`ExpandWindow`] | Mix each row of a packed batch with its neighbours |
+//! | [`MinGru`] | Carries a state along each sequence |
+//! | [`SegmentPool`] | Pools each sequence to one row |
+//! | [`Maxout`], [`Mish`] | Apply a linear layer and an activation |
+//! | [`ScaleBias`], [`PairwiseMerge`] | Scale each channel, or merge two tensors |
+//! | [`Unfold`], [`Fold`] | Turn images into patches, and back |
+//!
+//! A layer panics on a wrong input just as its ops do, and the message names the layer. The crate's
+//! [limits](crate#limits) apply to every `init` and `forward`.
+//!
+//! # Examples
+//!
+//! This model gives one vector for each text, from the texts' words as arbitrary integer keys. The
+//! first and the last text are the same, so they get the same vector, whatever lies between them.
+//!
+//! ```
+//! use burn::tensor::{Device, Int, Tensor};
+//! use burn_kindling::Segments;
+//! use burn_kindling::nn::{HashEmbedConfig, Pooling, SegmentPoolConfig, WindowEncoderConfig};
+//!
+//! let device = Device::flex();
+//! let embed = HashEmbedConfig::new(1000, 8).init(&device);
+//! let encode = WindowEncoderConfig::new(8).with_depth(2).init(&device);
+//! let pool = SegmentPoolConfig::new(vec![Pooling::Mean, Pooling::Max]).init(&device);
+//!
+//! let texts = Segments::from_lengths(&[2, 1, 2], &device)?;
+//! let words = Tensor::<2, Int>::from_ints([[17], [4], [90210], [17], [4]], &device);
+//! let vectors = pool.forward(encode.forward(embed.forward(words), &texts), &texts);
+//!
+//! assert_eq!(vectors.dims(), [3, 16]);
+//! let text = |index| vectors.clone().narrow(0, index, 1);
+//! assert!(text(0).all_close(text(2), None, Some(1e-5)));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod embedding_bag;
 mod expand_window;
@@ -7,11 +49,13 @@ mod maxout;
 mod min_gru;
 mod mish;
 mod pairwise_merge;
+mod parameters;
 mod patches;
 mod scale_bias;
 mod segment_pool;
 mod window_encoder;
 
+#[doc(no_inline)]
 pub use crate::{Activation, BagMode, Pooling};
 pub use embedding_bag::{EmbeddingBag, EmbeddingBagConfig};
 pub use expand_window::{ExpandWindow, ExpandWindowConfig};
@@ -25,11 +69,7 @@ pub use scale_bias::{ScaleBias, ScaleBiasConfig};
 pub use segment_pool::{SegmentPool, SegmentPoolConfig};
 pub use window_encoder::{WindowBlock, WindowEncoder, WindowEncoderConfig};
 
-use burn::module::{DisplaySettings, Param};
-use burn::nn::Linear;
-use burn::tensor::{DType, Tensor};
-
-use crate::{bias, tall_linear};
+use burn::module::DisplaySettings;
 
 /// What `#[derive(Config)]` would add. That writes an infinite number as `null` and cannot read it
 /// back, so configs that may hold one derive their serde traits themselves.
@@ -45,39 +85,6 @@ macro_rules! impl_config {
     };
 }
 use impl_config;
-
-fn is_quantized(weight: &Tensor<2>) -> bool {
-    matches!(weight.dtype(), DType::QFloat(_))
-}
-
-/// The value of `parameter` as floats, since no op here takes quantized tensors.
-fn floats<const D: usize>(parameter: &Param<Tensor<D>>) -> Tensor<D> {
-    parameter.val().dequantize()
-}
-
-#[track_caller]
-fn check_width<const D: usize>(layer: &str, x: &Tensor<D>, needed: usize) {
-    let found = x.dims()[D - 1];
-    assert!(
-        found == needed,
-        "{layer}: `x` has width {found}, but {needed} is needed"
-    );
-}
-
-/// What `linear.forward` gives, with gradients that suit very many rows.
-#[track_caller]
-fn project<const D: usize>(layer: &str, linear: &Linear, x: Tensor<D>) -> Tensor<D> {
-    let weight = linear.weight.val();
-    check_width(layer, &x, weight.dims()[0]);
-    if is_quantized(&weight) {
-        return linear.forward(x);
-    }
-    let product = tall_linear(x, weight);
-    match &linear.bias {
-        Some(added) => bias(product, floats(added), -1),
-        None => product,
-    }
-}
 
 /// Prints a layer's settings on one line, as Burn's own layers do.
 fn on_one_line() -> Option<DisplaySettings> {

@@ -2,7 +2,10 @@ use burn::module::{Content, DisplaySettings, Module, ModuleDisplay};
 use burn::tensor::Tensor;
 use serde::{Deserialize, Serialize};
 
-use crate::{BinaryOp, pairwise, pairwise_scalar};
+use crate::BinaryOp;
+use crate::elementwise::named_pairwise;
+
+const LAYER: &str = "PairwiseMerge";
 
 /// Configuration of a [`PairwiseMerge`] layer.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -21,7 +24,7 @@ pub struct PairwiseMergeConfig {
 super::impl_config!(PairwiseMergeConfig);
 
 impl PairwiseMergeConfig {
-    /// With no second op, and a scalar of 0.
+    /// Configures a layer that applies `pairwise` and no second op.
     ///
     /// ```
     /// # use burn_kindling::{BinaryOp, nn::PairwiseMergeConfig};
@@ -61,7 +64,9 @@ impl PairwiseMergeConfig {
     ///
     /// # Panics
     ///
-    /// If `scalar` is set, but there is no `then` to use it.
+    /// Panics if `scalar` is set, but there is no `then` to use it.
+    ///
+    /// # Examples
     ///
     /// ```
     /// # use burn_kindling::{BinaryOp, nn::PairwiseMergeConfig};
@@ -72,7 +77,7 @@ impl PairwiseMergeConfig {
     pub fn init(&self) -> PairwiseMerge {
         assert!(
             self.then.is_some() || self.scalar == 0.0,
-            "PairwiseMerge: `scalar` is {}, but there is no `then` to use it",
+            "{LAYER}: `scalar` is {}, but there is no `then` to use it",
             self.scalar
         );
         PairwiseMerge {
@@ -83,7 +88,8 @@ impl PairwiseMergeConfig {
     }
 }
 
-/// Merges two tensors in one kernel: [`pairwise_scalar`] as a layer, with its ops from a config.
+/// A layer that merges two tensors in one kernel, as [`pairwise_scalar`](crate::pairwise_scalar)
+/// does. It has no parameters, and takes its ops from its config.
 #[derive(Module, Debug)]
 #[module(custom_display)]
 pub struct PairwiseMerge {
@@ -97,6 +103,12 @@ pub struct PairwiseMerge {
 impl PairwiseMerge {
     /// Merges `x` and `y`, which broadcast against each other.
     ///
+    /// # Panics
+    ///
+    /// Panics in the same cases as [`pairwise`](crate::pairwise).
+    ///
+    /// # Examples
+    ///
     /// ```
     /// # use burn::tensor::Tensor;
     /// # use burn_kindling::{BinaryOp, nn::PairwiseMergeConfig};
@@ -108,10 +120,8 @@ impl PairwiseMerge {
     /// ```
     #[track_caller]
     pub fn forward<const D: usize>(&self, x: Tensor<D>, y: Tensor<D>) -> Tensor<D> {
-        match self.then {
-            Some(then) => pairwise_scalar(x, y, self.pairwise, then, self.scalar),
-            None => pairwise(x, y, self.pairwise),
-        }
+        let then = self.then.map(|then| (then, self.scalar));
+        named_pairwise(LAYER, x, y, self.pairwise, then)
     }
 }
 

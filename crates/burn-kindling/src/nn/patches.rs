@@ -2,7 +2,9 @@ use burn::config::Config;
 use burn::module::{Content, DisplaySettings, Module, ModuleDisplay};
 use burn::tensor::Tensor;
 
-use crate::{PatchOptions, col2im, im2col};
+use crate::PatchOptions;
+use crate::check::require;
+use crate::patches::{named_col2im, named_im2col};
 
 /// Configuration of an [`Unfold`] layer.
 #[derive(Config, Debug)]
@@ -15,6 +17,12 @@ pub struct UnfoldConfig {
 impl UnfoldConfig {
     /// Builds the layer.
     ///
+    /// # Panics
+    ///
+    /// Panics if the options fit no image, as when a kernel size is 0 or more than 2^30.
+    ///
+    /// # Examples
+    ///
     /// ```
     /// # use burn::tensor::Tensor;
     /// # use burn_kindling::{PatchOptions, nn::UnfoldConfig};
@@ -22,14 +30,17 @@ impl UnfoldConfig {
     /// let layer = UnfoldConfig::new(PatchOptions::new([2, 2])).init();
     /// assert_eq!(layer.forward(Tensor::ones([1, 3, 4, 4], &device)).dims(), [1, 12, 9]);
     /// ```
+    #[track_caller]
     pub fn init(&self) -> Unfold {
+        require("Unfold", self.options.check());
         Unfold {
             options: self.options.clone(),
         }
     }
 }
 
-/// Lays each patch of an image out as a column: [`im2col`] as a layer.
+/// A layer that lays out each patch of an image as a column, as [`im2col`](crate::im2col) does. It
+/// has no parameters.
 #[derive(Module, Debug)]
 #[module(custom_display)]
 pub struct Unfold {
@@ -38,7 +49,14 @@ pub struct Unfold {
 }
 
 impl Unfold {
-    /// `[B, C, H, W]` to `[B, C * kh * kw, oH * oW]`.
+    /// Turns images of shape `[batch, channels, height, width]` into columns of shape
+    /// `[batch, channels * kernel pixels, patches]`.
+    ///
+    /// # Panics
+    ///
+    /// Panics in the same cases as [`im2col`](crate::im2col).
+    ///
+    /// # Examples
     ///
     /// ```
     /// # use burn::tensor::Tensor;
@@ -51,7 +69,7 @@ impl Unfold {
     /// ```
     #[track_caller]
     pub fn forward(&self, x: Tensor<4>) -> Tensor<3> {
-        im2col(x, self.options.clone())
+        named_im2col("Unfold", x, &self.options)
     }
 }
 
@@ -82,7 +100,9 @@ impl FoldConfig {
     ///
     /// # Panics
     ///
-    /// If the options do not fit an image of that size.
+    /// Panics if the options do not fit an image of that size.
+    ///
+    /// # Examples
     ///
     /// ```
     /// # use burn::tensor::Tensor;
@@ -93,7 +113,7 @@ impl FoldConfig {
     /// ```
     #[track_caller]
     pub fn init(&self) -> Fold {
-        self.options.positions(self.size);
+        require("Fold", self.options.geometry(self.size));
         Fold {
             size: self.size,
             options: self.options.clone(),
@@ -101,7 +121,8 @@ impl FoldConfig {
     }
 }
 
-/// Sums columns back into an image: [`col2im`] as a layer.
+/// A layer that adds columns of patches back into an image, as [`col2im`](crate::col2im) does. It
+/// has no parameters.
 #[derive(Module, Debug)]
 #[module(custom_display)]
 pub struct Fold {
@@ -111,7 +132,14 @@ pub struct Fold {
 }
 
 impl Fold {
-    /// `[B, C * kh * kw, oH * oW]` to `[B, C, H, W]`.
+    /// Turns columns of shape `[batch, channels * kernel pixels, patches]` into images of shape
+    /// `[batch, channels, height, width]`.
+    ///
+    /// # Panics
+    ///
+    /// Panics in the same cases as [`col2im`](crate::col2im).
+    ///
+    /// # Examples
     ///
     /// ```
     /// # use burn::tensor::Tensor;
@@ -124,7 +152,7 @@ impl Fold {
     /// ```
     #[track_caller]
     pub fn forward(&self, columns: Tensor<3>) -> Tensor<4> {
-        col2im(columns, self.size, self.options.clone())
+        named_col2im("Fold", columns, self.size, &self.options)
     }
 }
 

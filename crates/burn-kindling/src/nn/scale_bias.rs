@@ -3,8 +3,11 @@ use burn::module::{Content, DisplaySettings, Module, ModuleDisplay, Param};
 use burn::nn::{BatchNorm, Initializer};
 use burn::tensor::{Device, Tensor};
 
-use super::floats;
-use crate::{scale, scale_bias};
+use super::parameters::{check_sizes, check_type, floats};
+use crate::check::{require, types};
+use crate::elementwise::named_scale_bias;
+
+const LAYER: &str = "ScaleBias";
 
 /// Configuration of a [`ScaleBias`] layer.
 #[derive(Config, Debug)]
@@ -23,6 +26,12 @@ pub struct ScaleBiasConfig {
 impl ScaleBiasConfig {
     /// Builds the layer, which starts out as the identity.
     ///
+    /// # Panics
+    ///
+    /// Panics if the parameters are [too large](crate#limits) for the device.
+    ///
+    /// # Examples
+    ///
     /// ```
     /// # use burn_kindling::nn::ScaleBiasConfig;
     /// # let device = burn::tensor::Device::flex();
@@ -31,7 +40,14 @@ impl ScaleBiasConfig {
     /// assert!(layer.bias.is_none());
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
+    #[track_caller]
     pub fn init(&self, device: &Device) -> ScaleBias {
+        check_sizes(
+            LAYER,
+            device,
+            &[&[self.channels]],
+            1 + usize::from(self.bias),
+        );
         ScaleBias {
             weight: Initializer::Ones.init([self.channels], device),
             bias: self
@@ -42,7 +58,8 @@ impl ScaleBiasConfig {
     }
 }
 
-/// A learnt scale and bias for each channel: [`scale_bias`] as a layer.
+/// A layer that learns a scale and a bias for each channel, and applies them with
+/// [`scale_bias`](crate::scale_bias).
 #[derive(Module, Debug)]
 #[module(custom_display)]
 pub struct ScaleBias {
@@ -55,20 +72,32 @@ pub struct ScaleBias {
 }
 
 impl ScaleBias {
-    /// The layer that computes what `norm` does in inference, from its running statistics.
-    /// `ScaleBiasConfig::new(channels)` gives one that its saved form loads into.
+    /// Folds a trained batch norm into one scale and one bias for each channel, using its running
+    /// statistics. The layer then computes what `norm` does in inference.
+    ///
+    /// To load such a layer after saving it, build one with `ScaleBiasConfig::new(channels)`.
     ///
     /// ```
-    /// # use burn_kindling::nn::ScaleBias;
+    /// # use burn::module::RunningState;
+    /// # use burn::nn::BatchNormConfig;
     /// # use burn::tensor::Tensor;
+    /// # use burn_kindling::nn::ScaleBias;
     /// # let device = burn::tensor::Device::flex();
-    /// let norm = burn::nn::BatchNormConfig::new(3).init(&device);
-    /// let x = Tensor::<4>::ones([1, 3, 2, 2], &device);
-    /// let folded = ScaleBias::from_batch_norm(&norm).forward(x.clone());
-    /// assert!(folded.all_close(norm.forward(x), Some(1e-6), None));
+    /// let mut norm = BatchNormConfig::new(1).with_epsilon(1.0).init(&device);
+    /// norm.running_mean = RunningState::new(Tensor::from_floats([10.0], &device));
+    /// norm.running_var = RunningState::new(Tensor::from_floats([3.0], &device));
+    ///
+    /// // The layer computes (x - 10) / sqrt(3 + 1).
+    /// let layer = ScaleBias::from_batch_norm(&norm);
+    /// let y = layer.forward(Tensor::<2>::from_floats([[10.0], [16.0]], &device));
+    /// assert_eq!(y.into_data().to_vec::<f32>()?, [0.0, 3.0]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
+    #[track_caller]
     pub fn from_batch_norm(norm: &BatchNorm) -> Self {
-        let weight = norm.gamma.val() / (norm.running_var.value_sync() + norm.epsilon).sqrt();
+        let gamma = floats(&norm.gamma);
+        require(LAYER, types::computable(&gamma.device(), gamma.dtype()));
+        let weight = gamma / (norm.running_var.value_sync() + norm.epsilon).sqrt();
         let bias = norm.beta.val() - norm.running_mean.value_sync() * weight.clone();
         Self {
             weight: Param::from_tensor(weight.detach()),
@@ -77,7 +106,14 @@ impl ScaleBias {
         }
     }
 
-    /// Scales and shifts `x`, which keeps its shape.
+    /// Scales and shifts each channel of `x`, which keeps its shape.
+    ///
+    /// # Panics
+    ///
+    /// Panics if `x` lacks the configured dim or has another number of channels along it, or if its
+    /// type or device does not match the layer.
+    ///
+    /// # Examples
     ///
     /// ```
     /// # use burn::module::Param;
@@ -92,10 +128,9 @@ impl ScaleBias {
     /// ```
     #[track_caller]
     pub fn forward<const D: usize>(&self, x: Tensor<D>) -> Tensor<D> {
-        match &self.bias {
-            Some(bias) => scale_bias(x, floats(&self.weight), floats(bias), self.dim),
-            None => scale(x, floats(&self.weight), self.dim),
-        }
+        let (weight, bias) = (floats(&self.weight), self.bias.as_ref().map(floats));
+        check_type(LAYER, &x, &weight);
+        named_scale_bias(LAYER, x, weight, bias, self.dim)
     }
 }
 

@@ -3,9 +3,12 @@ use burn::module::{Content, DisplaySettings, Module, ModuleDisplay};
 use burn::nn::{Linear, LinearConfig};
 use burn::tensor::{Device, Tensor};
 
-use crate::{
-    Pooling, Segments, segment_max, segment_mean, segment_min, segment_softmax, segment_sum,
-};
+use super::parameters::{check_sizes, check_stock_linear, check_type};
+use crate::check::runs_kernels_for;
+use crate::ragged::{named_pool, named_softmax};
+use crate::{Pooling, Segments, is_accelerated};
+
+const LAYER: &str = "SegmentPool";
 
 /// Configuration of a [`SegmentPool`] layer.
 #[derive(Config, Debug)]
@@ -13,7 +16,8 @@ use crate::{
 pub struct SegmentPoolConfig {
     /// The poolings whose results are put side by side.
     pub poolings: Vec<Pooling>,
-    /// Adds attention pooling after those, for rows of this width.
+    /// If set, the layer also pools by attention, and this is the width of its input. That result
+    /// comes after the others.
     pub attention_width: Option<usize>,
 }
 
@@ -22,7 +26,10 @@ impl SegmentPoolConfig {
     ///
     /// # Panics
     ///
-    /// If there are neither poolings nor attention, or `attention_width` is 0.
+    /// Panics if there are neither poolings nor attention, or if `attention_width` is 0 or [too
+    /// large](crate#limits) for the device.
+    ///
+    /// # Examples
     ///
     /// ```
     /// # use burn_kindling::{Pooling, nn::SegmentPoolConfig};
@@ -35,12 +42,15 @@ impl SegmentPoolConfig {
     pub fn init(&self, device: &Device) -> SegmentPool {
         assert!(
             self.attention_width != Some(0),
-            "SegmentPool: `attention_width` must be at least 1, not 0"
+            "{LAYER}: `attention_width` must be at least 1, not 0"
         );
         assert!(
             !self.poolings.is_empty() || self.attention_width.is_some(),
-            "SegmentPool: `poolings` is empty, and there is no attention"
+            "{LAYER}: `poolings` is empty, and there is no attention"
         );
+        if let Some(width) = self.attention_width {
+            check_sizes(LAYER, device, &[&[width, 1]], 1);
+        }
         // A bias would shift all of a segment's scores alike, which softmax ignores.
         let scorer = |width| LinearConfig::new(width, 1).with_bias(false).init(device);
         SegmentPool {
@@ -50,19 +60,26 @@ impl SegmentPoolConfig {
     }
 }
 
-/// Pools each segment to one row, in one or more ways.
+/// A layer that pools each segment to one row, in one or more ways.
 ///
-/// Attention pooling gives each row a learned score, and sums a segment's rows weighted by the
-/// [`segment_softmax`] of their scores.
+/// It can also pool by attention. That gives each row a learned score, and adds up the rows of each
+/// segment weighted by the [`segment_softmax`](crate::segment_softmax) of their scores.
 ///
 /// ```
-/// # use burn::tensor::{Device, Tensor};
-/// # use burn_kindling::{Segments, nn::{Pooling, SegmentPoolConfig}};
-/// # let device = Device::flex();
-/// let config = SegmentPoolConfig::new(vec![Pooling::Max]).with_attention_width(Some(8));
-/// let segments = Segments::from_lengths(&[2, 3], &device).unwrap();
-/// let pooled = config.init(&device).forward(Tensor::ones([5, 8], &device), &segments);
-/// assert_eq!(pooled.dims(), [2, 16]);
+/// # use burn::module::Param;
+/// # use burn::tensor::Tensor;
+/// # use burn_kindling::{Segments, nn::SegmentPoolConfig};
+/// # let device = burn::tensor::Device::flex();
+/// let mut layer = SegmentPoolConfig::new(vec![]).with_attention_width(Some(2)).init(&device);
+/// // Score each row by its first column.
+/// let scorer = layer.attention.as_mut().ok_or("the layer has attention")?;
+/// scorer.weight = Param::from_tensor(Tensor::from_floats([[1.0], [0.0]], &device));
+///
+/// // The first two rows share the weight equally, and the last gets none.
+/// let x = Tensor::from_floats([[0.0, 2.0], [0.0, 4.0], [-1000.0, 9.0]], &device);
+/// let pooled = layer.forward(x, &Segments::single(3, &device));
+/// assert_eq!(pooled.into_data().to_vec::<f32>()?, [0.0, 3.0]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Module, Debug)]
 #[module(custom_display)]
@@ -74,7 +91,15 @@ pub struct SegmentPool {
 }
 
 impl SegmentPool {
-    /// `[rows, width]` to `[segments, n * width]`, for `n` poolings with attention counted as one.
+    /// Pools `x`, of shape `[rows, width]`, and puts the results side by side. With `n` poolings,
+    /// of which attention counts as one, the result has shape `[segments, n * width]`.
+    ///
+    /// # Panics
+    ///
+    /// Panics if `segments` does not have exactly the rows of `x`, or is on another device. With
+    /// attention, it also panics if the width or type of `x` does not match the layer.
+    ///
+    /// # Examples
     ///
     /// ```
     /// # use burn::tensor::Tensor;
@@ -89,19 +114,22 @@ impl SegmentPool {
     /// ```
     #[track_caller]
     pub fn forward(&self, x: Tensor<2>, segments: &Segments) -> Tensor<2> {
-        let pooled = self.poolings.iter().map(|pooling| match pooling {
-            Pooling::Sum => segment_sum(x.clone(), segments),
-            Pooling::Mean => segment_mean(x.clone(), segments),
-            Pooling::Max => segment_max(x.clone(), segments),
-            Pooling::Min => segment_min(x.clone(), segments),
-            other => panic!("SegmentPool: {other:?} needs a newer burn-kindling"),
-        });
-        let attended = self
-            .attention
-            .as_ref()
-            .map(|scorer| attend(scorer, x.clone(), segments));
-        let mut pooled: Vec<_> = pooled.chain(attended).collect();
-        if pooled.len() == 1 {
+        let count = self.poolings.len() + usize::from(self.attention.is_some());
+        if count > 1 {
+            runs_kernels_for(
+                LAYER,
+                &x,
+                &[segments.len(), x.dims()[1].saturating_mul(count)],
+            );
+        }
+        let mut pooled = Vec::with_capacity(count);
+        for &pooling in &self.poolings {
+            pooled.push(named_pool(LAYER, x.clone(), segments, pooling));
+        }
+        if let Some(scorer) = &self.attention {
+            pooled.push(attend(scorer, x, segments));
+        }
+        if count == 1 {
             pooled.remove(0)
         } else {
             Tensor::cat(pooled, 1)
@@ -109,18 +137,27 @@ impl SegmentPool {
     }
 }
 
+#[track_caller]
 fn attend(scorer: &Linear, x: Tensor<2>, segments: &Segments) -> Tensor<2> {
     let ([rows, width], [expected, _]) = (x.dims(), scorer.weight.shape().dims());
     assert!(
         width == expected,
-        "SegmentPool: `x` has width {width}, but `attention_width` is {expected}"
+        "{LAYER}: `x` has width {width}, but `attention_width` is {expected}"
     );
     // Burn's matmul is not sure to take an empty operand, and there is nothing to weigh.
     if rows == 0 {
-        return segment_sum(x, segments);
+        return named_pool(LAYER, x, segments, Pooling::Sum);
     }
-    let weights = segment_softmax(scorer.forward(x.clone()), segments);
-    segment_sum(x * weights, segments)
+    let weight = scorer.weight.val();
+    // Burn's matmul takes operands of two float types on a CubeCL device, and on no other.
+    if !is_accelerated(&x.device()) {
+        check_type(LAYER, &x, &weight);
+    }
+    check_stock_linear(LAYER, &x, &weight);
+    // The weighted rows are as large as `x`.
+    runs_kernels_for(LAYER, &x, &[rows, width]);
+    let weights = named_softmax(LAYER, scorer.forward(x.clone()), segments);
+    named_pool(LAYER, x * weights, segments, Pooling::Sum)
 }
 
 impl ModuleDisplay for SegmentPool {

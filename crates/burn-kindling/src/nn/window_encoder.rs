@@ -4,8 +4,19 @@ use burn::nn::{Dropout, DropoutConfig, LayerNorm, LayerNormConfig, Linear, Linea
 use burn::tensor::{Device, Tensor, module};
 use kindling_kernels::norm::WIDEST_ROW;
 
-use super::{check_width, floats, is_quantized};
-use crate::{Activation, NormOptions, Segments, activation_norm, seq2col, window_linear};
+use super::expand_window::window_rows;
+use super::parameters::{
+    check_linear_sizes, check_stock_linear, check_type, check_width, floats, is_quantized,
+};
+use crate::check::memory;
+use crate::linear::named_window_linear;
+use crate::norm::named_activation_norm;
+use crate::ragged::named_seq2col;
+use crate::{Activation, NormOptions, Segments};
+
+const LAYER: &str = "WindowEncoder";
+/// Roughly what a block takes on the host before its parameters are allocated.
+const BLOCK_BYTES: usize = 4096;
 
 /// Configuration of a [`WindowEncoder`].
 #[derive(Config, Debug)]
@@ -32,8 +43,11 @@ impl WindowEncoderConfig {
     ///
     /// # Panics
     ///
-    /// If maxout has no pieces, `width` times the pieces is over 65,536, or `dropout` is not at
-    /// least 0 and below 1.
+    /// Panics if maxout has no pieces, if `width` times the pieces is more than 65,536, or if
+    /// `dropout` is not at least 0 and below 1. It also panics if the parameters are [too
+    /// large](crate#limits) for the device.
+    ///
+    /// # Examples
     ///
     /// ```
     /// # use burn_kindling::{Activation, nn::WindowEncoderConfig};
@@ -44,25 +58,42 @@ impl WindowEncoderConfig {
     #[track_caller]
     pub fn init(&self, device: &Device) -> WindowEncoder {
         let pieces = self.activation.pieces();
-        assert!(
-            pieces > 0,
-            "WindowEncoder: `pieces` must be at least 1, not 0"
-        );
+        assert!(pieces > 0, "{LAYER}: `pieces` must be at least 1, not 0");
         assert!(
             self.width <= WIDEST_ROW / pieces,
-            "WindowEncoder: `width` times `pieces` must be at most {WIDEST_ROW}, not {} times {pieces}",
+            "{LAYER}: `width` times `pieces` must be at most {WIDEST_ROW}, not {} times {pieces}",
             self.width
         );
-        let linear = LinearConfig::new((2 * self.window + 1) * self.width, pieces * self.width);
+        let Self {
+            width,
+            depth,
+            window,
+            dropout,
+            ..
+        } = *self;
+        assert!(
+            (0.0..1.0).contains(&dropout),
+            "{LAYER}: `dropout` must be at least 0 and below 1, not {dropout}"
+        );
+        let Some(inputs) = window_rows(LAYER, window).checked_mul(width) else {
+            panic!("{LAYER}: `window` ({window}) is too large for a `width` of {width}");
+        };
+        if let Err(shortage) = memory::on_host(memory::bytes(BLOCK_BYTES, depth)) {
+            panic!("{LAYER}: `depth` ({depth}) is too large: {shortage}");
+        }
+        if depth > 0 {
+            check_linear_sizes(LAYER, device, [inputs, pieces * width], depth);
+        }
+        let linear = LinearConfig::new(inputs, pieces * width);
         let block = |_| WindowBlock {
             linear: linear.init(device),
-            norm: LayerNormConfig::new(self.width).init(device),
+            norm: LayerNormConfig::new(width).init(device),
         };
         WindowEncoder {
-            blocks: (0..self.depth).map(block).collect(),
-            dropout: DropoutConfig::new(self.dropout).init(),
-            width: self.width,
-            window: self.window,
+            blocks: (0..depth).map(block).collect(),
+            dropout: DropoutConfig::new(dropout).init(),
+            width,
+            window,
             activation: self.activation,
         }
     }
@@ -72,15 +103,17 @@ impl WindowEncoderConfig {
 #[derive(Module, Debug)]
 #[non_exhaustive]
 pub struct WindowBlock {
-    /// From a window of rows to the activation's input.
+    /// The linear layer that maps a window of rows to the activation's input.
     pub linear: Linear,
     /// Private, because only its parameters are used: another epsilon would be ignored.
     norm: LayerNorm,
 }
 
-/// A convolutional encoder for packed sequences. Each block computes
-/// `x + dropout(norm(activation(linear(seq2col(x)))))`, so a row sees `depth * window` rows each
-/// way, and never past the ends of its segment.
+/// A convolutional encoder for packed sequences.
+///
+/// Each block computes `x + dropout(norm(activation(linear(seq2col(x)))))`. So a row of the result
+/// depends on up to `depth * window` rows on each side of it, and never on a row of another
+/// segment. As with Burn's `Dropout`, values are dropped only under autodiff.
 #[derive(Module, Debug)]
 #[module(custom_display)]
 pub struct WindowEncoder {
@@ -94,31 +127,42 @@ pub struct WindowEncoder {
 }
 
 impl WindowEncoder {
-    /// `[rows, width]` to `[rows, width]`.
+    /// Encodes `x`, of shape `[rows, width]`, into a tensor of the same shape.
     ///
     /// # Panics
     ///
-    /// If `x` has another width, or `segments` another number of rows.
+    /// Panics if the width, type or device of `x` does not match the layer, or if `segments` does
+    /// not have exactly the rows of `x`.
+    ///
+    /// # Examples
     ///
     /// ```
     /// # use burn::tensor::Tensor;
     /// # use burn_kindling::{Segments, nn::WindowEncoderConfig};
     /// # let device = burn::tensor::Device::flex();
-    /// let encoder = WindowEncoderConfig::new(8).init(&device);
-    /// let segments = Segments::from_lengths(&[2, 1], &device)?;
-    /// assert_eq!(encoder.forward(Tensor::ones([3, 8], &device), &segments).dims(), [3, 8]);
+    /// let encoder = WindowEncoderConfig::new(2).with_depth(1).init(&device);
+    /// let x = Tensor::<2>::from_floats([[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]], &device);
+    /// let together = encoder.forward(x.clone(), &Segments::from_lengths(&[2, 1], &device)?);
+    /// assert_eq!(together.dims(), [3, 2]);
+    ///
+    /// // The first sequence gives the same result without the second beside it.
+    /// let alone = encoder.forward(x.narrow(0, 0, 2), &Segments::single(2, &device));
+    /// assert!(alone.all_close(together.narrow(0, 0, 2), None, Some(1e-3)));
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     #[track_caller]
     pub fn forward(&self, mut x: Tensor<2>, segments: &Segments) -> Tensor<2> {
         let width = self.width;
-        check_width("WindowEncoder", &x, width);
+        check_width(LAYER, &x, width);
         for WindowBlock { linear, norm } in &self.blocks {
             let weight = linear.weight.val();
+            check_type(LAYER, &x, &weight);
             let mixed = if is_quantized(&weight) {
-                module::linear(seq2col(x.clone(), segments, self.window), weight, None)
+                let windows = named_seq2col(LAYER, x.clone(), segments, self.window);
+                check_stock_linear(LAYER, &windows, &weight);
+                module::linear(windows, weight, None)
             } else {
-                window_linear(x.clone(), weight, segments, self.window)
+                named_window_linear(LAYER, x.clone(), weight, segments, self.window)
             };
             let or_zeros = |parameter: Option<&Param<Tensor<1>>>, len| match parameter {
                 Some(parameter) => floats(parameter),
@@ -133,7 +177,7 @@ impl WindowEncoder {
             let drops = tracked && self.dropout.training.is_enabled();
             let dropout = if drops { self.dropout.prob } else { 0.0 };
             let options = NormOptions::new(self.activation).with_dropout(dropout);
-            x = activation_norm(mixed, bias, gamma, beta, Some(x), options);
+            x = named_activation_norm(LAYER, mixed, [bias, gamma, beta], Some(x), options);
         }
         x
     }

@@ -9,23 +9,31 @@ mod stock;
 use burn::backend::Dispatch;
 use burn::tensor::{DType, Distribution, Tensor};
 
-use crate::check::{companion, require, runs_kernels};
+use crate::check::{companion, require, runs_kernels_for};
+use crate::stock::{check_scratch, working_size};
 use backend::{NormOps, Operands};
 pub use options::NormOptions;
 
 const OP: &str = "activation_norm";
 
-/// `residual + dropout(layer_norm(activation(x + bias)))`, in one kernel forward and one pass backward.
+/// Computes `residual + dropout(layer_norm(activation(x + bias)))` in one pass over memory.
 ///
-/// `x` is `[rows, pieces * width]`, where mish has one piece, and `bias` is one such row. `gamma` and
-/// `beta`, the norm's scale and shift, are `[width]`. `residual` and the result are `[rows, width]`.
+/// | Argument | Shape | Meaning |
+/// |---|---|---|
+/// | `x` | `[rows, pieces * width]` | The input. Mish counts as having one piece. |
+/// | `bias` | `[pieces * width]` | Added to each row before the activation. |
+/// | `gamma`, `beta` | `[width]` | The scale and the shift of the layer norm. |
+/// | `residual` | `[rows, width]` | Added last, if given. The result has this shape too. |
 ///
-/// Dropout applies whenever `options` asks for it. Its mask follows the device's seed.
+/// Dropout applies whenever `options` asks for it, so leave it at 0 for inference. Its mask comes
+/// from the device's random seed.
 ///
 /// # Panics
 ///
-/// If the shapes, types or devices do not fit, an option is out of range, or `x` has more than
-/// 65,536 columns.
+/// Panics if a shape, type or device does not match, if an option is out of range, or if `x` has
+/// more than 65,536 columns.
+///
+/// # Examples
 ///
 /// ```
 /// use burn::tensor::Tensor;
@@ -48,15 +56,28 @@ pub fn activation_norm(
     residual: Option<Tensor<2>>,
     options: NormOptions,
 ) -> Tensor<2> {
+    named_activation_norm(OP, x, [bias, gamma, beta], residual, options)
+}
+
+#[track_caller]
+pub(crate) fn named_activation_norm(
+    op: &str,
+    x: Tensor<2>,
+    [bias, gamma, beta]: [Tensor<1>; 3],
+    residual: Option<Tensor<2>>,
+    options: NormOptions,
+) -> Tensor<2> {
     let spec = options.spec();
-    let shape = require(OP, spec.output_shape(&x.dims()));
-    companion(OP, "bias", &bias, &x, &x.dims()[1..]);
-    companion(OP, "gamma", &gamma, &x, &shape[1..]);
-    companion(OP, "beta", &beta, &x, &shape[1..]);
+    let shape = require(op, spec.output_shape(&x.dims()));
+    companion(op, "bias", &bias, &x, &x.dims()[1..]);
+    companion(op, "gamma", &gamma, &x, &shape[1..]);
+    companion(op, "beta", &beta, &x, &shape[1..]);
     if let Some(residual) = &residual {
-        companion(OP, "residual", residual, &x, &shape);
+        companion(op, "residual", residual, &x, &shape);
     }
-    if !runs_kernels(OP, &x, 0) {
+    if !runs_kernels_for(op, &x, &shape) {
+        let per_element = 14 * working_size(x.dtype());
+        check_scratch(op, &[(per_element, x.shape().num_elements())]);
         return stock::activation_norm(x, [bias, gamma, beta], residual, &spec);
     }
     let seed = (spec.dropout > 0.0)

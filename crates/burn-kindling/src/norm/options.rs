@@ -11,7 +11,7 @@ pub struct NormOptions {
 }
 
 impl NormOptions {
-    /// With no dropout, and an `epsilon` of 1e-5.
+    /// Chooses the activation. There is no dropout, and `epsilon` is 1e-5, until you set them.
     ///
     /// ```
     /// # use burn_kindling::{Activation, NormOptions};
@@ -27,7 +27,8 @@ impl NormOptions {
         }
     }
 
-    /// Sets what is added to each row's variance.
+    /// Sets the number that is added to each row's variance before its square root is taken. It
+    /// must be finite and at least 0.
     ///
     /// ```
     /// # use burn::tensor::Tensor;
@@ -44,7 +45,8 @@ impl NormOptions {
         Self { epsilon, ..self }
     }
 
-    /// Drops each normalised value with this probability, and scales up the rest to make up for it.
+    /// Sets the probability of dropping each normalized value, which must be at least 0 and below
+    /// 1. The values that stay are divided by `1 - dropout`, so that their mean is unchanged.
     ///
     /// ```
     /// # use burn::tensor::Tensor;

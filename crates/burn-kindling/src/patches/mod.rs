@@ -1,4 +1,35 @@
-//! Unfolding images into their patches, and folding them back.
+//! Unfolding images into their patches, and folding patches back into images.
+//!
+//! [`im2col`] slides a window over each image and lays out the pixels under it as one column. That
+//! turns any operation on neighbourhoods, such as a convolution or local attention, into an
+//! operation on columns. [`col2im`] puts each column back where it came from, and adds up the
+//! values where patches overlap. Each of the two is the other's gradient. PyTorch calls them
+//! `unfold` and `fold`.
+//!
+//! [`PatchOptions`] sets the size of the window, its stride, its dilation and the padding.
+//!
+//! # Examples
+//!
+//! A window of 2 by 2 fits this image in two places. Folding the patches back counts the middle
+//! column twice, because both of them cover it.
+//!
+//! ```
+//! use burn::tensor::{Device, Tensor};
+//! use burn_kindling::patches::{PatchOptions, col2im, im2col};
+//!
+//! let device = Device::flex();
+//! let image = Tensor::<4>::from_floats([[[[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]]], &device);
+//! let options = PatchOptions::new([2, 2]);
+//!
+//! // The two columns are [1, 2, 4, 5] and [2, 3, 5, 6].
+//! let columns = im2col(image, options.clone());
+//! assert_eq!(columns.dims(), [1, 4, 2]);
+//! assert_eq!(columns.to_data().to_vec::<f32>()?, [1.0, 2.0, 2.0, 3.0, 4.0, 5.0, 5.0, 6.0]);
+//!
+//! let folded = col2im(columns, [2, 3], options);
+//! assert_eq!(folded.into_data().to_vec::<f32>()?, [1.0, 4.0, 3.0, 4.0, 10.0, 6.0]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod backend;
 #[cfg(feature = "_cube")]
@@ -9,17 +40,24 @@ mod stock;
 use burn::backend::Dispatch;
 use burn::tensor::Tensor;
 
-use crate::check::{require, runs_kernels};
+use crate::check::{require, runs_kernels_for};
 use backend::PatchOps;
 pub use options::PatchOptions;
 
-/// Lays each patch out as a column: `[B, C, H, W]` becomes `[B, C * kh * kw, oH * oW]`.
+/// Lays out each patch of each image as a column.
 ///
-/// The result is dense, so reshaping it to `[B, C, kh, kw, oH, oW]` is free.
+/// `x` has shape `[batch, channels, height, width]`. For a kernel of `kh` by `kw` that fits in `oh`
+/// by `ow` positions, the result has shape `[batch, channels * kh * kw, oh * ow]`.
+/// [`PatchOptions::positions`] gives `oh` and `ow`. The result is contiguous, so reshaping it to
+/// `[batch, channels, kh, kw, oh, ow]` costs nothing.
 ///
 /// # Panics
 ///
-/// If a kernel size, stride or dilation is 0, or the kernel does not fit the padded image.
+/// Panics if a kernel size, stride or dilation is 0 or more than 2^30, if a side of the padded
+/// image is more than 2^30, or if the kernel does not fit the padded image. It also panics if the
+/// result is [too large](crate#limits).
+///
+/// # Examples
 ///
 /// ```
 /// # use burn::tensor::{Device, Tensor};
@@ -32,26 +70,37 @@ pub use options::PatchOptions;
 #[doc(alias = "unfold")]
 #[track_caller]
 pub fn im2col(x: Tensor<4>, options: PatchOptions) -> Tensor<3> {
+    named_im2col("im2col", x, &options)
+}
+
+#[track_caller]
+pub(crate) fn named_im2col(op: &str, x: Tensor<4>, options: &PatchOptions) -> Tensor<3> {
     let [.., height, width] = x.dims();
-    let geometry = require("im2col", options.geometry([height, width]));
-    let shape = require("im2col", geometry.columns_shape(&x.dims()));
-    if runs_kernels("im2col", &x, shape.iter().product()) {
+    let geometry = require(op, options.geometry([height, width]));
+    let shape = require(op, geometry.columns_shape(&x.dims()));
+    if runs_kernels_for(op, &x, &shape) {
         Tensor::from_dispatch(Dispatch::im2col(
             x.into_dispatch(),
             geometry,
             options.pad_value,
         ))
     } else {
-        stock::im2col(x, &geometry, options.pad_value, shape)
+        stock::im2col(op, x, &geometry, options.pad_value, shape)
     }
 }
 
-/// Puts each column back as a patch of an image of `size`, and sums where patches overlap.
-/// It is the adjoint of [`im2col`].
+/// Puts each column back as a patch of an image, and adds up the values where patches overlap.
+///
+/// `size` is the height and the width of the image, and the result has shape
+/// `[batch, channels, height, width]`. Values that fall on the padding are dropped. This is the
+/// adjoint of [`im2col`], and is its inverse only if every pixel lies in exactly one patch.
 ///
 /// # Panics
 ///
-/// As [`im2col`] does, and if `columns` is not the shape that it gives for such an image.
+/// Panics in the same cases as [`im2col`], and if `columns` does not have the shape that `im2col`
+/// gives for an image of this size.
+///
+/// # Examples
 ///
 /// ```
 /// # use burn::tensor::{Device, Tensor};
@@ -64,11 +113,21 @@ pub fn im2col(x: Tensor<4>, options: PatchOptions) -> Tensor<3> {
 #[doc(alias = "fold")]
 #[track_caller]
 pub fn col2im(columns: Tensor<3>, size: [usize; 2], options: PatchOptions) -> Tensor<4> {
-    let geometry = require("col2im", options.geometry(size));
-    let shape = require("col2im", geometry.images_shape(&columns.dims()));
-    if runs_kernels("col2im", &columns, shape.iter().product()) {
+    named_col2im("col2im", columns, size, &options)
+}
+
+#[track_caller]
+pub(crate) fn named_col2im(
+    op: &str,
+    columns: Tensor<3>,
+    size: [usize; 2],
+    options: &PatchOptions,
+) -> Tensor<4> {
+    let geometry = require(op, options.geometry(size));
+    let shape = require(op, geometry.images_shape(&columns.dims()));
+    if runs_kernels_for(op, &columns, &shape) {
         Tensor::from_dispatch(Dispatch::col2im(columns.into_dispatch(), geometry))
     } else {
-        stock::col2im(columns, &geometry, shape)
+        stock::col2im(op, columns, &geometry, shape)
     }
 }

@@ -4,7 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::check::require;
 
-/// Where the patches of [`im2col`](super::im2col) fall. Pairs give the height first.
+/// The size and the placement of the patches in [`im2col`](super::im2col) and
+/// [`col2im`](super::col2im).
+///
+/// Every pair of numbers gives the height first, and then the width. The numbers are checked when
+/// an op uses them.
 ///
 /// ```
 /// # use burn_kindling::PatchOptions;
@@ -29,7 +33,7 @@ enum Padding {
 }
 
 impl PatchOptions {
-    /// Patches of this size, at every position that needs no padding.
+    /// Takes patches of size `kernel` at every position where they fit, with no padding.
     ///
     /// ```
     /// # use burn_kindling::PatchOptions;
@@ -46,7 +50,7 @@ impl PatchOptions {
         }
     }
 
-    /// The distance between patches.
+    /// Sets the distance from one patch to the next. The default is 1.
     ///
     /// ```
     /// # use burn_kindling::PatchOptions;
@@ -58,7 +62,7 @@ impl PatchOptions {
         self
     }
 
-    /// The distance between the pixels of a patch.
+    /// Sets the distance between neighbouring pixels of one patch. The default is 1.
     ///
     /// ```
     /// # use burn_kindling::PatchOptions;
@@ -70,7 +74,8 @@ impl PatchOptions {
         self
     }
 
-    /// The padding on both sides of each axis.
+    /// Pads the image by this many rows at both the top and the bottom, and by this many columns at
+    /// both the left and the right.
     ///
     /// ```
     /// # use burn_kindling::PatchOptions;
@@ -81,7 +86,8 @@ impl PatchOptions {
         self.with_uneven_padding([height; 2], [width; 2])
     }
 
-    /// The padding on each side: `[top, bottom]` and `[left, right]`.
+    /// Pads each side by its own amount. `vertical` is `[top, bottom]`, and `horizontal` is
+    /// `[left, right]`.
     ///
     /// ```
     /// # use burn_kindling::PatchOptions;
@@ -93,8 +99,8 @@ impl PatchOptions {
         self
     }
 
-    /// Pads to give `ceil(size / stride)` patches along each axis. An odd unit of padding goes at
-    /// the bottom and the right.
+    /// Pads just enough to give `ceil(size / stride)` patches along each axis. If the padding is
+    /// odd, the extra row goes at the bottom and the extra column at the right.
     ///
     /// ```
     /// # use burn_kindling::PatchOptions;
@@ -106,7 +112,8 @@ impl PatchOptions {
         self
     }
 
-    /// What padding reads as. `col2im` ignores it.
+    /// Sets the value that `im2col` reads in the padding. The default is 0, and `col2im` ignores
+    /// it.
     ///
     /// ```
     /// # use burn::tensor::Tensor;
@@ -122,11 +129,13 @@ impl PatchOptions {
         self
     }
 
-    /// How many patches an image of `size` has along its height and its width.
+    /// Returns how many patches an image of `size` has along its height and along its width.
     ///
     /// # Panics
     ///
-    /// If the options do not fit such an image.
+    /// Panics if [`im2col`](super::im2col) would refuse these options for such an image.
+    ///
+    /// # Examples
     ///
     /// ```
     /// # use burn_kindling::PatchOptions;
@@ -137,7 +146,23 @@ impl PatchOptions {
         require("PatchOptions::positions", self.geometry(size)).positions()
     }
 
-    pub(super) fn geometry(&self, size: [usize; 2]) -> Result<Geometry, KernelError> {
+    /// Checks that some image fits these options, by trying the smallest that could.
+    pub(crate) fn check(&self) -> Result<(), KernelError> {
+        let smallest = [0, 1].map(|axis| match self.padding {
+            Padding::Same => 1,
+            Padding::Sides(sides) => {
+                let reach = self.kernel[axis]
+                    .saturating_sub(1)
+                    .saturating_mul(self.dilation[axis]);
+                sides[axis]
+                    .into_iter()
+                    .fold(reach.saturating_add(1), usize::saturating_sub)
+            }
+        });
+        self.geometry(smallest).map(drop)
+    }
+
+    pub(crate) fn geometry(&self, size: [usize; 2]) -> Result<Geometry, KernelError> {
         let window = |axis: usize| {
             let (kernel, stride, dilation) =
                 (self.kernel[axis], self.stride[axis], self.dilation[axis]);

@@ -1,4 +1,45 @@
-//! Ops on ragged sequences: the rows of many sequences, concatenated with no padding.
+//! Ops on batches of sequences that have different lengths, with no padding.
+//!
+//! A packed batch holds the rows of all its sequences end to end, in one tensor of shape
+//! `[rows, width]`. A [`Segments`] records how many rows belong to each sequence. Make it once for
+//! a batch, and pass it to every op. No op here lets a value cross from one segment into another.
+//!
+//! ```text
+//! rows:      the  cat  sat  go  we  won
+//! segments:  |---- 3 ----|  |1| |- 2 -|
+//! ```
+//!
+//! | To do this | Use |
+//! |---|---|
+//! | Pool each sequence to one row | [`segment_sum`], [`segment_mean`], [`segment_max`], [`segment_min`] |
+//! | Take one row of each sequence | [`segment_first`], [`segment_last`] |
+//! | Give each row a value of its sequence | [`segment_broadcast`] |
+//! | Turn scores into weights within each sequence | [`segment_softmax`] |
+//! | Put each row beside its neighbours | [`seq2col`] |
+//! | Call a layer that needs a padded batch | [`pad`], [`padding_mask`], [`unpad`] |
+//!
+//! The same `Segments` also restarts a [scan](crate::scans), groups ids into
+//! [bags](crate::embedding), and bounds a [convolution](crate::window_linear).
+//!
+//! # Examples
+//!
+//! This subtracts each sequence's own mean from its rows.
+//!
+//! ```
+//! use burn::tensor::{Device, Tensor};
+//! use burn_kindling::ragged::{Segments, segment_broadcast, segment_mean};
+//!
+//! let device = Device::flex();
+//! let segments = Segments::from_lengths(&[3, 2], &device)?;
+//! let x = Tensor::<2>::from_floats([[1.0], [2.0], [6.0], [10.0], [20.0]], &device);
+//!
+//! let means = segment_mean(x.clone(), &segments);
+//! assert_eq!(means.to_data().to_vec::<f32>()?, [3.0, 15.0]);
+//!
+//! let centred = x - segment_broadcast(means, &segments);
+//! assert_eq!(centred.into_data().to_vec::<f32>()?, [-2.0, -1.0, 3.0, -5.0, 5.0]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 pub(crate) mod backend;
 #[cfg(feature = "_cube")]
@@ -10,21 +51,28 @@ mod stock;
 
 use burn::backend::Dispatch;
 use burn::tensor::{Int, Tensor};
-use kindling_kernels::ragged::{Pooling, seq2col_shape};
+pub use kindling_kernels::ragged::Pooling;
+use kindling_kernels::ragged::seq2col_shape;
 
 use crate::check::{index_dtype, require, runs_ragged_kernels};
 use backend::RaggedOps;
 pub use gather::{PadOptions, pad, padding_mask, segment_first, segment_last, unpad};
 pub use segments::{Segments, SegmentsError};
+pub(crate) use softmax::named_softmax;
 pub use softmax::segment_softmax;
 
-/// Puts each row beside its neighbours: `[rows, width]` becomes `[rows, (2 * window + 1) * width]`.
+/// Puts each row side by side with the `window` rows before it and the `window` rows after it.
 ///
-/// Row `t` holds rows `t - window ..= t + window`, with zeros for those outside its own segment.
+/// `x` has shape `[rows, width]`, and the result has shape `[rows, (2 * window + 1) * width]`. Row
+/// `t` of the result holds rows `t - window` to `t + window` of `x`, with zeros in place of any
+/// that lie outside the segment of row `t`.
 ///
 /// # Panics
 ///
-/// If `segments` has another number of rows than `x`, or is on another device.
+/// Panics if `segments` does not have exactly the rows of `x`, or is on another device. It also
+/// panics if the result is [too large](crate#limits).
+///
+/// # Examples
 ///
 /// ```
 /// # use burn::tensor::{Device, Tensor};
@@ -38,24 +86,38 @@ pub use softmax::segment_softmax;
 #[doc(alias = "expand_window")]
 #[track_caller]
 pub fn seq2col(x: Tensor<2>, segments: &Segments, window: usize) -> Tensor<2> {
-    const OP: &str = "seq2col";
-    let [rows, wide] = require(OP, seq2col_shape(&x.dims(), &segments.counts(), window));
-    if runs_ragged_kernels(OP, &x, segments, rows * wide) {
+    named_seq2col("seq2col", x, segments, window)
+}
+
+#[track_caller]
+pub(crate) fn named_seq2col(
+    op: &str,
+    x: Tensor<2>,
+    segments: &Segments,
+    window: usize,
+) -> Tensor<2> {
+    let shape = require(op, seq2col_shape(&x.dims(), &segments.counts(), window));
+    if runs_ragged_kernels(op, &x, segments, &shape) {
         Tensor::from_dispatch(Dispatch::seq2col(
             x.into_dispatch(),
             segments.bounds(),
             window,
         ))
     } else {
-        stock::seq2col(x, segments, window)
+        stock::seq2col(op, x, segments, window)
     }
 }
 
-/// Sums each segment's rows: `[rows, width]` becomes `[segments, width]`. An empty one gives 0.
+/// Adds up the rows of each segment.
+///
+/// `x` has shape `[rows, width]`, and the result has shape `[segments, width]`. An empty segment
+/// gives zeros.
 ///
 /// # Panics
 ///
-/// If `segments` has another number of rows than `x`, or is on another device.
+/// Panics if `segments` does not have exactly the rows of `x`, or is on another device.
+///
+/// # Examples
 ///
 /// ```
 /// # use burn::tensor::{Device, Tensor};
@@ -68,10 +130,19 @@ pub fn seq2col(x: Tensor<2>, segments: &Segments, window: usize) -> Tensor<2> {
 #[doc(alias = "sum_pool")]
 #[track_caller]
 pub fn segment_sum(x: Tensor<2>, segments: &Segments) -> Tensor<2> {
-    pool("segment_sum", x, segments, Pooling::Sum)
+    named_pool("segment_sum", x, segments, Pooling::Sum)
 }
 
-/// As [`segment_sum`], but the mean. An empty segment gives 0.
+/// Averages the rows of each segment.
+///
+/// `x` has shape `[rows, width]`, and the result has shape `[segments, width]`. An empty segment
+/// gives zeros.
+///
+/// # Panics
+///
+/// Panics if `segments` does not have exactly the rows of `x`, or is on another device.
+///
+/// # Examples
 ///
 /// ```
 /// # use burn::tensor::{Device, Tensor};
@@ -84,12 +155,20 @@ pub fn segment_sum(x: Tensor<2>, segments: &Segments) -> Tensor<2> {
 #[doc(alias = "mean_pool")]
 #[track_caller]
 pub fn segment_mean(x: Tensor<2>, segments: &Segments) -> Tensor<2> {
-    pool("segment_mean", x, segments, Pooling::Mean)
+    named_pool("segment_mean", x, segments, Pooling::Mean)
 }
 
-/// As [`segment_sum`], but the maximum. An empty segment gives 0.
+/// Finds the largest value in each column of each segment.
 ///
-/// NaN wins, the first row wins a tie, and the winner takes the whole gradient.
+/// `x` has shape `[rows, width]`, and the result has shape `[segments, width]`. An empty segment
+/// gives zeros. A NaN wins over any number, and the first row wins a tie. The row that wins takes
+/// the whole gradient.
+///
+/// # Panics
+///
+/// Panics if `segments` does not have exactly the rows of `x`, or is on another device.
+///
+/// # Examples
 ///
 /// ```
 /// # use burn::tensor::{Device, Tensor};
@@ -102,10 +181,19 @@ pub fn segment_mean(x: Tensor<2>, segments: &Segments) -> Tensor<2> {
 #[doc(alias = "max_pool")]
 #[track_caller]
 pub fn segment_max(x: Tensor<2>, segments: &Segments) -> Tensor<2> {
-    pool("segment_max", x, segments, Pooling::Max)
+    named_pool("segment_max", x, segments, Pooling::Max)
 }
 
-/// As [`segment_max`], with each winner's row, counted from its segment's start, or -1 if empty.
+/// Like [`segment_max`], but also returns the row that each value came from.
+///
+/// Rows are counted from the start of their segment, and an empty segment gives -1.
+///
+/// # Panics
+///
+/// Panics in the same cases as [`segment_max`], and if the device's integer type cannot number the
+/// rows of the longest segment.
+///
+/// # Examples
 ///
 /// ```
 /// # use burn::tensor::{Device, Tensor};
@@ -121,7 +209,17 @@ pub fn segment_max_with_indices(x: Tensor<2>, segments: &Segments) -> (Tensor<2>
     pool_with_indices("segment_max_with_indices", x, segments, Pooling::Max)
 }
 
-/// As [`segment_max`], but the minimum. NaN wins here too.
+/// Finds the smallest value in each column of each segment.
+///
+/// `x` has shape `[rows, width]`, and the result has shape `[segments, width]`. An empty segment
+/// gives zeros. A NaN wins over any number, and the first row wins a tie. The row that wins takes
+/// the whole gradient.
+///
+/// # Panics
+///
+/// Panics if `segments` does not have exactly the rows of `x`, or is on another device.
+///
+/// # Examples
 ///
 /// ```
 /// # use burn::tensor::{Device, Tensor};
@@ -134,10 +232,19 @@ pub fn segment_max_with_indices(x: Tensor<2>, segments: &Segments) -> (Tensor<2>
 #[doc(alias = "min_pool")]
 #[track_caller]
 pub fn segment_min(x: Tensor<2>, segments: &Segments) -> Tensor<2> {
-    pool("segment_min", x, segments, Pooling::Min)
+    named_pool("segment_min", x, segments, Pooling::Min)
 }
 
-/// As [`segment_min`], with each winner's row, counted from its segment's start, or -1 if empty.
+/// Like [`segment_min`], but also returns the row that each value came from.
+///
+/// Rows are counted from the start of their segment, and an empty segment gives -1.
+///
+/// # Panics
+///
+/// Panics in the same cases as [`segment_min`], and if the device's integer type cannot number the
+/// rows of the longest segment.
+///
+/// # Examples
 ///
 /// ```
 /// # use burn::tensor::{Device, Tensor};
@@ -153,11 +260,17 @@ pub fn segment_min_with_indices(x: Tensor<2>, segments: &Segments) -> (Tensor<2>
     pool_with_indices("segment_min_with_indices", x, segments, Pooling::Min)
 }
 
-/// Gives each row its segment's row of `x`: `[segments, width]` becomes `[rows, width]`.
+/// Repeats each row of `x` once for every row of its segment.
+///
+/// `x` has shape `[segments, width]`, and the result has shape `[rows, width]`. Use it to bring a
+/// pooled value back to the rows that it came from.
 ///
 /// # Panics
 ///
-/// If `x` does not have one row for each segment, or is on another device.
+/// Panics if `x` does not have one row for each segment, if it is on another device, or if the
+/// result is [too large](crate#limits).
+///
+/// # Examples
 ///
 /// ```
 /// # use burn::tensor::{Device, Tensor};
@@ -172,14 +285,15 @@ pub fn segment_min_with_indices(x: Tensor<2>, segments: &Segments) -> (Tensor<2>
 #[track_caller]
 pub fn segment_broadcast(x: Tensor<2>, segments: &Segments) -> Tensor<2> {
     const OP: &str = "segment_broadcast";
-    let [rows, width] = require(OP, segments.counts().broadcast_shape("x", &x.dims()));
-    if runs_ragged_kernels(OP, &x, segments, rows * width) {
+    let accelerated = runs_ragged_kernels(OP, &x, segments, &[segments.rows(), x.dims()[1]]);
+    require(OP, segments.counts().broadcast_shape("x", &x.dims()));
+    if accelerated {
         Tensor::from_dispatch(Dispatch::segment_broadcast(
             x.into_dispatch(),
             segments.bounds(),
         ))
     } else {
-        stock::broadcast(x, segments)
+        stock::broadcast(OP, x, segments)
     }
 }
 
@@ -191,18 +305,29 @@ fn pool_with_indices(
     pooling: Pooling,
 ) -> (Tensor<2>, Tensor<2, Int>) {
     let accelerated = pools_with_kernels(op, &x, segments);
-    let index = index_dtype(op, &x.device(), segments.longest());
+    let index = index_dtype(
+        op,
+        &x.device(),
+        segments.longest(),
+        &[segments.len(), x.dims()[1]],
+    );
     if accelerated {
         let (winners, rows) =
             Dispatch::segment_winners(x.into_dispatch(), segments.bounds(), pooling, index);
         (Tensor::from_dispatch(winners), Tensor::from_dispatch(rows))
     } else {
-        stock::winners(x, segments, pooling)
+        let (winners, rows) = stock::winners(op, x, segments, pooling);
+        (winners, rows.cast(index))
     }
 }
 
 #[track_caller]
-fn pool(op: &str, x: Tensor<2>, segments: &Segments, pooling: Pooling) -> Tensor<2> {
+pub(crate) fn named_pool(
+    op: &str,
+    x: Tensor<2>,
+    segments: &Segments,
+    pooling: Pooling,
+) -> Tensor<2> {
     if pools_with_kernels(op, &x, segments) {
         Tensor::from_dispatch(Dispatch::segment_pool(
             x.into_dispatch(),
@@ -211,10 +336,10 @@ fn pool(op: &str, x: Tensor<2>, segments: &Segments, pooling: Pooling) -> Tensor
         ))
     } else {
         match pooling {
-            Pooling::Sum => stock::sum(x, segments),
-            Pooling::Mean => stock::mean(x, segments),
-            Pooling::Max | Pooling::Min => stock::winners(x, segments, pooling).0,
-            other => unreachable!("no public function pools by {other:?}"),
+            Pooling::Sum => stock::sum(op, x, segments),
+            Pooling::Mean => stock::mean(op, x, segments),
+            Pooling::Max | Pooling::Min => stock::winners(op, x, segments, pooling).0,
+            other => panic!("{op}: {other:?} needs a newer burn-kindling"),
         }
     }
 }
@@ -222,5 +347,5 @@ fn pool(op: &str, x: Tensor<2>, segments: &Segments, pooling: Pooling) -> Tensor
 #[track_caller]
 fn pools_with_kernels(op: &str, x: &Tensor<2>, segments: &Segments) -> bool {
     let width = require(op, segments.counts().packed_width("x", &x.dims()));
-    runs_ragged_kernels(op, x, segments, segments.len().saturating_mul(width))
+    runs_ragged_kernels(op, x, segments, &[segments.len(), width])
 }

@@ -2,23 +2,24 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use burn::backend::Dispatch;
 use burn::tensor::{DType, Device, Int, Tensor, TensorData};
 use kindling_kernels::ragged::{SegmentCounts, SegmentTable};
 
 use crate::backend::bounds::Bounds;
-use crate::check::{integers, require};
+use crate::check::memory::{self, Shortage};
+use crate::check::{integers, read, require};
 
-/// Why some numbers do not describe segments.
+/// The reason that [`Segments`] could not be made.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum SegmentsError {
     /// A length is below 0.
     #[error("length {length} at index {index} is negative")]
     NegativeLength {
-        /// Its place among the lengths.
+        /// Its index among the lengths.
         index: usize,
         /// The length.
         length: i64,
@@ -35,7 +36,7 @@ pub enum SegmentsError {
     /// An offset is below the one before.
     #[error("offsets fall from {previous} to {offset} at index {index}")]
     FallingOffsets {
-        /// Its place among the offsets.
+        /// Its index among the offsets.
         index: usize,
         /// The one before.
         previous: usize,
@@ -45,7 +46,7 @@ pub enum SegmentsError {
     /// An id is below the one before.
     #[error("ids are not sorted: {id} follows {previous} at index {index}")]
     UnsortedIds {
-        /// Its place among the ids.
+        /// Its index among the ids.
         index: usize,
         /// The one before.
         previous: usize,
@@ -55,7 +56,7 @@ pub enum SegmentsError {
     /// An id names no segment.
     #[error("id {id} at index {index} is out of range for {segments} segments")]
     IdOutOfRange {
-        /// Its place among the ids.
+        /// Its index among the ids.
         index: usize,
         /// The id.
         id: usize,
@@ -76,11 +77,23 @@ pub enum SegmentsError {
         /// The device's message.
         cause: String,
     },
+    /// The host or the device has too little memory for the boundaries.
+    #[error("the boundaries of {segments} segments are too large to store: {cause}")]
+    OutOfMemory {
+        /// The number of segments.
+        segments: usize,
+        /// How much memory they need, and the limit that this is past.
+        cause: String,
+    },
 }
 
-/// The boundaries of the sequences in a `[rows, width]` tensor that holds them end to end.
+/// The boundaries of the sequences in a packed batch, whose rows lie end to end in one tensor.
 ///
-/// They are checked once and uploaded once, and cloning shares them. Segments may be empty.
+/// The boundaries are checked and uploaded once, when they are made, so make one `Segments` for a
+/// batch and pass it to every op. Cloning is cheap, because clones share the same memory. A segment
+/// may be empty.
+///
+/// There may be at most 2^32 - 65 rows, and as many segments.
 ///
 /// ```
 /// # use burn_kindling::Segments;
@@ -92,17 +105,30 @@ pub enum SegmentsError {
 /// ```
 #[derive(Clone)]
 pub struct Segments {
-    lengths: Arc<[usize]>,
-    counts: SegmentCounts,
+    host: Arc<HostSegments>,
+    /// What kernels read. Stock ops work from the lengths, and get a placeholder on their device.
     table: Tensor<1, Int>,
 }
 
+struct HostSegments {
+    lengths: Vec<usize>,
+    rows: usize,
+    longest: usize,
+    /// A by-product of the table, so it waits for the first op on a device that needs no table.
+    counts: OnceLock<SegmentCounts>,
+}
+
 impl Segments {
-    /// Segments with these numbers of rows.
+    /// Makes segments that have these numbers of rows.
     ///
     /// # Errors
     ///
-    /// If there are about 2^32 rows or segments, or more.
+    /// Returns an error if there are more than 2^32 - 65 rows or segments, or if the boundaries are
+    /// [too large](crate#limits) for the host's or the device's memory. They take 8 bytes for each
+    /// segment on the host. A CubeCL device holds up to 12 bytes for each segment, and 2 bits for
+    /// each row.
+    ///
+    /// # Examples
     ///
     /// ```
     /// # use burn_kindling::Segments;
@@ -112,32 +138,19 @@ impl Segments {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn from_lengths(lengths: &[usize], device: &Device) -> Result<Self, SegmentsError> {
-        let table = SegmentTable::new(lengths).ok_or_else(|| {
-            let rows: u128 = lengths.iter().map(|&len| len as u128).sum();
-            too_large(rows.max(lengths.len() as u128))
-        })?;
-        let counts = table.counts();
-        // Stock ops work from the lengths, and their backends need not have `u32`.
-        let device = device.clone().without_autodiff();
-        let table = if crate::is_accelerated(&device) {
-            let words = table.into_words();
-            let shape = [words.len()];
-            Tensor::from_data(TensorData::new(words, shape), (&device, DType::U32))
-        } else {
-            Tensor::empty([1], &device)
-        };
-        Ok(Self {
-            lengths: lengths.into(),
-            counts,
-            table,
-        })
+        check_segments(lengths.len(), device)?;
+        Self::new(lengths.to_vec(), device)
     }
 
-    /// Segment `i` spans `offsets[i]..offsets[i + 1]`. The offsets start at 0 and never fall.
+    /// Makes segments from the rows at which they start. Segment `i` has the rows
+    /// `offsets[i]..offsets[i + 1]`, so the last offset is the number of rows.
     ///
     /// # Errors
     ///
-    /// If there are no offsets or they break those rules, and as [`Self::from_lengths`].
+    /// Returns an error if there are no offsets, if the first is not 0, or if one is less than the
+    /// one before. It also fails in the same cases as [`Self::from_lengths`].
+    ///
+    /// # Examples
     ///
     /// ```
     /// # use burn_kindling::Segments;
@@ -158,15 +171,20 @@ impl Segments {
                 offset,
             });
         }
-        let lengths: Vec<usize> = offsets.windows(2).map(|pair| pair[1] - pair[0]).collect();
-        Self::from_lengths(&lengths, device)
+        check_segments(offsets.len() - 1, device)?;
+        let lengths = offsets.windows(2).map(|pair| pair[1] - pair[0]);
+        Self::new(lengths.collect(), device)
     }
 
-    /// Row `t` belongs to segment `ids[t]`, of `segments` in all. Ids that never occur are empty.
+    /// Makes segments from the segment that each row belongs to. Row `t` is in segment `ids[t]`,
+    /// and there are `segments` segments in all. A segment whose id never occurs is empty.
     ///
     /// # Errors
     ///
-    /// If the ids fall or one is out of range, and as [`Self::from_lengths`].
+    /// Returns an error if the ids are not sorted, or if one is not below `segments`. It also fails
+    /// in the same cases as [`Self::from_lengths`].
+    ///
+    /// # Examples
     ///
     /// ```
     /// # use burn_kindling::Segments;
@@ -186,9 +204,7 @@ impl Segments {
                 id,
             });
         }
-        if segments > SegmentTable::LIMIT {
-            return Err(too_large(segments as u128));
-        }
+        check_segments(segments, device)?;
         let mut lengths = vec![0; segments];
         for (index, &id) in ids.iter().enumerate() {
             *lengths.get_mut(id).ok_or(SegmentsError::IdOutOfRange {
@@ -197,14 +213,19 @@ impl Segments {
                 segments,
             })? += 1;
         }
-        Self::from_lengths(&lengths, device)
+        Self::new(lengths, device)
     }
 
-    /// Segments with these lengths, on their device. This reads the tensor back, to check it.
+    /// Makes segments from a tensor of their lengths, on the same device.
+    ///
+    /// This reads the tensor back to check it, so it waits for the device.
     ///
     /// # Errors
     ///
-    /// If a length is negative or the read fails, and as [`Self::from_lengths`].
+    /// Returns an error if a length is negative or the read fails. It also fails in the same cases
+    /// as [`Self::from_lengths`].
+    ///
+    /// # Examples
     ///
     /// ```
     /// # use burn::tensor::{Int, Tensor};
@@ -215,26 +236,33 @@ impl Segments {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn from_lengths_tensor(lengths: Tensor<1, Int>) -> Result<Self, SegmentsError> {
-        let device = lengths.device();
-        let data = lengths
-            .try_into_data()
-            .map_err(|error| SegmentsError::Unreadable {
-                cause: error.to_string(),
-            })?;
-        let lengths = integers(&data).enumerate().map(|(index, length)| {
-            usize::try_from(length).map_err(|_| match i64::try_from(length) {
-                Ok(length) if length < 0 => SegmentsError::NegativeLength { index, length },
-                _ => too_large(length.unsigned_abs()),
-            })
-        });
-        Self::from_lengths(&lengths.collect::<Result<Vec<_>, _>>()?, &device)
+        let (device, [segments]) = (lengths.device(), lengths.dims());
+        check_segments(segments, &device)?;
+        // The tensor may be a view, which the read makes dense.
+        let dense = memory::bytes(lengths.dtype().size(), segments);
+        memory::on_device(&device, dense)
+            .and_then(|()| memory::on_host(dense + memory::bytes(size_of::<usize>(), segments)))
+            .map_err(out_of_memory(segments))?;
+        let data = read(lengths).map_err(|cause| SegmentsError::Unreadable { cause })?;
+        let mut lengths = Vec::with_capacity(segments);
+        for (index, length) in integers(&data).enumerate() {
+            lengths.push(
+                usize::try_from(length).map_err(|_| match i64::try_from(length) {
+                    Ok(length) if length < 0 => SegmentsError::NegativeLength { index, length },
+                    _ => too_large(length.unsigned_abs()),
+                })?,
+            );
+        }
+        Self::new(lengths, &device)
     }
 
-    /// One segment of all `rows` rows.
+    /// Makes one segment that holds all `rows` rows.
     ///
     /// # Panics
     ///
-    /// If `rows` is past the limit of about 2^32.
+    /// Panics where [`Self::from_lengths`] would return an error.
+    ///
+    /// # Examples
     ///
     /// ```
     /// # use burn_kindling::Segments;
@@ -246,7 +274,13 @@ impl Segments {
         require("Segments::single", Self::from_lengths(&[rows], device))
     }
 
-    /// The same segments on `device`.
+    /// Returns the same segments on `device`.
+    ///
+    /// # Panics
+    ///
+    /// Panics if they are [too large](crate#limits) for that device.
+    ///
+    /// # Examples
     ///
     /// ```
     /// # use burn_kindling::Segments;
@@ -255,11 +289,15 @@ impl Segments {
     /// let moved = Segments::single(5, &device).to_device(&other);
     /// assert_eq!(moved, Segments::single(5, &other));
     /// ```
+    #[track_caller]
     pub fn to_device(&self, device: &Device) -> Self {
         if *device == self.device() {
             return self.clone();
         }
-        Self::from_lengths(&self.lengths, device).expect("these lengths have passed before")
+        require(
+            "Segments::to_device",
+            Self::from_lengths(self.lengths(), device),
+        )
     }
 
     /// The device that the segments are on.
@@ -282,7 +320,7 @@ impl Segments {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn len(&self) -> usize {
-        self.lengths.len()
+        self.lengths().len()
     }
 
     /// Whether there are no segments at all.
@@ -295,10 +333,10 @@ impl Segments {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn is_empty(&self) -> bool {
-        self.lengths.is_empty()
+        self.lengths().is_empty()
     }
 
-    /// The rows in all segments together.
+    /// Returns the number of rows in all segments together.
     ///
     /// ```
     /// # use burn_kindling::Segments;
@@ -307,10 +345,10 @@ impl Segments {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn rows(&self) -> usize {
-        self.counts.rows()
+        self.host.rows
     }
 
-    /// The rows in the longest segment, or 0 if there are no segments.
+    /// Returns the number of rows in the longest segment, or 0 if there are no segments.
     ///
     /// ```
     /// # use burn_kindling::Segments;
@@ -319,10 +357,10 @@ impl Segments {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn longest(&self) -> usize {
-        self.counts.longest()
+        self.host.longest
     }
 
-    /// The rows in each segment.
+    /// Returns the number of rows in each segment.
     ///
     /// ```
     /// # use burn_kindling::Segments;
@@ -331,32 +369,100 @@ impl Segments {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn lengths(&self) -> &[usize] {
-        &self.lengths
+        &self.host.lengths
+    }
+
+    fn new(lengths: Vec<usize>, device: &Device) -> Result<Self, SegmentsError> {
+        let rows: u128 = lengths.iter().map(|&len| len as u128).sum();
+        if rows > SegmentTable::LIMIT as u128 {
+            return Err(too_large(rows));
+        }
+        let (rows, device) = (rows as usize, device.clone().without_autodiff());
+        let (table, counts) = if crate::is_accelerated(&device) {
+            let (table, counts) =
+                upload(&lengths, rows, &device).map_err(out_of_memory(lengths.len()))?;
+            (table, OnceLock::from(counts))
+        } else {
+            (Tensor::empty([1], &device), OnceLock::new())
+        };
+        let host = Arc::new(HostSegments {
+            longest: lengths.iter().copied().max().unwrap_or(0),
+            lengths,
+            rows,
+            counts,
+        });
+        Ok(Self { host, table })
     }
 
     pub(crate) fn counts(&self) -> SegmentCounts {
-        self.counts
+        *self
+            .host
+            .counts
+            .get_or_init(|| encode(self.lengths()).counts())
     }
 
     pub(crate) fn bounds(&self) -> Bounds<Dispatch> {
         Bounds {
             table: self.table.clone().into_dispatch(),
-            counts: self.counts,
+            counts: self.counts(),
         }
     }
 
     /// Each segment's rows.
     pub(crate) fn spans(&self) -> impl Iterator<Item = Range<usize>> {
-        self.lengths.iter().scan(0, |end, len| {
+        self.lengths().iter().scan(0, |end, len| {
             *end += len;
             Some(*end - len..*end)
         })
     }
 
-    /// For each row: its segment, and its place within that.
-    pub(crate) fn places(&self) -> impl Iterator<Item = (usize, usize)> {
-        let segments = self.lengths.iter().enumerate();
-        segments.flat_map(|(id, &len)| (0..len).map(move |place| (id, place)))
+    /// For each row: its segment, and its position within that.
+    pub(crate) fn positions(&self) -> impl Iterator<Item = (usize, usize)> {
+        let segments = self.lengths().iter().enumerate();
+        segments.flat_map(|(id, &len)| (0..len).map(move |position| (id, position)))
+    }
+}
+
+/// Checks that this many segments can be stored, before their lengths are.
+fn check_segments(segments: usize, device: &Device) -> Result<(), SegmentsError> {
+    if segments > SegmentTable::LIMIT {
+        return Err(too_large(segments as u128));
+    }
+    memory::on_device(device, least_table_bytes(0, segments))
+        .and_then(|()| memory::on_host(memory::bytes(size_of::<usize>(), segments)))
+        .map_err(out_of_memory(segments))
+}
+
+/// A table takes two bits for each row, and from one to three words for each segment.
+fn least_table_bytes(rows: usize, segments: usize) -> u128 {
+    memory::bytes(1, rows / 4) + memory::bytes(size_of::<u32>(), segments)
+}
+
+fn encode(lengths: &[usize]) -> SegmentTable {
+    SegmentTable::new(lengths).expect("the rows and the segments are within the limit")
+}
+
+fn upload(
+    lengths: &[usize],
+    rows: usize,
+    device: &Device,
+) -> Result<(Tensor<1, Int>, SegmentCounts), Shortage> {
+    let least = least_table_bytes(rows, lengths.len());
+    memory::on_device(device, least)?;
+    // The table's vector doubles as it grows, and the upload copies it.
+    memory::on_host(3 * (least + least_table_bytes(0, lengths.len())))?;
+    let table = encode(lengths);
+    let (counts, words) = (table.counts(), table.into_words());
+    let shape = [words.len()];
+    memory::on_device(device, memory::bytes(size_of::<u32>(), words.len()))?;
+    let table = Tensor::from_data(TensorData::new(words, shape), (device, DType::U32));
+    Ok((table, counts))
+}
+
+fn out_of_memory(segments: usize) -> impl FnOnce(Shortage) -> SegmentsError {
+    move |shortage| SegmentsError::OutOfMemory {
+        segments,
+        cause: shortage.to_string(),
     }
 }
 
@@ -375,7 +481,7 @@ fn too_large(count: u128) -> SegmentsError {
 
 impl PartialEq for Segments {
     fn eq(&self, other: &Self) -> bool {
-        self.lengths == other.lengths && self.device() == other.device()
+        self.lengths() == other.lengths() && self.device() == other.device()
     }
 }
 

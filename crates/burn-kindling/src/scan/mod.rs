@@ -10,22 +10,29 @@ mod stock;
 
 use burn::backend::Dispatch;
 use burn::tensor::{AsIndex, Tensor, kind::Numeric};
-use kindling_kernels::scan::ScanOp;
+pub use kindling_kernels::scan::ScanOp;
 
-use crate::check::runs_kernels;
+use crate::check::{dims, require, runs_kernels_for};
 use backend::ScanOps;
 use course::{Course, Restarts};
 pub use options::ScanOptions;
+pub(crate) use recurrence::named_recurrence;
 pub use recurrence::{gated_recurrence, linear_recurrence};
 
-/// The running result of `op` over `x`, which may be a float or an `Int` tensor.
+/// Replaces each element of `x` with the result of `op` over all the elements up to it.
 ///
-/// It costs one pass over memory, accumulates halves in f32, and gives the same bits every time.
+/// `options` chooses the dims and the direction, and can restart the scan in each segment. `x` may
+/// hold floats or integers, and the result has its shape and its type. Integers wrap around on
+/// overflow, and f16 and bf16 accumulate in f32. On a CubeCL device the scan takes one pass over
+/// memory.
 ///
 /// # Panics
 ///
-/// If a dim is out of range or repeated, if the segments do not cover the scanned dim, or if
-/// [`ScanOp::LogSumExp`] is asked of integers.
+/// Panics if a dim is out of range or repeated, or if [`ScanOp::LogSumExp`] is asked of integers.
+/// With segments, it also panics if more than one dim is scanned, if they do not have exactly the
+/// rows of that dim, or if they are on another device.
+///
+/// # Examples
 ///
 /// ```
 /// # use burn::tensor::{Device, Tensor};
@@ -46,7 +53,16 @@ pub fn scan<const D: usize, K: Numeric>(
     named_scan("scan", x, op, options)
 }
 
-/// The running sum along `dim`. [`scan`] has the options.
+/// Returns the running sum of `x` along `dim`.
+///
+/// A negative `dim` counts from the last. [`scan`] also offers the reversed, exclusive and
+/// segmented forms.
+///
+/// # Panics
+///
+/// Panics if `dim` is out of range.
+///
+/// # Examples
 ///
 /// ```
 /// # let device = burn::tensor::Device::flex();
@@ -55,10 +71,20 @@ pub fn scan<const D: usize, K: Numeric>(
 /// ```
 #[track_caller]
 pub fn cumsum<const D: usize, K: Numeric>(x: Tensor<D, K>, dim: impl AsIndex) -> Tensor<D, K> {
-    named_scan("cumsum", x, ScanOp::Sum, ScanOptions::dim(dim))
+    cumulative("cumsum", x, ScanOp::Sum, dim)
 }
 
-/// The running product along `dim`. Its gradient never divides, so zeros are right.
+/// Returns the running product of `x` along `dim`. Its gradient is found without dividing, so it is
+/// right where `x` holds zeros.
+///
+/// A negative `dim` counts from the last. [`scan`] also offers the reversed, exclusive and
+/// segmented forms.
+///
+/// # Panics
+///
+/// Panics if `dim` is out of range.
+///
+/// # Examples
 ///
 /// ```
 /// # let device = burn::tensor::Device::flex();
@@ -67,10 +93,20 @@ pub fn cumsum<const D: usize, K: Numeric>(x: Tensor<D, K>, dim: impl AsIndex) ->
 /// ```
 #[track_caller]
 pub fn cumprod<const D: usize, K: Numeric>(x: Tensor<D, K>, dim: impl AsIndex) -> Tensor<D, K> {
-    named_scan("cumprod", x, ScanOp::Prod, ScanOptions::dim(dim))
+    cumulative("cumprod", x, ScanOp::Prod, dim)
 }
 
-/// The running maximum along `dim`. NaN wins, and the earliest element wins a tie.
+/// Returns the running maximum of `x` along `dim`. A NaN wins over any number, and the earliest
+/// element wins a tie and takes the gradient.
+///
+/// A negative `dim` counts from the last. [`scan`] also offers the reversed, exclusive and
+/// segmented forms.
+///
+/// # Panics
+///
+/// Panics if `dim` is out of range.
+///
+/// # Examples
 ///
 /// ```
 /// # let device = burn::tensor::Device::flex();
@@ -79,10 +115,20 @@ pub fn cumprod<const D: usize, K: Numeric>(x: Tensor<D, K>, dim: impl AsIndex) -
 /// ```
 #[track_caller]
 pub fn cummax<const D: usize, K: Numeric>(x: Tensor<D, K>, dim: impl AsIndex) -> Tensor<D, K> {
-    named_scan("cummax", x, ScanOp::Max, ScanOptions::dim(dim))
+    cumulative("cummax", x, ScanOp::Max, dim)
 }
 
-/// The running minimum along `dim`. NaN wins, and the earliest element wins a tie.
+/// Returns the running minimum of `x` along `dim`. A NaN wins over any number, and the earliest
+/// element wins a tie and takes the gradient.
+///
+/// A negative `dim` counts from the last. [`scan`] also offers the reversed, exclusive and
+/// segmented forms.
+///
+/// # Panics
+///
+/// Panics if `dim` is out of range.
+///
+/// # Examples
 ///
 /// ```
 /// # let device = burn::tensor::Device::flex();
@@ -91,10 +137,20 @@ pub fn cummax<const D: usize, K: Numeric>(x: Tensor<D, K>, dim: impl AsIndex) ->
 /// ```
 #[track_caller]
 pub fn cummin<const D: usize, K: Numeric>(x: Tensor<D, K>, dim: impl AsIndex) -> Tensor<D, K> {
-    named_scan("cummin", x, ScanOp::Min, ScanOptions::dim(dim))
+    cumulative("cummin", x, ScanOp::Min, dim)
 }
 
-/// `ln(cumsum(exp(x)))` along `dim`, without overflow. An element of -inf gets no gradient.
+/// Returns `ln(cumsum(exp(x)))` along `dim`, computed so that large values do not overflow. An
+/// element of negative infinity adds nothing, and gets no gradient.
+///
+/// A negative `dim` counts from the last. [`scan`] also offers the reversed, exclusive and
+/// segmented forms.
+///
+/// # Panics
+///
+/// Panics if `dim` is out of range.
+///
+/// # Examples
 ///
 /// ```
 /// # let device = burn::tensor::Device::flex();
@@ -104,7 +160,19 @@ pub fn cummin<const D: usize, K: Numeric>(x: Tensor<D, K>, dim: impl AsIndex) ->
 /// ```
 #[track_caller]
 pub fn logcumsumexp<const D: usize>(x: Tensor<D>, dim: impl AsIndex) -> Tensor<D> {
-    named_scan("logcumsumexp", x, ScanOp::LogSumExp, ScanOptions::dim(dim))
+    cumulative("logcumsumexp", x, ScanOp::LogSumExp, dim)
+}
+
+/// The inclusive, forward scan along one dim.
+#[track_caller]
+fn cumulative<const D: usize, K: Numeric>(
+    name: &str,
+    x: Tensor<D, K>,
+    op: ScanOp,
+    dim: impl AsIndex,
+) -> Tensor<D, K> {
+    let dim = require(name, dims::resolve(dim, &x.dims()));
+    named_scan(name, x, op, ScanOptions::dim(dim))
 }
 
 #[track_caller]
@@ -116,7 +184,7 @@ fn named_scan<const D: usize, K: Numeric>(
 ) -> Tensor<D, K> {
     let course = Course::checked(name, &x, &options);
     let (dtype, segments) = (x.dtype(), options.segments.as_ref());
-    let accelerated = runs_kernels(name, &x, 0);
+    let accelerated = runs_kernels_for(name, &x, &x.dims());
     assert!(
         dtype.is_float() || op != ScanOp::LogSumExp,
         "{name}: LogSumExp needs floats, not {dtype:?}"
@@ -126,10 +194,12 @@ fn named_scan<const D: usize, K: Numeric>(
         (true, true) => Dispatch::float_scan(x, Restarts::at(segments), op, course),
         (true, false) => Dispatch::int_scan(x, Restarts::at(segments), op, course),
         (false, true) => {
-            stock::float_scan::<D>(Tensor::from_dispatch(x), op, &course, segments).into_dispatch()
+            stock::float_scan::<D>(name, Tensor::from_dispatch(x), op, &course, segments)
+                .into_dispatch()
         }
         (false, false) => {
-            stock::int_scan::<D>(Tensor::from_dispatch(x), op, &course, segments).into_dispatch()
+            stock::int_scan::<D>(name, Tensor::from_dispatch(x), op, &course, segments)
+                .into_dispatch()
         }
     })
 }

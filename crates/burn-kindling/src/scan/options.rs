@@ -2,8 +2,15 @@ use burn::tensor::AsIndex;
 use serde::{Deserialize, Serialize, Serializer, ser::Error};
 
 use crate::Segments;
+use crate::check::dims::{resolve, signed};
 
-/// Where and how a [`scan`](super::scan) runs. It starts out inclusive and forward.
+/// More dims than any tensor has. It stops a huge range of them from being collected.
+const MAX_DIMS: usize = 64;
+
+/// The dims and the direction of a [`scan`](super::scan) or a recurrence.
+///
+/// Start from [`dim`](Self::dim), [`dims`](Self::dims) or [`flat`](Self::flat). Unless you change
+/// it, the scan runs forward, and each result includes its own element.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ScanOptions {
@@ -29,7 +36,13 @@ fn refuse<S: Serializer>(_: &Option<Segments>, _: S) -> Result<S::Ok, S::Error> 
 }
 
 impl ScanOptions {
-    /// Along one dim. A negative one counts from the last.
+    /// Scans along one dim. A negative `dim` counts from the last.
+    ///
+    /// # Panics
+    ///
+    /// Panics if `dim` is more than `isize::MAX`. The scan checks it against its tensor.
+    ///
+    /// # Examples
     ///
     /// ```
     /// # use burn::tensor::Tensor;
@@ -40,11 +53,19 @@ impl ScanOptions {
     /// assert_eq!(sums.into_data().to_vec::<f32>()?, [1.0, 2.0, 1.0, 2.0]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
+    #[track_caller]
     pub fn dim(dim: impl AsIndex) -> Self {
         Self::dims([dim])
     }
 
-    /// Along several dims, which are sorted and scanned as one row-major sequence.
+    /// Scans along several dims as if they were one. Their elements are taken in row-major order,
+    /// whatever the order of `dims`.
+    ///
+    /// # Panics
+    ///
+    /// Panics if a dim is more than `isize::MAX`, or if there are more than 64.
+    ///
+    /// # Examples
     ///
     /// ```
     /// # use burn::tensor::Tensor;
@@ -55,14 +76,26 @@ impl ScanOptions {
     /// assert_eq!(sums.into_data().to_vec::<f32>()?, [1.0, 2.0, 1.0, 2.0, 3.0, 4.0, 3.0, 4.0]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
+    #[track_caller]
     pub fn dims(dims: impl IntoIterator<Item: AsIndex>) -> Self {
+        let mut indices = Vec::new();
+        for dim in dims {
+            let Some(index) = signed(dim) else {
+                panic!("ScanOptions: dim {dim:?} is out of range for any scan");
+            };
+            assert!(
+                indices.len() < MAX_DIMS,
+                "ScanOptions: there are more dims than the limit of {MAX_DIMS}"
+            );
+            indices.push(index);
+        }
         Self {
-            dims: Some(dims.into_iter().map(AsIndex::as_index).collect()),
+            dims: Some(indices),
             ..Self::flat()
         }
     }
 
-    /// Along the whole tensor, in row-major order. The result keeps its shape.
+    /// Scans the whole tensor as one sequence, in row-major order. The result keeps its shape.
     ///
     /// ```
     /// # use burn::tensor::Tensor;
@@ -82,7 +115,8 @@ impl ScanOptions {
         }
     }
 
-    /// Leaves each element out of its own result, so that the first is the operator's identity.
+    /// Leaves each element out of its own result. The first result is then the operator's identity,
+    /// such as 0 for a sum.
     ///
     /// ```
     /// # use burn::tensor::Tensor;
@@ -114,7 +148,8 @@ impl ScanOptions {
         self
     }
 
-    /// Restarts at each boundary of `segments`, which must cover the one dim that is scanned.
+    /// Restarts the scan in each of `segments`. Only one dim may be scanned, and its size must be
+    /// their number of rows. Options that hold segments cannot be serialized.
     ///
     /// ```
     /// # use burn::tensor::Tensor;
@@ -136,11 +171,8 @@ impl ScanOptions {
         let Some(dims) = &self.dims else {
             return Ok((0..shape.len()).collect());
         };
-        let resolve = |&dim: &isize| {
-            let resolved = dim.try_dim_index(shape.len());
-            resolved.map_err(|_| format!("dim {dim} is out of range for shape {shape:?}"))
-        };
-        let mut dims = dims.iter().map(resolve).collect::<Result<Vec<_>, _>>()?;
+        let dims = dims.iter().map(|dim| resolve(dim, shape));
+        let mut dims = dims.collect::<Result<Vec<_>, _>>()?;
         dims.sort_unstable();
         Ok(dims)
     }

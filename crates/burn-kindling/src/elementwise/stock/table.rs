@@ -5,12 +5,12 @@ use std::f64::consts::TAU;
 use burn::tensor::{Bool, Tensor};
 use kindling_kernels::elementwise::{BinaryOp, Condition};
 
-use crate::stock::displaces;
+use crate::stock::replaces_extremum;
 
 pub(super) fn evaluate<const D: usize>(op: BinaryOp, a: Tensor<D>, b: Tensor<D>) -> Tensor<D> {
     // The same values, for the parts of an op that have no slope.
     let (u, v) = (a.clone().detach(), b.clone().detach());
-    let flat = |value: Tensor<D>| unmoved(&a) + unmoved(&b) + value;
+    let flat = |value: Tensor<D>| tracked_zeros(&a) + tracked_zeros(&b) + value;
     let truth = |holds: Tensor<D, Bool>| flat(a.zeros_like().mask_fill(holds, 1));
     let choose = |takes_b: Tensor<D, Bool>| a.clone().mask_where(takes_b, b.clone());
     let is_true = |x: Tensor<D>| x.equal_elem(0).bool_not();
@@ -29,11 +29,11 @@ pub(super) fn evaluate<const D: usize>(op: BinaryOp, a: Tensor<D>, b: Tensor<D>)
         BinaryOp::ReverseDiv => b / a,
         BinaryOp::ReversePow => power(b, a),
         BinaryOp::ReverseMod => evaluate(BinaryOp::FloorMod, b, a),
-        BinaryOp::Max => choose(displaces(v, u, Tensor::greater)),
-        BinaryOp::Min => choose(displaces(v, u, Tensor::lower)),
-        BinaryOp::AbsMax => choose(displaces(v.abs(), u.abs(), Tensor::greater)),
-        BinaryOp::AbsMin => choose(displaces(v.abs(), u.abs(), Tensor::lower)),
-        BinaryOp::Copy => unmoved(&a) + b,
+        BinaryOp::Max => choose(replaces_extremum(v, u, Tensor::greater)),
+        BinaryOp::Min => choose(replaces_extremum(v, u, Tensor::lower)),
+        BinaryOp::AbsMax => choose(replaces_extremum(v.abs(), u.abs(), Tensor::greater)),
+        BinaryOp::AbsMin => choose(replaces_extremum(v.abs(), u.abs(), Tensor::lower)),
+        BinaryOp::Copy => tracked_zeros(&a) + b,
         BinaryOp::SquaredDiff => (a - b).square(),
         BinaryOp::SafeDiv => {
             (a / b.mask_fill(v.clone().equal_elem(0), 1)).mask_fill(v.equal_elem(0), 0)
@@ -89,6 +89,16 @@ pub(super) fn evaluate<const D: usize>(op: BinaryOp, a: Tensor<D>, b: Tensor<D>)
     }
 }
 
+/// How many tensors of the result's size [`evaluate`] and its operands hold at once.
+pub(super) fn peak_tensors(op: BinaryOp) -> usize {
+    use BinaryOp::*;
+    match op {
+        Add | Sub | Mul | Div | ReverseSub | ReverseDiv | SquaredDiff | Axpy { .. } => 4,
+        FloorMod | FMod | Remainder | ReverseMod | LogPoisson { .. } => 12,
+        _ => 7,
+    }
+}
+
 fn meets<const D: usize>(x: Tensor<D>, condition: Condition) -> Tensor<D, Bool> {
     match condition {
         Condition::Eq(value) => x.equal_elem(value),
@@ -112,7 +122,7 @@ fn meets<const D: usize>(x: Tensor<D>, condition: Condition) -> Tensor<D, Bool> 
 }
 
 /// Zeros that depend on `x`, so that it gets a gradient of zeros rather than none.
-fn unmoved<const D: usize>(x: &Tensor<D>) -> Tensor<D> {
+fn tracked_zeros<const D: usize>(x: &Tensor<D>) -> Tensor<D> {
     x.clone()
         .mask_fill(Tensor::<D, Bool>::full(x.shape(), true, &x.device()), 0)
 }

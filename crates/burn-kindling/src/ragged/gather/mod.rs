@@ -11,14 +11,20 @@ use kindling_kernels::ragged::{End, padded_shape, unpadded_shape};
 use serde::{Deserialize, Serialize};
 
 use super::{Segments, pools_with_kernels};
-use crate::check::{require, runs_kernels_on, runs_ragged_kernels};
+use crate::check::{other_result, require, runs_ragged_kernels};
+use crate::is_accelerated;
 use backend::{GatherOps, UntrackedOps};
 
-/// Each segment's first row: `[rows, width]` becomes `[segments, width]`. An empty one gives 0.
+/// Takes the first row of each segment.
+///
+/// `x` has shape `[rows, width]`, and the result has shape `[segments, width]`. An empty segment
+/// gives zeros.
 ///
 /// # Panics
 ///
-/// If `segments` has another number of rows than `x`, or is on another device.
+/// Panics if `segments` does not have exactly the rows of `x`, or is on another device.
+///
+/// # Examples
 ///
 /// ```
 /// # use burn::tensor::{Device, Tensor};
@@ -34,7 +40,16 @@ pub fn segment_first(x: Tensor<2>, segments: &Segments) -> Tensor<2> {
     end_rows("segment_first", x, segments, End::First)
 }
 
-/// As [`segment_first`], but the last row.
+/// Takes the last row of each segment, such as the final state of a recurrence.
+///
+/// `x` has shape `[rows, width]`, and the result has shape `[segments, width]`. An empty segment
+/// gives zeros.
+///
+/// # Panics
+///
+/// Panics if `segments` does not have exactly the rows of `x`, or is on another device.
+///
+/// # Examples
 ///
 /// ```
 /// # use burn::tensor::{Device, Tensor};
@@ -59,11 +74,11 @@ fn end_rows(op: &str, x: Tensor<2>, segments: &Segments, end: End) -> Tensor<2> 
             end,
         ))
     } else {
-        stock::end_rows(x, segments, end)
+        stock::end_rows(op, x, segments, end)
     }
 }
 
-/// How [`pad`] fills a batch: by default with zeros, up to the longest segment.
+/// The length that [`pad`] pads to, and the value that it pads with.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct PadOptions {
@@ -73,7 +88,7 @@ pub struct PadOptions {
 }
 
 impl PadOptions {
-    /// Zeros, up to the longest segment.
+    /// Pads with zeros, to the length of the longest segment.
     ///
     /// ```
     /// # use burn::tensor::Tensor;
@@ -104,7 +119,7 @@ impl PadOptions {
         self
     }
 
-    /// Pads with `value`.
+    /// Pads with `value` instead of zero.
     ///
     /// ```
     /// # use burn::tensor::Tensor;
@@ -121,13 +136,20 @@ impl PadOptions {
     }
 }
 
-/// Makes a padded batch: `[rows, width]` becomes `[segments, length, width]`, with each segment's
-/// rows first and its padding after. [`unpad`] goes back, and [`padding_mask`] marks the padding.
+/// Turns a packed batch into a padded one, for a layer that needs every sequence to have one
+/// length.
+///
+/// `x` has shape `[rows, width]`, and the result has shape `[segments, length, width]`. Each
+/// segment's rows come first, and its padding follows them. [`padding_mask`] marks the padding, and
+/// [`unpad`] removes it.
 ///
 /// # Panics
 ///
-/// If the length asked for is less than the longest segment's, or if `segments` has another number
-/// of rows than `x` or is on another device.
+/// Panics if the length in `options` is less than that of the longest segment, or if `segments`
+/// does not have exactly the rows of `x` or is on another device. It also panics if the result is
+/// [too large](crate#limits).
+///
+/// # Examples
 ///
 /// ```
 /// # use burn::tensor::{Device, Tensor};
@@ -151,20 +173,25 @@ pub fn pad(x: Tensor<2>, segments: &Segments, options: PadOptions) -> Tensor<3> 
     let length = options.length.unwrap_or(counts.longest());
     let width = require(OP, counts.packed_width("x", &x.dims()));
     let shape = require(OP, padded_shape(&counts, length, width));
-    if runs_ragged_kernels(OP, &x, segments, shape.iter().product()) {
+    if runs_ragged_kernels(OP, &x, segments, &shape) {
         let (x, bounds) = (x.into_dispatch(), segments.bounds());
         Tensor::from_dispatch(Dispatch::pad_segments(x, bounds, length, value))
     } else {
-        stock::pad(x, segments, shape, value)
+        stock::pad(OP, x, segments, shape, value)
     }
 }
 
-/// Drops a batch's padding: `[segments, length, width]` becomes `[rows, width]`.
+/// Turns a padded batch back into a packed one.
+///
+/// `x` has shape `[segments, length, width]`, and the result has shape `[rows, width]`. The batch
+/// may be longer than the longest segment.
 ///
 /// # Panics
 ///
-/// If `x` does not have an entry for each segment, is shorter than the longest, or is on another
-/// device.
+/// Panics if `x` does not have one entry for each segment, if it is shorter than the longest
+/// segment, or if it is on another device.
+///
+/// # Examples
 ///
 /// ```
 /// # use burn::tensor::{Device, Tensor};
@@ -177,48 +204,57 @@ pub fn pad(x: Tensor<2>, segments: &Segments, options: PadOptions) -> Tensor<3> 
 #[track_caller]
 pub fn unpad(x: Tensor<3>, segments: &Segments) -> Tensor<2> {
     const OP: &str = "unpad";
-    let [rows, width] = require(OP, unpadded_shape(&x.dims(), &segments.counts()));
-    if runs_ragged_kernels(OP, &x, segments, rows * width) {
+    let shape = require(OP, unpadded_shape(&x.dims(), &segments.counts()));
+    if runs_ragged_kernels(OP, &x, segments, &shape) {
         Tensor::from_dispatch(Dispatch::unpad_segments(
             x.into_dispatch(),
             segments.bounds(),
         ))
     } else {
-        stock::unpad(x, segments)
+        stock::unpad(OP, x, segments)
     }
 }
 
-/// `[segments, length]`, true where a batch from [`pad`] holds padding. Burn's attention and
-/// transformer layers take this as `mask_pad`.
+/// Returns a mask of shape `[segments, length]` that is true wherever a batch from [`pad`] holds
+/// padding.
+///
+/// Burn's attention and transformer layers take this mask as `mask_pad`. They panic on a batch of
+/// length 0, so pad to at least 1 if every segment may be empty.
 ///
 /// # Panics
 ///
-/// If `length` is less than the longest segment's.
+/// Panics if `length` is less than that of the longest segment, or if the result is [too
+/// large](crate#limits).
+///
+/// # Examples
 ///
 /// ```
 /// # use burn::nn::attention::{MhaInput, MultiHeadAttentionConfig};
-/// # use burn::tensor::{Device, Tensor};
+/// # use burn::tensor::Tensor;
 /// # use burn_kindling::{PadOptions, Segments, pad, padding_mask, unpad};
-/// # let device = Device::flex();
-/// let attention = MultiHeadAttentionConfig::new(8, 2).init(&device);
-/// let segments = Segments::from_lengths(&[2, 1], &device).unwrap();
-/// let mask = padding_mask(&segments, segments.longest());
+/// # let device = burn::tensor::Device::flex();
+/// let segments = Segments::from_lengths(&[2, 1], &device)?;
+/// let length = segments.longest().max(1);
+/// let mask = padding_mask(&segments, length);
 /// assert_eq!(mask.to_data().iter::<bool>().collect::<Vec<_>>(), [false, false, false, true]);
 ///
-/// let batch = pad(Tensor::ones([3, 8], &device), &segments, PadOptions::new());
+/// let attention = MultiHeadAttentionConfig::new(8, 2).init(&device);
+/// let batch = pad(Tensor::ones([3, 8], &device), &segments, PadOptions::new().with_length(length));
 /// let attended = attention.forward(MhaInput::self_attn(batch).mask_pad(mask)).context;
 /// assert_eq!(unpad(attended, &segments).dims(), [3, 8]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[doc(alias = "mask_pad", alias = "key_padding_mask")]
 #[track_caller]
 pub fn padding_mask(segments: &Segments, length: usize) -> Tensor<2, Bool> {
     const OP: &str = "padding_mask";
-    let [batch, ..] = require(OP, padded_shape(&segments.counts(), length, 1));
     let device = segments.device();
-    if runs_kernels_on(OP, &device, batch * length) {
-        let dtype = device.settings().bool_dtype.into();
+    let dtype = device.settings().bool_dtype.into();
+    other_result(OP, &device, dtype, &[segments.len(), length]);
+    require(OP, padded_shape(&segments.counts(), length, 1));
+    if is_accelerated(&device) {
         Tensor::from_dispatch(Dispatch::padding_mask(segments.bounds(), length, dtype))
     } else {
-        stock::padding_mask(segments, length)
+        stock::padding_mask(OP, segments, length)
     }
 }

@@ -12,15 +12,20 @@ use super::Segments;
 use crate::check::{require, runs_ragged_kernels};
 use backend::SoftmaxOps;
 
-/// The softmax down each column of `x`, within each segment. The shape stays `[rows, width]`.
+/// Takes the softmax down each column of each segment, so that those values add up to 1.
 ///
-/// An element of -inf gives 0, even if all in its segment's column are, so -inf masks a row out. A
-/// weight of 0 passes no gradient on, not even an infinite one. NaN or +inf makes its segment's
-/// column NaN.
+/// `x` and the result both have shape `[rows, width]`. For attention pooling, multiply the rows by
+/// these weights and pass them to [`segment_sum`](super::segment_sum).
+///
+/// A score of negative infinity masks its row: it gives a weight of 0, even if every score in that
+/// column of the segment is masked. A weight of 0 passes no gradient on, not even an infinite one.
+/// A NaN or a positive infinity makes that column of its segment NaN.
 ///
 /// # Panics
 ///
-/// If `segments` has another number of rows than `x`, or is on another device.
+/// Panics if `segments` does not have exactly the rows of `x`, or is on another device.
+///
+/// # Examples
 ///
 /// ```
 /// # use burn::tensor::{Device, Tensor};
@@ -34,14 +39,18 @@ use backend::SoftmaxOps;
 #[doc(alias = "scatter_softmax", alias = "softmax_sequences")]
 #[track_caller]
 pub fn segment_softmax(x: Tensor<2>, segments: &Segments) -> Tensor<2> {
-    const OP: &str = "segment_softmax";
-    let width = require(OP, segments.counts().packed_width("x", &x.dims()));
-    if runs_ragged_kernels(OP, &x, segments, segments.rows() * width) {
+    named_softmax("segment_softmax", x, segments)
+}
+
+#[track_caller]
+pub(crate) fn named_softmax(op: &str, x: Tensor<2>, segments: &Segments) -> Tensor<2> {
+    require(op, segments.counts().packed_width("x", &x.dims()));
+    if runs_ragged_kernels(op, &x, segments, &x.dims()) {
         Tensor::from_dispatch(Dispatch::segment_softmax(
             x.into_dispatch(),
             segments.bounds(),
         ))
     } else {
-        stock::softmax(x, segments)
+        stock::softmax(op, x, segments)
     }
 }

@@ -11,18 +11,28 @@ use kindling_kernels::scan::{Gating, initial_shape};
 use super::course::{Course, Restarts};
 use super::{ScanOptions, stock};
 use crate::Segments;
-use crate::check::{companion, require, runs_kernels};
+use crate::check::{addressable, companion, require, runs_kernels_for};
 use backend::RecurrenceOps;
 
-/// `h[t] = gates[t] * h[t - 1] + inputs[t]` or, in reverse, `h[t] = gates[t] * h[t + 1] + inputs[t]`.
+/// Computes every state of the recurrence `h[t] = gates[t] * h[t - 1] + inputs[t]`.
 ///
-/// The state before the first step is `initial`, or zero. `initial` has the shape of `inputs`, but
-/// size 1 along the scanned dims or, with segments, one entry for each. An exclusive scan gives the
-/// state before each step. A gate of zero forgets the state, even an infinite one.
+/// `gates`, `inputs` and the result all have one shape, and `options` says along which dims the
+/// steps run. In reverse, each state comes from `h[t + 1]`, which gives discounted returns or
+/// [advantage estimates](crate::scans#examples) in one call. With exclusive options, the result
+/// holds the state before each step instead of after it.
+///
+/// The state before the first step is `initial`, or zero if that is `None`. It has the shape of
+/// `inputs`, except along the scanned dims, where its size is 1 or, with segments, the number of
+/// segments. It gets a gradient too.
+///
+/// A gate of exactly zero forgets the state, even if that is infinite or NaN.
 ///
 /// # Panics
 ///
-/// As [`scan`](crate::scan()) does, and if the tensors' shapes, types or devices do not match.
+/// Panics if `options` do not suit the tensors, as for [`scan`](crate::scan()), or if the shapes,
+/// types or devices of the tensors do not match.
+///
+/// # Examples
 ///
 /// ```
 /// # use burn::tensor::{Device, Tensor};
@@ -41,16 +51,28 @@ pub fn linear_recurrence<const D: usize>(
     initial: Option<Tensor<D>>,
     options: ScanOptions,
 ) -> Tensor<D> {
-    recurrence(Gating::Given, gates, inputs, initial, options)
+    named_recurrence(
+        "linear_recurrence",
+        Gating::Given,
+        gates,
+        inputs,
+        initial,
+        options,
+    )
 }
 
-/// `h[t] = (1 - z[t]) * h[t - 1] + z[t] * inputs[t]`, where `z` is the sigmoid of `logits`.
+/// Computes every state of `h[t] = (1 - z[t]) * h[t - 1] + z[t] * inputs[t]`, where `z` is the
+/// sigmoid of `logits`.
 ///
-/// It is [`linear_recurrence`] with the gates worked out in its kernels, so they are never stored.
+/// Each step moves the state part of the way towards its input, as a minimal GRU does. The gates
+/// are worked out inside the kernels, so they are never stored. `initial` and `options` mean what
+/// they do for [`linear_recurrence`].
 ///
 /// # Panics
 ///
-/// As [`linear_recurrence`] does.
+/// Panics in the same cases as [`linear_recurrence`].
+///
+/// # Examples
 ///
 /// ```
 /// use burn::tensor::Tensor;
@@ -68,35 +90,42 @@ pub fn gated_recurrence<const D: usize>(
     initial: Option<Tensor<D>>,
     options: ScanOptions,
 ) -> Tensor<D> {
-    recurrence(Gating::Logits, logits, inputs, initial, options)
+    named_recurrence(
+        "gated_recurrence",
+        Gating::Logits,
+        logits,
+        inputs,
+        initial,
+        options,
+    )
 }
 
 #[track_caller]
-fn recurrence<const D: usize>(
+pub(crate) fn named_recurrence<const D: usize>(
+    op: &str,
     gating: Gating,
     gates: Tensor<D>,
     inputs: Tensor<D>,
     initial: Option<Tensor<D>>,
     options: ScanOptions,
 ) -> Tensor<D> {
-    let (op, first) = match gating {
-        Gating::Given => ("linear_recurrence", "gates"),
-        Gating::Logits => ("gated_recurrence", "logits"),
+    let first = match gating {
+        Gating::Given => "gates",
+        Gating::Logits => "logits",
     };
     let course = Course::checked(op, &inputs, &options);
     let segments = options.segments.as_ref();
     companion(op, first, &gates, &inputs, &inputs.dims());
-    let mut sequences = 0;
     if let Some(initial) = &initial {
         let shape = require(
             op,
             initial_shape(&inputs.dims(), &course.dims, segments.map(Segments::counts)),
         );
         companion(op, "initial", initial, &inputs, &shape);
-        sequences = shape.iter().product();
+        addressable(op, &inputs.device(), shape.iter().product());
     }
-    if !runs_kernels(op, &inputs, sequences) {
-        return stock::linear_recurrence(gates, inputs, initial, gating, &course, segments);
+    if !runs_kernels_for(op, &inputs, &inputs.dims()) {
+        return stock::linear_recurrence(op, gates, inputs, initial, gating, &course, segments);
     }
     let (gates, inputs) = (gates.into_dispatch(), inputs.into_dispatch());
     Tensor::from_dispatch(Dispatch::linear_recurrence(

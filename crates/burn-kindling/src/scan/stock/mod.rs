@@ -1,18 +1,22 @@
-//! Scans from stock ops, by doubling: round `k` joins each element with the one `2^k` before it.
-//! That is `n log n` work in `log n` ops, and autodiff follows it.
+//! Scans from stock ops, by Hillis and Steele's recursive doubling: round `k` joins each element
+//! with the one `2^k` before it. That is `n log n` work in `log n` ops, and autodiff follows it.
 
 mod product;
 mod rows;
 
-use burn::tensor::{Bool, DType, Int, Tensor, activation::sigmoid};
+use burn::tensor::{Bool, DType, Int, Tensor, activation::sigmoid, kind::Basic};
 use kindling_kernels::scan::{Gating, ScanOp};
 
 use super::course::Course;
 use crate::Segments;
-use crate::stock::{degenerate, displaces, in_full_precision, widen};
+use crate::stock::{
+    INDEX, check_scratch, degenerate, in_full_precision, replaces_extremum, widen, working_size,
+};
 use rows::Rows;
 
+#[track_caller]
 pub(super) fn float_scan<const D: usize>(
+    name: &str,
     x: Tensor<D>,
     op: ScanOp,
     course: &Course,
@@ -21,18 +25,26 @@ pub(super) fn float_scan<const D: usize>(
     if x.shape().num_elements() == 0 {
         return x;
     }
+    let float = working_size(x.dtype());
+    let (live, kept) = match op {
+        ScanOp::Sum | ScanOp::Max | ScanOp::Min => (7 * float, 3 * size_of::<bool>()),
+        ScanOp::Prod => (10 * float, 2 * float),
+        ScanOp::LogSumExp => (7 * size_of::<f64>(), 4 * size_of::<f64>()),
+    };
+    let kept = if x.is_tracked() { kept } else { 0 };
+    check_peak(name, &x, course, segments, live, kept);
     let rows = Rows::new(x.dims(), course, segments, &x.device());
     in_full_precision(x, |x| {
         let x = rows.arrange(x);
         let (scanned, identity) = match op {
-            ScanOp::Sum => (rows.double(x, |earlier, later| earlier + later), 0.0),
+            ScanOp::Sum => (rows.hillis_steele(x, |earlier, later| earlier + later), 0.0),
             ScanOp::Prod => (product::scan(&rows, x), 1.0),
             ScanOp::Max => (
-                rows.double(x, |earlier, later| pick(earlier, later, Tensor::greater)),
+                rows.hillis_steele(x, |earlier, later| pick(earlier, later, Tensor::greater)),
                 f64::NEG_INFINITY,
             ),
             ScanOp::Min => (
-                rows.double(x, |earlier, later| pick(earlier, later, Tensor::lower)),
+                rows.hillis_steele(x, |earlier, later| pick(earlier, later, Tensor::lower)),
                 f64::INFINITY,
             ),
             ScanOp::LogSumExp => {
@@ -42,7 +54,10 @@ pub(super) fn float_scan<const D: usize>(
                 // Far from zero, a logarithm in f32 is too coarse to take the gradient from.
                 let (dtype, has_doubles) = (x.dtype(), x.device().supports_dtype(DType::F64));
                 let x = if has_doubles { x.cast(DType::F64) } else { x };
-                (rows.double(x, log_add_exp).cast(dtype), f64::NEG_INFINITY)
+                (
+                    rows.hillis_steele(x, log_add_exp).cast(dtype),
+                    f64::NEG_INFINITY,
+                )
             }
         };
         let before_all = scanned.full_like(identity);
@@ -50,7 +65,9 @@ pub(super) fn float_scan<const D: usize>(
     })
 }
 
+#[track_caller]
 pub(super) fn int_scan<const D: usize>(
+    name: &str,
     x: Tensor<D, Int>,
     op: ScanOp,
     course: &Course,
@@ -59,6 +76,7 @@ pub(super) fn int_scan<const D: usize>(
     if x.shape().num_elements() == 0 {
         return x;
     }
+    check_peak(name, &x, course, segments, 7 * working_size(x.dtype()), 0);
     let rows = Rows::new(x.dims(), course, segments, &x.device());
     let (x, dtype) = (rows.arrange(x.clone()), x.dtype());
     let unused_bits = 64 - 8 * dtype.size();
@@ -71,10 +89,12 @@ pub(super) fn int_scan<const D: usize>(
         ScanOp::Min => (x.full_like(i64::MAX >> unused_bits), Tensor::min_pair),
         ScanOp::LogSumExp => unreachable!("refused at the call"),
     };
-    rows.finish(rows.double(x, join), identity)
+    rows.finish(rows.hillis_steele(x, join), identity)
 }
 
+#[track_caller]
 pub(super) fn linear_recurrence<const D: usize>(
+    name: &str,
     gates: Tensor<D>,
     inputs: Tensor<D>,
     initial: Option<Tensor<D>>,
@@ -87,6 +107,13 @@ pub(super) fn linear_recurrence<const D: usize>(
         let others = [Some(gates), initial].into_iter().flatten();
         return others.fold(inputs, |states, other| states + degenerate(other, shape));
     }
+    let tracked = [&gates, &inputs]
+        .into_iter()
+        .chain(&initial)
+        .any(Tensor::is_tracked);
+    let float = working_size(inputs.dtype());
+    let kept = if tracked { 6 * float } else { 0 };
+    check_peak(name, &inputs, course, segments, 9 * float, kept);
     let rows = Rows::new(shape, course, segments, &inputs.device());
     in_full_precision(inputs, |inputs| {
         let (gates, inputs) = (rows.arrange(widen(gates)), rows.arrange(inputs));
@@ -96,15 +123,41 @@ pub(super) fn linear_recurrence<const D: usize>(
         };
         let starts = initial.map_or_else(
             || inputs.zeros_like(),
-            |initial| rows.spread(widen(initial)),
+            |initial| rows.broadcast(widen(initial)),
         );
         let entering = starts.clone().mask_fill(rows.reaches_back(1), 0);
         let inputs = inputs + times(gates.clone(), entering);
-        rows.finish(recur(&rows, gates, inputs), starts)
+        rows.finish(scan_recurrence(&rows, gates, inputs), starts)
     })
 }
 
-fn recur(rows: &Rows, mut gates: Tensor<2>, mut states: Tensor<2>) -> Tensor<2> {
+/// Checks the memory for a scan that holds `live` bytes for each element of `x`, while autodiff
+/// keeps `kept` more from each round.
+#[track_caller]
+fn check_peak<const D: usize, K: Basic>(
+    name: &str,
+    x: &Tensor<D, K>,
+    course: &Course,
+    segments: Option<&Segments>,
+    live: usize,
+    kept: usize,
+) {
+    let length: usize = course.dims.iter().map(|&dim| x.dims()[dim]).product();
+    let longest = segments.map_or(length, Segments::longest);
+    let rounds = longest.next_power_of_two().ilog2() as usize;
+    let per_element = live + kept * (rounds + 1);
+    let sequences = segments.map_or(1, Segments::len);
+    check_scratch(
+        name,
+        &[
+            (per_element, x.shape().num_elements()),
+            (INDEX, length),
+            (3 * INDEX, sequences),
+        ],
+    );
+}
+
+fn scan_recurrence(rows: &Rows, mut gates: Tensor<2>, mut states: Tensor<2>) -> Tensor<2> {
     for distance in rows.distances() {
         let out_of_reach = rows.reaches_back(distance).bool_not();
         let earlier = |values: &Tensor<2>| {
@@ -141,7 +194,7 @@ fn pick(
 ) -> Tensor<2> {
     earlier
         .clone()
-        .mask_where(displaces(later.clone(), earlier, beats), later)
+        .mask_where(replaces_extremum(later.clone(), earlier, beats), later)
 }
 
 fn log_add_exp(a: Tensor<2>, b: Tensor<2>) -> Tensor<2> {

@@ -7,7 +7,7 @@ use std::ops::Range;
 use burn::tensor::Tensor;
 
 use super::rows::Rows;
-use super::{recur, times};
+use super::{scan_recurrence, times};
 use crate::stock::indices;
 
 pub(super) fn scan(rows: &Rows, x: Tensor<2>) -> Tensor<2> {
@@ -18,9 +18,9 @@ pub(super) fn scan(rows: &Rows, x: Tensor<2>) -> Tensor<2> {
     }
     // The product's first-order change, for a change in `x` that is zero but carries its gradient.
     let finite = x.mask_fill(constant.clone().is_finite().bool_not(), 0);
-    let nudge = finite.clone() - finite.detach();
-    let before = rows.delay(products.clone(), products.ones_like());
-    products + recur(rows, constant, times(before, nudge))
+    let perturbation = finite.clone() - finite.detach();
+    let before = rows.shift_within_sequences(products.clone(), products.ones_like());
+    products + scan_recurrence(rows, constant, times(before, perturbation))
 }
 
 /// Stock `cumprod` on each sequence. Those of like length are padded to one size and done together.
@@ -36,7 +36,7 @@ fn serial(rows: &Rows, x: Tensor<2>) -> Tensor<2> {
     }
 
     let (device, [count, columns]) = (x.device(), x.dims());
-    let (mut parts, mut places, mut filled) = (Vec::new(), vec![0; columns], 0);
+    let (mut parts, mut positions, mut filled) = (Vec::new(), vec![0; columns], 0);
     for (size, spans) in by_size {
         let padded = spans.iter().flat_map(|span| {
             (span.start..span.start + size).map(|column| column.min(span.end - 1))
@@ -46,10 +46,10 @@ fn serial(rows: &Rows, x: Tensor<2>) -> Tensor<2> {
         parts.push(products.reshape([count, spans.len() * size]));
         for span in spans {
             for (step, column) in span.enumerate() {
-                places[column] = filled + step;
+                positions[column] = filled + step;
             }
             filled += size;
         }
     }
-    Tensor::cat(parts, 1).select(1, indices(places.into_iter(), &device))
+    Tensor::cat(parts, 1).select(1, indices(positions.into_iter(), &device))
 }

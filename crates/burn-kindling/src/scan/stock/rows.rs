@@ -14,8 +14,8 @@ pub(super) struct Rows {
     count: usize,
     /// The sequences along each row, in the order that they are scanned.
     pub lengths: Vec<usize>,
-    /// Each column's place within its sequence.
-    places: Tensor<1, Int>,
+    /// Each column's position within its sequence.
+    positions: Tensor<1, Int>,
     exclusive: bool,
     reverse: bool,
 }
@@ -39,7 +39,7 @@ impl Rows {
             shape: shape.to_vec(),
             order: [&others[..], &course.dims].concat(),
             count: size(&others),
-            places: indices(lengths.iter().flat_map(|&len| 0..len), device),
+            positions: indices(lengths.iter().flat_map(|&len| 0..len), device),
             lengths,
             exclusive: course.exclusive,
             reverse: course.reverse,
@@ -48,19 +48,19 @@ impl Rows {
 
     pub fn arrange<const D: usize, K: Basic>(&self, x: Tensor<D, K>) -> Tensor<2, K> {
         let columns = x.shape().num_elements() / self.count;
-        let order: [usize; D] = std::array::from_fn(|place| self.order[place]);
-        self.turn(x.permute(order).reshape([self.count, columns]))
+        let order: [usize; D] = std::array::from_fn(|position| self.order[position]);
+        self.flip_if_reverse(x.permute(order).reshape([self.count, columns]))
     }
 
     /// Gives each element the entry of its sequence, from a tensor that has one for each.
-    pub fn spread<const D: usize>(&self, per_sequence: Tensor<D>) -> Tensor<2> {
+    pub fn broadcast<const D: usize>(&self, per_sequence: Tensor<D>) -> Tensor<2> {
         let ids = self
             .lengths
             .iter()
             .enumerate()
             .flat_map(|(id, &len)| std::iter::repeat_n(id, len));
         self.arrange(per_sequence)
-            .select(1, indices(ids, &self.places.device()))
+            .select(1, indices(ids, &self.positions.device()))
     }
 
     /// Undoes [`Self::arrange`] on an inclusive scan. If exclusive, sequences open with `starts`.
@@ -70,25 +70,31 @@ impl Rows {
         starts: Tensor<2, K>,
     ) -> Tensor<D, K> {
         if self.exclusive {
-            scanned = self.delay(scanned, starts);
+            scanned = self.shift_within_sequences(scanned, starts);
         }
-        let permuted: [usize; D] = std::array::from_fn(|place| self.shape[self.order[place]]);
+        let permuted: [usize; D] = std::array::from_fn(|position| self.shape[self.order[position]]);
         let mut inverse = [0; D];
-        for (place, &dim) in self.order.iter().enumerate() {
-            inverse[dim] = place;
+        for (position, &dim) in self.order.iter().enumerate() {
+            inverse[dim] = position;
         }
-        self.turn(scanned).reshape(permuted).permute(inverse)
+        self.flip_if_reverse(scanned)
+            .reshape(permuted)
+            .permute(inverse)
     }
 
     /// Each element's predecessor in its sequence or, where it has none, its entry of `starts`.
-    pub fn delay<K: Basic>(&self, values: Tensor<2, K>, starts: Tensor<2, K>) -> Tensor<2, K> {
+    pub fn shift_within_sequences<K: Basic>(
+        &self,
+        values: Tensor<2, K>,
+        starts: Tensor<2, K>,
+    ) -> Tensor<2, K> {
         starts.mask_where(self.reaches_back(1), shift(values, 1))
     }
 
     /// Marks the elements whose sequence also holds the one `distance` before.
     pub fn reaches_back(&self, distance: usize) -> Tensor<2, Bool> {
-        let [columns] = self.places.dims();
-        let reaches = self.places.clone().greater_equal_elem(distance as i64);
+        let [columns] = self.positions.dims();
+        let reaches = self.positions.clone().greater_equal_elem(distance as i64);
         reaches.unsqueeze::<2>().expand([self.count, columns])
     }
 
@@ -101,7 +107,7 @@ impl Rows {
     }
 
     /// The inclusive scan of `x` under `join(earlier, later)`.
-    pub fn double<K: Numeric>(
+    pub fn hillis_steele<K: Numeric>(
         &self,
         x: Tensor<2, K>,
         join: impl Fn(Tensor<2, K>, Tensor<2, K>) -> Tensor<2, K>,
@@ -112,7 +118,7 @@ impl Rows {
         })
     }
 
-    fn turn<K: Basic>(&self, x: Tensor<2, K>) -> Tensor<2, K> {
+    fn flip_if_reverse<K: Basic>(&self, x: Tensor<2, K>) -> Tensor<2, K> {
         if self.reverse { x.flip([1]) } else { x }
     }
 }
