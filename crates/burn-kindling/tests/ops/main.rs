@@ -21,5 +21,6 @@ mod optim;
 mod patches;
 mod properties;
 mod ragged;
+mod refusals;
 mod scan;
 mod segments;
