@@ -20,10 +20,10 @@
 //! let device = Device::flex().autodiff();
 //! let x = Tensor::<2>::from_floats([[1.0, 5.0, 7.0, 2.0]], &device).require_grad();
 //! let y = maxout(x.clone(), 2);
-//! assert_eq!(y.to_data().to_vec::<f32>()?, [5.0, 7.0]);
+//! assert_eq!(y.to_data().try_to_vec::<f32>()?, [5.0, 7.0]);
 //!
 //! let grad = x.grad(&y.sum().backward()).ok_or("x is tracked")?;
-//! assert_eq!(grad.into_data().to_vec::<f32>()?, [0.0, 1.0, 1.0, 0.0]);
+//! assert_eq!(grad.into_data().try_to_vec::<f32>()?, [0.0, 1.0, 1.0, 0.0]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 

@@ -22,11 +22,11 @@
 //! let words = Tensor::<2>::from_floats([[1.0], [2.0], [7.0]], &device).require_grad();
 //!
 //! let means = segment_mean(words.clone(), &sentences);
-//! assert_eq!(means.to_data().to_vec::<f32>()?, [1.5, 7.0]);
+//! assert_eq!(means.to_data().try_to_vec::<f32>()?, [1.5, 7.0]);
 //!
 //! let grads = means.sum().backward();
 //! let grad = words.grad(&grads).ok_or("the words are tracked")?;
-//! assert_eq!(grad.into_data().to_vec::<f32>()?, [0.5, 0.5, 1.0]);
+//! assert_eq!(grad.into_data().try_to_vec::<f32>()?, [0.5, 0.5, 1.0]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!

@@ -25,7 +25,7 @@
 //! let weight = Tensor::from_floats([[-1.0], [0.0], [1.0]], &device);
 //!
 //! let differences = window_linear(x, weight, &segments, 1);
-//! assert_eq!(differences.into_data().to_vec::<f32>()?, [2.0, 3.0, -2.0, 30.0, -10.0]);
+//! assert_eq!(differences.into_data().try_to_vec::<f32>()?, [2.0, 3.0, -2.0, 30.0, -10.0]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 

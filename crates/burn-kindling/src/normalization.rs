@@ -24,7 +24,7 @@
 //!
 //! let options = NormOptions::new(Activation::Maxout { pieces: 2 }).with_epsilon(0.0);
 //! let y = activation_norm(x, bias, gamma, beta, Some(residual), options);
-//! assert_eq!(y.into_data().to_vec::<f32>()?, [8.0, 12.0]);
+//! assert_eq!(y.into_data().try_to_vec::<f32>()?, [8.0, 12.0]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 

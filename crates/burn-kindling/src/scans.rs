@@ -28,7 +28,7 @@
 //!
 //! let backward = ScanOptions::dim(0).with_reverse(true).with_segments(&episodes);
 //! let advantages = linear_recurrence(gamma_lambda, errors, None, backward);
-//! assert_eq!(advantages.into_data().to_vec::<f32>()?, [3.0, 4.0, 4.0, 5.0, 8.0]);
+//! assert_eq!(advantages.into_data().try_to_vec::<f32>()?, [3.0, 4.0, 4.0, 5.0, 8.0]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 

@@ -15,13 +15,13 @@ use super::strides::{align_unit_dims, is_permuted};
 use crate::check::require;
 
 /// Launches an op's kernels on the device of its tensors, and hands their results to Burn.
-pub(crate) struct Site {
+pub(crate) struct LaunchContext {
     op: &'static str,
     client: Client,
     device: CubeDevice,
 }
 
-impl Site {
+impl LaunchContext {
     pub fn of(op: &'static str, tensor: &CubeTensor) -> Self {
         Self {
             op,

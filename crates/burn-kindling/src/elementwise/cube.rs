@@ -3,7 +3,7 @@ use burn_cubecl::CubeBackend;
 use kindling_kernels::elementwise::{self as kernels, Formula};
 
 use super::backend::{ElementwiseGradOps, ElementwiseOps, OP, Wanted};
-use crate::backend::cube::{Site, handle};
+use crate::backend::cube::{LaunchContext, handle};
 use crate::backend::optional::MaybeFloat;
 
 impl ElementwiseOps for CubeBackend {
@@ -14,7 +14,8 @@ impl ElementwiseOps for CubeBackend {
         formula: Formula,
     ) -> FloatTensor<Self> {
         let [y, z] = [y, z].map(MaybeFloat::handle);
-        Site::of(OP, &x).run(|on| kernels::forward(on, &formula, handle(x), y.as_ref(), z.as_ref()))
+        LaunchContext::of(OP, &x)
+            .run(|on| kernels::forward(on, &formula, handle(x), y.as_ref(), z.as_ref()))
     }
 }
 
@@ -26,9 +27,9 @@ impl ElementwiseGradOps for CubeBackend {
         formula: Formula,
         wanted: Wanted,
     ) -> (MaybeFloat<Self>, MaybeFloat<Self>, MaybeFloat<Self>) {
-        let (site, kept) = (Site::of(OP, &grad), [x, y].map(MaybeFloat::handle));
+        let (context, kept) = (LaunchContext::of(OP, &grad), [x, y].map(MaybeFloat::handle));
         let wanted = wanted.each_ref().map(|shape| shape.as_deref());
-        let grads = site.launch(|on| {
+        let grads = context.launch(|on| {
             kernels::backward(
                 on,
                 &formula,
@@ -37,6 +38,6 @@ impl ElementwiseGradOps for CubeBackend {
                 handle(grad),
             )
         });
-        grads.map(|grad| site.maybe(grad)).into()
+        grads.map(|grad| context.maybe(grad)).into()
     }
 }

@@ -24,10 +24,10 @@
 //! let scale = Tensor::<1>::from_floats([10.0, -2.0], &device);
 //! let bias = Tensor::<1>::from_floats([0.5, 3.5], &device);
 //! let scaled = scale_bias(image.clone(), scale, bias, 1);
-//! assert_eq!(scaled.to_data().to_vec::<f32>()?, [10.5, 20.5, -2.5, -4.5]);
+//! assert_eq!(scaled.to_data().try_to_vec::<f32>()?, [10.5, 20.5, -2.5, -4.5]);
 //!
 //! let merged = pairwise_scalar(image, scaled, BinaryOp::Add, BinaryOp::Max, 0.0);
-//! assert_eq!(merged.into_data().to_vec::<f32>()?, [11.5, 22.5, 0.5, 0.0]);
+//! assert_eq!(merged.into_data().try_to_vec::<f32>()?, [11.5, 22.5, 0.5, 0.0]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
@@ -67,7 +67,7 @@ use backend::ElementwiseOps;
 /// let scale = Tensor::<1>::from_floats([10.0, 100.0], &device);
 /// let bias = Tensor::<1>::from_floats([1.0, 2.0], &device);
 /// let by_row = burn_kindling::scale_bias(x, scale, bias, 0);
-/// assert_eq!(by_row.into_data().to_vec::<f32>().unwrap(), [11.0, 21.0, 302.0, 402.0]);
+/// assert_eq!(by_row.into_data().try_to_vec::<f32>().unwrap(), [11.0, 21.0, 302.0, 402.0]);
 /// ```
 #[track_caller]
 pub fn scale_bias<const D: usize, const P: usize>(
@@ -92,7 +92,7 @@ pub fn scale_bias<const D: usize, const P: usize>(
 /// # let device = Device::flex();
 /// let x = Tensor::<2>::from_floats([[1.0, 2.0]], &device);
 /// let by_column = burn_kindling::scale(x, Tensor::<1>::from_floats([10.0, 100.0], &device), -1);
-/// assert_eq!(by_column.into_data().to_vec::<f32>().unwrap(), [10.0, 200.0]);
+/// assert_eq!(by_column.into_data().try_to_vec::<f32>().unwrap(), [10.0, 200.0]);
 /// ```
 #[track_caller]
 pub fn scale<const D: usize, const P: usize>(
@@ -116,7 +116,7 @@ pub fn scale<const D: usize, const P: usize>(
 /// # let device = Device::flex();
 /// let x = Tensor::<2>::from_floats([[1.0, 2.0]], &device);
 /// let shifted = burn_kindling::bias(x, Tensor::<1>::from_floats([10.0, 100.0], &device), 1);
-/// assert_eq!(shifted.into_data().to_vec::<f32>().unwrap(), [11.0, 102.0]);
+/// assert_eq!(shifted.into_data().try_to_vec::<f32>().unwrap(), [11.0, 102.0]);
 /// ```
 #[track_caller]
 pub fn bias<const D: usize, const P: usize>(
@@ -160,7 +160,7 @@ pub fn affine<const D: usize>(x: Tensor<D>, alpha: f64, beta: f64) -> Tensor<D> 
 /// # let device = Device::flex();
 /// let x = Tensor::<1>::from_floats([1.0, -5.0], &device);
 /// let y = Tensor::<1>::from_floats([2.0], &device);
-/// assert_eq!(pairwise(x, y, BinaryOp::AbsMax).into_data().to_vec::<f32>().unwrap(), [2.0, -5.0]);
+/// assert_eq!(pairwise(x, y, BinaryOp::AbsMax).into_data().try_to_vec::<f32>().unwrap(), [2.0, -5.0]);
 /// ```
 #[track_caller]
 pub fn pairwise<const D: usize>(x: Tensor<D>, y: Tensor<D>, op: BinaryOp) -> Tensor<D> {
@@ -183,7 +183,7 @@ pub fn pairwise<const D: usize>(x: Tensor<D>, y: Tensor<D>, op: BinaryOp) -> Ten
 /// let x = Tensor::<1>::from_floats([1.0, -5.0], &device);
 /// let y = Tensor::<1>::from_floats([2.0, 2.0], &device);
 /// let relu_of_sum = pairwise_scalar(x, y, BinaryOp::Add, BinaryOp::Max, 0.0);
-/// assert_eq!(relu_of_sum.into_data().to_vec::<f32>().unwrap(), [3.0, 0.0]);
+/// assert_eq!(relu_of_sum.into_data().try_to_vec::<f32>().unwrap(), [3.0, 0.0]);
 /// ```
 #[track_caller]
 pub fn pairwise_scalar<const D: usize>(

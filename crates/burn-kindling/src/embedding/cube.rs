@@ -4,7 +4,7 @@ use burn_cubecl::{CubeBackend, tensor::CubeTensor};
 use kindling_kernels::embedding::{self as kernels, BagMode, Hashing, Lookups, PooledGrad};
 
 use super::backend::{BaggedIds, EmbeddingGradOps, EmbeddingOps, Pooled};
-use crate::backend::cube::{Site, handle};
+use crate::backend::cube::{LaunchContext, handle};
 use crate::backend::optional::MaybeFloat;
 
 const OP: &str = "embedding_bag";
@@ -45,11 +45,13 @@ impl EmbeddingOps for CubeBackend {
         mode: BagMode,
     ) -> FloatTensor<Self> {
         let lookups = ids.lookups(weights.get());
-        Site::of(OP, &table).run(|on| kernels::embedding_bag(on, &handle(table), &lookups, mode))
+        LaunchContext::of(OP, &table)
+            .run(|on| kernels::embedding_bag(on, &handle(table), &lookups, mode))
     }
 
     fn hash_ids(keys: IntTensor<Self>, hashing: Hashing) -> IntTensor<Self> {
-        Site::of("Ids::hashed", &keys).run(|on| kernels::hash_ids(on, &handle(keys), hashing))
+        LaunchContext::of("Ids::hashed", &keys)
+            .run(|on| kernels::hash_ids(on, &handle(keys), hashing))
     }
 }
 
@@ -60,11 +62,11 @@ impl EmbeddingGradOps for CubeBackend {
         weights: MaybeFloat<Self>,
         index: DType,
     ) -> (FloatTensor<Self>, IntTensor<Self>) {
-        let (site, lookups) = (Site::of(OP, &table), ids.lookups(weights.get()));
+        let (context, lookups) = (LaunchContext::of(OP, &table), ids.lookups(weights.get()));
         let index = dtype_to_elem_type(index);
-        let (maxima, winners) = site
+        let (maxima, winners) = context
             .launch(|on| kernels::embedding_bag_with_indices(on, &handle(table), &lookups, index));
-        (site.tensor(maxima), site.tensor(winners))
+        (context.tensor(maxima), context.tensor(winners))
     }
 
     fn embedding_table_backward(
@@ -74,8 +76,8 @@ impl EmbeddingGradOps for CubeBackend {
         weights: MaybeFloat<Self>,
         rows: usize,
     ) -> FloatTensor<Self> {
-        let (site, lookups) = (Site::of(OP, &grad), ids.lookups(weights.get()));
-        site.run(|on| kernels::table_gradient(on, &pooled.with_grad(grad), &lookups, rows))
+        let (context, lookups) = (LaunchContext::of(OP, &grad), ids.lookups(weights.get()));
+        context.run(|on| kernels::table_gradient(on, &pooled.with_grad(grad), &lookups, rows))
     }
 
     fn embedding_weights_backward(
@@ -84,7 +86,7 @@ impl EmbeddingGradOps for CubeBackend {
         ids: BaggedIds<Self>,
         table: FloatTensor<Self>,
     ) -> FloatTensor<Self> {
-        let (site, pooled) = (Site::of(OP, &grad), pooled.with_grad(grad));
-        site.run(|on| kernels::weights_gradient(on, &pooled, &ids.lookups(None), &handle(table)))
+        let (context, pooled) = (LaunchContext::of(OP, &grad), pooled.with_grad(grad));
+        context.run(|on| kernels::weights_gradient(on, &pooled, &ids.lookups(None), &handle(table)))
     }
 }

@@ -61,7 +61,7 @@ pub enum IdsError {
 /// # let device = burn::tensor::Device::flex();
 /// let ids = Ids::from_slice(&[4, 0, 4], 5, &device).unwrap();
 /// assert_eq!((ids.len(), ids.limit()), (3, 5));
-/// assert_eq!(ids.to_tensor().into_data().to_vec::<i32>().unwrap(), [4, 0, 4]);
+/// assert_eq!(ids.to_tensor().into_data().try_to_vec::<i32>().unwrap(), [4, 0, 4]);
 /// ```
 #[derive(Clone)]
 pub struct Ids {
@@ -107,7 +107,7 @@ impl Ids {
     /// # let device = burn::tensor::Device::flex();
     /// let tensor = Tensor::<2, Int>::from_ints([[4, 0], [1, 1]], &device);
     /// let ids = Ids::from_tensor(tensor, 5)?;
-    /// assert_eq!(ids.to_tensor().into_data().to_vec::<i32>()?, [4, 0, 1, 1]);
+    /// assert_eq!(ids.to_tensor().into_data().try_to_vec::<i32>()?, [4, 0, 1, 1]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn from_tensor<const D: usize>(
@@ -143,7 +143,7 @@ impl Ids {
     /// # let device = Device::flex();
     /// let (hashes, seed) = (2, 5);
     /// let ids = Ids::hashed(Tensor::<2, Int>::from_ints([[0, 0]], &device), 1000, hashes, seed);
-    /// assert_eq!(ids.to_tensor().into_data().to_vec::<i32>().unwrap(), [62, 535, 896, 275]);
+    /// assert_eq!(ids.to_tensor().into_data().try_to_vec::<i32>().unwrap(), [62, 535, 896, 275]);
     /// ```
     #[track_caller]
     pub fn hashed(keys: Tensor<2, Int>, limit: usize, hashes: usize, seed: u32) -> Self {
@@ -207,7 +207,7 @@ impl Ids {
     /// # use burn_kindling::Ids;
     /// # let device = burn::tensor::Device::flex();
     /// let ids = Ids::from_slice(&[4, 0], 5, &device)?;
-    /// assert_eq!(ids.to_tensor().into_data().to_vec::<i32>()?, [4, 0]);
+    /// assert_eq!(ids.to_tensor().into_data().try_to_vec::<i32>()?, [4, 0]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn to_tensor(&self) -> Tensor<1, Int> {

@@ -30,7 +30,7 @@
 //! let dense = Tensor::from_floats([[1.0, 2.0], [10.0, 20.0], [100.0, 200.0]], &device);
 //!
 //! let product = weighted_embedding_bag(dense, &columns, values, &rows, BagMode::Sum);
-//! assert_eq!(product.into_data().to_vec::<f32>()?, [102.0, 204.0, 0.0, 0.0, 30.0, 60.0]);
+//! assert_eq!(product.into_data().try_to_vec::<f32>()?, [102.0, 204.0, 0.0, 0.0, 30.0, 60.0]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
@@ -99,11 +99,11 @@ impl<'a> From<&'a Segments> for Bags<'a> {
 /// let table = Tensor::<2>::from_floats([[1.0], [10.0], [100.0]], &device);
 /// let ids = Ids::from_slice(&[0, 2, 1, 1], 3, &device)?;
 /// let pairs = embedding_bag(table.clone(), &ids, 2, BagMode::Sum);
-/// assert_eq!(pairs.into_data().to_vec::<f32>()?, [101.0, 20.0]);
+/// assert_eq!(pairs.into_data().try_to_vec::<f32>()?, [101.0, 20.0]);
 ///
 /// let segments = Segments::from_lengths(&[3, 0, 1], &device)?;
 /// let ragged = embedding_bag(table, &ids, &segments, BagMode::Max);
-/// assert_eq!(ragged.into_data().to_vec::<f32>()?, [100.0, 0.0, 10.0]);
+/// assert_eq!(ragged.into_data().try_to_vec::<f32>()?, [100.0, 0.0, 10.0]);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[track_caller]
@@ -137,7 +137,7 @@ pub fn embedding_bag<'a>(
 /// let ids = Ids::from_slice(&[0, 2], 3, &device)?;
 /// let weights = Tensor::<1>::from_floats([3.0, 0.5], &device);
 /// let pooled = weighted_embedding_bag(table, &ids, weights, 2, BagMode::Sum);
-/// assert_eq!(pooled.into_data().to_vec::<f32>()?, [53.0]);
+/// assert_eq!(pooled.into_data().try_to_vec::<f32>()?, [53.0]);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[doc(alias = "per_sample_weights")]

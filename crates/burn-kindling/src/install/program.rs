@@ -9,7 +9,7 @@ use burn_fusion::stream::Context;
 use burn_fusion::{FuserStatus, FusionRuntime};
 use kindling_kernels::scan::{ScanOp, ScanSpec, scan};
 
-use crate::backend::cube::{Site, handle, row_major_under_fusion};
+use crate::backend::cube::{LaunchContext, handle, row_major_under_fusion};
 
 /// The scan that `operation` is, if it is one.
 pub(super) fn as_scan(operation: &OperationIr) -> Option<(ScanOp, &DimOpIr)> {
@@ -145,7 +145,8 @@ fn run_scan(context: &mut Context<CubeFusionHandle>, op: ScanOp, operands: &DimO
     // This backend has one tensor type, so the float accessors serve integers too.
     let x = context.handles.get_float_tensor::<CubeBackend>(&input);
     let dims = [operands.axis];
-    let scanned = Site::of("scan", &x).run(|on| scan(on, handle(x), op, &ScanSpec::new(&dims)));
+    let scanned =
+        LaunchContext::of("scan", &x).run(|on| scan(on, handle(x), op, &ScanSpec::new(&dims)));
     context
         .handles
         .register_float_tensor::<CubeBackend>(&output, row_major_under_fusion(scanned));

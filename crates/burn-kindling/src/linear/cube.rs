@@ -6,7 +6,7 @@ use burn_cubecl::{CubeBackend, tensor::CubeTensor};
 use kindling_kernels::linear as kernels;
 
 use super::backend::{LinearGradOps, LinearOps, Rows, projected};
-use crate::backend::cube::{Site, handle};
+use crate::backend::cube::{LaunchContext, handle};
 use crate::backend::optional::MaybeFloat;
 use crate::check::require;
 use crate::ragged::backend::{RaggedGradOps, RaggedOps};
@@ -77,10 +77,10 @@ fn weight_gradient(x: CubeTensor, grad: CubeTensor) -> CubeTensor {
     if splits == 1 {
         return CubeBackend::linear_weight_backward(x, grad);
     }
-    let site = Site::of("tall_linear", &x);
+    let context = LaunchContext::of("tall_linear", &x);
     let [x, grad] = [x, grad].map(handle);
     let [left, right] =
-        [&x, &grad].map(|matrix| site.run(|_| kernels::split_k_view(matrix, splits)));
+        [&x, &grad].map(|matrix| context.run(|_| kernels::split_k_view(matrix, splits)));
     let wide = if left.dtype == DType::F64 {
         DType::F64
     } else {
@@ -89,5 +89,5 @@ fn weight_gradient(x: CubeTensor, grad: CubeTensor) -> CubeTensor {
     let left = CubeBackend::float_swap_dims(left, 1, 2);
     let products = matmul(left, right, None, MatmulStrategy::default(), wide);
     let products = require("tall_linear", products);
-    site.run(|on| kernels::finish_weight_gradient(on, &handle(products), &x, &grad))
+    context.run(|on| kernels::finish_weight_gradient(on, &handle(products), &x, &grad))
 }

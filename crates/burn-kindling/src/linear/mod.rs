@@ -97,7 +97,7 @@ pub(crate) fn named_tall_linear<const D: usize>(
 /// let x = Tensor::<2>::from_floats([[1.0], [2.0], [3.0]], &device);
 /// let weight = Tensor::from_floats([[100.0], [10.0], [1.0]], &device);
 /// let mixed = window_linear(x, weight, &segments, 1);
-/// assert_eq!(mixed.into_data().to_vec::<f32>().unwrap(), [12.0, 120.0, 30.0]);
+/// assert_eq!(mixed.into_data().try_to_vec::<f32>().unwrap(), [12.0, 120.0, 30.0]);
 /// ```
 #[track_caller]
 pub fn window_linear(

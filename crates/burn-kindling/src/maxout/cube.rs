@@ -4,11 +4,11 @@ use burn_cubecl::CubeBackend;
 use kindling_kernels::maxout as kernels;
 
 use super::backend::{MaxoutGradOps, MaxoutOps};
-use crate::backend::cube::{Site, handle};
+use crate::backend::cube::{LaunchContext, handle};
 
 impl MaxoutOps for CubeBackend {
     fn maxout(x: FloatTensor<Self>, pieces: usize) -> FloatTensor<Self> {
-        Site::of("maxout", &x).run(|on| kernels::forward(on, &handle(x), pieces))
+        LaunchContext::of("maxout", &x).run(|on| kernels::forward(on, &handle(x), pieces))
     }
 
     fn maxout_with_indices(
@@ -16,10 +16,10 @@ impl MaxoutOps for CubeBackend {
         pieces: usize,
         index: DType,
     ) -> (FloatTensor<Self>, IntTensor<Self>) {
-        let (site, index) = (Site::of("maxout", &x), dtype_to_elem_type(index));
+        let (context, index) = (LaunchContext::of("maxout", &x), dtype_to_elem_type(index));
         let (maxima, winners) =
-            site.launch(|on| kernels::forward_with_indices(on, &handle(x), pieces, index));
-        (site.tensor(maxima), site.tensor(winners))
+            context.launch(|on| kernels::forward_with_indices(on, &handle(x), pieces, index));
+        (context.tensor(maxima), context.tensor(winners))
     }
 }
 
@@ -29,7 +29,7 @@ impl MaxoutGradOps for CubeBackend {
         grad: FloatTensor<Self>,
         pieces: usize,
     ) -> FloatTensor<Self> {
-        Site::of("maxout", &grad)
+        LaunchContext::of("maxout", &grad)
             .run(|on| kernels::backward(on, &handle(winners), &handle(grad), pieces))
     }
 }

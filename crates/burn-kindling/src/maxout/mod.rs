@@ -26,7 +26,7 @@ use backend::MaxoutOps;
 /// ```
 /// # let device = burn::tensor::Device::flex();
 /// let x = burn::tensor::Tensor::<1>::from_floats([1.0, 5.0, 7.0, 2.0], &device);
-/// assert_eq!(burn_kindling::maxout(x, 2).into_data().to_vec::<f32>().unwrap(), [5.0, 7.0]);
+/// assert_eq!(burn_kindling::maxout(x, 2).into_data().try_to_vec::<f32>().unwrap(), [5.0, 7.0]);
 /// ```
 #[track_caller]
 pub fn maxout<const D: usize>(x: Tensor<D>, pieces: usize) -> Tensor<D> {

@@ -3,11 +3,11 @@ use burn_cubecl::CubeBackend;
 use kindling_kernels::mish as kernels;
 
 use super::backend::{MishGradOps, MishOps};
-use crate::backend::cube::{Site, handle};
+use crate::backend::cube::{LaunchContext, handle};
 
 impl MishOps for CubeBackend {
     fn kindling_mish(x: FloatTensor<Self>, threshold: f64) -> FloatTensor<Self> {
-        Site::of("mish", &x).run(|on| kernels::forward(on, handle(x), threshold))
+        LaunchContext::of("mish", &x).run(|on| kernels::forward(on, handle(x), threshold))
     }
 }
 
@@ -17,6 +17,7 @@ impl MishGradOps for CubeBackend {
         grad: FloatTensor<Self>,
         threshold: f64,
     ) -> FloatTensor<Self> {
-        Site::of("mish", &x).run(|on| kernels::backward(on, &handle(x), handle(grad), threshold))
+        LaunchContext::of("mish", &x)
+            .run(|on| kernels::backward(on, &handle(x), handle(grad), threshold))
     }
 }

@@ -72,7 +72,7 @@ impl EmbeddingBagConfig {
 ///
 /// let words = Ids::from_slice(&[0, 1, 2], layer.rows(), &device)?;
 /// let texts = Segments::from_lengths(&[2, 1], &device)?;
-/// assert_eq!(layer.forward(&words, &texts).into_data().to_vec::<f32>()?, [5.5, 100.0]);
+/// assert_eq!(layer.forward(&words, &texts).into_data().try_to_vec::<f32>()?, [5.5, 100.0]);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Module, Debug)]
@@ -101,7 +101,7 @@ impl EmbeddingBag {
     /// let config = EmbeddingBagConfig::new(10, 1).with_mode(BagMode::Sum);
     /// let layer = config.with_initializer(Initializer::Ones).init(&device);
     /// let ids = Ids::from_slice(&[7, 4, 4, 0], layer.rows(), &device)?;
-    /// assert_eq!(layer.forward(&ids, 2).into_data().to_vec::<f32>()?, [2.0, 2.0]);
+    /// assert_eq!(layer.forward(&ids, 2).into_data().try_to_vec::<f32>()?, [2.0, 2.0]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     #[track_caller]
@@ -134,7 +134,7 @@ impl EmbeddingBag {
     /// let ids = Ids::from_slice(&[7, 4, 4, 0], layer.rows(), &device)?;
     /// let weights = Tensor::from_floats([1.0, 2.0, 3.0, 4.0], &device);
     /// let pooled = layer.forward_weighted(&ids, weights, 2);
-    /// assert_eq!(pooled.into_data().to_vec::<f32>()?, [3.0, 7.0]);
+    /// assert_eq!(pooled.into_data().try_to_vec::<f32>()?, [3.0, 7.0]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     #[track_caller]

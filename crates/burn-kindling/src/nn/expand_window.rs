@@ -64,7 +64,7 @@ impl ExpandWindow {
     /// let segments = Segments::from_lengths(&[2, 1], &device)?;
     /// let x = Tensor::<2>::from_floats([[1.0], [2.0], [3.0]], &device);
     /// let windows = ExpandWindowConfig::new(1).init().forward(x, &segments);
-    /// let windows = windows.into_data().to_vec::<f32>()?;
+    /// let windows = windows.into_data().try_to_vec::<f32>()?;
     /// assert_eq!(windows, [0.0, 1.0, 2.0, 1.0, 2.0, 0.0, 0.0, 3.0, 0.0]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```

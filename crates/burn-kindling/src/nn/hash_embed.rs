@@ -104,7 +104,7 @@ impl HashEmbed {
     ///
     /// // Key 0 hashes to rows 62 and 535 as the first feature, and to 896 and 275 as the second.
     /// let vectors = layer.forward(Tensor::<2, Int>::from_ints([[0, 0]], &device));
-    /// assert_eq!(vectors.into_data().to_vec::<f32>()?, [62.0 + 535.0, 896.0 + 275.0]);
+    /// assert_eq!(vectors.into_data().try_to_vec::<f32>()?, [62.0 + 535.0, 896.0 + 275.0]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     #[track_caller]
@@ -139,7 +139,7 @@ impl HashEmbed {
     /// let layer = HashEmbedConfig::new(1000, 16).with_hashes(2).with_seed(5).init(&device);
     /// let rows = layer.rows_of(Tensor::<2, Int>::from_ints([[0, 0]], &device));
     /// assert_eq!(rows.dims(), [1, 2, 2]);
-    /// assert_eq!(rows.into_data().to_vec::<i32>()?, [62, 535, 896, 275]);
+    /// assert_eq!(rows.into_data().try_to_vec::<i32>()?, [62, 535, 896, 275]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     #[track_caller]

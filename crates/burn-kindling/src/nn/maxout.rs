@@ -85,7 +85,7 @@ impl Maxout {
     /// layer.linear.bias = None;
     ///
     /// let y = layer.forward(Tensor::<2>::from_floats([[-3.0], [2.0]], &device));
-    /// assert_eq!(y.into_data().to_vec::<f32>()?, [3.0, 2.0]);
+    /// assert_eq!(y.into_data().try_to_vec::<f32>()?, [3.0, 2.0]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     #[track_caller]

@@ -91,7 +91,7 @@ impl MinGru {
     /// }
     /// // These weights move the state half of the way to each input.
     /// let states = gru.forward(Tensor::from_floats([[[8.0], [8.0], [0.0]]], &device), None);
-    /// assert_eq!(states.into_data().to_vec::<f32>()?, [4.0, 6.0, 3.0]);
+    /// assert_eq!(states.into_data().try_to_vec::<f32>()?, [4.0, 6.0, 3.0]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     #[track_caller]
@@ -128,7 +128,7 @@ impl MinGru {
     /// let segments = Segments::from_lengths(&[2, 1], &device)?;
     /// let x = Tensor::from_floats([[8.0], [8.0], [8.0]], &device);
     /// let states = gru.forward_packed(x, &segments, None);
-    /// assert_eq!(states.into_data().to_vec::<f32>()?, [4.0, 6.0, 4.0]);
+    /// assert_eq!(states.into_data().try_to_vec::<f32>()?, [4.0, 6.0, 4.0]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     #[track_caller]

@@ -64,7 +64,7 @@ impl Unfold {
     /// # let device = burn::tensor::Device::flex();
     /// let layer = UnfoldConfig::new(PatchOptions::new([1, 2])).init();
     /// let columns = layer.forward(Tensor::from_floats([[[[1.0, 2.0, 3.0]]]], &device));
-    /// assert_eq!(columns.into_data().to_vec::<f32>()?, [1.0, 2.0, 2.0, 3.0]);
+    /// assert_eq!(columns.into_data().try_to_vec::<f32>()?, [1.0, 2.0, 2.0, 3.0]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     #[track_caller]
@@ -147,7 +147,7 @@ impl Fold {
     /// # let device = burn::tensor::Device::flex();
     /// let layer = FoldConfig::new([1, 3], PatchOptions::new([1, 2])).init();
     /// let overlaps = layer.forward(Tensor::ones([1, 2, 2], &device));
-    /// assert_eq!(overlaps.into_data().to_vec::<f32>()?, [1.0, 2.0, 1.0]);
+    /// assert_eq!(overlaps.into_data().try_to_vec::<f32>()?, [1.0, 2.0, 1.0]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     #[track_caller]

@@ -36,7 +36,7 @@ impl ScaleBiasConfig {
     /// # use burn_kindling::nn::ScaleBiasConfig;
     /// # let device = burn::tensor::Device::flex();
     /// let layer = ScaleBiasConfig::new(2).with_bias(false).init(&device);
-    /// assert_eq!(layer.weight.val().into_data().to_vec::<f32>()?, [1.0, 1.0]);
+    /// assert_eq!(layer.weight.val().into_data().try_to_vec::<f32>()?, [1.0, 1.0]);
     /// assert!(layer.bias.is_none());
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
@@ -90,7 +90,7 @@ impl ScaleBias {
     /// // The layer computes (x - 10) / sqrt(3 + 1).
     /// let layer = ScaleBias::from_batch_norm(&norm);
     /// let y = layer.forward(Tensor::<2>::from_floats([[10.0], [16.0]], &device));
-    /// assert_eq!(y.into_data().to_vec::<f32>()?, [0.0, 3.0]);
+    /// assert_eq!(y.into_data().try_to_vec::<f32>()?, [0.0, 3.0]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     #[track_caller]
@@ -123,7 +123,7 @@ impl ScaleBias {
     /// let mut layer = ScaleBiasConfig::new(2).init(&device);
     /// layer.weight = Param::from_tensor(Tensor::from_floats([10.0, 100.0], &device));
     /// let scaled = layer.forward(Tensor::<2>::from_floats([[1.0, 2.0]], &device));
-    /// assert_eq!(scaled.into_data().to_vec::<f32>()?, [10.0, 200.0]);
+    /// assert_eq!(scaled.into_data().try_to_vec::<f32>()?, [10.0, 200.0]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     #[track_caller]

@@ -78,7 +78,7 @@ impl SegmentPoolConfig {
 /// // The first two rows share the weight equally, and the last gets none.
 /// let x = Tensor::from_floats([[0.0, 2.0], [0.0, 4.0], [-1000.0, 9.0]], &device);
 /// let pooled = layer.forward(x, &Segments::single(3, &device));
-/// assert_eq!(pooled.into_data().to_vec::<f32>()?, [0.0, 3.0]);
+/// assert_eq!(pooled.into_data().try_to_vec::<f32>()?, [0.0, 3.0]);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Module, Debug)]
@@ -109,7 +109,7 @@ impl SegmentPool {
     /// let segments = Segments::from_lengths(&[2, 1], &device)?;
     /// let x = Tensor::<2>::from_floats([[1.0], [2.0], [3.0]], &device);
     /// let pooled = layer.forward(x, &segments);
-    /// assert_eq!(pooled.into_data().to_vec::<f32>()?, [1.5, 2.0, 3.0, 3.0]);
+    /// assert_eq!(pooled.into_data().try_to_vec::<f32>()?, [1.5, 2.0, 3.0, 3.0]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     #[track_caller]

@@ -6,7 +6,7 @@ use kindling_kernels::norm::{self as kernels, NormInputs, NormSpec};
 
 use super::OP;
 use super::backend::{NormGradOps, NormOps, Operands, Picked};
-use crate::backend::cube::{Site, handle};
+use crate::backend::cube::{LaunchContext, handle};
 use crate::backend::optional::MaybeFloat;
 
 impl Operands<CubeBackend> {
@@ -28,9 +28,9 @@ impl NormOps for CubeBackend {
         operands: Operands<Self>,
         spec: NormSpec,
     ) -> FloatTensor<Self> {
-        let (site, x) = (Site::of(OP, &x), handle(x));
+        let (context, x) = (LaunchContext::of(OP, &x), handle(x));
         operands.pass_to(|inputs, beta, residual| {
-            site.run(|on| kernels::forward(on, &x, inputs, beta, residual, &spec))
+            context.run(|on| kernels::forward(on, &x, inputs, beta, residual, &spec))
         })
     }
 }
@@ -42,14 +42,18 @@ impl NormGradOps for CubeBackend {
         spec: NormSpec,
         index: DType,
     ) -> (FloatTensor<Self>, FloatTensor<Self>, IntTensor<Self>) {
-        let (site, x, index) = (Site::of(OP, &x), handle(x), dtype_to_elem_type(index));
+        let (context, x, index) = (
+            LaunchContext::of(OP, &x),
+            handle(x),
+            dtype_to_elem_type(index),
+        );
         let (result, picks) = operands.pass_to(|inputs, beta, residual| {
-            site.launch(|on| {
+            context.launch(|on| {
                 kernels::forward_with_picks(on, &x, inputs, beta, residual, &spec, index)
             })
         });
         [result, picks.values, picks.pieces]
-            .map(|tensor| site.tensor(tensor))
+            .map(|tensor| context.tensor(tensor))
             .into()
     }
 
@@ -67,7 +71,7 @@ impl NormGradOps for CubeBackend {
         MaybeFloat<Self>,
         MaybeFloat<Self>,
     ) {
-        let (site, seed) = (Site::of(OP, &grad), seed.handle());
+        let (context, seed) = (LaunchContext::of(OP, &grad), seed.handle());
         let (values, pieces) = match picked {
             Picked::Whole(x) => (x, None),
             Picked::Pieces(values, pieces) => (values, Some(handle(pieces))),
@@ -78,14 +82,14 @@ impl NormGradOps for CubeBackend {
             gamma,
             seed: seed.as_ref(),
         };
-        let grads = site.launch(|on| {
+        let grads = context.launch(|on| {
             kernels::backward(on, values, pieces.as_ref(), inputs, grad, &spec, wanted)
         });
         let [bias, gamma, beta] = grads
             .parameters
             .map_or([const { None }; 3], |all| all.map(Some));
         [grads.x, bias, gamma, beta]
-            .map(|grad| site.maybe(grad))
+            .map(|grad| context.maybe(grad))
             .into()
     }
 }

@@ -45,7 +45,7 @@ const OP: &str = "activation_norm";
 /// let (gamma, beta) = (Tensor::ones([2], &device), Tensor::zeros([2], &device));
 /// let options = NormOptions::new(Activation::Maxout { pieces: 2 }).with_epsilon(0.0);
 /// let normalised = activation_norm(x, bias, gamma, beta, None, options);
-/// assert_eq!(normalised.into_data().to_vec::<f32>().unwrap(), [-1.0, 1.0]);
+/// assert_eq!(normalised.into_data().try_to_vec::<f32>().unwrap(), [-1.0, 1.0]);
 /// ```
 #[track_caller]
 pub fn activation_norm(

@@ -38,7 +38,7 @@ impl NormOptions {
     /// let x = Tensor::<2>::from_floats([[-1.0, 1.0]], &device);
     /// let (zeros, ones) = (Tensor::zeros([2], &device), Tensor::ones([2], &device));
     /// let normalised = activation_norm(x, zeros.clone(), ones, zeros, None, options);
-    /// assert_eq!(normalised.into_data().to_vec::<f32>()?, [-0.5, 0.5]);
+    /// assert_eq!(normalised.into_data().try_to_vec::<f32>()?, [-0.5, 0.5]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn with_epsilon(self, epsilon: f64) -> Self {

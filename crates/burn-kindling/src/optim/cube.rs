@@ -4,7 +4,7 @@ use kindling_kernels::adamw::{Step, Variant, step_variant};
 
 use super::OP;
 use super::backend::AdamWOps;
-use crate::backend::cube::{Site, handle};
+use crate::backend::cube::{LaunchContext, handle};
 use crate::backend::optional::MaybeFloat;
 
 impl AdamWOps for CubeBackend {
@@ -22,12 +22,12 @@ impl AdamWOps for CubeBackend {
         FloatTensor<Self>,
         MaybeFloat<Self>,
     ) {
-        let site = Site::of(OP, &parameter);
+        let context = LaunchContext::of(OP, &parameter);
         let moments = [first, second, largest].map(MaybeFloat::handle);
         let (grad, moments) = (&handle(grad), moments.each_ref().map(Option::as_ref));
         let (updated, largest) =
-            site.launch(|on| step_variant(on, handle(parameter), grad, moments, &step, variant));
-        let [parameter, first, second] = updated.map(|tensor| site.tensor(tensor));
-        (parameter, first, second, site.maybe(largest))
+            context.launch(|on| step_variant(on, handle(parameter), grad, moments, &step, variant));
+        let [parameter, first, second] = updated.map(|tensor| context.tensor(tensor));
+        (parameter, first, second, context.maybe(largest))
     }
 }

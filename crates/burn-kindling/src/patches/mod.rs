@@ -24,10 +24,10 @@
 //! // The two columns are [1, 2, 4, 5] and [2, 3, 5, 6].
 //! let columns = im2col(image, options.clone());
 //! assert_eq!(columns.dims(), [1, 4, 2]);
-//! assert_eq!(columns.to_data().to_vec::<f32>()?, [1.0, 2.0, 2.0, 3.0, 4.0, 5.0, 5.0, 6.0]);
+//! assert_eq!(columns.to_data().try_to_vec::<f32>()?, [1.0, 2.0, 2.0, 3.0, 4.0, 5.0, 5.0, 6.0]);
 //!
 //! let folded = col2im(columns, [2, 3], options);
-//! assert_eq!(folded.into_data().to_vec::<f32>()?, [1.0, 4.0, 3.0, 4.0, 10.0, 6.0]);
+//! assert_eq!(folded.into_data().try_to_vec::<f32>()?, [1.0, 4.0, 3.0, 4.0, 10.0, 6.0]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
@@ -65,7 +65,7 @@ pub use options::PatchOptions;
 /// # let device = Device::flex();
 /// let image = Tensor::<4>::from_floats([[[[1.0, 2.0, 3.0]]]], &device);
 /// let columns = im2col(image, PatchOptions::new([1, 2]));
-/// assert_eq!(columns.into_data().to_vec::<f32>().unwrap(), [1.0, 2.0, 2.0, 3.0]);
+/// assert_eq!(columns.into_data().try_to_vec::<f32>().unwrap(), [1.0, 2.0, 2.0, 3.0]);
 /// ```
 #[doc(alias = "unfold")]
 #[track_caller]
@@ -108,7 +108,7 @@ pub(crate) fn named_im2col(op: &str, x: Tensor<4>, options: &PatchOptions) -> Te
 /// # let device = Device::flex();
 /// let columns = Tensor::<3>::from_floats([[[1.0, 2.0], [2.0, 3.0]]], &device);
 /// let image = col2im(columns, [1, 3], PatchOptions::new([1, 2]));
-/// assert_eq!(image.into_data().to_vec::<f32>().unwrap(), [1.0, 4.0, 3.0]);
+/// assert_eq!(image.into_data().try_to_vec::<f32>().unwrap(), [1.0, 4.0, 3.0]);
 /// ```
 #[doc(alias = "fold")]
 #[track_caller]

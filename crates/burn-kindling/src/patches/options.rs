@@ -121,7 +121,7 @@ impl PatchOptions {
     /// # let device = burn::tensor::Device::flex();
     /// let options = PatchOptions::new([1, 3]).with_padding([0, 1]).with_pad_value(9.0);
     /// let columns = im2col(Tensor::ones([1, 1, 1, 1], &device), options);
-    /// assert_eq!(columns.into_data().to_vec::<f32>()?, [9.0, 1.0, 9.0]);
+    /// assert_eq!(columns.into_data().try_to_vec::<f32>()?, [9.0, 1.0, 9.0]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn with_pad_value(mut self, value: f64) -> Self {

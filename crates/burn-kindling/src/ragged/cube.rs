@@ -5,12 +5,13 @@ use kindling_kernels::ragged::{self as kernels, Pooling};
 
 use super::backend::{RaggedGradOps, RaggedOps};
 use crate::backend::bounds::Bounds;
-use crate::backend::cube::{Site, handle};
+use crate::backend::cube::{LaunchContext, handle};
 
 impl RaggedOps for CubeBackend {
     fn seq2col(x: FloatTensor<Self>, bounds: Bounds<Self>, window: usize) -> FloatTensor<Self> {
         let segments = bounds.segments();
-        Site::of("seq2col", &x).run(|on| kernels::seq2col(on, &handle(x), &segments, window))
+        LaunchContext::of("seq2col", &x)
+            .run(|on| kernels::seq2col(on, &handle(x), &segments, window))
     }
 
     fn segment_pool(
@@ -19,7 +20,8 @@ impl RaggedOps for CubeBackend {
         pooling: Pooling,
     ) -> FloatTensor<Self> {
         let segments = bounds.segments();
-        Site::of("segment pooling", &x).run(|on| kernels::pool(on, &handle(x), &segments, pooling))
+        LaunchContext::of("segment pooling", &x)
+            .run(|on| kernels::pool(on, &handle(x), &segments, pooling))
     }
 
     fn segment_winners(
@@ -28,16 +30,17 @@ impl RaggedOps for CubeBackend {
         pooling: Pooling,
         index: DType,
     ) -> (FloatTensor<Self>, IntTensor<Self>) {
-        let (site, segments) = (Site::of("segment pooling", &x), bounds.segments());
+        let (context, segments) = (LaunchContext::of("segment pooling", &x), bounds.segments());
         let index = dtype_to_elem_type(index);
-        let (winners, rows) =
-            site.launch(|on| kernels::pool_with_indices(on, &handle(x), &segments, pooling, index));
-        (site.tensor(winners), site.tensor(rows))
+        let (winners, rows) = context
+            .launch(|on| kernels::pool_with_indices(on, &handle(x), &segments, pooling, index));
+        (context.tensor(winners), context.tensor(rows))
     }
 
     fn segment_broadcast(x: FloatTensor<Self>, bounds: Bounds<Self>) -> FloatTensor<Self> {
         let segments = bounds.segments();
-        Site::of("segment_broadcast", &x).run(|on| kernels::broadcast(on, &handle(x), &segments))
+        LaunchContext::of("segment_broadcast", &x)
+            .run(|on| kernels::broadcast(on, &handle(x), &segments))
     }
 }
 
@@ -48,7 +51,7 @@ impl RaggedGradOps for CubeBackend {
         window: usize,
     ) -> FloatTensor<Self> {
         let segments = bounds.segments();
-        Site::of("seq2col", &grad)
+        LaunchContext::of("seq2col", &grad)
             .run(|on| kernels::seq2col_backward(on, &handle(grad), &segments, window))
     }
 
@@ -58,7 +61,7 @@ impl RaggedGradOps for CubeBackend {
         pooling: Pooling,
     ) -> FloatTensor<Self> {
         let segments = bounds.segments();
-        Site::of("segment pooling", &grad)
+        LaunchContext::of("segment pooling", &grad)
             .run(|on| kernels::pool_backward(on, &handle(grad), None, &segments, pooling))
     }
 
@@ -69,7 +72,7 @@ impl RaggedGradOps for CubeBackend {
         pooling: Pooling,
     ) -> FloatTensor<Self> {
         let (rows, segments) = (handle(rows), bounds.segments());
-        Site::of("segment pooling", &grad)
+        LaunchContext::of("segment pooling", &grad)
             .run(|on| kernels::pool_backward(on, &handle(grad), Some(&rows), &segments, pooling))
     }
 }

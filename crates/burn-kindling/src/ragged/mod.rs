@@ -34,10 +34,10 @@
 //! let x = Tensor::<2>::from_floats([[1.0], [2.0], [6.0], [10.0], [20.0]], &device);
 //!
 //! let means = segment_mean(x.clone(), &segments);
-//! assert_eq!(means.to_data().to_vec::<f32>()?, [3.0, 15.0]);
+//! assert_eq!(means.to_data().try_to_vec::<f32>()?, [3.0, 15.0]);
 //!
 //! let centred = x - segment_broadcast(means, &segments);
-//! assert_eq!(centred.into_data().to_vec::<f32>()?, [-2.0, -1.0, 3.0, -5.0, 5.0]);
+//! assert_eq!(centred.into_data().try_to_vec::<f32>()?, [-2.0, -1.0, 3.0, -5.0, 5.0]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
@@ -80,7 +80,7 @@ pub use softmax::segment_softmax;
 /// # let device = Device::flex();
 /// let segments = Segments::from_lengths(&[2, 1], &device).unwrap();
 /// let x = Tensor::<2>::from_floats([[1.0], [2.0], [3.0]], &device);
-/// let windows = seq2col(x, &segments, 1).into_data().to_vec::<f32>().unwrap();
+/// let windows = seq2col(x, &segments, 1).into_data().try_to_vec::<f32>().unwrap();
 /// assert_eq!(windows, [0.0, 1.0, 2.0, 1.0, 2.0, 0.0, 0.0, 3.0, 0.0]);
 /// ```
 #[doc(alias = "expand_window")]
@@ -125,7 +125,7 @@ pub(crate) fn named_seq2col(
 /// # let device = Device::flex();
 /// let segments = Segments::from_lengths(&[2, 0, 1], &device).unwrap();
 /// let x = Tensor::<2>::from_floats([[2.0], [4.0], [9.0]], &device);
-/// assert_eq!(segment_sum(x, &segments).into_data().to_vec::<f32>().unwrap(), [6.0, 0.0, 9.0]);
+/// assert_eq!(segment_sum(x, &segments).into_data().try_to_vec::<f32>().unwrap(), [6.0, 0.0, 9.0]);
 /// ```
 #[doc(alias = "sum_pool")]
 #[track_caller]
@@ -150,7 +150,7 @@ pub fn segment_sum(x: Tensor<2>, segments: &Segments) -> Tensor<2> {
 /// # let device = Device::flex();
 /// let segments = Segments::from_lengths(&[2, 0, 1], &device).unwrap();
 /// let x = Tensor::<2>::from_floats([[2.0], [4.0], [9.0]], &device);
-/// assert_eq!(segment_mean(x, &segments).into_data().to_vec::<f32>().unwrap(), [3.0, 0.0, 9.0]);
+/// assert_eq!(segment_mean(x, &segments).into_data().try_to_vec::<f32>().unwrap(), [3.0, 0.0, 9.0]);
 /// ```
 #[doc(alias = "mean_pool")]
 #[track_caller]
@@ -176,7 +176,7 @@ pub fn segment_mean(x: Tensor<2>, segments: &Segments) -> Tensor<2> {
 /// # let device = Device::flex();
 /// let segments = Segments::from_lengths(&[2, 0, 1], &device).unwrap();
 /// let x = Tensor::<2>::from_floats([[-3.0], [-1.0], [9.0]], &device);
-/// assert_eq!(segment_max(x, &segments).into_data().to_vec::<f32>().unwrap(), [-1.0, 0.0, 9.0]);
+/// assert_eq!(segment_max(x, &segments).into_data().try_to_vec::<f32>().unwrap(), [-1.0, 0.0, 9.0]);
 /// ```
 #[doc(alias = "max_pool")]
 #[track_caller]
@@ -227,7 +227,7 @@ pub fn segment_max_with_indices(x: Tensor<2>, segments: &Segments) -> (Tensor<2>
 /// # let device = Device::flex();
 /// let segments = Segments::from_lengths(&[2, 0, 1], &device).unwrap();
 /// let x = Tensor::<2>::from_floats([[3.0], [1.0], [9.0]], &device);
-/// assert_eq!(segment_min(x, &segments).into_data().to_vec::<f32>().unwrap(), [1.0, 0.0, 9.0]);
+/// assert_eq!(segment_min(x, &segments).into_data().try_to_vec::<f32>().unwrap(), [1.0, 0.0, 9.0]);
 /// ```
 #[doc(alias = "min_pool")]
 #[track_caller]
@@ -279,7 +279,7 @@ pub fn segment_min_with_indices(x: Tensor<2>, segments: &Segments) -> (Tensor<2>
 /// let segments = Segments::from_lengths(&[2, 0, 1], &device).unwrap();
 /// let x = Tensor::<2>::from_floats([[2.0], [4.0], [9.0]], &device);
 /// let rows = segment_broadcast(x, &segments);
-/// assert_eq!(rows.into_data().to_vec::<f32>().unwrap(), [2.0, 2.0, 9.0]);
+/// assert_eq!(rows.into_data().try_to_vec::<f32>().unwrap(), [2.0, 2.0, 9.0]);
 /// ```
 #[doc(alias = "repeat_interleave")]
 #[track_caller]

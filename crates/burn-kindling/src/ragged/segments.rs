@@ -398,7 +398,7 @@ impl Segments {
         *self
             .host
             .counts
-            .get_or_init(|| encode(self.lengths()).counts())
+            .get_or_init(|| SegmentCounts::of(self.lengths()))
     }
 
     pub(crate) fn bounds(&self) -> Bounds<Dispatch> {

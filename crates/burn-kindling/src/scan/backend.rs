@@ -3,7 +3,7 @@ use burn::backend::tensor::{FloatTensor, IntTensor};
 use burn::backend::{Backend, backend_extension};
 use kindling_kernels::scan::ScanOp;
 
-use super::course::{Course, Restarts};
+use super::params::{Restarts, ScanParams};
 use crate::backend::autodiff::Node;
 use crate::backend::burn;
 use crate::backend::optional::MaybeFloat;
@@ -15,7 +15,7 @@ pub(super) trait ScanOps: Backend {
         x: FloatTensor<Self>,
         #[extension_type] restarts: Restarts<Self>,
         op: ScanOp,
-        course: Course,
+        params: ScanParams,
     ) -> FloatTensor<Self>;
 
     #[fusion(dtype = x, shape = x)]
@@ -23,7 +23,7 @@ pub(super) trait ScanOps: Backend {
         x: IntTensor<Self>,
         #[extension_type] restarts: Restarts<Self>,
         op: ScanOp,
-        course: Course,
+        params: ScanParams,
     ) -> IntTensor<Self>;
 }
 
@@ -35,7 +35,7 @@ pub(super) trait ScanGradOps: Backend {
         grad: FloatTensor<Self>,
         #[extension_type] restarts: Restarts<Self>,
         op: ScanOp,
-        course: Course,
+        params: ScanParams,
     ) -> FloatTensor<Self>;
 }
 
@@ -44,16 +44,16 @@ impl<B: ScanOps + ScanGradOps, C: CheckpointStrategy> ScanOps for Autodiff<B, C>
         x: FloatTensor<Self>,
         restarts: Restarts<Self>,
         op: ScanOp,
-        course: Course,
+        params: ScanParams,
     ) -> FloatTensor<Self> {
         let restarts = restarts.inner();
-        let (kept_restarts, kept_course) = (restarts.clone(), course.clone());
+        let (kept_restarts, kept_params) = (restarts.clone(), params.clone());
         let node = Node::<B, C, 1>::new([x]).keeping([op != ScanOp::Sum]);
         node.retained(
-            |[x]| B::float_scan(x, restarts, op, course),
+            |[x]| B::float_scan(x, restarts, op, params),
             move |pass| {
                 let [x] = pass.inputs.map(MaybeFloat::new);
-                let grad = B::scan_backward(x, pass.grad, kept_restarts, op, kept_course);
+                let grad = B::scan_backward(x, pass.grad, kept_restarts, op, kept_params);
                 [Some(grad)]
             },
         )
@@ -63,8 +63,8 @@ impl<B: ScanOps + ScanGradOps, C: CheckpointStrategy> ScanOps for Autodiff<B, C>
         x: IntTensor<Self>,
         restarts: Restarts<Self>,
         op: ScanOp,
-        course: Course,
+        params: ScanParams,
     ) -> IntTensor<Self> {
-        B::int_scan(x, restarts.inner(), op, course)
+        B::int_scan(x, restarts.inner(), op, params)
     }
 }

@@ -4,8 +4,8 @@ use kindling_kernels::ragged::DeviceSegments;
 use kindling_kernels::scan::{self as kernels, ScanOp};
 
 use super::backend::{ScanGradOps, ScanOps};
-use super::course::{Course, Restarts};
-use crate::backend::cube::{Site, handle, row_major_under_fusion};
+use super::params::{Restarts, ScanParams};
+use crate::backend::cube::{LaunchContext, handle, row_major_under_fusion};
 use crate::backend::optional::MaybeFloat;
 
 impl Restarts<CubeBackend> {
@@ -17,10 +17,17 @@ impl Restarts<CubeBackend> {
     }
 }
 
-fn scan(x: CubeTensor, restarts: Restarts<CubeBackend>, op: ScanOp, course: Course) -> CubeTensor {
+fn scan(
+    x: CubeTensor,
+    restarts: Restarts<CubeBackend>,
+    op: ScanOp,
+    params: ScanParams,
+) -> CubeTensor {
     let segments = restarts.segments();
-    let spec = course.spec(&segments);
-    row_major_under_fusion(Site::of("scan", &x).run(|on| kernels::scan(on, handle(x), op, &spec)))
+    let spec = params.spec(&segments);
+    row_major_under_fusion(
+        LaunchContext::of("scan", &x).run(|on| kernels::scan(on, handle(x), op, &spec)),
+    )
 }
 
 impl ScanOps for CubeBackend {
@@ -28,18 +35,18 @@ impl ScanOps for CubeBackend {
         x: FloatTensor<Self>,
         restarts: Restarts<Self>,
         op: ScanOp,
-        course: Course,
+        params: ScanParams,
     ) -> FloatTensor<Self> {
-        scan(x, restarts, op, course)
+        scan(x, restarts, op, params)
     }
 
     fn int_scan(
         x: IntTensor<Self>,
         restarts: Restarts<Self>,
         op: ScanOp,
-        course: Course,
+        params: ScanParams,
     ) -> IntTensor<Self> {
-        scan(x, restarts, op, course)
+        scan(x, restarts, op, params)
     }
 }
 
@@ -49,11 +56,11 @@ impl ScanGradOps for CubeBackend {
         grad: FloatTensor<Self>,
         restarts: Restarts<Self>,
         op: ScanOp,
-        course: Course,
+        params: ScanParams,
     ) -> FloatTensor<Self> {
         let (x, segments) = (x.handle(), restarts.segments());
-        row_major_under_fusion(Site::of("scan", &grad).run(|on| {
-            kernels::scan_backward(on, x.as_ref(), handle(grad), op, &course.spec(&segments))
+        row_major_under_fusion(LaunchContext::of("scan", &grad).run(|on| {
+            kernels::scan_backward(on, x.as_ref(), handle(grad), op, &params.spec(&segments))
         }))
     }
 }

@@ -1,10 +1,10 @@
 //! Scans: running sums, products, extrema and log-sum-exps, and the linear recurrence.
 
 mod backend;
-mod course;
 #[cfg(feature = "_cube")]
 mod cube;
 mod options;
+mod params;
 mod recurrence;
 mod stock;
 
@@ -14,8 +14,8 @@ pub use kindling_kernels::scan::ScanOp;
 
 use crate::check::{dims, require, runs_kernels_for};
 use backend::ScanOps;
-use course::{Course, Restarts};
 pub use options::ScanOptions;
+use params::{Restarts, ScanParams};
 pub(crate) use recurrence::named_recurrence;
 pub use recurrence::{gated_recurrence, linear_recurrence};
 
@@ -41,7 +41,7 @@ pub use recurrence::{gated_recurrence, linear_recurrence};
 /// let x = Tensor::<1>::from_floats([1.0, 2.0, 3.0, 4.0, 5.0], &device);
 /// let segments = Segments::from_lengths(&[3, 2], &device).unwrap();
 /// let options = ScanOptions::dim(0).with_exclusive(true).with_segments(&segments);
-/// let sums = scan(x, ScanOp::Sum, options).into_data().to_vec::<f32>().unwrap();
+/// let sums = scan(x, ScanOp::Sum, options).into_data().try_to_vec::<f32>().unwrap();
 /// assert_eq!(sums, [0.0, 1.0, 3.0, 0.0, 4.0]);
 /// ```
 #[track_caller]
@@ -67,7 +67,7 @@ pub fn scan<const D: usize, K: Numeric>(
 /// ```
 /// # let device = burn::tensor::Device::flex();
 /// let x = burn::tensor::Tensor::<1>::from_floats([1.0, 2.0, 3.0], &device);
-/// assert_eq!(burn_kindling::cumsum(x, 0).into_data().to_vec::<f32>().unwrap(), [1.0, 3.0, 6.0]);
+/// assert_eq!(burn_kindling::cumsum(x, 0).into_data().try_to_vec::<f32>().unwrap(), [1.0, 3.0, 6.0]);
 /// ```
 #[track_caller]
 pub fn cumsum<const D: usize, K: Numeric>(x: Tensor<D, K>, dim: impl AsIndex) -> Tensor<D, K> {
@@ -89,7 +89,7 @@ pub fn cumsum<const D: usize, K: Numeric>(x: Tensor<D, K>, dim: impl AsIndex) ->
 /// ```
 /// # let device = burn::tensor::Device::flex();
 /// let x = burn::tensor::Tensor::<1>::from_floats([3.0, 2.0, 0.0], &device);
-/// assert_eq!(burn_kindling::cumprod(x, 0).into_data().to_vec::<f32>().unwrap(), [3.0, 6.0, 0.0]);
+/// assert_eq!(burn_kindling::cumprod(x, 0).into_data().try_to_vec::<f32>().unwrap(), [3.0, 6.0, 0.0]);
 /// ```
 #[track_caller]
 pub fn cumprod<const D: usize, K: Numeric>(x: Tensor<D, K>, dim: impl AsIndex) -> Tensor<D, K> {
@@ -111,7 +111,7 @@ pub fn cumprod<const D: usize, K: Numeric>(x: Tensor<D, K>, dim: impl AsIndex) -
 /// ```
 /// # let device = burn::tensor::Device::flex();
 /// let x = burn::tensor::Tensor::<1>::from_floats([1.0, 3.0, 2.0], &device);
-/// assert_eq!(burn_kindling::cummax(x, 0).into_data().to_vec::<f32>().unwrap(), [1.0, 3.0, 3.0]);
+/// assert_eq!(burn_kindling::cummax(x, 0).into_data().try_to_vec::<f32>().unwrap(), [1.0, 3.0, 3.0]);
 /// ```
 #[track_caller]
 pub fn cummax<const D: usize, K: Numeric>(x: Tensor<D, K>, dim: impl AsIndex) -> Tensor<D, K> {
@@ -133,7 +133,7 @@ pub fn cummax<const D: usize, K: Numeric>(x: Tensor<D, K>, dim: impl AsIndex) ->
 /// ```
 /// # let device = burn::tensor::Device::flex();
 /// let x = burn::tensor::Tensor::<1>::from_floats([2.0, 3.0, 1.0], &device);
-/// assert_eq!(burn_kindling::cummin(x, 0).into_data().to_vec::<f32>().unwrap(), [2.0, 2.0, 1.0]);
+/// assert_eq!(burn_kindling::cummin(x, 0).into_data().try_to_vec::<f32>().unwrap(), [2.0, 2.0, 1.0]);
 /// ```
 #[track_caller]
 pub fn cummin<const D: usize, K: Numeric>(x: Tensor<D, K>, dim: impl AsIndex) -> Tensor<D, K> {
@@ -155,7 +155,7 @@ pub fn cummin<const D: usize, K: Numeric>(x: Tensor<D, K>, dim: impl AsIndex) ->
 /// ```
 /// # let device = burn::tensor::Device::flex();
 /// let x = burn::tensor::Tensor::<1>::from_floats([1000.0, 1000.0], &device);
-/// let logs = burn_kindling::logcumsumexp(x, 0).into_data().to_vec::<f32>().unwrap();
+/// let logs = burn_kindling::logcumsumexp(x, 0).into_data().try_to_vec::<f32>().unwrap();
 /// assert!((logs[1] - 1000.6931).abs() < 1e-3);
 /// ```
 #[track_caller]
@@ -182,7 +182,7 @@ fn named_scan<const D: usize, K: Numeric>(
     op: ScanOp,
     options: ScanOptions,
 ) -> Tensor<D, K> {
-    let course = Course::checked(name, &x, &options);
+    let params = ScanParams::checked(name, &x, &options);
     let (dtype, segments) = (x.dtype(), options.segments.as_ref());
     let accelerated = runs_kernels_for(name, &x, &x.dims());
     assert!(
@@ -191,14 +191,14 @@ fn named_scan<const D: usize, K: Numeric>(
     );
     let x = x.into_dispatch();
     Tensor::from_dispatch(match (accelerated, dtype.is_float()) {
-        (true, true) => Dispatch::float_scan(x, Restarts::at(segments), op, course),
-        (true, false) => Dispatch::int_scan(x, Restarts::at(segments), op, course),
+        (true, true) => Dispatch::float_scan(x, Restarts::at(segments), op, params),
+        (true, false) => Dispatch::int_scan(x, Restarts::at(segments), op, params),
         (false, true) => {
-            stock::float_scan::<D>(name, Tensor::from_dispatch(x), op, &course, segments)
+            stock::float_scan::<D>(name, Tensor::from_dispatch(x), op, &params, segments)
                 .into_dispatch()
         }
         (false, false) => {
-            stock::int_scan::<D>(name, Tensor::from_dispatch(x), op, &course, segments)
+            stock::int_scan::<D>(name, Tensor::from_dispatch(x), op, &params, segments)
                 .into_dispatch()
         }
     })

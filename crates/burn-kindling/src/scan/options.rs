@@ -50,7 +50,7 @@ impl ScanOptions {
     /// # let device = burn::tensor::Device::flex();
     /// let options = ScanOptions::dim(-1);
     /// let sums = scan(Tensor::<2>::ones([2, 2], &device), ScanOp::Sum, options);
-    /// assert_eq!(sums.into_data().to_vec::<f32>()?, [1.0, 2.0, 1.0, 2.0]);
+    /// assert_eq!(sums.into_data().try_to_vec::<f32>()?, [1.0, 2.0, 1.0, 2.0]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     #[track_caller]
@@ -73,7 +73,7 @@ impl ScanOptions {
     /// # let device = burn::tensor::Device::flex();
     /// let options = ScanOptions::dims([0, 2]);
     /// let sums = scan(Tensor::<3>::ones([2, 2, 2], &device), ScanOp::Sum, options);
-    /// assert_eq!(sums.into_data().to_vec::<f32>()?, [1.0, 2.0, 1.0, 2.0, 3.0, 4.0, 3.0, 4.0]);
+    /// assert_eq!(sums.into_data().try_to_vec::<f32>()?, [1.0, 2.0, 1.0, 2.0, 3.0, 4.0, 3.0, 4.0]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     #[track_caller]
@@ -103,7 +103,7 @@ impl ScanOptions {
     /// # let device = burn::tensor::Device::flex();
     /// let options = ScanOptions::flat();
     /// let sums = scan(Tensor::<2>::ones([2, 2], &device), ScanOp::Sum, options);
-    /// assert_eq!(sums.into_data().to_vec::<f32>()?, [1.0, 2.0, 3.0, 4.0]);
+    /// assert_eq!(sums.into_data().try_to_vec::<f32>()?, [1.0, 2.0, 3.0, 4.0]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn flat() -> Self {
@@ -124,7 +124,7 @@ impl ScanOptions {
     /// # let device = burn::tensor::Device::flex();
     /// let options = ScanOptions::dim(0).with_exclusive(true);
     /// let sums = scan(Tensor::<1>::ones([3], &device), ScanOp::Sum, options);
-    /// assert_eq!(sums.into_data().to_vec::<f32>()?, [0.0, 1.0, 2.0]);
+    /// assert_eq!(sums.into_data().try_to_vec::<f32>()?, [0.0, 1.0, 2.0]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn with_exclusive(mut self, exclusive: bool) -> Self {
@@ -140,7 +140,7 @@ impl ScanOptions {
     /// # let device = burn::tensor::Device::flex();
     /// let options = ScanOptions::dim(0).with_reverse(true);
     /// let sums = scan(Tensor::<1>::ones([3], &device), ScanOp::Sum, options);
-    /// assert_eq!(sums.into_data().to_vec::<f32>()?, [3.0, 2.0, 1.0]);
+    /// assert_eq!(sums.into_data().try_to_vec::<f32>()?, [3.0, 2.0, 1.0]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn with_reverse(mut self, reverse: bool) -> Self {
@@ -158,7 +158,7 @@ impl ScanOptions {
     /// let segments = Segments::from_lengths(&[2, 1], &device)?;
     /// let options = ScanOptions::dim(0).with_segments(&segments);
     /// let sums = scan(Tensor::<1>::ones([3], &device), ScanOp::Sum, options);
-    /// assert_eq!(sums.into_data().to_vec::<f32>()?, [1.0, 2.0, 1.0]);
+    /// assert_eq!(sums.into_data().try_to_vec::<f32>()?, [1.0, 2.0, 1.0]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn with_segments(mut self, segments: &Segments) -> Self {

@@ -5,12 +5,13 @@ use kindling_kernels::ragged::{self as kernels, End};
 
 use super::backend::{GatherOps, UntrackedOps};
 use crate::backend::bounds::Bounds;
-use crate::backend::cube::{Site, handle};
+use crate::backend::cube::{LaunchContext, handle};
 
 impl GatherOps for CubeBackend {
     fn segment_end(x: FloatTensor<Self>, bounds: Bounds<Self>, end: End) -> FloatTensor<Self> {
         let segments = bounds.segments();
-        Site::of("segment ends", &x).run(|on| kernels::end_rows(on, &handle(x), &segments, end))
+        LaunchContext::of("segment ends", &x)
+            .run(|on| kernels::end_rows(on, &handle(x), &segments, end))
     }
 
     fn pad_segments(
@@ -20,12 +21,13 @@ impl GatherOps for CubeBackend {
         value: f64,
     ) -> FloatTensor<Self> {
         let segments = bounds.segments();
-        Site::of("pad", &x).run(|on| kernels::pad(on, &handle(x), &segments, length, value))
+        LaunchContext::of("pad", &x)
+            .run(|on| kernels::pad(on, &handle(x), &segments, length, value))
     }
 
     fn unpad_segments(x: FloatTensor<Self>, bounds: Bounds<Self>) -> FloatTensor<Self> {
         let segments = bounds.segments();
-        Site::of("unpad", &x).run(|on| kernels::unpad(on, &handle(x), &segments))
+        LaunchContext::of("unpad", &x).run(|on| kernels::unpad(on, &handle(x), &segments))
     }
 }
 
@@ -36,14 +38,17 @@ impl UntrackedOps for CubeBackend {
         end: End,
     ) -> FloatTensor<Self> {
         let segments = bounds.segments();
-        Site::of("segment ends", &grad)
+        LaunchContext::of("segment ends", &grad)
             .run(|on| kernels::end_rows_backward(on, &handle(grad), &segments, end))
     }
 
     fn padding_mask(bounds: Bounds<Self>, length: usize, dtype: DType) -> BoolTensor<Self> {
-        let (site, segments) = (Site::of("padding_mask", &bounds.table), bounds.segments());
+        let (context, segments) = (
+            LaunchContext::of("padding_mask", &bounds.table),
+            bounds.segments(),
+        );
         let stored = dtype_to_elem_type(dtype);
-        let mut mask = site.run(|on| kernels::padding_mask(on, &segments, length, stored));
+        let mut mask = context.run(|on| kernels::padding_mask(on, &segments, length, stored));
         // The kernel knows only the integers that Burn stores booleans as.
         mask.dtype = dtype;
         mask

@@ -32,7 +32,7 @@ use backend::{GatherOps, UntrackedOps};
 /// # let device = Device::flex();
 /// let segments = Segments::from_lengths(&[2, 0, 1], &device).unwrap();
 /// let x = Tensor::<2>::from_floats([[2.0], [4.0], [9.0]], &device);
-/// assert_eq!(segment_first(x, &segments).into_data().to_vec::<f32>().unwrap(), [2.0, 0.0, 9.0]);
+/// assert_eq!(segment_first(x, &segments).into_data().try_to_vec::<f32>().unwrap(), [2.0, 0.0, 9.0]);
 /// ```
 #[doc(alias = "reduce_first")]
 #[track_caller]
@@ -57,7 +57,7 @@ pub fn segment_first(x: Tensor<2>, segments: &Segments) -> Tensor<2> {
 /// # let device = Device::flex();
 /// let segments = Segments::from_lengths(&[2, 0, 1], &device).unwrap();
 /// let x = Tensor::<2>::from_floats([[2.0], [4.0], [9.0]], &device);
-/// assert_eq!(segment_last(x, &segments).into_data().to_vec::<f32>().unwrap(), [4.0, 0.0, 9.0]);
+/// assert_eq!(segment_last(x, &segments).into_data().try_to_vec::<f32>().unwrap(), [4.0, 0.0, 9.0]);
 /// ```
 #[doc(alias = "reduce_last")]
 #[track_caller]
@@ -96,7 +96,7 @@ impl PadOptions {
     /// # let device = burn::tensor::Device::flex();
     /// let segments = Segments::from_lengths(&[2, 1], &device)?;
     /// let batch = pad(Tensor::ones([3, 1], &device), &segments, PadOptions::new());
-    /// assert_eq!(batch.into_data().to_vec::<f32>()?, [1.0, 1.0, 1.0, 0.0]);
+    /// assert_eq!(batch.into_data().try_to_vec::<f32>()?, [1.0, 1.0, 1.0, 0.0]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn new() -> Self {
@@ -127,7 +127,7 @@ impl PadOptions {
     /// # let device = burn::tensor::Device::flex();
     /// let segments = Segments::from_lengths(&[2, 1], &device)?;
     /// let batch = pad(Tensor::ones([3, 1], &device), &segments, PadOptions::new().with_value(9.0));
-    /// assert_eq!(batch.into_data().to_vec::<f32>()?, [1.0, 1.0, 1.0, 9.0]);
+    /// assert_eq!(batch.into_data().try_to_vec::<f32>()?, [1.0, 1.0, 1.0, 9.0]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn with_value(mut self, value: f64) -> Self {
@@ -159,7 +159,7 @@ impl PadOptions {
 /// let x = Tensor::<2>::from_floats([[2.0], [4.0], [9.0]], &device);
 /// let batch = pad(x, &segments, PadOptions::new().with_length(3).with_value(-1.0));
 /// assert_eq!(batch.dims(), [2, 3, 1]);
-/// assert_eq!(batch.into_data().to_vec::<f32>().unwrap(), [2.0, 4.0, -1.0, 9.0, -1.0, -1.0]);
+/// assert_eq!(batch.into_data().try_to_vec::<f32>().unwrap(), [2.0, 4.0, -1.0, 9.0, -1.0, -1.0]);
 /// ```
 #[doc(
     alias = "pad_sequence",
@@ -199,7 +199,7 @@ pub fn pad(x: Tensor<2>, segments: &Segments, options: PadOptions) -> Tensor<3> 
 /// # let device = Device::flex();
 /// let segments = Segments::from_lengths(&[2, 1], &device).unwrap();
 /// let batch = Tensor::<3>::from_floats([[[2.0], [4.0]], [[9.0], [0.0]]], &device);
-/// assert_eq!(unpad(batch, &segments).into_data().to_vec::<f32>().unwrap(), [2.0, 4.0, 9.0]);
+/// assert_eq!(unpad(batch, &segments).into_data().try_to_vec::<f32>().unwrap(), [2.0, 4.0, 9.0]);
 /// ```
 #[track_caller]
 pub fn unpad(x: Tensor<3>, segments: &Segments) -> Tensor<2> {

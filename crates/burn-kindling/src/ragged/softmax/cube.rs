@@ -4,12 +4,13 @@ use kindling_kernels::ragged as kernels;
 
 use super::backend::{SoftmaxGradOps, SoftmaxOps};
 use crate::backend::bounds::Bounds;
-use crate::backend::cube::{Site, handle};
+use crate::backend::cube::{LaunchContext, handle};
 
 impl SoftmaxOps for CubeBackend {
     fn segment_softmax(x: FloatTensor<Self>, bounds: Bounds<Self>) -> FloatTensor<Self> {
         let segments = bounds.segments();
-        Site::of("segment_softmax", &x).run(|on| kernels::softmax(on, &handle(x), &segments))
+        LaunchContext::of("segment_softmax", &x)
+            .run(|on| kernels::softmax(on, &handle(x), &segments))
     }
 }
 
@@ -20,7 +21,7 @@ impl SoftmaxGradOps for CubeBackend {
         bounds: Bounds<Self>,
     ) -> FloatTensor<Self> {
         let segments = bounds.segments();
-        Site::of("segment_softmax", &x)
+        LaunchContext::of("segment_softmax", &x)
             .run(|on| kernels::softmax_backward(on, &handle(x), &handle(grad), &segments))
     }
 }

@@ -34,7 +34,7 @@ use backend::SoftmaxOps;
 /// let segments = Segments::from_lengths(&[2, 2], &device).unwrap();
 /// let scores = Tensor::<2>::from_floats([[900.0], [900.0], [f32::NEG_INFINITY], [3.0]], &device);
 /// let weights = segment_softmax(scores, &segments);
-/// assert_eq!(weights.into_data().to_vec::<f32>().unwrap(), [0.5, 0.5, 0.0, 1.0]);
+/// assert_eq!(weights.into_data().try_to_vec::<f32>().unwrap(), [0.5, 0.5, 0.0, 1.0]);
 /// ```
 #[doc(alias = "scatter_softmax", alias = "softmax_sequences")]
 #[track_caller]

@@ -9,7 +9,7 @@ use kindling_kernels::scan::Gating;
 use crate::backend::autodiff::Node;
 use crate::backend::burn;
 use crate::backend::optional::MaybeFloat;
-use crate::scan::course::{Course, Restarts};
+use crate::scan::params::{Restarts, ScanParams};
 
 #[backend_extension(Cube: cfg(feature = "_cube"), Fusion, Autodiff)]
 pub(super) trait RecurrenceOps: Backend {
@@ -20,14 +20,14 @@ pub(super) trait RecurrenceOps: Backend {
         #[extension_type] initial: MaybeFloat<Self>,
         #[extension_type] restarts: Restarts<Self>,
         gating: Gating,
-        course: Course,
+        params: ScanParams,
     ) -> FloatTensor<Self>;
 }
 
 #[backend_extension(Cube: cfg(feature = "_cube"), Fusion)]
 pub(super) trait RecurrenceGradOps: Backend {
     /// The gradients of the gates, if `states` are given; of the inputs; and of `initial`.
-    #[fusion(meta = |_gates, states, _inputs, initial, grad, _restarts, _gating, _course| (states.clone(), grad.clone(), initial.clone()))]
+    #[fusion(meta = |_gates, states, _inputs, initial, grad, _restarts, _gating, _params| (states.clone(), grad.clone(), initial.clone()))]
     fn recurrence_backward(
         gates: FloatTensor<Self>,
         #[extension_type] states: MaybeFloat<Self>,
@@ -36,7 +36,7 @@ pub(super) trait RecurrenceGradOps: Backend {
         grad: FloatTensor<Self>,
         #[extension_type] restarts: Restarts<Self>,
         gating: Gating,
-        course: Course,
+        params: ScanParams,
     ) -> (MaybeFloat<Self>, FloatTensor<Self>, MaybeFloat<Self>);
 }
 
@@ -47,17 +47,17 @@ impl<B: RecurrenceOps + RecurrenceGradOps, C: CheckpointStrategy> RecurrenceOps 
         initial: MaybeFloat<Self>,
         restarts: Restarts<Self>,
         gating: Gating,
-        course: Course,
+        params: ScanParams,
     ) -> FloatTensor<Self> {
         let restarts = restarts.inner();
-        let (kept_restarts, kept_course) = (restarts.clone(), course.clone());
+        let (kept_restarts, kept_params) = (restarts.clone(), params.clone());
         let gates_tracked = gates.is_tracked();
         let reads_inputs = gates_tracked && gating == Gating::Logits;
         let node = Node::<B, C, 3, _>::with_optional([gates, inputs], [initial.get()]);
         let (states, _) = node.keeping([true, reads_inputs, true]).retained_with(
             |([gates, inputs], [initial])| {
                 let initial = MaybeFloat::new(initial);
-                let states = B::linear_recurrence(gates, inputs, initial, restarts, gating, course);
+                let states = B::linear_recurrence(gates, inputs, initial, restarts, gating, params);
                 let saved = gates_tracked.then(|| states.clone());
                 (states, saved)
             },
@@ -71,7 +71,7 @@ impl<B: RecurrenceOps + RecurrenceGradOps, C: CheckpointStrategy> RecurrenceOps 
                     pass.grad,
                     kept_restarts,
                     gating,
-                    kept_course,
+                    kept_params,
                 );
                 [of_gates.get(), Some(of_inputs), of_initial.get()]
             },

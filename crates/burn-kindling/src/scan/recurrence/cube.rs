@@ -3,9 +3,9 @@ use burn_cubecl::CubeBackend;
 use kindling_kernels::scan::{self as kernels, Gating};
 
 use super::backend::{RecurrenceGradOps, RecurrenceOps};
-use crate::backend::cube::{Site, handle};
+use crate::backend::cube::{LaunchContext, handle};
 use crate::backend::optional::MaybeFloat;
-use crate::scan::course::{Course, Restarts};
+use crate::scan::params::{Restarts, ScanParams};
 
 impl RecurrenceOps for CubeBackend {
     fn linear_recurrence(
@@ -14,20 +14,20 @@ impl RecurrenceOps for CubeBackend {
         initial: MaybeFloat<Self>,
         restarts: Restarts<Self>,
         gating: Gating,
-        course: Course,
+        params: ScanParams,
     ) -> FloatTensor<Self> {
         let (initial, segments) = (initial.handle(), restarts.segments());
         let kernel = match gating {
             Gating::Given => kernels::linear_recurrence,
             Gating::Logits => kernels::gated_recurrence,
         };
-        Site::of("recurrence", &gates).run(|on| {
+        LaunchContext::of("recurrence", &gates).run(|on| {
             kernel(
                 on,
                 &handle(gates),
                 handle(inputs),
                 initial.as_ref(),
-                &course.spec(&segments),
+                &params.spec(&segments),
             )
         })
     }
@@ -42,13 +42,13 @@ impl RecurrenceGradOps for CubeBackend {
         grad: FloatTensor<Self>,
         restarts: Restarts<Self>,
         gating: Gating,
-        course: Course,
+        params: ScanParams,
     ) -> (MaybeFloat<Self>, FloatTensor<Self>, MaybeFloat<Self>) {
-        let (site, segments) = (Site::of("recurrence", &grad), restarts.segments());
+        let (context, segments) = (LaunchContext::of("recurrence", &grad), restarts.segments());
         let [states, inputs, initial] = &[states, inputs, initial].map(MaybeFloat::handle);
-        let (states, initial, spec) = (states.as_ref(), initial.as_ref(), &course.spec(&segments));
+        let (states, initial, spec) = (states.as_ref(), initial.as_ref(), &params.spec(&segments));
         let (gates, grad) = (&handle(gates), handle(grad));
-        let grads = site.launch(|on| match gating {
+        let grads = context.launch(|on| match gating {
             Gating::Given => {
                 kernels::linear_recurrence_backward(on, gates, states, initial, grad, spec)
             }
@@ -58,9 +58,9 @@ impl RecurrenceGradOps for CubeBackend {
             }
         });
         (
-            site.maybe(grads.gates),
-            site.tensor(grads.inputs),
-            site.maybe(grads.initial),
+            context.maybe(grads.gates),
+            context.tensor(grads.inputs),
+            context.maybe(grads.initial),
         )
     }
 }

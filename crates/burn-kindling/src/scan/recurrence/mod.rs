@@ -8,7 +8,7 @@ use burn::backend::Dispatch;
 use burn::tensor::Tensor;
 use kindling_kernels::scan::{Gating, initial_shape};
 
-use super::course::{Course, Restarts};
+use super::params::{Restarts, ScanParams};
 use super::{ScanOptions, stock};
 use crate::Segments;
 use crate::check::{addressable, companion, require, runs_kernels_for};
@@ -42,7 +42,7 @@ use backend::RecurrenceOps;
 /// let inputs = Tensor::<1>::from_floats([1.0, 1.0, 1.0], &device);
 /// let initial = Tensor::<1>::from_floats([4.0], &device);
 /// let states = linear_recurrence(gates, inputs, Some(initial), ScanOptions::dim(0));
-/// assert_eq!(states.into_data().to_vec::<f32>().unwrap(), [3.0, 2.5, 1.0]);
+/// assert_eq!(states.into_data().try_to_vec::<f32>().unwrap(), [3.0, 2.5, 1.0]);
 /// ```
 #[track_caller]
 pub fn linear_recurrence<const D: usize>(
@@ -81,7 +81,7 @@ pub fn linear_recurrence<const D: usize>(
 /// # let device = burn::tensor::Device::flex();
 /// let inputs = Tensor::<1>::from_floats([4.0, 4.0], &device);
 /// let states = gated_recurrence(inputs.zeros_like(), inputs, None, ScanOptions::dim(0));
-/// assert_eq!(states.into_data().to_vec::<f32>().unwrap(), [2.0, 3.0]);
+/// assert_eq!(states.into_data().try_to_vec::<f32>().unwrap(), [2.0, 3.0]);
 /// ```
 #[track_caller]
 pub fn gated_recurrence<const D: usize>(
@@ -113,19 +113,19 @@ pub(crate) fn named_recurrence<const D: usize>(
         Gating::Given => "gates",
         Gating::Logits => "logits",
     };
-    let course = Course::checked(op, &inputs, &options);
+    let params = ScanParams::checked(op, &inputs, &options);
     let segments = options.segments.as_ref();
     companion(op, first, &gates, &inputs, &inputs.dims());
     if let Some(initial) = &initial {
         let shape = require(
             op,
-            initial_shape(&inputs.dims(), &course.dims, segments.map(Segments::counts)),
+            initial_shape(&inputs.dims(), &params.dims, segments.map(Segments::counts)),
         );
         companion(op, "initial", initial, &inputs, &shape);
         addressable(op, &inputs.device(), shape.iter().product());
     }
     if !runs_kernels_for(op, &inputs, &inputs.dims()) {
-        return stock::linear_recurrence(op, gates, inputs, initial, gating, &course, segments);
+        return stock::linear_recurrence(op, gates, inputs, initial, gating, &params, segments);
     }
     let (gates, inputs) = (gates.into_dispatch(), inputs.into_dispatch());
     Tensor::from_dispatch(Dispatch::linear_recurrence(
@@ -134,6 +134,6 @@ pub(crate) fn named_recurrence<const D: usize>(
         initial.into(),
         Restarts::at(segments),
         gating,
-        course,
+        params,
     ))
 }

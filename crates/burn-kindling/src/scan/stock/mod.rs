@@ -7,7 +7,7 @@ mod rows;
 use burn::tensor::{Bool, DType, Int, Tensor, activation::sigmoid, kind::Basic};
 use kindling_kernels::scan::{Gating, ScanOp};
 
-use super::course::Course;
+use super::params::ScanParams;
 use crate::Segments;
 use crate::stock::{
     INDEX, check_scratch, degenerate, in_full_precision, replaces_extremum, widen, working_size,
@@ -19,7 +19,7 @@ pub(super) fn float_scan<const D: usize>(
     name: &str,
     x: Tensor<D>,
     op: ScanOp,
-    course: &Course,
+    params: &ScanParams,
     segments: Option<&Segments>,
 ) -> Tensor<D> {
     if x.shape().num_elements() == 0 {
@@ -32,8 +32,8 @@ pub(super) fn float_scan<const D: usize>(
         ScanOp::LogSumExp => (7 * size_of::<f64>(), 4 * size_of::<f64>()),
     };
     let kept = if x.is_tracked() { kept } else { 0 };
-    check_peak(name, &x, course, segments, live, kept);
-    let rows = Rows::new(x.dims(), course, segments, &x.device());
+    check_peak(name, &x, params, segments, live, kept);
+    let rows = Rows::new(x.dims(), params, segments, &x.device());
     in_full_precision(x, |x| {
         let x = rows.arrange(x);
         let (scanned, identity) = match op {
@@ -70,14 +70,14 @@ pub(super) fn int_scan<const D: usize>(
     name: &str,
     x: Tensor<D, Int>,
     op: ScanOp,
-    course: &Course,
+    params: &ScanParams,
     segments: Option<&Segments>,
 ) -> Tensor<D, Int> {
     if x.shape().num_elements() == 0 {
         return x;
     }
-    check_peak(name, &x, course, segments, 7 * working_size(x.dtype()), 0);
-    let rows = Rows::new(x.dims(), course, segments, &x.device());
+    check_peak(name, &x, params, segments, 7 * working_size(x.dtype()), 0);
+    let rows = Rows::new(x.dims(), params, segments, &x.device());
     let (x, dtype) = (rows.arrange(x.clone()), x.dtype());
     let unused_bits = 64 - 8 * dtype.size();
     let (identity, join): (_, fn(_, _) -> _) = match op {
@@ -99,7 +99,7 @@ pub(super) fn linear_recurrence<const D: usize>(
     inputs: Tensor<D>,
     initial: Option<Tensor<D>>,
     gating: Gating,
-    course: &Course,
+    params: &ScanParams,
     segments: Option<&Segments>,
 ) -> Tensor<D> {
     let shape = inputs.dims();
@@ -113,8 +113,8 @@ pub(super) fn linear_recurrence<const D: usize>(
         .any(Tensor::is_tracked);
     let float = working_size(inputs.dtype());
     let kept = if tracked { 6 * float } else { 0 };
-    check_peak(name, &inputs, course, segments, 9 * float, kept);
-    let rows = Rows::new(shape, course, segments, &inputs.device());
+    check_peak(name, &inputs, params, segments, 9 * float, kept);
+    let rows = Rows::new(shape, params, segments, &inputs.device());
     in_full_precision(inputs, |inputs| {
         let (gates, inputs) = (rows.arrange(widen(gates)), rows.arrange(inputs));
         let (gates, inputs) = match gating {
@@ -137,12 +137,12 @@ pub(super) fn linear_recurrence<const D: usize>(
 fn check_peak<const D: usize, K: Basic>(
     name: &str,
     x: &Tensor<D, K>,
-    course: &Course,
+    params: &ScanParams,
     segments: Option<&Segments>,
     live: usize,
     kept: usize,
 ) {
-    let length: usize = course.dims.iter().map(|&dim| x.dims()[dim]).product();
+    let length: usize = params.dims.iter().map(|&dim| x.dims()[dim]).product();
     let longest = segments.map_or(length, Segments::longest);
     let rounds = longest.next_power_of_two().ilog2() as usize;
     let per_element = live + kept * (rounds + 1);

@@ -4,7 +4,7 @@ use burn::tensor::kind::{Basic, Numeric};
 use burn::tensor::{Bool, Device, Int, Tensor};
 
 use crate::Segments;
-use crate::scan::course::Course;
+use crate::scan::params::ScanParams;
 use crate::stock::indices;
 
 pub(super) struct Rows {
@@ -23,26 +23,26 @@ pub(super) struct Rows {
 impl Rows {
     pub fn new<const D: usize>(
         shape: [usize; D],
-        course: &Course,
+        params: &ScanParams,
         segments: Option<&Segments>,
         device: &Device,
     ) -> Self {
-        let others: Vec<usize> = (0..D).filter(|dim| !course.dims.contains(dim)).collect();
+        let others: Vec<usize> = (0..D).filter(|dim| !params.dims.contains(dim)).collect();
         let size = |dims: &[usize]| dims.iter().map(|&dim| shape[dim]).product();
-        let mut lengths = segments.map_or(vec![size(&course.dims)], |segments| {
+        let mut lengths = segments.map_or(vec![size(&params.dims)], |segments| {
             segments.lengths().to_vec()
         });
-        if course.reverse {
+        if params.reverse {
             lengths.reverse();
         }
         Self {
             shape: shape.to_vec(),
-            order: [&others[..], &course.dims].concat(),
+            order: [&others[..], &params.dims].concat(),
             count: size(&others),
             positions: indices(lengths.iter().flat_map(|&len| 0..len), device),
             lengths,
-            exclusive: course.exclusive,
-            reverse: course.reverse,
+            exclusive: params.exclusive,
+            reverse: params.reverse,
         }
     }
 

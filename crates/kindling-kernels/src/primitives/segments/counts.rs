@@ -19,7 +19,8 @@ pub struct SegmentCounts {
 
 impl SegmentCounts {
     /// The sum of `lengths` must not overflow.
-    pub(super) fn of(lengths: &[usize]) -> Self {
+    #[doc(hidden)]
+    pub fn of(lengths: &[usize]) -> Self {
         let rows: usize = lengths.iter().sum();
         let is_short = |len: &&usize| **len <= LONG_SEGMENT;
         let before_long: usize = lengths.iter().take_while(is_short).sum();

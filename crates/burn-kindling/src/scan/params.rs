@@ -14,13 +14,13 @@ use crate::check::{require, same_device};
 
 /// A scan's options, checked against its tensor.
 #[derive(Clone, Debug)]
-pub(super) struct Course {
+pub(super) struct ScanParams {
     pub dims: Vec<usize>,
     pub exclusive: bool,
     pub reverse: bool,
 }
 
-impl Course {
+impl ScanParams {
     #[track_caller]
     pub fn checked<const D: usize, K: Numeric>(
         op: &str,
