@@ -7,18 +7,18 @@ use crate::launch::{
     read_or,
 };
 
-/// The numbers of one step.
+/// The settings of one step of the optimizer.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Step {
     /// The learning rate.
     pub rate: f64,
-    /// The share of the parameter that a step of rate 1 takes away.
+    /// Each step shrinks the parameter by this fraction, times the learning rate.
     pub weight_decay: f64,
-    /// How much of each moment a step keeps.
+    /// How much of the first moment, and of the second, each step keeps.
     pub betas: [f64; 2],
-    /// Added to the root of the second moment.
+    /// This is added to the square root of the second moment, so that no step divides by zero.
     pub epsilon: f64,
-    /// The step's number, from 1.
+    /// The number of this step. The first step is 1.
     pub number: usize,
 }
 
@@ -32,32 +32,33 @@ pub struct Variant {
     pub cautious: bool,
 }
 
-/// The new parameter and its two new moments. Before the first step there are no moments.
+/// Takes one step of AdamW, and returns the new parameter and its two new moments.
 ///
-/// The new moments are f32, or f64 for an f64 parameter, because a half type cannot hold the square
-/// of a gradient. The old ones may also have the parameter's type.
+/// The moments are the running means of the gradient and of its square. Pass `None` for both at the
+/// first step. The new moments are f32, or f64 for an f64 parameter, because a half type cannot
+/// hold the square of a gradient. The old ones may also have the parameter's type.
 ///
 /// ```
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle, adamw};
-/// /// The first two steps, with the same gradient.
-/// fn two_steps(
-///     launcher: &Launcher,
-///     weight: TensorHandle,
-///     grad: &TensorHandle,
-/// ) -> Result<TensorHandle, KernelError> {
-///     let mut step = adamw::Step {
-///         rate: 1e-3,
-///         weight_decay: 0.01,
-///         betas: [0.9, 0.999],
-///         epsilon: 1e-8,
-///         number: 1,
-///     };
-///     let [weight, m, v] = adamw::step(launcher, weight, grad, [None, None], &step)?;
-///     step.number += 1;
-///     let [weight, ..] =
-///         adamw::step(launcher, weight, grad, [Some(&m), Some(&v)], &step)?;
-///     Ok(weight)
-/// }
+/// # use kindling_kernels::adamw;
+/// # kindling_kernels::doctest::run(|launcher, device| {
+/// let weight = device.floats(&[2], &[1.0, 1.0]);
+/// let grad = device.floats(&[2], &[2.0, -0.5]);
+/// let mut step = adamw::Step {
+///     rate: 0.1,
+///     weight_decay: 0.0,
+///     betas: [0.9, 0.999],
+///     epsilon: 1e-8,
+///     number: 1,
+/// };
+///
+/// // While a gradient stays the same, each step moves its weight against it by the learning rate.
+/// let [weight, m, v] = adamw::step(launcher, weight, &grad, [None, None], &step)?;
+/// assert_eq!(device.read(&weight), [0.9, 1.1]);
+///
+/// step.number += 1;
+/// let [weight, ..] = adamw::step(launcher, weight, &grad, [Some(&m), Some(&v)], &step)?;
+/// assert_eq!(device.read(&weight), [0.8, 1.2]);
+/// # Ok(()) });
 /// ```
 pub fn step(
     launcher: &Launcher,

@@ -11,14 +11,23 @@ use crate::primitives::activation::mish::mish;
 pub use crate::primitives::activation::mish::FLOOR;
 pub use crate::primitives::activation::mish::SATURATION;
 
-/// Mish of `x`, or `x` itself from `threshold` up.
+/// Applies mish to each element of `x`. An element at or above `threshold` passes through
+/// unchanged.
+///
+/// [`SATURATION`] is the threshold that leaves the result exact.
 ///
 /// ```
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle, mish};
-/// /// Turns `[-1, 0, 1]` into about `[-0.303, 0, 0.865]`.
-/// fn activate(launcher: &Launcher, x: TensorHandle) -> Result<TensorHandle, KernelError> {
-///     mish::forward(launcher, x, mish::SATURATION)
-/// }
+/// # use kindling_kernels::mish;
+/// # kindling_kernels::doctest::run(|launcher, device| {
+/// let x = device.floats(&[3], &[-1.0, 0.0, 1.0]);
+/// // The clone shares `x`'s buffer, which keeps the forward pass from overwriting it.
+/// let y = mish::forward(launcher, x.clone(), mish::SATURATION)?;
+/// assert_eq!(device.read(&y), [-0.303, 0.0, 0.865]);
+///
+/// let grad = device.floats(&[3], &[1.0; 3]);
+/// let x_grad = mish::backward(launcher, &x, grad, mish::SATURATION)?;
+/// assert_eq!(device.read(&x_grad), [0.059, 0.6, 1.049]);
+/// # Ok(()) });
 /// ```
 pub fn forward(
     launcher: &Launcher,
@@ -48,20 +57,9 @@ pub fn forward(
     Ok(out.finish())
 }
 
-/// The gradient of [`forward`] with respect to `x`, given that of its result.
+/// The gradient of [`forward`] with respect to `x`, given the gradient of its result.
 ///
-/// ```
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle, mish};
-/// fn both_passes(
-///     launcher: &Launcher,
-///     x: &TensorHandle,
-///     grad: TensorHandle,
-/// ) -> Result<[TensorHandle; 2], KernelError> {
-///     // The clone shares `x`'s buffer, which keeps the forward pass from overwriting it.
-///     let y = mish::forward(launcher, x.clone(), mish::SATURATION)?;
-///     Ok([y, mish::backward(launcher, x, grad, mish::SATURATION)?])
-/// }
-/// ```
+/// The example of [`forward`] shows both passes.
 pub fn backward(
     launcher: &Launcher,
     x: &TensorHandle,

@@ -1,6 +1,6 @@
 use cubecl::ir::ElemType;
 
-/// Why an op launched nothing.
+/// The reason that an op refused its arguments.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum KernelError {

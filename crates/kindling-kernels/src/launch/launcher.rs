@@ -15,15 +15,16 @@ use super::policy::{
 
 static LAUNCHES: AtomicU64 = AtomicU64::new(0);
 
-/// How many of this crate's kernels the process has launched.
+/// How many of this crate's kernels the process has launched, on all devices together.
 ///
 /// ```
 /// # use kindling_kernels::{launches, maxout};
+/// # kindling_kernels::doctest::run(|launcher, device| {
+/// let x = device.floats(&[4], &[1.0, 4.0, 3.0, 2.0]);
 /// let before = launches();
-/// // Working out a shape launches nothing.
-/// maxout::output_shape(&[5, 12], 3)?;
-/// assert_eq!(launches() - before, 0);
-/// # Ok::<(), kindling_kernels::KernelError>(())
+/// maxout::forward(launcher, &x, 2)?;
+/// assert_eq!(launches() - before, 1);
+/// # Ok(()) });
 /// ```
 pub fn launches() -> u64 {
     LAUNCHES.load(Ordering::Relaxed)
@@ -39,10 +40,10 @@ pub(crate) fn accumulator(storage: ElemType) -> ElemType {
     }
 }
 
-/// A device to launch on, and the features that kernels may use there.
+/// A device to launch kernels on, and the features that they may use there.
 ///
-/// [`Launcher::new`] takes the best that the device offers. The `with_` methods override that, so
-/// that a test can reach any kernel variant on any device.
+/// Every op takes one. It only borrows a client, so it is cheap to make. The [front page](crate)
+/// has an example.
 #[derive(Clone)]
 pub struct Launcher<'a> {
     client: &'a Client,
@@ -60,15 +61,7 @@ pub(crate) struct Grid {
 }
 
 impl<'a> Launcher<'a> {
-    /// Launches on `client`'s device.
-    ///
-    /// ```
-    /// # use cubecl::prelude::*;
-    /// # use kindling_kernels::{KernelError, Launcher, TensorHandle, mish};
-    /// fn activate(client: &Client, x: TensorHandle) -> Result<TensorHandle, KernelError> {
-    ///     mish::forward(&Launcher::new(client), x, mish::SATURATION)
-    /// }
-    /// ```
+    /// Launches on `client`'s device, with the best features that it offers.
     pub fn new(client: &'a Client) -> Self {
         let hardware = &client.properties().hardware;
         let max_units = hardware.max_units_per_cube.min(hardware.max_cube_dim.0);
@@ -84,14 +77,7 @@ impl<'a> Launcher<'a> {
 
     /// Puts at most `units` units in a cube, rounded down to a power of two.
     ///
-    /// ```
-    /// # use cubecl::prelude::*;
-    /// # use kindling_kernels::Launcher;
-    /// /// Its cubes have at most 32 units.
-    /// fn small_cubes(client: &Client) -> Launcher<'_> {
-    ///     Launcher::new(client).with_max_units(48)
-    /// }
-    /// ```
+    /// This and the other `with_` methods let a test reach any kernel variant on any device.
     #[doc(hidden)]
     pub fn with_max_units(mut self, units: usize) -> Self {
         self.max_units = self.max_units.min(1 << units.max(1).ilog2());
@@ -99,14 +85,6 @@ impl<'a> Launcher<'a> {
     }
 
     /// Moves at most `width` elements in one access, rounded down to a power of two.
-    ///
-    /// ```
-    /// # use cubecl::prelude::*;
-    /// # use kindling_kernels::Launcher;
-    /// fn without_vectors(client: &Client) -> Launcher<'_> {
-    ///     Launcher::new(client).with_max_vector_width(1)
-    /// }
-    /// ```
     #[doc(hidden)]
     pub fn with_max_vector_width(mut self, width: usize) -> Self {
         self.max_vector_width = self.max_vector_width.min(1 << width.max(1).ilog2());
@@ -114,14 +92,6 @@ impl<'a> Launcher<'a> {
     }
 
     /// Chooses between plane shuffles and shared memory, whatever the device advertises.
-    ///
-    /// ```
-    /// # use cubecl::prelude::*;
-    /// # use kindling_kernels::Launcher;
-    /// fn without_shuffles(client: &Client) -> Launcher<'_> {
-    ///     Launcher::new(client).with_planes(false)
-    /// }
-    /// ```
     #[doc(hidden)]
     pub fn with_planes(mut self, planes: bool) -> Self {
         self.planes = planes;
@@ -129,15 +99,6 @@ impl<'a> Launcher<'a> {
     }
 
     /// Indexes with 64 bits, however small the tensors are.
-    ///
-    /// ```
-    /// # use cubecl::prelude::*;
-    /// # use kindling_kernels::Launcher;
-    /// /// Runs the kernels of huge tensors on small ones.
-    /// fn as_if_huge(client: &Client) -> Launcher<'_> {
-    ///     Launcher::new(client).with_wide_addresses()
-    /// }
-    /// ```
     #[doc(hidden)]
     pub fn with_wide_addresses(mut self) -> Self {
         self.min_address = AddressType::U64;
@@ -146,12 +107,8 @@ impl<'a> Launcher<'a> {
 
     /// Checks that kernels can index a tensor of `elements` elements on this device.
     ///
-    /// ```
-    /// # use kindling_kernels::Launcher;
-    /// fn has_64_bit_indices(launcher: &Launcher) -> bool {
-    ///     launcher.check_addressable(1 << 33).is_ok()
-    /// }
-    /// ```
+    /// From 2^31 elements up that takes 64-bit indices. A runtime that has none gives
+    /// [`KernelError::Unaddressable`].
     pub fn check_addressable(&self, elements: usize) -> Result<(), KernelError> {
         self.address(elements).map(drop)
     }

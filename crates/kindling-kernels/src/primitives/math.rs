@@ -39,18 +39,44 @@ pub(crate) fn is_float<A: Numeric>() -> comptime_type!(bool) {
     comptime!(dtype.is_float())
 }
 
-/// Positive infinity. WGSL rejects it as a constant, so it is built from a zero that only the
-/// driver's compiler can see through.
+/// Positive infinity, for use inside a kernel.
+///
+/// WGSL rejects infinity as a constant, so this builds it from a zero that only the driver's
+/// compiler can see through. Here it is the identity of a running minimum:
 ///
 /// ```
 /// # use cubecl::prelude::*;
-/// # use kindling_kernels::scan::{Acc, State, infinity};
-/// /// The identity of a running minimum.
+/// # use kindling_kernels::scan::{Acc, Operator, ScanSpec, State, infinity, scan_with};
+/// # kindling_kernels::doctest::run(|launcher, device| {
+/// struct Minimum;
+///
 /// #[cube]
-/// fn no_minimum_yet() -> State<Const<1>> {
-///     Vector::new(infinity::<Acc>())
+/// impl Operator for Minimum {
+///     type Parts = Const<1>;
+///
+///     fn identity() -> State<Const<1>> {
+///         Vector::new(infinity::<Acc>())
+///     }
+///
+///     fn lift(x: Acc) -> State<Const<1>> {
+///         Vector::new(x)
+///     }
+///
+///     fn combine(earlier: State<Const<1>>, later: State<Const<1>>) -> State<Const<1>> {
+///         select(Self::value(later) < Self::value(earlier), later, earlier)
+///     }
+///
+///     fn value(state: State<Const<1>>) -> Acc {
+///         state.extract(0usize)
+///     }
 /// }
-/// # fn main() {}
+///
+/// // An exclusive scan starts with the identity.
+/// let mut spec = ScanSpec::new(&[0]);
+/// spec.exclusive = true;
+/// let minima = scan_with::<Minimum>(launcher, device.floats(&[3], &[3.0, 1.0, 2.0]), &spec)?;
+/// assert_eq!(device.read(&minima), [f32::INFINITY, 3.0, 1.0]);
+/// # Ok(()) });
 /// ```
 #[cube]
 pub fn infinity<A: Float>() -> A {

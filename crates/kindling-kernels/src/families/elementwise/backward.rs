@@ -16,26 +16,30 @@ use crate::launch::{
 };
 use crate::primitives::math::times;
 
-/// The gradients of `x`, `y` and `z`, for each that has its shape in `wanted`.
+/// The gradients of `x`, `y` and `z`, given the gradient of the formula's result.
 ///
-/// `operands` are `x` and `y`; those that [`Formula::backward_reads`] does not name may be `None`.
-/// `y` is also `None` when it was the formula's constant.
+/// To ask for an operand's gradient, put that operand's shape in `wanted`. The gradient of a
+/// broadcast operand is summed over the dims that it was repeated along.
+///
+/// `operands` are `x` and `y`. Either may be `None` if [`Formula::backward_reads`] says that it is
+/// not read. `y` is also `None` if the forward pass used the formula's constant.
 ///
 /// ```
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle, elementwise};
-/// # use kindling_kernels::elementwise::{BinaryOp, Formula};
-/// /// The gradients of `x * y`. That of `y` is summed over the dims that it was repeated along.
-/// fn gradients(
-///     launcher: &Launcher,
-///     x: &TensorHandle,
-///     y: &TensorHandle,
-///     grad: TensorHandle,
-/// ) -> Result<[Option<TensorHandle>; 3], KernelError> {
-///     let formula = Formula::new(BinaryOp::Mul);
-///     let _product = elementwise::forward(launcher, &formula, x.clone(), Some(y), None)?;
-///     let wanted = [Some(&x.shape()[..]), Some(&y.shape()[..]), None];
-///     elementwise::backward(launcher, &formula, [Some(x), Some(y)], wanted, grad)
-/// }
+/// # use kindling_kernels::elementwise::{self, BinaryOp, Formula};
+/// # kindling_kernels::doctest::run(|launcher, device| {
+/// // The forward pass was `x * scale`, with one scale for each column.
+/// let x = device.floats(&[2, 2], &[1.0, 2.0, 3.0, 4.0]);
+/// let scale = device.floats(&[2], &[10.0, 100.0]);
+/// let mut formula = Formula::new(BinaryOp::Mul);
+/// formula.dim = 1;
+///
+/// let grad = device.floats(&[2, 2], &[1.0; 4]);
+/// let wanted = [Some(&x.shape()[..]), Some(&scale.shape()[..]), None];
+/// let [x_grad, scale_grad, _] =
+///     elementwise::backward(launcher, &formula, [Some(&x), Some(&scale)], wanted, grad)?;
+/// assert_eq!(device.read(&x_grad.unwrap()), [10.0, 100.0, 10.0, 100.0]);
+/// assert_eq!(device.read(&scale_grad.unwrap()), [4.0, 6.0]);
+/// # Ok(()) });
 /// ```
 pub fn backward(
     launcher: &Launcher,

@@ -16,23 +16,26 @@ pub struct Formula {
     pub op: BinaryOp,
     /// The second stage, and its scalar.
     pub then: Option<(BinaryOp, f64)>,
-    /// Stands for `y` when no tensor is given.
+    /// The number that takes the place of `y` when no tensor is given.
     pub constant: f64,
     /// The dim of `x` that the first dim of `y` and of `z` lines up with. They may have fewer dims.
     pub dim: usize,
 }
 
 impl Formula {
-    /// Just `op(x, y)`.
+    /// The formula `op(x, y)`, with no second stage. Set the fields to add more.
     ///
     /// ```
-    /// # use kindling_kernels::elementwise::{BinaryOp, Formula};
-    /// // `max(x - 1, 0)`
+    /// # use kindling_kernels::elementwise::{self, BinaryOp, Formula};
+    /// # kindling_kernels::doctest::run(|launcher, device| {
+    /// // This is `max(x - 1, 0)`.
     /// let mut formula = Formula::new(BinaryOp::Sub);
     /// formula.constant = 1.0;
     /// formula.then = Some((BinaryOp::Max, 0.0));
-    /// assert_eq!(formula.output_shape(&[2, 3], None)?, [2, 3]);
-    /// # Ok::<(), kindling_kernels::KernelError>(())
+    /// let x = device.floats(&[3], &[0.5, 1.0, 3.0]);
+    /// let y = elementwise::forward(launcher, &formula, x, None, None)?;
+    /// assert_eq!(device.read(&y), [0.0, 0.0, 2.0]);
+    /// # Ok(()) });
     /// ```
     pub fn new(op: BinaryOp) -> Self {
         Self {
@@ -92,18 +95,10 @@ impl Formula {
         })
     }
 
-    /// Checks that the device can compute this in `dtype`.
+    /// Checks that the device can compute this formula in `dtype`.
     ///
-    /// ```
-    /// # use cubecl::prelude::*;
-    /// # use kindling_kernels::Launcher;
-    /// # use kindling_kernels::elementwise::{BinaryOp, Formula};
-    /// /// False on wgpu.
-    /// fn has_f64_powers(launcher: &Launcher) -> bool {
-    ///     let formula = Formula::new(BinaryOp::Pow);
-    ///     formula.check_supported(launcher, f64::elem_type_native()).is_ok()
-    /// }
-    /// ```
+    /// On wgpu it refuses transcendental ops, such as [`BinaryOp::Pow`], in f64, because the
+    /// results would be wrong.
     pub fn check_supported(&self, launcher: &Launcher, dtype: ElemType) -> Result<(), KernelError> {
         let runtime = launcher.client().name();
         let mut ops = [Some(self.op), self.then.map(|(then, _)| then)]

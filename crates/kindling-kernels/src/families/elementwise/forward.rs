@@ -7,22 +7,22 @@ use crate::launch::{
     check, read_or,
 };
 
-/// Computes `formula`. The result is laid out like `x`, or like `y` if only that is full-sized.
+/// Computes `formula` on `x`, `y` and `z`. Without `y`, the formula's constant takes its place.
+///
+/// The result is laid out in memory like `x`, or like `y` if only `y` has the result's full size.
 ///
 /// ```
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle, elementwise};
-/// # use kindling_kernels::elementwise::{BinaryOp, Formula};
-/// /// `x * scale + bias`, for `x` of `[batch, channels, length]` and the others of `[channels]`.
-/// fn scale_and_shift(
-///     launcher: &Launcher,
-///     x: TensorHandle,
-///     scale: &TensorHandle,
-///     bias: &TensorHandle,
-/// ) -> Result<TensorHandle, KernelError> {
-///     let mut formula = Formula::new(BinaryOp::Mul);
-///     formula.dim = 1;
-///     elementwise::forward(launcher, &formula, x, Some(scale), Some(bias))
-/// }
+/// # use kindling_kernels::elementwise::{self, BinaryOp, Formula};
+/// # kindling_kernels::doctest::run(|launcher, device| {
+/// let x = device.floats(&[2, 2], &[1.0, 2.0, 3.0, 4.0]);
+/// let scale = device.floats(&[2], &[10.0, 100.0]);
+/// let bias = device.floats(&[2], &[1.0, 2.0]);
+/// // This is `x * scale + bias`, with one scale and one bias for each column.
+/// let mut formula = Formula::new(BinaryOp::Mul);
+/// formula.dim = 1;
+/// let y = elementwise::forward(launcher, &formula, x, Some(&scale), Some(&bias))?;
+/// assert_eq!(device.read(&y), [11.0, 202.0, 31.0, 402.0]);
+/// # Ok(()) });
 /// ```
 pub fn forward(
     launcher: &Launcher,

@@ -1,5 +1,8 @@
-//! One fused element-wise op, `then(op(x, y), scalar) + z`, of which scale, bias and the pairwise
-//! ops are all cases. Operands broadcast, and each has its own strides.
+//! One fused element-wise op, `then(op(x, y), scalar) + z`, which a [`Formula`] describes.
+//!
+//! It applies one [`BinaryOp`] to `x` and `y`, then optionally a second to that result and a
+//! scalar, and then optionally adds `z`. Scaling, adding a bias and the pairwise ops are all cases
+//! of it. The operands broadcast, and each may have its own strides.
 
 mod backward;
 mod formula;

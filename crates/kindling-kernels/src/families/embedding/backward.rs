@@ -16,27 +16,11 @@ use crate::primitives::radix_sort::radix_sort;
 use crate::primitives::reduce::GroupReduce;
 use crate::primitives::reduce_by_key::{Outputs, index_type, reduce_by_key};
 
-/// The gradient of a table of `rows` rows, with zeros for those that no id names.
+/// The gradient of a table that has `rows` rows. A row that no id names gets zeros.
 ///
-/// Each row's terms are added in a grouping that the lookups alone decide, so the bits repeat.
-///
-/// ```
-/// # use cubecl::prelude::*;
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
-/// # use kindling_kernels::embedding::*;
-/// /// From `grad`, `[bags, width]`, to the gradient of `table`, `[rows, width]`.
-/// fn max_gradient(
-///     launcher: &Launcher,
-///     table: &TensorHandle,
-///     lookups: &Lookups,
-///     grad: TensorHandle,
-/// ) -> Result<TensorHandle, KernelError> {
-///     let index = u32::elem_type_native();
-///     let (_, winners) = embedding_bag_with_indices(launcher, table, lookups, index)?;
-///     let pooled = PooledGrad { grad, mode: BagMode::Max, winners: Some(winners) };
-///     table_gradient(launcher, &pooled, lookups, table.shape()[0])
-/// }
-/// ```
+/// The order in which a row's terms are added depends only on the lookups, so the same call gives
+/// the same bits every time. The example of [`embedding_bag`](super::embedding_bag) shows both
+/// passes.
 pub fn table_gradient(
     launcher: &Launcher,
     pooled: &PooledGrad,
@@ -62,22 +46,25 @@ pub fn table_gradient(
     Ok(out.finish().0)
 }
 
-/// The gradient of each lookup's weight. It does not depend on the weights, which may be left out.
+/// The gradient of each lookup's weight. It does not depend on the weights, so `lookups` may leave
+/// them out.
 ///
 /// ```
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
-/// # use kindling_kernels::embedding::{BagMode, Lookups, PooledGrad, weights_gradient};
-/// /// One number for each id: its row of `table`, dotted with its bag's row of `grad`.
-/// fn gradient(
-///     launcher: &Launcher,
-///     table: &TensorHandle,
-///     lookups: &Lookups,
-///     grad: TensorHandle,
-/// ) -> Result<TensorHandle, KernelError> {
-///     // The forward pass was `embedding_bag(launcher, table, lookups, BagMode::Sum)`.
-///     let pooled = PooledGrad { grad, mode: BagMode::Sum, winners: None };
-///     weights_gradient(launcher, &pooled, lookups, table)
-/// }
+/// # use kindling_kernels::embedding::*;
+/// # kindling_kernels::doctest::run(|launcher, device| {
+/// let table = device.floats(&[3, 1], &[1.0, 2.0, 4.0]);
+/// let ids = device.ints(&[2], &[0, 2]);
+/// let weights = Some(device.floats(&[2], &[3.0, 0.5]));
+/// let lookups = Lookups { ids, bags: Bags::OfSize(2), weights };
+/// let sums = embedding_bag(launcher, &table, &lookups, BagMode::Sum)?;
+/// assert_eq!(device.read(&sums), [3.0 * 1.0 + 0.5 * 4.0]);
+///
+/// // A weight's gradient is the dot product of its row of the table with its bag's gradient.
+/// let grad = device.floats(&[1, 1], &[10.0]);
+/// let pooled = PooledGrad { grad, mode: BagMode::Sum, winners: None };
+/// let weights_grad = weights_gradient(launcher, &pooled, &lookups, &table)?;
+/// assert_eq!(device.read(&weights_grad), [10.0, 40.0]);
+/// # Ok(()) });
 /// ```
 pub fn weights_gradient(
     launcher: &Launcher,

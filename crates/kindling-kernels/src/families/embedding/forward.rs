@@ -14,20 +14,24 @@ use crate::primitives::reduce_by_key::{
 };
 use crate::primitives::types::{Acc, IndexType, Stored, Width};
 
-/// Pools the rows of `table` that each bag names: `[rows, width]` gives `[bags, width]`.
+/// Pools the rows of `table` that each bag names. The table is `[rows, width]`, and the result is
+/// `[bags, width]`.
 ///
 /// ```
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
-/// # use kindling_kernels::embedding::{BagMode, Bags, Lookups, embedding_bag};
-/// /// With a `table` of `[[1], [2], [4]]`, turns `ids` of `[0, 2, 1, 1]` into `[[5], [4]]`.
-/// fn sum_pairs(
-///     launcher: &Launcher,
-///     table: &TensorHandle,
-///     ids: TensorHandle,
-/// ) -> Result<TensorHandle, KernelError> {
-///     let lookups = Lookups { ids, bags: Bags::OfSize(2), weights: None };
-///     embedding_bag(launcher, table, &lookups, BagMode::Sum)
-/// }
+/// # use kindling_kernels::embedding::*;
+/// # kindling_kernels::doctest::run(|launcher, device| {
+/// let table = device.floats(&[3, 1], &[1.0, 2.0, 4.0]);
+/// let ids = device.ints(&[4], &[0, 2, 1, 1]);
+/// let lookups = Lookups { ids, bags: Bags::OfSize(2), weights: None };
+/// let sums = embedding_bag(launcher, &table, &lookups, BagMode::Sum)?;
+/// assert_eq!(device.read(&sums), [5.0, 4.0]);
+///
+/// // The second bag names row 1 twice, so that row gets the bag's gradient twice.
+/// let grad = device.floats(&[2, 1], &[10.0, 20.0]);
+/// let pooled = PooledGrad { grad, mode: BagMode::Sum, winners: None };
+/// let table_grad = table_gradient(launcher, &pooled, &lookups, 3)?;
+/// assert_eq!(device.read(&table_grad), [10.0, 40.0, 10.0]);
+/// # Ok(()) });
 /// ```
 pub fn embedding_bag(
     launcher: &Launcher,
@@ -38,21 +42,24 @@ pub fn embedding_bag(
     launch(launcher, table, lookups, mode, None).map(|(pooled, _)| pooled)
 }
 
-/// Each bag's maxima, and their places counted from the bag's start, as `index` values. An empty
-/// bag has zeros for both.
+/// Finds each bag's maxima, and the places in the bag that they came from.
+///
+/// The places are counted from the bag's start, and have the integer type `index`. An empty bag has
+/// zeros for both. The backward pass of [`BagMode::Max`] needs the places as its `winners`.
 ///
 /// ```
 /// # use cubecl::prelude::*;
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
-/// # use kindling_kernels::embedding::{Lookups, embedding_bag_with_indices};
-/// /// With a `table` of `[[1], [2], [4]]`, turns the bag `[0, 2, 1]` into `[[4]]` and `[[1]]`.
-/// fn maxima(
-///     launcher: &Launcher,
-///     table: &TensorHandle,
-///     lookups: &Lookups,
-/// ) -> Result<(TensorHandle, TensorHandle), KernelError> {
-///     embedding_bag_with_indices(launcher, table, lookups, u32::elem_type_native())
-/// }
+/// # use kindling_kernels::embedding::*;
+/// # kindling_kernels::doctest::run(|launcher, device| {
+/// let table = device.floats(&[3, 1], &[1.0, 2.0, 4.0]);
+/// let ids = device.ints(&[3], &[0, 2, 1]);
+/// let lookups = Lookups { ids, bags: Bags::OfSize(3), weights: None };
+/// let index = i32::elem_type_native();
+/// let (maxima, winners) = embedding_bag_with_indices(launcher, &table, &lookups, index)?;
+/// assert_eq!(device.read(&maxima), [4.0]);
+/// // The maximum came from the bag's second id.
+/// assert_eq!(device.read_ints(&winners), [1]);
+/// # Ok(()) });
 /// ```
 pub fn embedding_bag_with_indices(
     launcher: &Launcher,

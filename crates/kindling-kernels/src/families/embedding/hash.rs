@@ -10,9 +10,9 @@ use crate::primitives::math::HASH_MULTIPLIERS;
 /// A family of hash functions onto the rows of a table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Hashing {
-    /// The ids that each key gives.
+    /// The number of ids that each key gives.
     pub hashes: usize,
-    /// Selects the functions.
+    /// Each seed selects different hash functions.
     pub seed: u32,
     /// Every id is below this.
     pub limit: usize,
@@ -37,23 +37,20 @@ impl Hashing {
     }
 }
 
-/// Hashes the low 32 bits of integer `keys`, `[tokens, features]`, to a vector of `i32` ids in the
-/// order `[tokens, features, hashes]`. Each feature has hash functions of its own.
+/// Hashes integer keys to ids, so that a small table can embed a vocabulary of any size.
+///
+/// `keys` is `[tokens, features]`, and only the low 32 bits of each key count. The result is a
+/// vector of `i32` ids in the order `[tokens, features, hashes]`. Each feature has hash functions
+/// of its own. The hash never changes between versions, because saved tables depend on it.
 ///
 /// ```
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
-/// # use kindling_kernels::embedding::{BagMode, Bags, Hashing, Lookups, embedding_bag, hash_ids};
-/// /// Gives each key the sum of four rows of `table`: `[tokens * features, width]`.
-/// fn hash_embed(
-///     launcher: &Launcher,
-///     table: &TensorHandle,
-///     keys: &TensorHandle,
-/// ) -> Result<TensorHandle, KernelError> {
-///     let hashing = Hashing { hashes: 4, seed: 0, limit: table.shape()[0] };
-///     let ids = hash_ids(launcher, keys, hashing)?;
-///     let lookups = Lookups { ids, bags: Bags::OfSize(4), weights: None };
-///     embedding_bag(launcher, table, &lookups, BagMode::Sum)
-/// }
+/// # use kindling_kernels::embedding::{Hashing, hash_ids};
+/// # kindling_kernels::doctest::run(|launcher, device| {
+/// let keys = device.ints(&[3, 1], &[7, 123_456, 7]);
+/// let ids = hash_ids(launcher, &keys, Hashing { hashes: 2, seed: 0, limit: 100 })?;
+/// // Each key gets two ids below 100, and equal keys get equal ids.
+/// assert_eq!(device.read_ints(&ids), [18, 38, 28, 51, 18, 38]);
+/// # Ok(()) });
 /// ```
 pub fn hash_ids(
     launcher: &Launcher,

@@ -22,8 +22,8 @@ pub enum Bags {
 /// The lookups of one batch.
 #[derive(Clone, Debug)]
 pub struct Lookups {
-    /// A vector of 32-bit integers. One that is not a row of the table makes the results
-    /// meaningless, but causes no stray access.
+    /// The rows to look up, as a vector of 32-bit integers. An id that is not a row of the table
+    /// makes the results meaningless, but no kernel reads or writes out of bounds.
     pub ids: TensorHandle,
     /// The bags that the ids fill.
     pub bags: Bags,

@@ -1,7 +1,9 @@
 //! Bags of embeddings: rows of a table, gathered and pooled with nothing stored in between.
 //!
-//! Pooling brings together the lookups of each bag, and the table's gradient those of each id. Once
-//! the lookups are sorted by id the two are the same job, a reduction by key.
+//! An *id* names a row of the table, and a *bag* is a run of consecutive ids whose rows are pooled
+//! into one. The forward pass brings together the lookups of each bag, and the table's gradient
+//! brings together the lookups of each id. Once the lookups are sorted by id, the two are the same
+//! job, a reduction by key.
 
 mod backward;
 mod forward;

@@ -10,7 +10,7 @@ use crate::primitives::math::reciprocal;
 /// The gradient of the pooled bags, and how they were pooled.
 #[derive(Clone, Debug)]
 pub struct PooledGrad {
-    /// `[bags, width]`.
+    /// The gradient of the pooled result, `[bags, width]`.
     pub grad: TensorHandle,
     /// The mode of the forward pass.
     pub mode: BagMode,

@@ -13,17 +13,16 @@ use crate::primitives::policy::activation::FEW_PIECES;
 
 pub use crate::primitives::activation::maxout::{input_shape, output_shape};
 
-/// The maximum of each group. NaN wins, and the first piece wins a tie.
+/// Takes the maximum of each group of `pieces` adjacent elements along the last dim. A NaN wins
+/// over any number, and the first piece wins a tie.
 ///
 /// ```
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle, maxout};
-/// /// Turns `[1, 4, 3, 2]` into `[4, 3]`.
-/// fn larger_of_pairs(
-///     launcher: &Launcher,
-///     x: &TensorHandle,
-/// ) -> Result<TensorHandle, KernelError> {
-///     maxout::forward(launcher, x, 2)
-/// }
+/// # use kindling_kernels::maxout;
+/// # kindling_kernels::doctest::run(|launcher, device| {
+/// let x = device.floats(&[4], &[1.0, 4.0, 3.0, 2.0]);
+/// let maxima = maxout::forward(launcher, &x, 2)?;
+/// assert_eq!(device.read(&maxima), [4.0, 3.0]);
+/// # Ok(()) });
 /// ```
 pub fn forward(
     launcher: &Launcher,
@@ -33,18 +32,23 @@ pub fn forward(
     launch(launcher, x, pieces, None).map(|(maxima, _)| maxima)
 }
 
-/// As [`forward`], with the piece that each maximum came from, as `index` values.
+/// Does what [`forward`] does, and also returns the piece that each maximum came from, in the
+/// integer type `index`. [`backward`] needs those indices.
 ///
 /// ```
 /// # use cubecl::prelude::*;
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle, maxout};
-/// /// Turns `[1, 4, 3, 2]` into `[4, 3]` and `[1, 0]`.
-/// fn larger_of_pairs(
-///     launcher: &Launcher,
-///     x: &TensorHandle,
-/// ) -> Result<(TensorHandle, TensorHandle), KernelError> {
-///     maxout::forward_with_indices(launcher, x, 2, u32::elem_type_native())
-/// }
+/// # use kindling_kernels::maxout;
+/// # kindling_kernels::doctest::run(|launcher, device| {
+/// let x = device.floats(&[4], &[1.0, 4.0, 3.0, 2.0]);
+/// let (maxima, winners) = maxout::forward_with_indices(launcher, &x, 2, i32::elem_type_native())?;
+/// assert_eq!(device.read(&maxima), [4.0, 3.0]);
+/// assert_eq!(device.read_ints(&winners), [1, 0]);
+///
+/// // Each group's gradient goes to the piece that won.
+/// let grad = device.floats(&[2], &[5.0, 6.0]);
+/// let x_grad = maxout::backward(launcher, &winners, &grad, 2)?;
+/// assert_eq!(device.read(&x_grad), [0.0, 5.0, 6.0, 0.0]);
+/// # Ok(()) });
 /// ```
 pub fn forward_with_indices(
     launcher: &Launcher,
@@ -93,22 +97,9 @@ fn launch(
     Ok((out.finish(), winners.map(Output::finish)))
 }
 
-/// The gradient of [`forward`] with respect to `x`, from the indices of [`forward_with_indices`].
+/// The gradient of [`forward`] with respect to `x`, given the gradient of its result.
 ///
-/// ```
-/// # use cubecl::prelude::*;
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle, maxout};
-/// /// With `x` of `[1, 4, 3, 2]`, turns a `grad` of `[5, 6]` into `[0, 5, 6, 0]`.
-/// fn gradient(
-///     launcher: &Launcher,
-///     x: &TensorHandle,
-///     grad: &TensorHandle,
-/// ) -> Result<TensorHandle, KernelError> {
-///     let (_, winners) =
-///         maxout::forward_with_indices(launcher, x, 2, u32::elem_type_native())?;
-///     maxout::backward(launcher, &winners, grad, 2)
-/// }
-/// ```
+/// `winners` are the indices from [`forward_with_indices`], whose example shows both passes.
 pub fn backward(
     launcher: &Launcher,
     winners: &TensorHandle,

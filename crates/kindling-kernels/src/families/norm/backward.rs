@@ -14,46 +14,46 @@ use crate::launch::{
 use crate::primitives::activation::maxout;
 use crate::primitives::reduce::sum_partials;
 
-/// The gradients of [`forward`](super::forward). That of the residual is the incoming one.
+/// The gradients of [`forward`](super::forward()). The residual's gradient is not here, because it
+/// is `grad` itself.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct NormGrads {
     /// The gradient of `x`, if it was wanted.
     pub x: Option<TensorHandle>,
-    /// Those of `bias`, `gamma` and `beta`, if they were wanted.
+    /// The gradients of `bias`, `gamma` and `beta`, if they were wanted.
     pub parameters: Option<[TensorHandle; 3]>,
 }
 
-/// `values` and `pieces` are the forward pass's [`Picks`](super::Picks). With one piece they may be
-/// `x` itself and `None`. `wanted` is for `x`, and for the parameters.
+/// The gradients of [`forward`](super::forward()), given the gradient of its result.
+///
+/// `values` and `pieces` are the forward pass's [`Picks`](super::Picks). If the activation has only
+/// one piece, as mish does, they may be `x` itself and `None`. Pass the same `inputs` as before,
+/// seed included, so that the same values drop out. `wanted` says whether to compute the gradient
+/// of `x`, and whether to compute those of the parameters.
 ///
 /// ```
 /// # use cubecl::prelude::*;
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle, norm};
-/// # use kindling_kernels::norm::{Activation, NormGrads, NormInputs, NormSpec};
-/// /// Every gradient, for `x` of `[rows, 3 * width]` and `grad` of `[rows, width]`.
-/// fn gradients(
-///     launcher: &Launcher,
-///     x: &TensorHandle,
-///     inputs: NormInputs,
-///     beta: &TensorHandle,
-///     grad: &TensorHandle,
-/// ) -> Result<NormGrads, KernelError> {
-///     let spec = NormSpec::new(Activation::Maxout { pieces: 3 });
-///     let index = u32::elem_type_native();
-///     let (_, picks) =
-///         norm::forward_with_picks(launcher, x, inputs, beta, None, &spec, index)?;
-///     // The same `inputs`, seed included, make the same values drop out.
-///     norm::backward(
-///         launcher,
-///         &picks.values,
-///         Some(&picks.pieces),
-///         inputs,
-///         grad,
-///         &spec,
-///         [true; 2],
-///     )
-/// }
+/// # use kindling_kernels::norm::{self, Activation, NormInputs, NormSpec};
+/// # kindling_kernels::doctest::run(|launcher, device| {
+/// let x = device.floats(&[1, 6], &[1.0, 0.0, 0.0, 2.0, 3.0, 1.0]);
+/// let bias = device.floats(&[6], &[0.0; 6]);
+/// let (gamma, beta) = (device.floats(&[3], &[1.0; 3]), device.floats(&[3], &[0.0; 3]));
+/// let inputs = NormInputs { bias: &bias, gamma: &gamma, seed: None };
+/// let spec = NormSpec::new(Activation::Maxout { pieces: 2 });
+/// let index = i32::elem_type_native();
+/// let (y, picks) = norm::forward_with_picks(launcher, &x, inputs, &beta, None, &spec, index)?;
+/// assert_eq!(device.read(&picks.values), [1.0, 2.0, 3.0]);
+/// assert_eq!(device.read(&y), [-1.225, 0.0, 1.225]);
+///
+/// let grad = device.floats(&[1, 3], &[1.0, 0.0, 0.0]);
+/// let pieces = Some(&picks.pieces);
+/// let grads = norm::backward(launcher, &picks.values, pieces, inputs, &grad, &spec, [true; 2])?;
+/// // Only the pieces that won get a gradient.
+/// assert_eq!(device.read(&grads.x.unwrap()), [0.204, 0.0, 0.0, -0.408, 0.204, 0.0]);
+/// let [_bias_grad, gamma_grad, _beta_grad] = grads.parameters.unwrap();
+/// assert_eq!(device.read(&gamma_grad), [-1.225, 0.0, 0.0]);
+/// # Ok(()) });
 /// ```
 pub fn backward(
     launcher: &Launcher,

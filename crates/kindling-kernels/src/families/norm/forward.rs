@@ -10,7 +10,8 @@ use crate::launch::{
 };
 use crate::primitives::math::exceeds;
 
-/// What maxout picked, for [`backward`](super::backward). Both are `[rows, width]`.
+/// What maxout picked, which [`backward`](super::backward()) needs. Both tensors are `[rows,
+/// width]`.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Picks {
@@ -20,20 +21,26 @@ pub struct Picks {
     pub pieces: TensorHandle,
 }
 
-/// `[rows, pieces * width]` to `[rows, width]`. `beta` is `[width]`, and `residual` like the result.
+/// Computes `residual + dropout(layer_norm(activation(x + bias)))` for each row of `x`.
+///
+/// `x` is `[rows, pieces * width]`, and the result is `[rows, width]`. `beta` is the `[width]`
+/// vector that the layer norm adds after it scales by `gamma`. `residual` has the shape of the
+/// result.
 ///
 /// ```
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle, norm};
-/// # use kindling_kernels::norm::{Activation, NormInputs, NormSpec};
-/// /// `layer_norm(mish(x + bias))`, for `x` of `[rows, width]` and parameters of `[width]`.
-/// fn mish_norm(
-///     launcher: &Launcher,
-///     x: &TensorHandle,
-///     [bias, gamma, beta]: [&TensorHandle; 3],
-/// ) -> Result<TensorHandle, KernelError> {
-///     let inputs = NormInputs { bias, gamma, seed: None };
-///     norm::forward(launcher, x, inputs, beta, None, &NormSpec::new(Activation::Mish))
-/// }
+/// # use kindling_kernels::norm::{self, Activation, NormInputs, NormSpec};
+/// # kindling_kernels::doctest::run(|launcher, device| {
+/// let x = device.floats(&[1, 4], &[1.0, 4.0, 3.0, 2.0]);
+/// let bias = device.floats(&[4], &[0.0; 4]);
+/// let gamma = device.floats(&[2], &[2.0, 2.0]);
+/// let beta = device.floats(&[2], &[0.0, 10.0]);
+/// let inputs = NormInputs { bias: &bias, gamma: &gamma, seed: None };
+/// let spec = NormSpec::new(Activation::Maxout { pieces: 2 });
+///
+/// // Maxout gives `[4, 3]`, which is normalised to `[1, -1]`, then scaled and shifted.
+/// let y = norm::forward(launcher, &x, inputs, &beta, None, &spec)?;
+/// assert_eq!(device.read(&y), [2.0, 8.0]);
+/// # Ok(()) });
 /// ```
 pub fn forward(
     launcher: &Launcher,
@@ -46,31 +53,11 @@ pub fn forward(
     launch(launcher, x, inputs, beta, residual, spec, None).map(|(result, _)| result)
 }
 
-/// As [`forward`], with the picks, whose pieces are `index` values.
+/// Does what [`forward`] does, and also returns what the activation picked, so that `x` need not be
+/// kept for the backward pass.
 ///
-/// ```
-/// # use cubecl::prelude::*;
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle, norm};
-/// # use kindling_kernels::norm::{Activation, NormInputs, NormSpec, Picks};
-/// /// From `[rows, 3 * width]`, gives `[rows, width]` and picks that let `x` be dropped.
-/// fn maxout_norm(
-///     launcher: &Launcher,
-///     x: &TensorHandle,
-///     inputs: NormInputs,
-///     beta: &TensorHandle,
-/// ) -> Result<(TensorHandle, Picks), KernelError> {
-///     let spec = NormSpec::new(Activation::Maxout { pieces: 3 });
-///     norm::forward_with_picks(
-///         launcher,
-///         x,
-///         inputs,
-///         beta,
-///         None,
-///         &spec,
-///         u32::elem_type_native(),
-///     )
-/// }
-/// ```
+/// The picked pieces have the integer type `index`. The example of [`backward`](super::backward())
+/// shows both passes.
 pub fn forward_with_picks(
     launcher: &Launcher,
     x: &TensorHandle,

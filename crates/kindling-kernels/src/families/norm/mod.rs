@@ -1,8 +1,9 @@
-//! The tail of an encoder block, in one pass each way:
-//! `residual + dropout(layer_norm(activation(x + bias)))`.
+//! Everything that follows the linear layer of an encoder block, in one pass each way: `residual +
+//! dropout(layer_norm(activation(x + bias)))`.
 //!
-//! A group of units holds one row in registers. Backward works the row's statistics and its dropout
-//! out again, so it needs only what the activation picked.
+//! A group of units holds one row in registers. The backward pass computes the row's mean, variance
+//! and dropout mask again, so the forward pass need save only the elements that the activation
+//! picked.
 
 mod backward;
 mod dropout;

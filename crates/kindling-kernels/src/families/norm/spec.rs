@@ -23,13 +23,7 @@ pub enum Activation {
 }
 
 impl Activation {
-    /// The inputs that each output takes.
-    ///
-    /// ```
-    /// # use kindling_kernels::norm::Activation;
-    /// assert_eq!(Activation::Maxout { pieces: 3 }.pieces(), 3);
-    /// assert_eq!(Activation::Mish.pieces(), 1);
-    /// ```
+    /// The number of inputs that each output takes, which is 1 for mish.
     pub fn pieces(&self) -> usize {
         match *self {
             Self::Maxout { pieces } => pieces,
@@ -44,20 +38,14 @@ impl Activation {
 pub struct NormSpec {
     /// The activation.
     pub activation: Activation,
-    /// Added to each row's variance.
+    /// This is added to each row's variance before its square root is taken.
     pub epsilon: f64,
-    /// The probability of dropping each value, where there is a seed.
+    /// The probability of dropping each value. It applies only if [`NormInputs::seed`] is given.
     pub dropout: f64,
 }
 
 impl NormSpec {
-    /// With no dropout, and the `epsilon` of Burn's and PyTorch's layer norms.
-    ///
-    /// ```
-    /// # use kindling_kernels::norm::{Activation, NormSpec};
-    /// let spec = NormSpec::new(Activation::Mish);
-    /// assert_eq!((spec.epsilon, spec.dropout), (1e-5, 0.0));
-    /// ```
+    /// Settings with no dropout, and an `epsilon` of 1e-5, as in Burn's and PyTorch's layer norms.
     pub fn new(activation: Activation) -> Self {
         Self {
             activation,
@@ -91,14 +79,14 @@ impl NormSpec {
     }
 }
 
-/// What both passes read, beside the rows themselves.
+/// The tensors that both passes read, besides the rows themselves.
 #[derive(Clone, Copy, Debug)]
 pub struct NormInputs<'a> {
-    /// `[pieces * width]`, added before the activation.
+    /// The `[pieces * width]` vector that is added before the activation.
     pub bias: &'a TensorHandle,
-    /// `[width]`, the normalised row's scale.
+    /// The `[width]` vector that scales each normalised row.
     pub gamma: &'a TensorHandle,
-    /// Two random f32, whose bits decide what is dropped. With none, nothing is.
+    /// Two random f32 values, whose bits decide what is dropped. Without them, nothing is dropped.
     pub seed: Option<&'a TensorHandle>,
 }
 

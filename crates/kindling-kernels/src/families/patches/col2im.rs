@@ -6,21 +6,10 @@ use super::line::{Footprint, Lines};
 use super::policy::{COALESCED_BYTES, UNROLLED_TAPS};
 use crate::launch::{KernelError, Launcher, Output, Target, TensorHandle, accumulator, check};
 
-/// `[batch, channels * taps, patches]` to `[batch, channels, height, width]`, summing overlaps.
+/// Folds columns of patches back into images, and adds up the values where patches overlap.
 ///
-/// ```
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
-/// # use kindling_kernels::patches::{Geometry, col2im, im2col};
-/// /// Multiplies each pixel by the number of patches that it is in.
-/// fn unfold_and_fold(
-///     launcher: &Launcher,
-///     images: &TensorHandle,
-///     geometry: &Geometry,
-/// ) -> Result<TensorHandle, KernelError> {
-///     let columns = im2col(launcher, images, geometry, 0.0)?;
-///     col2im(launcher, &columns, geometry)
-/// }
-/// ```
+/// `columns` is `[batch, channels * taps, patches]`, and the result is `[batch, channels, height,
+/// width]`. The example of [`im2col`](super::im2col()) shows both functions.
 pub fn col2im(
     launcher: &Launcher,
     columns: &TensorHandle,

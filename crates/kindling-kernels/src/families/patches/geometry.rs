@@ -18,7 +18,8 @@ pub struct Window {
 }
 
 impl Window {
-    /// The same window, padded to give `ceil(size / stride)` positions. An odd unit goes after.
+    /// The same window, padded to give `ceil(size / stride)` positions. If the total padding is
+    /// odd, the extra pixel goes after the image.
     ///
     /// ```
     /// # use kindling_kernels::patches::Window;
@@ -90,14 +91,21 @@ pub struct Geometry {
 }
 
 impl Geometry {
-    /// `size` and `windows` give the height first, then the width.
+    /// Checks that the windows fit an image of `size`. Both arguments give the height first, then
+    /// the width.
     ///
     /// ```
     /// # use kindling_kernels::patches::{Geometry, Window};
     /// let window = Window { kernel: 3, stride: 1, dilation: 1, padding: [0, 0] };
-    /// assert!(Geometry::new([4, 6], [window; 2]).is_ok());
+    /// let geometry = Geometry::new([4, 6], [window; 2])?;
+    /// assert_eq!(geometry.positions(), [2, 4]);
+    /// // Each image gives 9 rows for each of its 2 channels, and a column for each patch.
+    /// assert_eq!(geometry.columns_shape(&[5, 2, 4, 6])?, [5, 18, 8]);
+    /// assert_eq!(geometry.images_shape(&[5, 18, 8])?, [5, 2, 4, 6]);
+    ///
     /// // Three taps do not fit a height of two.
     /// assert!(Geometry::new([2, 6], [window; 2]).is_err());
+    /// # Ok::<(), kindling_kernels::KernelError>(())
     /// ```
     pub fn new(size: [usize; 2], windows: [Window; 2]) -> Result<Self, KernelError> {
         let along = |axis: usize, name| {
@@ -114,40 +122,16 @@ impl Geometry {
     }
 
     /// The image's height and width.
-    ///
-    /// ```
-    /// # use kindling_kernels::patches::{Geometry, Window};
-    /// let window = Window { kernel: 3, stride: 1, dilation: 1, padding: [0, 0] };
-    /// let geometry = Geometry::new([4, 6], [window; 2])?;
-    /// assert_eq!(geometry.size(), [4, 6]);
-    /// # Ok::<(), kindling_kernels::KernelError>(())
-    /// ```
     pub fn size(&self) -> [usize; 2] {
         self.size
     }
 
     /// The windows along the height and the width.
-    ///
-    /// ```
-    /// # use kindling_kernels::patches::{Geometry, Window};
-    /// let window = Window { kernel: 3, stride: 1, dilation: 1, padding: [0, 0] };
-    /// let geometry = Geometry::new([4, 6], [window, Window { stride: 2, ..window }])?;
-    /// assert_eq!(geometry.windows().map(|window| window.stride), [1, 2]);
-    /// # Ok::<(), kindling_kernels::KernelError>(())
-    /// ```
     pub fn windows(&self) -> [Window; 2] {
         self.windows
     }
 
     /// How many patches there are along the height and the width.
-    ///
-    /// ```
-    /// # use kindling_kernels::patches::{Geometry, Window};
-    /// let window = Window { kernel: 3, stride: 1, dilation: 1, padding: [0, 0] };
-    /// let geometry = Geometry::new([4, 6], [window; 2])?;
-    /// assert_eq!(geometry.positions(), [2, 4]);
-    /// # Ok::<(), kindling_kernels::KernelError>(())
-    /// ```
     pub fn positions(&self) -> [usize; 2] {
         self.positions
     }
@@ -156,16 +140,7 @@ impl Geometry {
         self.windows[0].kernel * self.windows[1].kernel
     }
 
-    /// The shape of the columns for images of `shape`.
-    ///
-    /// ```
-    /// # use kindling_kernels::patches::{Geometry, Window};
-    /// let window = Window { kernel: 3, stride: 1, dilation: 1, padding: [0, 0] };
-    /// let geometry = Geometry::new([4, 6], [window; 2])?;
-    /// // Two channels of 9 taps, at 2 by 4 positions.
-    /// assert_eq!(geometry.columns_shape(&[5, 2, 4, 6])?, [5, 18, 8]);
-    /// # Ok::<(), kindling_kernels::KernelError>(())
-    /// ```
+    /// The shape of [`im2col`](super::im2col())'s result for images of `shape`.
     pub fn columns_shape(&self, shape: &[usize]) -> Result<[usize; 3], KernelError> {
         match *shape {
             [batch, channels, height, width] if [height, width] == self.size => {
@@ -181,15 +156,7 @@ impl Geometry {
         }
     }
 
-    /// The shape of the images for columns of `shape`.
-    ///
-    /// ```
-    /// # use kindling_kernels::patches::{Geometry, Window};
-    /// let window = Window { kernel: 3, stride: 1, dilation: 1, padding: [0, 0] };
-    /// let geometry = Geometry::new([4, 6], [window; 2])?;
-    /// assert_eq!(geometry.images_shape(&[5, 18, 8])?, [5, 2, 4, 6]);
-    /// # Ok::<(), kindling_kernels::KernelError>(())
-    /// ```
+    /// The shape of [`col2im`](super::col2im())'s result for columns of `shape`.
     pub fn images_shape(&self, shape: &[usize]) -> Result<[usize; 4], KernelError> {
         let (taps, patches) = (self.taps(), self.positions[0] * self.positions[1]);
         match *shape {

@@ -8,19 +8,27 @@ use crate::launch::{
     KernelError, Launcher, Output, Target, TensorHandle, accumulator, check, stand_in,
 };
 
-/// `[batch, channels, height, width]` to a dense `[batch, channels * taps, patches]`.
+/// Copies each patch of the images `x` into a column, so that one matmul can act as a convolution.
+///
+/// `x` is `[batch, channels, height, width]`, and the result is a dense `[batch, channels * taps,
+/// patches]`. A tap that falls in the padding reads `pad_value`.
 ///
 /// ```
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
-/// # use kindling_kernels::patches::{Geometry, Window, im2col};
-/// /// Turns `[batch, 3, 8, 8]` into `[batch, 27, 64]`, ready for a convolution's matmul.
-/// fn unfold(
-///     launcher: &Launcher,
-///     images: &TensorHandle,
-/// ) -> Result<TensorHandle, KernelError> {
-///     let window = Window { kernel: 3, stride: 1, dilation: 1, padding: [1, 1] };
-///     im2col(launcher, images, &Geometry::new([8, 8], [window; 2])?, 0.0)
-/// }
+/// # use kindling_kernels::patches::{Geometry, Window, col2im, im2col};
+/// # kindling_kernels::doctest::run(|launcher, device| {
+/// let image = device.floats(&[1, 1, 2, 3], &[1.0, 2.0, 3.0, 4.0, 5.0, 6.0]);
+/// let window = Window { kernel: 2, stride: 1, dilation: 1, padding: [0, 0] };
+/// let geometry = Geometry::new([2, 3], [window; 2])?;
+///
+/// // The two columns are the patches `[1, 2, 4, 5]` and `[2, 3, 5, 6]`.
+/// let columns = im2col(launcher, &image, &geometry, 0.0)?;
+/// assert_eq!(columns.shape()[..], [1, 4, 2]);
+/// assert_eq!(device.read(&columns), [1.0, 2.0, 2.0, 3.0, 4.0, 5.0, 5.0, 6.0]);
+///
+/// // The middle pixels are in both patches, so folding back doubles them.
+/// let folded = col2im(launcher, &columns, &geometry)?;
+/// assert_eq!(device.read(&folded), [1.0, 4.0, 3.0, 4.0, 10.0, 6.0]);
+/// # Ok(()) });
 /// ```
 pub fn im2col(
     launcher: &Launcher,

@@ -4,19 +4,21 @@ use super::gather::{End, Route, gather};
 use crate::launch::{KernelError, Launcher, TensorHandle, check};
 use crate::primitives::segments::DeviceSegments;
 
-/// The row of `x` at one end of each segment, or zeros if that is empty.
+/// Picks the first or the last row of each segment of `x`. An empty segment gives zeros.
 ///
 /// ```
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
-/// # use kindling_kernels::ragged::{DeviceSegments, End, end_rows};
-/// /// With lengths `[2, 1]`, turns `[[1], [2], [3]]` into `[[2], [3]]`.
-/// fn last_rows(
-///     launcher: &Launcher,
-///     x: &TensorHandle,
-///     segments: &DeviceSegments,
-/// ) -> Result<TensorHandle, KernelError> {
-///     end_rows(launcher, x, segments, End::Last)
-/// }
+/// # use kindling_kernels::ragged::{End, end_rows, end_rows_backward};
+/// # kindling_kernels::doctest::run(|launcher, device| {
+/// let segments = device.segments(&[2, 1]);
+/// let x = device.floats(&[3, 1], &[1.0, 2.0, 3.0]);
+/// let last = end_rows(launcher, &x, &segments, End::Last)?;
+/// assert_eq!(device.read(&last), [2.0, 3.0]);
+///
+/// // Only the rows that were picked get a gradient.
+/// let grad = device.floats(&[2, 1], &[5.0, 6.0]);
+/// let x_grad = end_rows_backward(launcher, &grad, &segments, End::Last)?;
+/// assert_eq!(device.read(&x_grad), [0.0, 5.0, 6.0]);
+/// # Ok(()) });
 /// ```
 pub fn end_rows(
     launcher: &Launcher,
@@ -31,21 +33,9 @@ pub fn end_rows(
     gather(launcher, x, segments, Route::FromEnd(end), &shape, 0.0)
 }
 
-/// The gradient of [`end_rows`] with respect to `x`, given that of its result.
+/// The gradient of [`end_rows`] with respect to `x`, given the gradient of its result.
 ///
-/// ```
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
-/// # use kindling_kernels::ragged::{DeviceSegments, End, end_rows_backward};
-/// /// With lengths `[2, 1]`, turns `[[5], [6]]` into `[[0], [5], [6]]`.
-/// fn last_rows_gradient(
-///     launcher: &Launcher,
-///     grad: &TensorHandle,
-///     segments: &DeviceSegments,
-/// ) -> Result<TensorHandle, KernelError> {
-///     // The forward pass was `end_rows(launcher, x, segments, End::Last)`.
-///     end_rows_backward(launcher, grad, segments, End::Last)
-/// }
-/// ```
+/// The example of [`end_rows`] shows both passes.
 pub fn end_rows_backward(
     launcher: &Launcher,
     grad: &TensorHandle,

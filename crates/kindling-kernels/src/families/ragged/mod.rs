@@ -1,4 +1,8 @@
-//! Ops on ragged sequences: the rows of many sequences, concatenated as one `[rows, width]` matrix.
+//! Ops on ragged sequences, which are sequences of different lengths stored without padding.
+//!
+//! The rows of all the sequences stand end to end in one `[rows, width]` matrix, and the rows of
+//! one sequence are called a *segment*. Describe their lengths with a [`SegmentTable`], upload it
+//! once, and pass the resulting [`DeviceSegments`] to each op.
 
 mod ends;
 mod gather;

@@ -9,7 +9,8 @@ use super::gather::{Route, gather};
 use crate::launch::{KernelError, Launcher, Output, Target, TensorHandle, check};
 use crate::primitives::segments::{Boundaries, DeviceSegments, SegmentCounts};
 
-/// The shape of rows of `width`, padded to `length`. No segment may be longer than that.
+/// The shape of [`pad`]'s result for rows of `width`. It is an error if a segment is longer than
+/// `length`.
 ///
 /// ```
 /// # use kindling_kernels::ragged::{SegmentTable, padded_shape};
@@ -57,19 +58,23 @@ pub fn unpadded_shape(
     }
 }
 
-/// Each segment's rows, then rows of `value` up to `length`.
+/// Turns packed rows into a padded batch, `[segments, length, width]`. Each segment's rows come
+/// first, and rows of `value` fill it up to `length`.
+///
+/// [`unpad`] undoes this, and is also its gradient.
 ///
 /// ```
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
-/// # use kindling_kernels::ragged::{DeviceSegments, pad};
-/// /// With lengths `[2, 1]`, turns `[[1], [2], [3]]` into `[[[1], [2]], [[3], [0]]]`.
-/// fn pad_to_two(
-///     launcher: &Launcher,
-///     x: &TensorHandle,
-///     segments: &DeviceSegments,
-/// ) -> Result<TensorHandle, KernelError> {
-///     pad(launcher, x, segments, 2, 0.0)
-/// }
+/// # use kindling_kernels::ragged::{pad, unpad};
+/// # kindling_kernels::doctest::run(|launcher, device| {
+/// let segments = device.segments(&[2, 1]);
+/// let x = device.floats(&[3, 1], &[1.0, 2.0, 3.0]);
+/// let padded = pad(launcher, &x, &segments, 2, -1.0)?;
+/// assert_eq!(padded.shape()[..], [2, 2, 1]);
+/// assert_eq!(device.read(&padded), [1.0, 2.0, 3.0, -1.0]);
+///
+/// let packed = unpad(launcher, &padded, &segments)?;
+/// assert_eq!(device.read(&packed), [1.0, 2.0, 3.0]);
+/// # Ok(()) });
 /// ```
 pub fn pad(
     launcher: &Launcher,
@@ -84,21 +89,9 @@ pub fn pad(
     gather(launcher, x, segments, Route::Pad, &shape, value)
 }
 
-/// The rows of a padded batch that belong to segments, end to end.
+/// Drops the padding from a `[segments, length, width]` batch, and packs the other rows end to end.
 ///
-/// ```
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
-/// # use kindling_kernels::ragged::{DeviceSegments, pad, unpad};
-/// /// Gives `x` back, if no segment has more than 16 rows.
-/// fn round_trip(
-///     launcher: &Launcher,
-///     x: &TensorHandle,
-///     segments: &DeviceSegments,
-/// ) -> Result<TensorHandle, KernelError> {
-///     let padded = pad(launcher, x, segments, 16, 0.0)?;
-///     unpad(launcher, &padded, segments)
-/// }
-/// ```
+/// Its gradient is [`pad`] with a `value` of zero. The example of [`pad`] shows both functions.
 pub fn unpad(
     launcher: &Launcher,
     x: &TensorHandle,
@@ -109,19 +102,17 @@ pub fn unpad(
     gather(launcher, x, segments, Route::Unpad, &shape, 0.0)
 }
 
-/// `[segments, length]` integers of `dtype`: 1 where [`pad`] fills a row, and 0 where it copies one.
+/// Marks the padding in a padded batch. The result is a `[segments, length]` tensor of the integer
+/// type `dtype`, with 1 where [`pad`] fills a row and 0 where it copies one.
 ///
 /// ```
 /// # use cubecl::prelude::*;
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
-/// # use kindling_kernels::ragged::{DeviceSegments, padding_mask};
-/// /// With lengths `[2, 1]`, gives `[[0, 0, 1], [0, 1, 1]]`.
-/// fn mask(
-///     launcher: &Launcher,
-///     segments: &DeviceSegments,
-/// ) -> Result<TensorHandle, KernelError> {
-///     padding_mask(launcher, segments, 3, u32::elem_type_native())
-/// }
+/// # use kindling_kernels::ragged::padding_mask;
+/// # kindling_kernels::doctest::run(|launcher, device| {
+/// let segments = device.segments(&[2, 1]);
+/// let mask = padding_mask(launcher, &segments, 3, i32::elem_type_native())?;
+/// assert_eq!(device.read_ints(&mask), [0, 0, 1, 0, 1, 1]);
+/// # Ok(()) });
 /// ```
 pub fn padding_mask(
     launcher: &Launcher,

@@ -22,23 +22,23 @@ use crate::primitives::operator::{ScanOperator, State};
 use crate::primitives::scan::{Aggregate, scan_cube};
 use crate::primitives::types::{Acc, Stored, Width};
 
-/// The gradient of [`scan`] with respect to `x`, given that of its result.
-/// [`ScanOp::Sum`] does not need `x`.
+/// The gradient of [`scan`](super::scan()) with respect to `x`, given the gradient of its result.
+/// For [`ScanOp::Sum`], `x` may be `None`.
 ///
 /// ```
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
 /// # use kindling_kernels::scan::{ScanOp, ScanSpec, scan, scan_backward};
-/// /// With `x` of `[2, 3]` and `grad` of `[1, 1]`, gives `[2, 6]` and `[4, 2]`.
-/// fn both_passes(
-///     launcher: &Launcher,
-///     x: &TensorHandle,
-///     grad: TensorHandle,
-/// ) -> Result<[TensorHandle; 2], KernelError> {
-///     let spec = ScanSpec::new(&[0]);
-///     // The clone shares `x`'s buffer, which keeps the forward pass from overwriting it.
-///     let products = scan(launcher, x.clone(), ScanOp::Prod, &spec)?;
-///     Ok([products, scan_backward(launcher, Some(x), grad, ScanOp::Prod, &spec)?])
-/// }
+/// # kindling_kernels::doctest::run(|launcher, device| {
+/// let x = device.floats(&[2], &[2.0, 3.0]);
+/// let spec = ScanSpec::new(&[0]);
+/// // The clone shares `x`'s buffer, which keeps the forward pass from overwriting it.
+/// let products = scan(launcher, x.clone(), ScanOp::Prod, &spec)?;
+/// assert_eq!(device.read(&products), [2.0, 6.0]);
+///
+/// // The gradient of `a + a * b` is `[1 + b, a]`.
+/// let grad = device.floats(&[2], &[1.0, 1.0]);
+/// let x_grad = scan_backward(launcher, Some(&x), grad, ScanOp::Prod, &spec)?;
+/// assert_eq!(device.read(&x_grad), [4.0, 2.0]);
+/// # Ok(()) });
 /// ```
 pub fn scan_backward(
     launcher: &Launcher,

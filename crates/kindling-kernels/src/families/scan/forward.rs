@@ -36,20 +36,19 @@ fn plan<'a, O: ScanOperator>(
     Plan::new(launcher, x, spec, larger)
 }
 
-/// Scans `x`, which holds floats or integers, with a built-in operator.
+/// Replaces each element of `x` with the result of `op` over all the elements up to it. `x` may
+/// hold floats or integers.
 ///
 /// ```
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
 /// # use kindling_kernels::scan::{ScanOp, ScanSpec, scan};
-/// /// Turns `[3, 1, 2]` into `[0, 3, 4]`.
-/// fn offsets(
-///     launcher: &Launcher,
-///     lengths: TensorHandle,
-/// ) -> Result<TensorHandle, KernelError> {
-///     let mut spec = ScanSpec::new(&[0]);
-///     spec.exclusive = true;
-///     scan(launcher, lengths, ScanOp::Sum, &spec)
-/// }
+/// # kindling_kernels::doctest::run(|launcher, device| {
+/// // An exclusive sum turns lengths into offsets.
+/// let lengths = device.ints(&[3], &[3, 1, 2]);
+/// let mut spec = ScanSpec::new(&[0]);
+/// spec.exclusive = true;
+/// let offsets = scan(launcher, lengths, ScanOp::Sum, &spec)?;
+/// assert_eq!(device.read_ints(&offsets), [0, 3, 4]);
+/// # Ok(()) });
 /// ```
 pub fn scan(
     launcher: &Launcher,
@@ -93,7 +92,6 @@ fn unsigned(dtype: ElemType) -> ElemType {
 /// ```
 /// use cubecl::prelude::*;
 /// use kindling_kernels::scan::{Acc, Operator, ScanSpec, State, scan_with};
-/// use kindling_kernels::{KernelError, Launcher, TensorHandle};
 ///
 /// struct FillForward;
 ///
@@ -118,10 +116,11 @@ fn unsigned(dtype: ElemType) -> ElemType {
 ///     }
 /// }
 ///
-/// /// Turns `[3, 0, 0, 5, 0]` into `[3, 3, 3, 5, 5]`.
-/// fn fill_forward(client: &Client, x: TensorHandle) -> Result<TensorHandle, KernelError> {
-///     scan_with::<FillForward>(&Launcher::new(client), x, &ScanSpec::new(&[0]))
-/// }
+/// # kindling_kernels::doctest::run(|launcher, device| {
+/// let x = device.floats(&[5], &[3.0, 0.0, 0.0, 5.0, 0.0]);
+/// let filled = scan_with::<FillForward>(launcher, x, &ScanSpec::new(&[0]))?;
+/// assert_eq!(device.read(&filled), [3.0, 3.0, 3.0, 5.0, 5.0]);
+/// # Ok(()) });
 /// ```
 pub fn scan_with<O: Operator>(
     launcher: &Launcher,

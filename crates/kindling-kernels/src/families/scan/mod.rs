@@ -1,6 +1,8 @@
 //! Scans: running sums, products, maxima and more, along any dims, with their gradients.
 //!
-//! One engine serves every [`Operator`]. It is deterministic, and never waits without bound.
+//! [`scan()`] runs a built-in operator, [`scan_with`] runs an [`Operator`] of your own, and
+//! [`linear_recurrence`] runs a recurrence. One engine serves them all. It gives the same bits on
+//! every run, and no part of a kernel ever waits for another without bound.
 
 mod backward;
 mod engine;

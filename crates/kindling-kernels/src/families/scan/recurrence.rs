@@ -24,28 +24,34 @@ use crate::primitives::types::{Acc, Stored, Width};
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct RecurrenceGrads {
-    /// That of the gates or their logits. Present if the states were given.
+    /// The gradient of the gates, or of their logits. It is present if the states were given.
     pub gates: Option<TensorHandle>,
     /// The gradient of the inputs.
     pub inputs: TensorHandle,
-    /// Present if the initial state was given.
+    /// The gradient of the initial state. It is present if that state was given.
     pub initial: Option<TensorHandle>,
 }
 
-/// The state after each step or, if `spec` is exclusive, before it. It starts from `initial`, whose
-/// shape is [`initial_shape`], or else from zero.
+/// Runs the recurrence `h[t] = gates[t] * h[t - 1] + inputs[t]`, and returns every state `h[t]`.
+///
+/// If `spec` is exclusive, the result holds the state before each step instead. The recurrence
+/// starts from `initial`, whose shape [`initial_shape`] gives, or else from zero.
 ///
 /// ```
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
-/// # use kindling_kernels::scan::{ScanSpec, linear_recurrence};
-/// /// With `gates` of 0.5 throughout, turns `[4, 0, 1]` into `[4, 2, 2]`.
-/// fn decaying_sum(
-///     launcher: &Launcher,
-///     gates: &TensorHandle,
-///     inputs: TensorHandle,
-/// ) -> Result<TensorHandle, KernelError> {
-///     linear_recurrence(launcher, gates, inputs, None, &ScanSpec::new(&[0]))
-/// }
+/// # use kindling_kernels::scan::{ScanSpec, linear_recurrence, linear_recurrence_backward};
+/// # kindling_kernels::doctest::run(|launcher, device| {
+/// let gates = device.floats(&[3], &[0.5; 3]);
+/// let inputs = device.floats(&[3], &[4.0, 0.0, 1.0]);
+/// let spec = ScanSpec::new(&[0]);
+/// let states = linear_recurrence(launcher, &gates, inputs, None, &spec)?;
+/// assert_eq!(device.read(&states), [4.0, 2.0, 2.0]);
+///
+/// // The last state's gradient is halved by each gate on its way back.
+/// let grad = device.floats(&[3], &[0.0, 0.0, 1.0]);
+/// let grads = linear_recurrence_backward(launcher, &gates, Some(&states), None, grad, &spec)?;
+/// assert_eq!(device.read(&grads.inputs), [0.25, 0.5, 1.0]);
+/// assert_eq!(device.read(&grads.gates.unwrap()), [0.0, 2.0, 2.0]);
+/// # Ok(()) });
 /// ```
 pub fn linear_recurrence(
     launcher: &Launcher,
@@ -64,21 +70,27 @@ pub fn linear_recurrence(
     )
 }
 
-/// As [`linear_recurrence`], for `h[t] = (1 - z[t]) * h[t - 1] + z[t] * inputs[t]`, where `z` is the
-/// sigmoid of `logits`.
+/// Runs the recurrence of a minimal GRU, `h[t] = (1 - z[t]) * h[t - 1] + z[t] * inputs[t]`, where
+/// `z` is the sigmoid of `logits`.
+///
+/// `initial` and `spec` mean what they do in [`linear_recurrence`].
 ///
 /// ```
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
-/// # use kindling_kernels::scan::{ScanSpec, gated_recurrence};
-/// /// A minimal GRU over `[batch, time, width]`, from an `initial` state of `[batch, 1, width]`.
-/// fn min_gru(
-///     launcher: &Launcher,
-///     logits: &TensorHandle,
-///     inputs: TensorHandle,
-///     initial: &TensorHandle,
-/// ) -> Result<TensorHandle, KernelError> {
-///     gated_recurrence(launcher, logits, inputs, Some(initial), &ScanSpec::new(&[1]))
-/// }
+/// # use kindling_kernels::scan::{ScanSpec, gated_recurrence, gated_recurrence_backward};
+/// # kindling_kernels::doctest::run(|launcher, device| {
+/// // A logit of 0 makes each state the mean of the last state and the new input.
+/// let logits = device.floats(&[3], &[0.0; 3]);
+/// let inputs = device.floats(&[3], &[4.0, 0.0, 2.0]);
+/// let spec = ScanSpec::new(&[0]);
+/// let states = gated_recurrence(launcher, &logits, inputs.clone(), None, &spec)?;
+/// assert_eq!(device.read(&states), [2.0, 1.0, 1.5]);
+///
+/// let grad = device.floats(&[3], &[0.0, 0.0, 1.0]);
+/// let saved = Some((&states, &inputs));
+/// let grads = gated_recurrence_backward(launcher, &logits, saved, None, grad, &spec)?;
+/// assert_eq!(device.read(&grads.inputs), [0.125, 0.25, 0.5]);
+/// assert_eq!(device.read(&grads.gates.unwrap()), [0.25, -0.25, 0.25]);
+/// # Ok(()) });
 /// ```
 pub fn gated_recurrence(
     launcher: &Launcher,
@@ -112,24 +124,10 @@ fn check_arguments(
     })
 }
 
-/// All gradients from one pass against the recurrence. `states` is the forward pass's result, and
-/// is needed only for the gradient of the gates.
+/// All the gradients of [`linear_recurrence`], from one pass in the opposite direction.
 ///
-/// ```
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
-/// # use kindling_kernels::scan::*;
-/// /// All three tensors are `[time, width]`, as are the gradients of the gates and the inputs.
-/// fn gradients(
-///     launcher: &Launcher,
-///     gates: &TensorHandle,
-///     inputs: TensorHandle,
-///     grad: TensorHandle,
-/// ) -> Result<RecurrenceGrads, KernelError> {
-///     let spec = ScanSpec::new(&[0]);
-///     let states = linear_recurrence(launcher, gates, inputs, None, &spec)?;
-///     linear_recurrence_backward(launcher, gates, Some(&states), None, grad, &spec)
-/// }
-/// ```
+/// `states` is the forward pass's result, and is needed only for the gradient of the gates. The
+/// example of [`linear_recurrence`] shows both passes.
 pub fn linear_recurrence_backward(
     launcher: &Launcher,
     gates: &TensorHandle,
@@ -149,31 +147,10 @@ pub fn linear_recurrence_backward(
     )
 }
 
-/// As [`linear_recurrence_backward`], for [`gated_recurrence`]. The gradient of the logits needs
-/// both the forward pass's `states` and its `inputs`.
+/// All the gradients of [`gated_recurrence`], from one pass in the opposite direction.
 ///
-/// ```
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
-/// # use kindling_kernels::scan::*;
-/// /// All three tensors are `[time, width]`, as are the gradients of the logits and the inputs.
-/// fn gradients(
-///     launcher: &Launcher,
-///     logits: &TensorHandle,
-///     inputs: &TensorHandle,
-///     grad: TensorHandle,
-/// ) -> Result<RecurrenceGrads, KernelError> {
-///     let spec = ScanSpec::new(&[0]);
-///     let states = gated_recurrence(launcher, logits, inputs.clone(), None, &spec)?;
-///     gated_recurrence_backward(
-///         launcher,
-///         logits,
-///         Some((&states, inputs)),
-///         None,
-///         grad,
-///         &spec,
-///     )
-/// }
-/// ```
+/// `states_and_inputs` holds the forward pass's result and its `inputs`, and is needed only for the
+/// gradient of the logits. The example of [`gated_recurrence`] shows both passes.
 pub fn gated_recurrence_backward(
     launcher: &Launcher,
     logits: &TensorHandle,

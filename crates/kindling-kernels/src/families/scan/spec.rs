@@ -50,13 +50,13 @@ pub enum Strategy {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct ScanSpec<'a> {
-    /// In rising order. Several are scanned as one row-major sequence.
+    /// The dims to scan, in rising order. Several dims are scanned as one row-major sequence.
     pub dims: &'a [usize],
     /// Whether each result leaves its own element out.
     pub exclusive: bool,
     /// Whether the scan runs from the last element to the first.
     pub reverse: bool,
-    /// Where the scan restarts, along its one dim.
+    /// If these are given, the scan starts afresh in each segment. It must then have only one dim.
     pub segments: Option<&'a DeviceSegments>,
     /// Overrides the choice of strategy.
     #[doc(hidden)]
@@ -64,15 +64,8 @@ pub struct ScanSpec<'a> {
 }
 
 impl<'a> ScanSpec<'a> {
-    /// An inclusive, forward scan over `dims`.
-    ///
-    /// ```
-    /// # use kindling_kernels::scan::ScanSpec;
-    /// let mut spec = ScanSpec::new(&[1]);
-    /// assert!(!spec.exclusive && !spec.reverse);
-    /// // From the end of each row to its start.
-    /// spec.reverse = true;
-    /// ```
+    /// An inclusive, forward scan over `dims`. Set the fields to change that, as the example of
+    /// [`scan`](super::scan()) does.
     pub fn new(dims: &'a [usize]) -> Self {
         Self {
             dims,
@@ -119,7 +112,7 @@ pub fn check_dims(
     }
 }
 
-/// The shape of a recurrence's initial state: one for each sequence.
+/// The shape of a recurrence's initial state, for inputs of `shape`. Each sequence has one state.
 ///
 /// ```
 /// # use kindling_kernels::ragged::SegmentTable;

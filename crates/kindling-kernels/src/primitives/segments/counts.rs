@@ -5,7 +5,14 @@ use std::ops::Range;
 use crate::launch::{KernelError, check};
 use crate::primitives::policy::segments::LONG_SEGMENT;
 
-/// What launches need to know of a [`SegmentTable`](super::SegmentTable) without reading it.
+/// A summary of a [`SegmentTable`](super::SegmentTable). It stays on the host, so that an op can
+/// check shapes and plan its launch without reading the table back.
+///
+/// ```
+/// # use kindling_kernels::ragged::SegmentTable;
+/// let counts = SegmentTable::new(&[4, 0, 2]).unwrap().counts();
+/// assert_eq!((counts.segments(), counts.rows(), counts.longest()), (3, 6, 4));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SegmentCounts {
     rows: usize,
@@ -36,35 +43,17 @@ impl SegmentCounts {
         }
     }
 
-    /// The rows in all segments together.
-    ///
-    /// ```
-    /// # use kindling_kernels::ragged::SegmentTable;
-    /// let counts = SegmentTable::new(&[3, 0, 2]).unwrap().counts();
-    /// assert_eq!(counts.rows(), 5);
-    /// ```
+    /// The number of rows in all segments together.
     pub fn rows(&self) -> usize {
         self.rows
     }
 
     /// The number of segments, empty ones included.
-    ///
-    /// ```
-    /// # use kindling_kernels::ragged::SegmentTable;
-    /// let counts = SegmentTable::new(&[3, 0, 2]).unwrap().counts();
-    /// assert_eq!(counts.segments(), 3);
-    /// ```
     pub fn segments(&self) -> usize {
         self.segments
     }
 
-    /// The rows in the longest segment.
-    ///
-    /// ```
-    /// # use kindling_kernels::ragged::SegmentTable;
-    /// let counts = SegmentTable::new(&[1, 4, 2]).unwrap().counts();
-    /// assert_eq!(counts.longest(), 4);
-    /// ```
+    /// The number of rows in the longest segment.
     pub fn longest(&self) -> usize {
         self.longest
     }

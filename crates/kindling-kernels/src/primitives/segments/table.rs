@@ -18,7 +18,8 @@ impl SegmentTable {
     /// The most rows, and the most segments, that a table can describe.
     pub const LIMIT: usize = u32::MAX as usize - 64;
 
-    /// Encodes segments of the given lengths, or gives `None` past [`Self::LIMIT`].
+    /// Encodes segments of the given lengths. It gives `None` if there are more rows or more
+    /// segments than [`Self::LIMIT`].
     ///
     /// ```
     /// # use kindling_kernels::ragged::SegmentTable;
@@ -53,13 +54,7 @@ impl SegmentTable {
         Some(Self { words, counts })
     }
 
-    /// The table's summary.
-    ///
-    /// ```
-    /// # use kindling_kernels::ragged::SegmentTable;
-    /// let counts = SegmentTable::new(&[3, 0, 2]).unwrap().counts();
-    /// assert_eq!((counts.segments(), counts.rows()), (3, 5));
-    /// ```
+    /// The numbers of rows and segments in the table, and the length of the longest segment.
     pub fn counts(&self) -> SegmentCounts {
         self.counts
     }
@@ -70,16 +65,8 @@ impl SegmentTable {
         self.words
     }
 
-    /// Copies the table to `client`'s device.
-    ///
-    /// ```
-    /// # use cubecl::prelude::*;
-    /// # use kindling_kernels::ragged::{DeviceSegments, SegmentTable};
-    /// /// Two sentences, of three words and two. Upload once, and use the result in every op.
-    /// fn sentences(client: &Client) -> DeviceSegments {
-    ///     SegmentTable::new(&[3, 2]).unwrap().upload(client)
-    /// }
-    /// ```
+    /// Copies the table to `client`'s device. Do this once for a batch, and pass the result to
+    /// every op. The [front page](crate) has an example.
     pub fn upload(&self, client: &Client) -> DeviceSegments {
         let handle = client.create_from_slice(u32::as_bytes(&self.words));
         let table =

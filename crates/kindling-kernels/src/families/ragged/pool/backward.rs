@@ -14,25 +14,11 @@ use crate::launch::{
 use crate::primitives::pooling::Pooling;
 use crate::primitives::segments::{Boundaries, DeviceSegments};
 
-/// The gradient of a pooling with respect to its input, given that of its result.
-/// Max and Min need the `indices` of their forward pass; the others take `None`.
+/// The gradient of a pooling with respect to its input, given the gradient of its result.
 ///
-/// ```
-/// # use cubecl::prelude::*;
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
-/// # use kindling_kernels::ragged::{DeviceSegments, Pooling, pool_backward, pool_with_indices};
-/// /// Sends each of `grad`, `[segments, width]`, to the row of `x` that was the maximum.
-/// fn max_gradient(
-///     launcher: &Launcher,
-///     x: &TensorHandle,
-///     grad: &TensorHandle,
-///     segments: &DeviceSegments,
-/// ) -> Result<TensorHandle, KernelError> {
-///     let index = i32::elem_type_native();
-///     let (_, indices) = pool_with_indices(launcher, x, segments, Pooling::Max, index)?;
-///     pool_backward(launcher, grad, Some(&indices), segments, Pooling::Max)
-/// }
-/// ```
+/// A maximum or a minimum needs the `indices` of its forward pass, as the example of
+/// [`pool_with_indices`](super::pool_with_indices) shows. A sum or a mean takes `None`, as the
+/// example of [`pool`](super::pool()) shows.
 pub fn pool_backward(
     launcher: &Launcher,
     grad: &TensorHandle,

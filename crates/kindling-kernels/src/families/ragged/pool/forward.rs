@@ -9,19 +9,21 @@ use crate::launch::{KernelError, Launcher, TensorHandle, check, scratch, stand_i
 use crate::primitives::pooling::Pooling;
 use crate::primitives::segments::DeviceSegments;
 
-/// Pools each segment of `x` to one row.
+/// Pools each segment of `x` to one row, so that `[rows, width]` becomes `[segments, width]`.
 ///
 /// ```
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
-/// # use kindling_kernels::ragged::{DeviceSegments, Pooling, pool};
-/// /// With lengths `[2, 1]`, turns `[[1], [3], [5]]` into `[[2], [5]]`.
-/// fn means(
-///     launcher: &Launcher,
-///     x: &TensorHandle,
-///     segments: &DeviceSegments,
-/// ) -> Result<TensorHandle, KernelError> {
-///     pool(launcher, x, segments, Pooling::Mean)
-/// }
+/// # use kindling_kernels::ragged::{Pooling, pool, pool_backward};
+/// # kindling_kernels::doctest::run(|launcher, device| {
+/// let segments = device.segments(&[2, 1]);
+/// let x = device.floats(&[3, 1], &[1.0, 3.0, 5.0]);
+/// let means = pool(launcher, &x, &segments, Pooling::Mean)?;
+/// assert_eq!(device.read(&means), [2.0, 5.0]);
+///
+/// // The rows of a segment share its gradient equally.
+/// let grad = device.floats(&[2, 1], &[10.0, 20.0]);
+/// let x_grad = pool_backward(launcher, &grad, None, &segments, Pooling::Mean)?;
+/// assert_eq!(device.read(&x_grad), [5.0, 5.0, 20.0]);
+/// # Ok(()) });
 /// ```
 pub fn pool(
     launcher: &Launcher,
@@ -32,21 +34,27 @@ pub fn pool(
     launch(launcher, x, segments, pooling, None).map(|(pooled, _)| pooled)
 }
 
-/// Each segment's maxima or minima, and their rows counted from the segment's start, as `index` values.
-/// An empty segment has index -1.
+/// Finds each segment's maxima or minima, and the rows that they came from.
+///
+/// The rows are counted from the segment's start, and have the integer type `index`. An empty
+/// segment has index -1.
 ///
 /// ```
 /// # use cubecl::prelude::*;
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
-/// # use kindling_kernels::ragged::{DeviceSegments, Pooling, pool_with_indices};
-/// /// With lengths `[2, 1]`, turns `[[1], [3], [5]]` into `[[3], [5]]` and `[[1], [0]]`.
-/// fn maxima(
-///     launcher: &Launcher,
-///     x: &TensorHandle,
-///     segments: &DeviceSegments,
-/// ) -> Result<(TensorHandle, TensorHandle), KernelError> {
-///     pool_with_indices(launcher, x, segments, Pooling::Max, i32::elem_type_native())
-/// }
+/// # use kindling_kernels::ragged::{Pooling, pool_backward, pool_with_indices};
+/// # kindling_kernels::doctest::run(|launcher, device| {
+/// let segments = device.segments(&[2, 1]);
+/// let x = device.floats(&[3, 1], &[1.0, 3.0, 5.0]);
+/// let index = i32::elem_type_native();
+/// let (maxima, rows) = pool_with_indices(launcher, &x, &segments, Pooling::Max, index)?;
+/// assert_eq!(device.read(&maxima), [3.0, 5.0]);
+/// assert_eq!(device.read_ints(&rows), [1, 0]);
+///
+/// // Each segment's gradient goes to the row that won.
+/// let grad = device.floats(&[2, 1], &[10.0, 20.0]);
+/// let x_grad = pool_backward(launcher, &grad, Some(&rows), &segments, Pooling::Max)?;
+/// assert_eq!(device.read(&x_grad), [0.0, 10.0, 20.0]);
+/// # Ok(()) });
 /// ```
 pub fn pool_with_indices(
     launcher: &Launcher,

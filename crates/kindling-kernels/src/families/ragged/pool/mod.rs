@@ -18,20 +18,19 @@ use crate::launch::{KernelError, Launcher, TensorHandle, check};
 use crate::primitives::pooling::Pooling;
 use crate::primitives::segments::DeviceSegments;
 
-/// Gives each row its segment's row of `x`. This and [`Pooling::Sum`] are each other's gradient.
+/// Repeats each row of `x`, `[segments, width]`, for every row of its segment, which gives `[rows,
+/// width]`.
+///
+/// This and pooling with [`Pooling::Sum`] are each other's gradient.
 ///
 /// ```
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
-/// # use kindling_kernels::ragged::{DeviceSegments, Pooling, broadcast, pool};
-/// /// With lengths `[2, 1]`, turns `[[1], [3], [5]]` into `[[2], [2], [5]]`.
-/// fn mean_at_each_row(
-///     launcher: &Launcher,
-///     x: &TensorHandle,
-///     segments: &DeviceSegments,
-/// ) -> Result<TensorHandle, KernelError> {
-///     let means = pool(launcher, x, segments, Pooling::Mean)?;
-///     broadcast(launcher, &means, segments)
-/// }
+/// # use kindling_kernels::ragged::broadcast;
+/// # kindling_kernels::doctest::run(|launcher, device| {
+/// let segments = device.segments(&[2, 1]);
+/// let x = device.floats(&[2, 1], &[7.0, 8.0]);
+/// let repeated = broadcast(launcher, &x, &segments)?;
+/// assert_eq!(device.read(&repeated), [7.0, 7.0, 8.0]);
+/// # Ok(()) });
 /// ```
 pub fn broadcast(
     launcher: &Launcher,

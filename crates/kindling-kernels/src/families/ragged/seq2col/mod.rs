@@ -46,19 +46,25 @@ fn slot_vectors(launcher: &Launcher, dtype: ElemType, columns: usize) -> RowVect
     RowVectors::new(&narrowed, dtype, columns)
 }
 
-/// Row `t` of the result is rows `t - window ..= t + window` of `x`, side by side.
+/// Puts each row of `x` beside its neighbours, so that one matmul can act as a convolution.
+///
+/// Row `t` of the result holds rows `t - window ..= t + window` of `x`, side by side. A neighbour
+/// outside the row's own segment is replaced by zeros.
 ///
 /// ```
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
-/// # use kindling_kernels::ragged::{DeviceSegments, seq2col};
-/// /// With lengths `[2, 1]`, turns `[[1], [2], [3]]` into `[[0, 1, 2], [1, 2, 0], [0, 3, 0]]`.
-/// fn with_neighbours(
-///     launcher: &Launcher,
-///     x: &TensorHandle,
-///     segments: &DeviceSegments,
-/// ) -> Result<TensorHandle, KernelError> {
-///     seq2col(launcher, x, segments, 1)
-/// }
+/// # use kindling_kernels::ragged::{seq2col, seq2col_backward};
+/// # kindling_kernels::doctest::run(|launcher, device| {
+/// let segments = device.segments(&[2, 1]);
+/// let x = device.floats(&[3, 1], &[1.0, 2.0, 3.0]);
+/// let windows = seq2col(launcher, &x, &segments, 1)?;
+/// assert_eq!(windows.shape()[..], [3, 3]);
+/// assert_eq!(device.read(&windows), [0.0, 1.0, 2.0, 1.0, 2.0, 0.0, 0.0, 3.0, 0.0]);
+///
+/// // The first two rows each appear in two windows, and the last row in one.
+/// let grad = device.floats(&[3, 3], &[1.0; 9]);
+/// let x_grad = seq2col_backward(launcher, &grad, &segments, 1)?;
+/// assert_eq!(device.read(&x_grad), [2.0, 2.0, 1.0]);
+/// # Ok(()) });
 /// ```
 pub fn seq2col(
     launcher: &Launcher,
@@ -94,22 +100,9 @@ pub fn seq2col(
     Ok(out.finish())
 }
 
-/// The gradient of [`seq2col`] with respect to `x`, given that of its result.
+/// The gradient of [`seq2col()`] with respect to `x`, given the gradient of its result.
 ///
-/// ```
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
-/// # use kindling_kernels::ragged::{DeviceSegments, seq2col, seq2col_backward};
-/// /// `x` and its gradient are `[rows, width]`; the windows and `grad` are `[rows, 3 * width]`.
-/// fn both_passes(
-///     launcher: &Launcher,
-///     x: &TensorHandle,
-///     grad: &TensorHandle,
-///     segments: &DeviceSegments,
-/// ) -> Result<[TensorHandle; 2], KernelError> {
-///     let windows = seq2col(launcher, x, segments, 1)?;
-///     Ok([windows, seq2col_backward(launcher, grad, segments, 1)?])
-/// }
-/// ```
+/// The example of [`seq2col()`] shows both passes.
 pub fn seq2col_backward(
     launcher: &Launcher,
     grad: &TensorHandle,

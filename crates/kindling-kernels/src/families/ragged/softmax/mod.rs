@@ -20,19 +20,22 @@ mod tile;
 
 /// The softmax of each column of `x` within each segment.
 ///
-/// An element of -inf gives 0, even if all are. NaN or +inf makes its segment's column NaN.
+/// An element of -inf gets a weight of 0, even if its whole column is -inf. A NaN or +inf makes
+/// that column of its segment NaN.
 ///
 /// ```
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
-/// # use kindling_kernels::ragged::{DeviceSegments, softmax};
-/// /// With lengths `[2, 1]`, turns `[[4], [4], [9]]` into `[[0.5], [0.5], [1]]`.
-/// fn attention_weights(
-///     launcher: &Launcher,
-///     scores: &TensorHandle,
-///     segments: &DeviceSegments,
-/// ) -> Result<TensorHandle, KernelError> {
-///     softmax(launcher, scores, segments)
-/// }
+/// # use kindling_kernels::ragged::{softmax, softmax_backward};
+/// # kindling_kernels::doctest::run(|launcher, device| {
+/// let segments = device.segments(&[2, 1]);
+/// let x = device.floats(&[3, 1], &[4.0, 4.0, 9.0]);
+/// let weights = softmax(launcher, &x, &segments)?;
+/// assert_eq!(device.read(&weights), [0.5, 0.5, 1.0]);
+///
+/// // The backward pass takes the forward pass's input, not its result.
+/// let grad = device.floats(&[3, 1], &[1.0, 0.0, 7.0]);
+/// let x_grad = softmax_backward(launcher, &x, &grad, &segments)?;
+/// assert_eq!(device.read(&x_grad), [0.25, -0.25, 0.0]);
+/// # Ok(()) });
 /// ```
 pub fn softmax(
     launcher: &Launcher,
@@ -42,23 +45,10 @@ pub fn softmax(
     launch(launcher, x, None, segments)
 }
 
-/// The gradient of [`softmax`] with respect to `x`, given that of its result. An element whose
-/// weight is 0 passes no gradient on, not even an infinite or NaN one.
+/// The gradient of [`softmax()`] with respect to `x`, given the gradient of its result.
 ///
-/// ```
-/// # use kindling_kernels::{KernelError, Launcher, TensorHandle};
-/// # use kindling_kernels::ragged::{DeviceSegments, softmax, softmax_backward};
-/// fn both_passes(
-///     launcher: &Launcher,
-///     x: &TensorHandle,
-///     grad: &TensorHandle,
-///     segments: &DeviceSegments,
-/// ) -> Result<[TensorHandle; 2], KernelError> {
-///     let weights = softmax(launcher, x, segments)?;
-///     // It takes the forward pass's input, not its result.
-///     Ok([weights, softmax_backward(launcher, x, grad, segments)?])
-/// }
-/// ```
+/// An element whose weight is 0 passes no gradient on, not even an infinite or NaN one. The example
+/// of [`softmax()`] shows both passes.
 pub fn softmax_backward(
     launcher: &Launcher,
     x: &TensorHandle,
