@@ -23,7 +23,8 @@ pub(crate) mod burn {
     }
 }
 
-/// Whether ops on `device` run Kindling's kernels. If not, they run as stock Burn ops.
+/// Whether ops on `device` run Kindling's kernels, as they do on every CubeCL device, such as CUDA
+/// or wgpu. On any other device, such as Flex, each op is built from stock Burn ops.
 ///
 /// ```
 /// assert!(!burn_kindling::is_accelerated(&burn::tensor::Device::flex()));
@@ -37,8 +38,10 @@ pub fn is_accelerated(device: &Device) -> bool {
     }
 }
 
-/// How many of Kindling's kernels this process has launched. Fusion defers launches, so read a
-/// result or sync the device first.
+/// How many of Kindling's kernels this process has launched, on all devices together.
+///
+/// Use it to confirm that your code reaches the kernels. Burn's Fusion puts launches off until
+/// their results are needed, so read a result or sync the device before you ask.
 ///
 /// ```
 /// # let device = burn::tensor::Device::flex();

@@ -10,16 +10,17 @@ use std::sync::OnceLock;
 #[cfg(all(feature = "fusion", feature = "_cube"))]
 use fuser::register;
 
-/// Why [`install`] changed nothing.
+/// The reason that [`install`] changed nothing.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum InstallError {
-    /// Burn fixes its optimizations at the first tensor op on a CubeCL device.
+    /// A tensor op has already run on a CubeCL device, and after that Burn accepts no more
+    /// optimizations.
     #[error(
         "burn_kindling::install() must be called before the first tensor op on a CubeCL device"
     )]
     TooLate,
-    /// This build has no Fusion to install into.
+    /// This crate was built without Burn's Fusion, or without any CubeCL runtime.
     #[error(
         "burn_kindling::install() needs burn-kindling's `fusion` feature and one of its runtime \
          features, such as `wgpu` or `cuda`"
@@ -29,18 +30,23 @@ pub enum InstallError {
 
 /// Makes Burn's own `cumsum`, `cumprod`, `cummax` and `cummin` run on Kindling's scan.
 ///
-/// Call it at start-up. It covers float and `Int` tensors on every CubeCL device, and the calls
-/// within Burn's backward passes, whose formulas stay Burn's. Results change only by rounding:
-/// the scan groups its terms differently, and accumulates halves in f32. Calling it again does nothing.
+/// Call it at start-up, before the first tensor op. Calling it again does nothing. It covers float
+/// and `Int` tensors on every CubeCL device. It also covers the calls that Burn's backward passes
+/// make, though the formulas of those gradients stay Burn's. Results change only by rounding,
+/// because the scan adds its terms in a different order, and accumulates f16 and bf16 in f32.
 ///
-/// Fusion has the last word, and an op that it runs without consulting its optimizations still
-/// takes Burn's kernel. That happens once its `max_explorations` is spent, and can when a read
-/// interrupts a sequence of ops that it has cached. [`cumsum`](crate::cumsum) and its kin always
-/// run Kindling's.
+/// It works by adding an optimization to Burn's Fusion, so an op that Fusion runs without
+/// consulting its optimizations still takes Burn's kernel. That happens once Fusion has used up its
+/// `max_explorations` setting, and it can happen when reading a tensor interrupts a sequence of ops
+/// that Fusion has cached. To be sure of Kindling's scan, call [`cumsum`](crate::cumsum) and the
+/// other scan functions of this crate directly.
 ///
 /// # Errors
 ///
-/// If a tensor op has already run on a CubeCL device, or this crate was built without Fusion.
+/// It returns an error if a tensor op has already run on a CubeCL device, or if this crate was
+/// built without Fusion or without a CubeCL runtime.
+///
+/// # Examples
 ///
 /// ```
 /// use burn::tensor::Tensor;

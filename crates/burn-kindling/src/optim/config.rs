@@ -8,53 +8,45 @@ use kindling_kernels::adamw::Variant;
 use super::state::Resumable;
 use super::{FusedAdamW, OP};
 
-/// Configuration of [`FusedAdamW`]. The defaults are Burn's, and a file saved from Burn's
-/// [`AdamWConfig`] loads as this with all its settings.
+/// The settings of [`FusedAdamW`].
+///
+/// The defaults are Burn's, and a file saved from Burn's [`AdamWConfig`] loads as this type with
+/// all its settings.
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct FusedAdamWConfig {
     /// How much of the gradient's running mean each step keeps.
     #[config(default = 0.9)]
     pub beta_1: f32,
-    /// The same, for the gradient's square.
+    /// How much of the running mean of the gradient's square each step keeps.
     #[config(default = 0.999)]
     pub beta_2: f32,
-    /// Added to the root of that second mean.
+    /// This is added to the square root of the mean square, so that no step divides by zero.
     #[config(default = 1e-5)]
     pub epsilon: f32,
-    /// The share of each parameter that a step of rate 1 takes away.
+    /// Each step shrinks a parameter by this fraction, times the learning rate.
     #[config(default = 1e-4)]
     pub weight_decay: f32,
-    /// Whether to decay only the elements that the step already moves towards zero. `None` is no.
+    /// Whether to decay only the elements that the step already moves towards zero. `None` means
+    /// `false`.
     pub cautious_weight_decay: Option<bool>,
-    /// Whether to divide by the largest second mean so far, as AMSGrad does. `None` is no.
+    /// Whether to use the largest mean square so far in place of the latest, as AMSGrad does.
+    /// `None` means `false`.
     pub amsgrad: Option<bool>,
     /// How to clip each parameter's gradient before the step.
     pub grad_clipping: Option<GradientClippingConfig>,
 }
 
 impl FusedAdamWConfig {
-    /// Builds the optimizer of a whole module.
+    /// Builds an optimizer that updates every parameter of a module. The [module
+    /// page](crate::optim) shows it in a training loop.
     ///
-    /// State that it loads stays on the host until the next step, which puts it beside each
-    /// parameter. So a run resumes on any device, whatever `Device::default()` is.
+    /// When it loads a checkpoint, the state stays on the host until the next step, which moves it
+    /// to each parameter's device. So a run resumes on any device, whatever `Device::default()` is.
     ///
     /// # Panics
     ///
-    /// As [`Self::build`] does.
-    ///
-    /// ```
-    /// use burn::optim::GradientsParams;
-    /// use burn_kindling::optim::FusedAdamWConfig;
-    ///
-    /// # let device = burn::tensor::Device::flex().autodiff();
-    /// let model = burn::nn::LinearConfig::new(2, 1).init(&device);
-    /// let loss = |model: &burn::nn::Linear| model.forward(burn::tensor::Tensor::<2>::ones([1, 2], &device));
-    /// let before = loss(&model).into_scalar::<f32>();
-    /// let grads = GradientsParams::from_grads(loss(&model).backward(), &model);
-    /// let model = FusedAdamWConfig::new().init().step(0.1, model, grads);
-    /// assert!(loss(&model).into_scalar::<f32>() < before);
-    /// ```
+    /// Panics if a setting is out of range, as [`Self::build`] describes.
     #[track_caller]
     pub fn init(&self) -> ModuleOptimizer {
         let mut optimizer = self.build();
@@ -66,12 +58,15 @@ impl FusedAdamWConfig {
         }
     }
 
-    /// Builds the optimizer of single tensors.
+    /// Builds an optimizer that updates one tensor at a time, and leaves you to keep its state. To
+    /// train a module, use [`Self::init`].
     ///
     /// # Panics
     ///
-    /// If a beta is not from 0 up to, but not including, 1, if `epsilon` or `weight_decay` is negative
-    /// or not finite, or if the clipping threshold is negative or NaN.
+    /// Panics if a beta is below 0 or is not below 1, if `epsilon` or `weight_decay` is negative or
+    /// not finite, or if the clipping threshold is negative or NaN.
+    ///
+    /// # Examples
     ///
     /// ```
     /// use burn::optim::Optimizer;

@@ -1,7 +1,33 @@
-//! An optimizer that takes one kernel launch for each parameter.
+//! An AdamW optimizer that takes one kernel launch for each parameter.
 //!
-//! A small model's training step is bound by how many ops the host can queue, and Burn's AdamW queues
-//! sixteen for each parameter. [`FusedAdamWConfig::init`] gives the same optimizer as one op.
+//! The training step of a small model is limited by how fast the host can queue ops, and Burn's
+//! AdamW queues sixteen for each parameter. [`FusedAdamW`] computes the same update in one op. To
+//! use it, write [`FusedAdamWConfig`] where you would write Burn's `AdamWConfig`.
+//!
+//! # Examples
+//!
+//! This fits the weight of `y = w * x` to two points on the line `y = 3 * x`.
+//!
+//! ```
+//! use burn::nn::{Initializer, LinearConfig};
+//! use burn::optim::GradientsParams;
+//! use burn::tensor::{Device, Tensor};
+//! use burn_kindling::optim::FusedAdamWConfig;
+//!
+//! let device = Device::flex().autodiff();
+//! let config = LinearConfig::new(1, 1).with_bias(false).with_initializer(Initializer::Zeros);
+//! let mut model = config.init(&device);
+//! let mut optimizer = FusedAdamWConfig::new().init();
+//!
+//! let x = Tensor::<2>::from_floats([[1.0], [2.0]], &device);
+//! let y = Tensor::<2>::from_floats([[3.0], [6.0]], &device);
+//! for _ in 0..200 {
+//!     let loss = (model.forward(x.clone()) - y.clone()).square().mean();
+//!     let grads = GradientsParams::from_grads(loss.backward(), &model);
+//!     model = optimizer.step(0.1, model, grads);
+//! }
+//! assert!((model.weight.val().into_scalar::<f32>() - 3.0).abs() < 0.01);
+//! ```
 
 mod backend;
 mod config;
@@ -25,13 +51,15 @@ use state::moment_dtype;
 
 const OP: &str = "FusedAdamW";
 
-/// Burn's [`AdamW`] as one op for each parameter.
+/// Burn's [`AdamW`] as one op for each parameter. [`FusedAdamWConfig`] builds it.
 ///
-/// It computes in f32 and keeps its moments in f32, or in f64 for an f64 parameter. So f16 and bf16
-/// parameters train as well as their own precision allows. Moments of any other float type are
-/// converted when a step meets them.
+/// It keeps two *moments* for each parameter, which are the running means of the gradient and of
+/// its square. It computes in f32 and keeps the moments in f32, or in f64 for an f64 parameter. So
+/// f16 and bf16 parameters train as well as their own precision allows. If a step is given moments
+/// of another float type, it converts them.
 ///
-/// Its state is Burn's own, so each optimizer resumes from the other's checkpoints.
+/// Its state has the same form as that of Burn's `AdamW`, so either optimizer can resume from the
+/// other's checkpoints.
 #[derive(Clone)]
 pub struct FusedAdamW {
     config: FusedAdamWConfig,
