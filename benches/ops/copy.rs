@@ -1,11 +1,14 @@
 //! The device's copy bandwidth, which every floor is computed from.
 
+use burn::tensor::DType;
 use cubecl::calculate_cube_count_elemwise;
 use cubecl::prelude::*;
 
-use super::contest::Arena;
+use super::data;
+use super::runner::Runner;
 
 const MOST_BYTES: usize = 1 << 30;
+const TINY_BYTES: usize = 1 << 22;
 const WIDTH: usize = 4;
 
 #[cube(launch)]
@@ -16,16 +19,15 @@ fn copy<N: Size>(from: &[Vector<f32, N>], to: &mut [Vector<f32, N>]) {
 }
 
 /// Counts the bytes read and the bytes written.
-pub fn gb_per_s(arena: &mut Arena) -> f64 {
-    let client = arena.client.clone();
-    let bytes = MOST_BYTES.min(client.properties().memory.max_page_size as usize);
+pub fn gb_per_s(runner: &mut Runner, tiny: bool) -> f64 {
+    let client = runner.client.clone();
+    let wanted = if tiny { TINY_BYTES } else { MOST_BYTES };
+    let bytes = wanted.min(client.properties().memory.max_page_size as usize);
     let len = bytes / size_of::<f32>();
-    let (from, to) = (
-        arena.handle(arena.random([len])).handle,
-        client.empty(bytes),
-    );
+    let from = data::uniform(len, [-2.0, 2.0], DType::F32, &runner.device);
+    let (from, to) = (data::handle(&from.into()).handle, client.empty(bytes));
     let dim = CubeDim::new(&client, len / WIDTH);
-    let microseconds = arena.timer.microseconds("copy", "plain", || {
+    let microseconds = runner.timer.microseconds("copy", "plain", || {
         // SAFETY: both buffers hold `len` floats.
         let [from, to] =
             [&from, &to].map(|buffer| unsafe { BufferArg::from_raw_parts(buffer.clone(), len) });

@@ -1,9 +1,7 @@
 //! Every op on every backend: its error against an f64 reference, its time, and stock Burn's.
 
-mod arrays;
-mod ops;
+mod measure;
 mod table;
-mod trial;
 
 use anyhow::{Context, Result, ensure};
 use burn::tensor::Device;
@@ -37,17 +35,25 @@ pub fn main() -> Result<()> {
     let backends: Vec<_> = args.devices.into_iter().filter_map(announce).collect();
     ensure!(!backends.is_empty(), "none of these backends is present");
 
+    // The ops that run Burn's matmul are left out, as it takes seconds to tune itself.
+    let entries = kindling_catalogue::entries().into_iter();
+    let examples: Vec<_> = entries
+        .filter(|entry| !entry.tuned)
+        .flat_map(|entry| entry.examples)
+        .collect();
+
     table::print_header();
     let mut mismatches = 0;
-    for (op, measure) in ops::ALL {
+    for (op, case) in &examples {
         for (backend, device) in &backends {
-            let comparison = measure(device).with_context(|| format!("{op} on {backend}"))?;
+            let comparison =
+                measure::compare(case, device).with_context(|| format!("{op} on {backend}"))?;
             table::print_row(op, backend, &comparison, args.tolerance);
             mismatches += usize::from(!comparison.kindling.is_within(args.tolerance));
         }
     }
     ensure!(mismatches == 0, "{mismatches} rows exceed the tolerance");
-    println!("\nall {} ops agree with the reference", ops::ALL.len());
+    println!("\nall {} ops agree with the reference", examples.len());
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::trial::Comparison;
+use super::measure::Comparison;
 
 pub fn print_header() {
     println!("\nTimes are for one warm pass, forward and backward, on about 10,000 elements.\n");

@@ -40,6 +40,12 @@ impl Array {
         Self::from_fn(&self.shape, |i| f(self.data[i]))
     }
 
+    /// The largest magnitude among the finite elements.
+    pub fn largest_magnitude(&self) -> f64 {
+        let finite = self.data.iter().filter(|value| value.is_finite());
+        finite.fold(0.0, |largest, value| value.abs().max(largest))
+    }
+
     /// The index along each dim of element number `position`.
     pub fn coordinates(&self, mut position: usize) -> Vec<usize> {
         let mut coordinates = self.shape.clone();

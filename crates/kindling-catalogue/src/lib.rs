@@ -1,19 +1,108 @@
-//! Plain f64 host loops that define what each op computes. Tests and examples compare against them.
+//! Each op described once, for the op tests, the property tests, `cross_backend`, conformance and
+//! the op benchmark.
 //!
-//! An op's function gives its result; its `_backward` twin gives the gradients of its inputs from
-//! the gradient of that result. The scans, the norm and the binary ops give both from one function.
+//! An op's description has two parts. A type that implements [`Op`] stands for one call, with its
+//! sizes and options: it names the inputs, applies the public function, and gives the f64 oracle,
+//! the stock baselines, the kernel calls and the cost. An [`Entry`] lists the calls worth making.
+//!
+//! To add an op, write both in its family's module, add a line to [`for_each_op`], and write a
+//! function of the same name in the Python package `twins`. No driver needs an edit.
 
 pub mod activation;
 mod array;
+mod baseline;
+mod case;
 pub mod elementwise;
 pub mod embedding;
+mod entry;
 pub mod linear;
 pub mod norm;
+mod op;
+mod operand;
+mod optim;
 pub mod patches;
 pub mod ragged;
+pub mod samples;
 pub mod scan;
+mod sizes;
+mod tensor;
+pub mod tolerance;
+mod variant;
 
 pub use array::Array;
+pub use baseline::Baseline;
+pub use case::{Case, Tier};
+pub use entry::{Benchmark, Class, Entry, FLOATS};
+pub use op::{Backward, Cost, Function, KernelContext, Launched, Op, Outcome, Settings};
+pub use operand::{Element, Operand, Storage};
+pub use sizes::Scale;
+pub use tensor::{AnyTensor, backward, download, upload};
+pub use variant::{Force, Layout, Variant};
+
+/// Calls the macro `$each` on every op, as `family::name`.
+///
+/// An op is marked `tuned` if it runs Burn's matmul, which tunes itself for seconds on each new
+/// shape and picks its own order of summing. Such an op has no kernel variants and no repeats.
+#[macro_export]
+macro_rules! for_each_op {
+    ($each:ident) => {
+        $each!(ragged::seq2col);
+        $each!(ragged::segment_sum);
+        $each!(ragged::segment_mean);
+        $each!(ragged::segment_max);
+        $each!(ragged::segment_min);
+        $each!(ragged::segment_softmax);
+        $each!(ragged::segment_broadcast);
+        $each!(ragged::segment_first);
+        $each!(ragged::segment_last);
+        $each!(ragged::pad);
+        $each!(ragged::unpad);
+        $each!(activation::maxout);
+        $each!(activation::mish);
+        $each!(scan::cumsum);
+        $each!(scan::cumprod);
+        $each!(scan::cummax);
+        $each!(scan::cummin);
+        $each!(scan::logcumsumexp);
+        $each!(scan::linear_recurrence);
+        $each!(scan::gated_recurrence);
+        $each!(patches::im2col);
+        $each!(patches::col2im);
+        $each!(elementwise::scale_bias);
+        $each!(elementwise::affine);
+        $each!(elementwise::pairwise);
+        $each!(elementwise::pairwise_scalar);
+        $each!(embedding::embedding_bag);
+        $each!(norm::activation_norm);
+        $each!(optim::fused_adamw);
+        $each!(linear::tall_linear, tuned);
+        $each!(linear::window_linear, tuned);
+    };
+}
+
+/// Every op's entry, in the order of [`for_each_op`].
+pub fn entries() -> Vec<Entry> {
+    entries_where(|_| true)
+}
+
+/// The entry of the op with this name, if there is one.
+pub fn entry(name: &str) -> Option<Entry> {
+    entries_where(|other| other == name).pop()
+}
+
+fn entries_where(wanted: impl Fn(&str) -> bool) -> Vec<Entry> {
+    let mut entries = Vec::new();
+    macro_rules! add {
+        ($family:ident::$op:ident $(, $mark:ident)?) => {
+            let name = stringify!($op);
+            if wanted(name) {
+                entries.push(Entry { name, $($mark: true,)? ..$family::$op() });
+            }
+        };
+    }
+    for_each_op!(add);
+    entries
+}
 
 /// The index of the maximum: the first NaN if there is one, or else the first of the largest.
 fn first_max(values: impl Iterator<Item = f64>) -> Option<usize> {
@@ -22,4 +111,22 @@ fn first_max(values: impl Iterator<Item = f64>) -> Option<usize> {
         .enumerate()
         .reduce(|old, new| if beats(new.1, old.1) { new } else { old });
     best.map(|(index, _)| index)
+}
+
+/// What an op's description is written with.
+mod prelude {
+    pub use burn::tensor::{DType, Device, Tensor};
+    pub use kindling_kernels::{KernelError, TensorHandle};
+    pub use proptest::prelude::{Just, Strategy, any, prop_oneof};
+    pub use proptest::sample::select;
+    pub use serde::{Deserialize, Serialize};
+
+    pub(crate) use crate::Class::*;
+    pub(crate) use crate::op::unpack;
+    pub(crate) use crate::{
+        AnyTensor, Array, Backward, Baseline, Benchmark, Case, Cost, Entry, Force, Function,
+        KernelContext, Launched, Layout, Op, Operand, Outcome, Scale, Storage, Variant, each_rank,
+        with_rank,
+    };
+    pub(crate) use crate::{baseline, sizes};
 }

@@ -1,104 +1,63 @@
-//! One request's arguments on the device, and its results on the way back.
+//! Running one request, forward and backward.
 
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use burn::tensor::{Device, Gradients, Int, Tensor, kind::Basic};
-use burn_kindling::{Ids, Segments};
-use serde::de::DeserializeOwned;
+use burn::tensor::Device;
+use kindling_catalogue::{AnyTensor, backward};
 
 use crate::wire::{Array, Request};
+use crate::{layers, optimizer};
 
-type ReadGradient = Box<dyn Fn(&Gradients) -> Option<Array>>;
+/// Each output by its name, and `d_NAME` for each input that got a gradient.
+pub fn run(request: &Request, device: &Device) -> Result<BTreeMap<String, Array>> {
+    let upload = |(_, array): &(String, Array)| {
+        let tensor = array.upload(device);
+        let tracked = tensor.dtype().is_float() && !request.incoming.is_empty();
+        if tracked { tensor.tracked() } else { tensor }
+    };
+    let inputs: Vec<_> = request.inputs.iter().map(upload).collect();
+    let (names, outputs): (Vec<_>, Vec<_>) =
+        apply(request, inputs.clone(), device)?.into_iter().unzip();
 
-pub struct Call<'a> {
-    request: &'a Request,
-    pub device: &'a Device,
-    leaves: Vec<(String, ReadGradient)>,
-    results: BTreeMap<String, Array>,
+    let download =
+        |(name, output): (&str, &AnyTensor)| (name.to_owned(), Array::download(output.clone()));
+    let mut results: BTreeMap<_, _> = names.into_iter().zip(&outputs).map(download).collect();
+    if !request.incoming.is_empty() {
+        let incoming: Vec<_> = request
+            .incoming
+            .iter()
+            .map(|grad| grad.upload(device))
+            .collect();
+        let grads = backward(&outputs, &incoming);
+        for ((name, _), input) in request.inputs.iter().zip(inputs) {
+            let grad = input
+                .dtype()
+                .is_float()
+                .then(|| input.grad(&grads))
+                .flatten();
+            results.extend(grad.map(|grad| (format!("d_{name}"), Array::download(grad))));
+        }
+    }
+    Ok(results)
 }
 
-impl<'a> Call<'a> {
-    pub fn new(request: &'a Request, device: &'a Device) -> Self {
-        Self {
-            request,
-            device,
-            leaves: Vec::new(),
-            results: BTreeMap::new(),
-        }
+fn apply(
+    request: &Request,
+    inputs: Vec<AnyTensor>,
+    device: &Device,
+) -> Result<Vec<(&'static str, AnyTensor)>> {
+    if let Some(layer) = request.op.strip_prefix("nn.") {
+        return layers::apply(layer, request, inputs, device);
     }
-
-    /// An absent setting is read as null, so an `Option` may be left out.
-    pub fn setting<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
-        let value = self.request.settings.get(name).cloned();
-        serde_json::from_value(value.unwrap_or_default())
-            .with_context(|| format!("setting `{name}`"))
+    if request.op == "optim.FusedAdamW" {
+        return Ok(vec![("y", optimizer::train(request, inputs)?)]);
     }
-
-    pub fn segments(&self) -> Result<Segments> {
-        let lengths: Vec<usize> = self.setting("lengths")?;
-        Ok(Segments::from_lengths(&lengths, self.device)?)
-    }
-
-    pub fn ids(&self, limit: usize) -> Result<Ids> {
-        let ids: Vec<usize> = self.setting("ids")?;
-        Ok(Ids::from_slice(&ids, limit, self.device)?)
-    }
-
-    pub fn array(&self, name: &str) -> Result<&'a Array> {
-        let array = self.request.inputs.get(name);
-        array.with_context(|| format!("no input `{name}`"))
-    }
-
-    pub fn ints<const D: usize>(&self, name: &str) -> Result<Tensor<D, Int>> {
-        self.array(name)?.upload(self.device)
-    }
-
-    /// A float input, whose gradient is among the results.
-    pub fn input<const D: usize>(&mut self, name: &str) -> Result<Tensor<D>> {
-        let tensor: Tensor<D> = self.array(name)?.upload(self.device)?;
-        if self.request.incoming.is_none() {
-            return Ok(tensor);
-        }
-        let tensor = tensor.require_grad();
-        let leaf = tensor.clone();
-        let read = move |grads: &Gradients| leaf.grad(grads).map(Array::download);
-        self.leaves.push((format!("d_{name}"), Box::new(read)));
-        Ok(tensor)
-    }
-
-    pub fn optional<const D: usize>(&mut self, name: &str) -> Result<Option<Tensor<D>>> {
-        let given = self.request.inputs.contains_key(name);
-        given.then(|| self.input(name)).transpose()
-    }
-
-    /// Keeps a result that has no gradient.
-    pub fn keep<const D: usize, K: Basic>(&mut self, name: &str, tensor: Tensor<D, K>) {
-        self.results.insert(name.into(), Array::download(tensor));
-    }
-
-    /// Keeps the op's result, and runs the backward pass if one was asked for.
-    pub fn finish<const D: usize>(&mut self, y: Tensor<D>) -> Result<()> {
-        self.keep("y", y.clone());
-        if let Some(incoming) = &self.request.incoming {
-            let incoming: Tensor<D> = incoming.upload(self.device)?;
-            let grads = (y * incoming).sum().backward();
-            for (name, read) in self.leaves.drain(..) {
-                self.results.extend(read(&grads).map(|grad| (name, grad)));
-            }
-        }
-        Ok(())
-    }
-
-    pub fn finish_with_indices<const D: usize>(
-        &mut self,
-        (y, indices): (Tensor<D>, Tensor<D, Int>),
-    ) -> Result<()> {
-        self.keep("indices", indices);
-        self.finish(y)
-    }
-
-    pub fn into_results(self) -> BTreeMap<String, Array> {
-        self.results
-    }
+    let entry = kindling_catalogue::entry(&request.op);
+    let entry = entry.with_context(|| format!("there is no op `{}`", request.op))?;
+    let case = entry
+        .case(request.settings.clone())
+        .context("bad settings")?;
+    let names = case.outputs.iter().map(|output| output.name);
+    Ok(names.zip(case.op.function(device).apply(inputs)).collect())
 }

@@ -2,62 +2,69 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use burn::module::Module;
 use burn::store::{ModuleSnapshot, PyTorchToBurnAdapter, SafetensorsStore};
+use burn::tensor::Device;
 use burn_kindling::nn::*;
+use burn_kindling::{Ids, Segments};
+use kindling_catalogue::AnyTensor;
 
-use crate::call::Call;
+use crate::wire::Request;
 
-pub fn run(layer: &str, call: &mut Call) -> Result<()> {
-    let device = call.device;
-    match layer {
-        "Maxout" => {
-            let layer = import(call, |config: MaxoutConfig| config.init(device))?;
-            let y = layer.forward(call.input::<2>("x")?);
-            call.finish(y)
-        }
-        "Mish" => {
-            let layer = import(call, |config: MishConfig| config.init(device))?;
-            let y = layer.forward(call.input::<2>("x")?);
-            call.finish(y)
-        }
-        "ScaleBias" => {
-            let layer = import(call, |config: ScaleBiasConfig| config.init(device))?;
-            let y = layer.forward(call.input::<3>("x")?);
-            call.finish(y)
-        }
-        "SegmentPool" => {
-            let layer = import(call, |config: SegmentPoolConfig| config.init(device))?;
-            let y = layer.forward(call.input("x")?, &call.segments()?);
-            call.finish(y)
-        }
-        "WindowEncoder" => {
-            let layer = import(call, |config: WindowEncoderConfig| config.init(device))?;
-            let y = layer.forward(call.input("x")?, &call.segments()?);
-            call.finish(y)
-        }
+pub fn apply(
+    layer: &str,
+    request: &Request,
+    inputs: Vec<AnyTensor>,
+    device: &Device,
+) -> Result<Vec<(&'static str, AnyTensor)>> {
+    let x = || inputs.first().cloned().context("the layer needs an input");
+    let segments = || -> Result<_> {
+        let lengths: Vec<usize> = request.setting("lengths")?;
+        Ok(Segments::from_lengths(&lengths, device)?)
+    };
+    macro_rules! imported {
+        ($config:ty) => {
+            import(request, request.setting::<$config>("config")?.init(device))?
+        };
+    }
+    let y = match layer {
+        "Maxout" => imported!(MaxoutConfig).forward(x()?.float::<2>()).into(),
+        "Mish" => imported!(MishConfig).forward(x()?.float::<2>()).into(),
+        "ScaleBias" => imported!(ScaleBiasConfig).forward(x()?.float::<3>()).into(),
+        "SegmentPool" => imported!(SegmentPoolConfig)
+            .forward(x()?.float(), &segments()?)
+            .into(),
+        "WindowEncoder" => imported!(WindowEncoderConfig)
+            .forward(x()?.float(), &segments()?)
+            .into(),
         "MinGru" => {
-            let layer = import(call, |config: MinGruConfig| config.init(device))?;
-            let y = layer.forward(call.input("x")?, call.optional("initial")?);
-            call.finish(y)
+            let initial = inputs.get(1).cloned().map(AnyTensor::float);
+            imported!(MinGruConfig)
+                .forward(x()?.float(), initial)
+                .into()
         }
         "EmbeddingBag" => {
-            let layer = import(call, |config: EmbeddingBagConfig| config.init(device))?;
-            call.finish(layer.forward(&call.ids(layer.rows())?, &call.segments()?))
+            let (layer, ids) = (
+                imported!(EmbeddingBagConfig),
+                request.setting::<Vec<usize>>("ids")?,
+            );
+            layer
+                .forward(&Ids::from_slice(&ids, layer.rows(), device)?, &segments()?)
+                .into()
         }
         "HashEmbed" => {
-            let layer = import(call, |config: HashEmbedConfig| config.init(device))?;
-            call.keep("rows", layer.rows_of(call.ints("keys")?));
-            call.finish(layer.forward(call.ints("keys")?))
+            let layer = imported!(HashEmbedConfig);
+            let (y, rows) = (layer.forward(x()?.typed()), layer.rows_of(x()?.typed()));
+            return Ok(vec![("y", y.into()), ("rows", rows.into())]);
         }
         _ => bail!("there is no layer `{layer}` with parameters"),
-    }
+    };
+    Ok(vec![("y", y)])
 }
 
-fn import<C: burn::config::Config, M: Module>(call: &Call, init: impl Fn(C) -> M) -> Result<M> {
-    let mut layer = init(call.setting("config")?);
-    let path: PathBuf = call.setting("weights")?;
+fn import<M: Module>(request: &Request, mut layer: M) -> Result<M> {
+    let path: PathBuf = request.setting("weights")?;
     let mut store = SafetensorsStore::from_file(path).with_from_adapter(PyTorchToBurnAdapter);
     let loaded = layer.load_from(&mut store)?;
     let (missing, unused) = (loaded.missing, loaded.unused);

@@ -1,11 +1,12 @@
-//! Runs named ops, forward and backward, for the scripts in `conformance/`.
+//! Runs named ops, forward and backward, for the scripts in `../scripts`.
 //!
-//! It writes a line of JSON that describes the device, then answers each line of standard input
-//! with one more. `cargo xtask conformance` starts it; `BURN_DEVICE` chooses the device.
+//! It writes a line of JSON that describes the device and the catalogue's cases, then answers each
+//! line of standard input with one more. `cargo xtask conformance` starts it, and `BURN_DEVICE`
+//! chooses the device.
 
 mod call;
 mod layers;
-mod ops;
+mod optimizer;
 mod wire;
 
 use std::io::{self, BufRead};
@@ -15,9 +16,8 @@ use anyhow::{Context, Result};
 use burn::tensor::Device;
 use burn_kindling::{is_accelerated, kernel_launches};
 use kindling_support::device::{DeviceChoice, select_for_models};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::call::Call;
 use crate::wire::{Element, Reply, Request};
 
 fn main() -> Result<()> {
@@ -28,6 +28,7 @@ fn main() -> Result<()> {
         "runtime": std::env::var("BURN_DEVICE")?,
         "accelerated": is_accelerated(&device),
         "types": types,
+        "cases": cases(),
     });
     println!("{greeting}");
 
@@ -38,6 +39,18 @@ fn main() -> Result<()> {
         println!("{}", serde_json::to_string(&answer(&line?, &device))?);
     }
     Ok(())
+}
+
+/// The cases that are compared with each op's PyTorch twin.
+fn cases() -> Vec<Value> {
+    let mut cases = Vec::new();
+    for entry in kindling_catalogue::entries() {
+        let examples = entry.examples.iter().map(|(_, case)| case);
+        for case in examples.chain(&entry.conformance) {
+            cases.extend(case.dtypes.iter().map(|&dtype| entry.describe(case, dtype)));
+        }
+    }
+    cases
 }
 
 fn answer(line: &str, device: &Device) -> Reply {
@@ -55,10 +68,8 @@ fn answer(line: &str, device: &Device) -> Reply {
 fn run(line: &str, device: &Device) -> Result<Reply> {
     let request: Request = serde_json::from_str(line).context("bad request")?;
     let before = kernel_launches();
-    let mut call = Call::new(&request, device);
-    ops::run(&request.op, &mut call)?;
     Ok(Reply::Done {
-        arrays: call.into_results(),
+        arrays: call::run(&request, device)?,
         launched: kernel_launches() > before,
     })
 }

@@ -2,26 +2,39 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, ensure};
-use burn::tensor::{DType, Device, Tensor, TensorData, kind::Basic};
+use anyhow::{Context, Result};
+use burn::tensor::{DType, Device};
+use kindling_catalogue::AnyTensor;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Request {
+    /// An op of the catalogue, `nn.` and a layer, or `optim.FusedAdamW`.
     pub op: String,
-    pub settings: BTreeMap<String, Value>,
-    pub inputs: BTreeMap<String, Array>,
-    /// The gradient that arrives at the result. Without one there is no backward pass.
-    pub incoming: Option<Array>,
+    pub settings: Map<String, Value>,
+    /// With their names, in the order in which the op takes them.
+    pub inputs: Vec<(String, Array)>,
+    /// The gradients that arrive at the outputs. With none there is no backward pass.
+    pub incoming: Vec<Array>,
+}
+
+impl Request {
+    /// An absent setting is read as null, so an `Option` may be left out.
+    pub fn setting<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+        let value = self.settings.get(name).cloned();
+        serde_json::from_value(value.unwrap_or_default())
+            .with_context(|| format!("setting `{name}`"))
+    }
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reply {
     Done {
-        /// `y`, `indices` if the op has them, and `d_NAME` for each input's gradient.
+        /// Each output, and `d_NAME` for each input's gradient.
         arrays: BTreeMap<String, Array>,
         /// Whether any of Kindling's kernels ran.
         launched: bool,
@@ -69,22 +82,22 @@ pub struct Array {
 }
 
 impl Array {
-    pub fn upload<const D: usize, K: Basic>(&self, device: &Device) -> Result<Tensor<D, K>> {
-        let shape = &self.shape;
-        ensure!(shape.len() == D, "{shape:?} is not of rank {D}");
-        let values: Vec<f64> = self.bits.iter().copied().map(f64::from_bits).collect();
-        let dtype = self.dtype.dtype();
-        let data = TensorData::new(values, shape.clone()).convert_dtype(dtype);
-        Ok(Tensor::from_data(data, (device, dtype)))
+    pub fn upload(&self, device: &Device) -> AnyTensor {
+        let values = Vec::from_iter(self.bits.iter().copied().map(f64::from_bits));
+        let array = kindling_catalogue::Array::new(&self.shape, values);
+        AnyTensor::upload(&array, self.dtype.dtype(), device)
     }
 
-    pub fn download<const D: usize, K: Basic>(tensor: Tensor<D, K>) -> Self {
-        let mut elements = Element::ALL.into_iter();
-        let dtype = elements.find(|element| element.dtype() == tensor.dtype());
+    /// A mask comes back as integers.
+    pub fn download(tensor: AnyTensor) -> Self {
+        let dtype = Element::ALL
+            .into_iter()
+            .find(|element| element.dtype() == tensor.dtype());
+        let kindling_catalogue::Array { shape, data } = tensor.download();
         Self {
-            dtype: dtype.expect("a result has an input's type, or the default"),
-            shape: tensor.dims().to_vec(),
-            bits: tensor.into_data().iter::<f64>().map(f64::to_bits).collect(),
+            dtype: dtype.unwrap_or(Element::Int64),
+            shape,
+            bits: data.into_iter().map(f64::to_bits).collect(),
         }
     }
 }

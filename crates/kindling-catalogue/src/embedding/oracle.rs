@@ -1,26 +1,37 @@
 //! Bags of embeddings: look rows up, weigh them, and pool them as [`ragged`] does.
 
+use burn_kindling::BagMode;
+use serde::{Deserialize, Serialize};
+
 use crate::Array;
 use crate::ragged::oracle as ragged;
 
-/// How a bag's rows become one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
-    /// As [`ragged::sum`].
-    Sum,
-    /// As [`ragged::mean`].
-    Mean,
-    /// As [`ragged::max`].
-    Max,
-}
-
 /// Ids, in bags.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Bags {
     /// Rows of the table.
     pub ids: Vec<usize>,
     /// The ids in each bag.
     pub lengths: Vec<usize>,
+}
+
+impl Bags {
+    /// Bags in which half the ids are one of `rows`, and the rest fall off as in Zipf's law.
+    pub fn skewed(lengths: Vec<usize>, rows: usize) -> Self {
+        let mut rng = fastrand::Rng::with_seed(rows as u64);
+        let id = |_| {
+            let rank = (rows as f64 + 1.0).powf(rng.f64()) as usize;
+            if rng.bool() { rows / 3 } else { rows - rank }
+        };
+        let ids = (0..lengths.iter().sum()).map(id).collect();
+        Self { ids, lengths }
+    }
+
+    /// The size of every bag, if they have one.
+    pub fn common_size(&self) -> Option<usize> {
+        let size = *self.lengths.first()?;
+        (size > 0 && self.lengths.iter().all(|&len| len == size)).then_some(size)
+    }
 }
 
 /// Each id's row of `table`, times its weight.
@@ -36,12 +47,13 @@ fn weight(weights: Option<&Array>, position: usize) -> f64 {
 }
 
 /// Each bag's weighted rows, pooled.
-pub fn embedding_bag(table: &Array, weights: Option<&Array>, bags: &Bags, mode: Mode) -> Array {
+pub fn embedding_bag(table: &Array, weights: Option<&Array>, bags: &Bags, mode: BagMode) -> Array {
     let rows = weighted_rows(table, &bags.ids, weights);
     match mode {
-        Mode::Sum => ragged::sum(&rows, &bags.lengths),
-        Mode::Mean => ragged::mean(&rows, &bags.lengths),
-        Mode::Max => ragged::max(&rows, &bags.lengths).0,
+        BagMode::Sum => ragged::sum(&rows, &bags.lengths),
+        BagMode::Mean => ragged::mean(&rows, &bags.lengths),
+        BagMode::Max => ragged::max(&rows, &bags.lengths).0,
+        other => panic!("the oracle lacks {other:?}"),
     }
 }
 
@@ -50,14 +62,15 @@ pub fn embedding_bag_backward(
     table: &Array,
     weights: Option<&Array>,
     bags: &Bags,
-    mode: Mode,
+    mode: BagMode,
     grad: &Array,
 ) -> [Array; 2] {
     let Bags { ids, lengths } = bags;
     let shares = match mode {
-        Mode::Sum => ragged::sum_backward(lengths, grad),
-        Mode::Mean => ragged::mean_backward(lengths, grad),
-        Mode::Max => ragged::max_backward(&weighted_rows(table, ids, weights), lengths, grad),
+        BagMode::Sum => ragged::sum_backward(lengths, grad),
+        BagMode::Mean => ragged::mean_backward(lengths, grad),
+        BagMode::Max => ragged::max_backward(&weighted_rows(table, ids, weights), lengths, grad),
+        other => panic!("the oracle lacks {other:?}"),
     };
     let width = table.shape[1];
     let mut table_grad = Array::full(&table.shape, 0.0);

@@ -1,9 +1,11 @@
 //! Unfolding and folding images. Each is the other's gradient.
 
+use serde::{Deserialize, Serialize};
+
 use crate::Array;
 
 /// Where the patches fall. Pairs give the height first.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Patches {
     pub kernel: [usize; 2],

@@ -1,56 +1,47 @@
 //! Scans, each as a serial loop over one sequence at a time.
 
+use burn_kindling::ScanOp;
+use serde::{Deserialize, Serialize};
+
 use crate::Array;
 use crate::ragged::oracle::spans;
 
-/// The operators.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[allow(missing_docs)]
-pub enum Op {
-    Sum,
-    Prod,
-    Max,
-    Min,
-    LogSumExp,
+fn identity(op: ScanOp) -> f64 {
+    match op {
+        ScanOp::Sum => 0.0,
+        ScanOp::Prod => 1.0,
+        ScanOp::Max | ScanOp::LogSumExp => f64::NEG_INFINITY,
+        ScanOp::Min => f64::INFINITY,
+    }
 }
 
-impl Op {
-    fn identity(self) -> f64 {
-        match self {
-            Self::Sum => 0.0,
-            Self::Prod => 1.0,
-            Self::Max | Self::LogSumExp => f64::NEG_INFINITY,
-            Self::Min => f64::INFINITY,
+/// The next result, and its slopes with respect to the one before and to `x`.
+fn step(op: ScanOp, before: f64, x: f64, first: bool) -> (f64, f64, f64) {
+    let choose = |beats: bool| {
+        let wins = first || (!before.is_nan() && (x.is_nan() || beats));
+        if wins {
+            (x, 0.0, 1.0)
+        } else {
+            (before, 1.0, 0.0)
         }
-    }
-
-    /// The next result, and its slopes with respect to the one before and to `x`.
-    fn step(self, before: f64, x: f64, first: bool) -> (f64, f64, f64) {
-        let choose = |beats: bool| {
-            let wins = first || (!before.is_nan() && (x.is_nan() || beats));
-            if wins {
-                (x, 0.0, 1.0)
-            } else {
-                (before, 1.0, 0.0)
-            }
-        };
-        match self {
-            Self::Sum => (before + x, 1.0, 1.0),
-            Self::Prod => (before * x, x, before),
-            Self::Max => choose(x > before),
-            Self::Min => choose(x < before),
-            Self::LogSumExp if x == f64::NEG_INFINITY => (before, 1.0, 0.0),
-            Self::LogSumExp => {
-                let after = before.max(x) + (-(before - x).abs()).exp().ln_1p();
-                (after, (before - after).exp(), (x - after).exp())
-            }
+    };
+    match op {
+        ScanOp::Sum => (before + x, 1.0, 1.0),
+        ScanOp::Prod => (before * x, x, before),
+        ScanOp::Max => choose(x > before),
+        ScanOp::Min => choose(x < before),
+        ScanOp::LogSumExp if x == f64::NEG_INFINITY => (before, 1.0, 0.0),
+        ScanOp::LogSumExp => {
+            let after = before.max(x) + (-(before - x).abs()).exp().ln_1p();
+            (after, (before - after).exp(), (x - after).exp())
         }
     }
 }
 
 /// Where and how a scan runs.
-#[derive(Clone, Debug, Default)]
-pub struct Course {
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Traversal {
     /// In rising order.
     pub dims: Vec<usize>,
     /// Whether each result leaves its own element out.
@@ -61,7 +52,38 @@ pub struct Course {
     pub lengths: Option<Vec<usize>>,
 }
 
-impl Course {
+impl Traversal {
+    /// Forwards along `dims`, inclusive, with no segments.
+    pub fn along(dims: &[usize]) -> Self {
+        let dims = dims.to_vec();
+        Self {
+            dims,
+            ..Self::default()
+        }
+    }
+
+    /// The same, starting afresh in each segment.
+    pub fn in_segments(self, lengths: &[usize]) -> Self {
+        let lengths = Some(lengths.to_vec());
+        Self { lengths, ..self }
+    }
+
+    /// The same, with each result leaving its own element out.
+    pub fn exclusive(self) -> Self {
+        Self {
+            exclusive: true,
+            ..self
+        }
+    }
+
+    /// The same, in the other direction.
+    pub fn reversed(self) -> Self {
+        Self {
+            reverse: !self.reverse,
+            ..self
+        }
+    }
+
     /// The shape of a recurrence's initial state, for inputs of `shape`.
     pub fn initial_shape(&self, shape: &[usize]) -> Vec<usize> {
         let mut shape = shape.to_vec();
@@ -90,7 +112,7 @@ impl Course {
     }
 
     /// Steps through one sequence from `state`, then back. Gives the gradient of that first state.
-    /// `step` is as [`Op::step`], by position; `visit` gets a position, its result, the state
+    /// `step` is as [`step`], by position; `visit` gets a position, its result, the state
     /// before it, its slope, and the gradient of the state after it.
     fn sweep(
         &self,
@@ -130,13 +152,13 @@ impl Course {
 }
 
 /// A scan's result, and the gradient of `x`.
-pub fn scan(x: &Array, op: Op, course: &Course, grad: &Array) -> (Array, Array) {
+pub fn scan(x: &Array, op: ScanOp, traversal: &Traversal, grad: &Array) -> (Array, Array) {
     let (mut value, mut x_grad) = (x.clone(), x.clone());
-    for sequence in course.sequences(x) {
-        let step = |before, position| op.step(before, x.data[position], position == sequence[0]);
-        course.sweep(
+    for sequence in traversal.sequences(x) {
+        let step = |before, position| step(op, before, x.data[position], position == sequence[0]);
+        traversal.sweep(
             &sequence,
-            op.identity(),
+            identity(op),
             grad,
             step,
             |position, [result, _, slope, flow]| {
@@ -150,12 +172,12 @@ pub fn scan(x: &Array, op: Op, course: &Course, grad: &Array) -> (Array, Array) 
 /// A linear recurrence's result, and the gradients of its gates, inputs and initial state.
 pub fn recurrence(
     [gates, inputs, initial]: [&Array; 3],
-    course: &Course,
+    traversal: &Traversal,
     grad: &Array,
 ) -> (Array, [Array; 3]) {
     let (mut value, mut of_gates, mut of_inputs) = (gates.clone(), gates.clone(), gates.clone());
     let mut of_initial = initial.clone();
-    for (index, sequence) in course.sequences(gates).iter().enumerate() {
+    for (index, sequence) in traversal.sequences(gates).iter().enumerate() {
         let step = |before: f64, at: usize| {
             (
                 gates.data[at] * before + inputs.data[at],
@@ -163,7 +185,7 @@ pub fn recurrence(
                 1.0,
             )
         };
-        of_initial.data[index] = course.sweep(
+        of_initial.data[index] = traversal.sweep(
             sequence,
             initial.data[index],
             grad,
@@ -180,14 +202,14 @@ pub fn recurrence(
 /// As [`recurrence`], for `h = (1 - z) * h + z * input`, where `z` is the sigmoid of a logit.
 pub fn gated_recurrence(
     [logits, inputs, initial]: [&Array; 3],
-    course: &Course,
+    traversal: &Traversal,
     grad: &Array,
 ) -> (Array, [Array; 3]) {
     let [z, gates] = [-1.0, 1.0].map(|sign| logits.map(|logit| 1.0 / (1.0 + (sign * logit).exp())));
     let each = |f: &dyn Fn(usize) -> f64| Array::from_fn(&logits.shape, f);
     let terms = each(&|i| z.data[i] * inputs.data[i]);
     let (states, [of_gates, of_terms, of_initial]) =
-        recurrence([&gates, &terms, initial], course, grad);
+        recurrence([&gates, &terms, initial], traversal, grad);
     let of_z = each(&|i| of_terms.data[i] * inputs.data[i] - of_gates.data[i]);
     let of_logits = each(&|i| of_z.data[i] * z.data[i] * gates.data[i]);
     (

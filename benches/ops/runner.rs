@@ -1,0 +1,307 @@
+//! One case, run by Kindling and by each way of writing it in stock Burn.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use anyhow::{Result, ensure};
+use burn::tensor::{DType, Device};
+use clap::Args;
+use cubecl::prelude::Client;
+use kindling_bench::launches::client_of;
+use kindling_catalogue::{
+    AnyTensor, Baseline, Class, Cost, Function, KernelContext, Operand, Storage,
+};
+use kindling_kernels::Launcher;
+
+use super::data::{self, settle};
+use super::report::{Figures, Pass};
+use super::timer::Timer;
+use super::{Job, seed};
+
+/// A stock version whose forward pass is this many times slower than another's is not trained.
+const HOPELESS: f64 = 20.0;
+
+#[derive(Args, Clone, Copy)]
+pub struct Options {
+    /// Time Kindling's forward and backward passes alone, unchecked: for tuning and profiling
+    #[arg(long)]
+    no_peers: bool,
+    /// Also time Burn's unfold4d and fold4d. They are convolutions, which take minutes to tune
+    #[arg(long)]
+    convolutions: bool,
+    /// Also print the kernels behind each figure, with their times on the device
+    #[arg(long)]
+    profile: bool,
+}
+
+pub struct Runner {
+    pub device: Device,
+    pub client: Client,
+    pub timer: Timer,
+    options: Options,
+    label: String,
+}
+
+/// Kindling or a baseline, with the inputs as it takes them.
+struct Version {
+    name: String,
+    function: Function,
+    inputs: Vec<AnyTensor>,
+    trains: bool,
+}
+
+impl Runner {
+    pub fn new(device: Device, millis: u64, options: Options) -> Result<Self> {
+        let client = client_of(&device)?;
+        let timer = Timer::new(device.clone(), client.clone(), millis);
+        Ok(Self {
+            device,
+            client,
+            timer,
+            options,
+            label: String::new(),
+        })
+    }
+
+    /// Times each pass that the case has.
+    pub fn run(&mut self, job: &Job) -> Result<Vec<Pass>> {
+        self.device.memory_cleanup();
+        self.label = job.label();
+        let (case, device, client) = (
+            &job.benchmark.case,
+            self.device.clone(),
+            self.client.clone(),
+        );
+        let random =
+            |operand: &Operand, storage| data::random(operand, storage, job.dtype, &device);
+        let ours = Version {
+            name: "kindling".to_owned(),
+            function: case.op.function(&device),
+            inputs: case
+                .inputs
+                .iter()
+                .map(|input| random(input, input.storage))
+                .collect(),
+            trains: true,
+        };
+        let on = KernelContext {
+            launcher: Launcher::new(&client),
+            client: &client,
+            device: device.clone(),
+        };
+        let [forward_cost, backward_cost] = case.op.cost(&on, job.dtype);
+
+        let expected = ours.function.apply(ours.inputs.clone());
+        // An incoming gradient is laid out like its output, as it is in a real model.
+        let like = |(operand, output): (&Operand, &AnyTensor)| {
+            let channels_last = output.rank() == 4 && data::handle(output).strides()[1] == 1;
+            random(
+                operand,
+                if channels_last {
+                    Storage::ChannelsLast
+                } else {
+                    Storage::Dense
+                },
+            )
+        };
+        let incoming: Vec<_> = case
+            .differentiable_outputs()
+            .zip(&expected)
+            .map(like)
+            .collect();
+
+        // Fusion skips work whose result is dropped unseen, so each result is held over a flush.
+        let flush = || device.flush().expect("the device runs the benchmark");
+        let infer = |version: &Version| {
+            let _outputs = version.function.apply(version.inputs.clone());
+            flush();
+        };
+        let mut forward = Pass::new(
+            "forward",
+            forward_cost,
+            self.measure("forward/kindling", || infer(&ours)),
+        );
+        let mut stock = self.baselines_that_agree(job, &ours, expected, &mut forward)?;
+        self.time_stock(&stock, &mut forward, infer);
+        if job.benchmark.class == Class::Chart || incoming.is_empty() {
+            return Ok(vec![forward]);
+        }
+
+        stock.retain(|version| version.trains && forward.stock.contains_key(&version.name));
+        let time = |version: &Version| forward.stock[&version.name];
+        let fastest = stock.iter().map(time).fold(f64::MAX, f64::min);
+        stock.retain(|version| time(version) < HOPELESS * fastest);
+        let mut passes = vec![forward];
+
+        if let Some(kernels) = case
+            .op
+            .backward_kernels(&on, ours.inputs.iter().map(data::handle).collect())?
+        {
+            let incoming: Vec<_> = incoming.iter().map(data::handle).collect();
+            kernels.launch(incoming.clone())?;
+            let figures = self.measure("backward/kindling", || {
+                drop(kernels.launch(incoming.clone()))
+            });
+            passes.push(Pass::new("backward", backward_cost, figures));
+        }
+        if self.options.no_peers {
+            return Ok(passes);
+        }
+
+        let root = data::uniform(1, [0.0, 1.0], job.dtype, &device);
+        let train = |version: &Version| {
+            let leaf = |(input, operand): (&AnyTensor, &Operand)| match operand.differentiable {
+                true => input.clone().tracked(),
+                false => input.clone(),
+            };
+            let leaves: Vec<_> = version.inputs.iter().zip(&case.inputs).map(leaf).collect();
+            let outputs = version.function.apply(leaves.clone());
+            let _grads = seed::backward(&outputs, &incoming, &root);
+            flush();
+        };
+        // Its bytes depend on what each version keeps for the backward pass, so it has no floor.
+        let cost = Cost {
+            bytes: 0,
+            flops: forward_cost.flops + backward_cost.flops,
+        };
+        let mut training = Pass::new(
+            "train",
+            cost,
+            self.measure("train/kindling", || train(&ours)),
+        );
+        self.time_stock(&stock, &mut training, train);
+        passes.push(training);
+        Ok(passes)
+    }
+
+    /// The stock versions whose values agree with Kindling's. In f32, one must.
+    fn baselines_that_agree(
+        &self,
+        job: &Job,
+        ours: &Version,
+        expected: Vec<AnyTensor>,
+        forward: &mut Pass,
+    ) -> Result<Vec<Version>> {
+        if self.options.no_peers {
+            return Ok(Vec::new());
+        }
+        let allowed = match (job.dtype, job.entry.tuned) {
+            (DType::F32, false) => 1e-3,
+            // Burn's matmul may round through TF32.
+            (DType::F32, true) => 1e-2,
+            _ => 5e-2,
+        };
+        let mut baselines = job.benchmark.case.op.baselines(&self.device, job.dtype);
+        baselines.retain(|baseline| self.options.convolutions || !baseline.is_convolution);
+        let mut right = Vec::new();
+        for baseline in baselines {
+            let inputs = baseline.arrange(ours.inputs.clone());
+            settle(&self.device);
+            let Baseline {
+                name,
+                function,
+                trains,
+                ..
+            } = baseline;
+            let errors = || {
+                function
+                    .apply(inputs.clone())
+                    .into_iter()
+                    .zip(&expected)
+                    .map(relative_error)
+            };
+            match self.attempt(|| errors().max_by(f32::total_cmp).unwrap_or(f32::NAN)) {
+                Some(error) if error <= allowed => right.push(Version {
+                    name,
+                    function,
+                    inputs,
+                    trains,
+                }),
+                Some(error) => {
+                    eprintln!(
+                        "{}: stock {name} is off by {error:.1e}, so it is not timed",
+                        self.label
+                    );
+                    forward.wrong.push(name);
+                }
+                None => forward.failed.push(name),
+            }
+        }
+        let contradicted = right.is_empty() && !forward.wrong.is_empty() && job.dtype == DType::F32;
+        ensure!(!contradicted, "no stock version agrees with Kindling");
+        Ok(right)
+    }
+
+    /// Times `call` on each version, and takes the memory of the fastest.
+    fn time_stock(&mut self, stock: &[Version], pass: &mut Pass, call: impl Fn(&Version)) {
+        for version in stock {
+            let figure = format!("{}/{}", pass.name, version.name);
+            match catch_unwind(AssertUnwindSafe(|| {
+                self.microseconds(&figure, || call(version))
+            })) {
+                Ok(time) => drop(pass.stock.insert(version.name.clone(), time)),
+                Err(_) => {
+                    self.recover();
+                    pass.failed.push(version.name.clone());
+                }
+            }
+        }
+        let timed = stock
+            .iter()
+            .filter_map(|version| Some((version, *pass.stock.get(&version.name)?)));
+        if let Some((version, microseconds)) = timed.min_by(|a, b| a.1.total_cmp(&b.1)) {
+            let peak_bytes = self.attempt(|| self.timer.peak_bytes(|| call(version)));
+            pass.fastest_stock = Some(Figures {
+                microseconds,
+                peak_bytes: peak_bytes.unwrap_or(0),
+            });
+        }
+    }
+
+    /// A stock version that panics should not cost the other figures of its case.
+    fn attempt<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+        catch_unwind(AssertUnwindSafe(work))
+            .inspect_err(|_| self.recover())
+            .ok()
+    }
+
+    /// Takes the error that a failed version may have left on the device.
+    fn recover(&self) {
+        if let Ok(Err(error)) = catch_unwind(AssertUnwindSafe(|| self.device.sync())) {
+            eprintln!("{}: {error}", self.label);
+        }
+    }
+
+    fn measure(&mut self, figure: &str, mut call: impl FnMut()) -> Figures {
+        let microseconds = self.microseconds(figure, &mut call);
+        let peak_bytes = if self.options.no_peers {
+            0
+        } else {
+            self.timer.peak_bytes(call)
+        };
+        Figures {
+            microseconds,
+            peak_bytes,
+        }
+    }
+
+    fn microseconds(&mut self, figure: &str, mut call: impl FnMut()) -> f64 {
+        let microseconds = self.timer.microseconds(&self.label, figure, &mut call);
+        if self.options.profile {
+            println!("{}/{figure}: {microseconds:.1} us", self.label);
+            self.timer.print_kernels(&mut call);
+        }
+        microseconds
+    }
+}
+
+/// The norm of the difference, over the norm of `expected`. A NaN gives infinity.
+fn relative_error((actual, expected): (AnyTensor, &AnyTensor)) -> f32 {
+    let [actual, expected] = [actual, expected.clone()].map(|tensor| {
+        let len = tensor.shape().iter().product();
+        tensor.cast(DType::F32).reshape(&[len]).float::<1>()
+    });
+    let [of_difference, of_expected] = [actual - expected.clone(), expected]
+        .map(|tensor| tensor.square().sum().into_scalar::<f32>());
+    let error = (of_difference / of_expected).sqrt();
+    if error.is_nan() { f32::INFINITY } else { error }
+}

@@ -1,0 +1,57 @@
+//! A backward pass that starts from given gradients, with no loss.
+//!
+//! Burn starts from ones in the shape of the root. So the root here is a node of one element, whose
+//! backward step discards that and hands its parent the given gradient.
+
+use burn::backend::Cube;
+use burn::backend::autodiff::checkpoint::{base::Checkpointer, strategy::NoCheckpointing};
+use burn::backend::autodiff::ops::{Backward, Ops, OpsKind};
+use burn::backend::autodiff::{Autodiff, grads};
+use burn::backend::tensor::FloatTensor;
+use burn::tensor::{Gradients, Tensor};
+use kindling_catalogue::{AnyTensor, with_rank};
+
+const ON_CUBE: &str = "a CubeCL tensor";
+
+#[derive(Debug)]
+struct Seed;
+
+impl Backward<Cube, 1> for Seed {
+    type State = FloatTensor<Cube>;
+
+    fn backward(
+        self,
+        ops: Ops<Self::State, 1>,
+        grads: &mut grads::Gradients,
+        _: &mut Checkpointer,
+    ) {
+        grads.consume::<Cube>(&ops.node);
+        if let [Some(parent)] = ops.parents {
+            grads.register::<Cube>(parent.id, ops.state);
+        }
+    }
+}
+
+/// Takes `incoming` as the gradients of the first `outputs`. `root` is any tensor of one element.
+pub fn backward(outputs: &[AnyTensor], incoming: &[AnyTensor], root: &Tensor<1>) -> Gradients {
+    let seeded = |(output, grad): (&AnyTensor, &AnyTensor)| {
+        let (output, grad) = with_rank!(output.rank(), D => (
+            output.clone().float::<D>().try_into_primitive::<Autodiff<Cube>>().expect(ON_CUBE),
+            grad.clone().float::<D>().try_into_primitive::<Cube>().expect(ON_CUBE),
+        ));
+        let root = root.clone().try_into_primitive::<Cube>().expect(ON_CUBE);
+        let prepared = Seed
+            .prepare::<NoCheckpointing>([output.node()])
+            .compute_bound();
+        let OpsKind::Tracked(prepared) = prepared.stateful() else {
+            panic!("an output that has a gradient is not tracked");
+        };
+        Tensor::<1>::from_primitive::<Autodiff<Cube>>(prepared.finish(grad, root))
+    };
+    let root = outputs
+        .iter()
+        .zip(incoming)
+        .map(seeded)
+        .reduce(|a, b| a + b);
+    root.expect("some output has a gradient").backward()
+}

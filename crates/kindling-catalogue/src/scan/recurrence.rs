@@ -1,0 +1,288 @@
+//! The linear recurrence, with its gates given or as logits.
+
+use burn::tensor::activation::sigmoid;
+use kindling_kernels::scan as kernels;
+use serde_json::json;
+
+use super::oracle::{self, Traversal};
+use super::{LOOK_BACK, SWEEP, Sequences, baselines};
+use crate::prelude::*;
+use crate::tolerance;
+
+pub fn linear_recurrence() -> Entry {
+    let call = |sequences, initial| Recurrence::case(false, sequences, initial);
+    // In f32, the states that the gates' gradient reads are not rounded again.
+    let both = |sequences: Sequences| {
+        let from_initial =
+            call(sequences.clone(), true).with("gates", |gates| gates.allowing(tolerance::usual));
+        [from_initial, call(sequences, false).tracking("x")]
+    };
+    let [forwards, backwards, others @ ..] =
+        packed_ways().map(|way| both(Sequences::new(&[2, 36, 4], way)));
+    let edges = [
+        forwards,
+        backwards,
+        both(Sequences::new(&[4, 3, 5], Traversal::along(&[0, 2]))),
+        both(Sequences::along(&[2, 0], 1)),
+    ];
+    let others = others.into_iter().flatten().map(Case::on_gpu);
+
+    let mut kernels = vec![
+        call(Sequences::forced(&[3, 4800], 1, SWEEP, 0), true).mostly_on_gpu(),
+        call(
+            Sequences::forced(&[300, 12], 0, LOOK_BACK, 3).segmented(9),
+            true,
+        ),
+    ];
+    kernels.extend(Sequences::regimes().map(|(sequences, variant)| {
+        let initial = sequences.shape[0] % 2 == 1;
+        call(sequences, initial).only_in(&variant)
+    }));
+    Entry {
+        edges: edges.into_iter().flatten().chain(others).collect(),
+        kernels,
+        repeats: Box::new(move |rows| {
+            let segments = Traversal::along(&[0]).in_segments(&sizes::skewed(rows));
+            let case = call(Sequences::new(&[rows, 16], segments), true);
+            vec![case.with("gates", |gates| gates.ranging([0.97, 0.99]))]
+        }),
+        benchmarks: Box::new(move |scale| {
+            let folded = |shape| {
+                call(Sequences::folded(scale, shape), false)
+                    .with("gates", |gates| gates.ranging([0.0, 1.0]))
+            };
+            vec![
+                Main.of("8x2048x4096, dim 2", folded([8 * 2048, 4096, 1])),
+                Awkward.of("8x4096x2048, dim 1", folded([8, 4096, 2048])),
+            ]
+        }),
+        ..entry("linear_recurrence", false)
+    }
+}
+
+pub fn gated_recurrence() -> Entry {
+    let call = |sequences, initial| Recurrence::case(true, sequences, initial);
+    let saturating = |shape: &[usize], way| {
+        let case = call(Sequences::new(shape, way), true).with("logits", |logits| {
+            let logits = logits.sampled(|logit| {
+                if logit.abs() > 3.9 {
+                    200.0 * logit.signum()
+                } else {
+                    logit
+                }
+            });
+            logits.allowing(tolerance::usual)
+        });
+        case.in_types(&[DType::F32, DType::F64])
+    };
+    let [forwards, _, _, backwards] = packed_ways();
+
+    let padded_bf16 = Variant(DType::BF16, Layout::Padded, Force::Nothing);
+    let across_tiles = Sequences::forced(&[2, 700, 24], 1, LOOK_BACK, 0);
+    let mut kernels = vec![
+        call(across_tiles.clone(), false).mostly_on_gpu(),
+        call(across_tiles, false).only_in(&[padded_bf16]),
+    ];
+    // On a GPU, steps of 8 KiB are cut into narrow tiles. At 390 steps these cases pass one window,
+    // and leave a chain part-filled. At 40 they only show that such widths work anywhere.
+    for variant @ Variant(dtype, ..) in [
+        Variant::DENSE,
+        Variant(DType::BF16, Layout::Dense, Force::Nothing),
+        Variant(DType::F64, Layout::Padded, Force::Nothing),
+    ] {
+        let lanes = (8 << 10) / dtype.size() + 6;
+        let wide = |steps| {
+            let whole = call(Sequences::along(&[2, steps, lanes / 2], 1), false);
+            let packed = call(
+                Sequences::forced(&[steps, lanes], 0, None, 3).segmented(9),
+                true,
+            );
+            [whole, packed].map(|case| case.only_in(&[variant]))
+        };
+        kernels.extend(wide(390).map(Case::on_gpu));
+        if dtype == DType::F32 {
+            kernels.extend(wide(40));
+        }
+    }
+    Entry {
+        edges: vec![
+            saturating(&[2, 36, 4], forwards),
+            saturating(&[4, 36, 1], backwards).on_gpu(),
+        ],
+        kernels,
+        repeats: Box::new(move |rows| {
+            let long = Sequences::along(&[2, rows / 2, 32], 1);
+            vec![
+                call(long, false),
+                call(Sequences::along(&[rows / 100, 2048], 0), false),
+            ]
+        }),
+        benchmarks: Box::new(move |scale| {
+            vec![Awkward.of(
+                "8x4096x512, dim 1",
+                call(Sequences::folded(scale, [8, 4096, 512]), false),
+            )]
+        }),
+        ..entry("gated_recurrence", true)
+    }
+}
+
+fn packed_ways() -> [Traversal; 4] {
+    Traversal::along(&[1])
+        .in_segments(&[5, 0, 1, 30])
+        .every_way()
+}
+
+fn entry(name: &'static str, gated: bool) -> Entry {
+    let call =
+        |shape: &[usize], initial| Recurrence::case(gated, Sequences::along(shape, 1), initial);
+    let [forwards, ..] = packed_ways();
+    let drawn = (Sequences::drawn(), any::<bool>());
+    Entry {
+        typical: vec![Recurrence::case(
+            gated,
+            Sequences::new(&[2, 36, 4], forwards),
+            true,
+        )],
+        examples: vec![(name, call(&[160, 64, 1], false))],
+        conformance: vec![call(&[2, 70, 5], true)],
+        implied: json!({ "gated": gated }),
+        ..Entry::new(drawn.prop_map(move |(sequences, initial)| Recurrence {
+            gated,
+            initial,
+            sequences,
+        }))
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Recurrence {
+    gated: bool,
+    initial: bool,
+    #[serde(flatten)]
+    sequences: Sequences,
+}
+
+impl Recurrence {
+    fn case(gated: bool, sequences: Sequences, initial: bool) -> Case {
+        Self {
+            gated,
+            initial,
+            sequences,
+        }
+        .into()
+    }
+
+    fn initial_shape(&self) -> Vec<usize> {
+        self.sequences
+            .traversal
+            .initial_shape(&self.sequences.shape)
+    }
+}
+
+impl Op for Recurrence {
+    fn inputs(&self) -> Vec<Operand> {
+        let shape = &self.sequences.shape;
+        let gates = if self.gated {
+            Operand::new("logits", shape).allowing(tolerance::cancelling)
+        } else {
+            let gates = Operand::new("gates", shape).sampled(|sample| sample / 4.0);
+            gates
+                .ranging([-1.0, 1.0])
+                .allowing(tolerance::rounded_twice)
+        };
+        let initial = self
+            .initial
+            .then(|| Operand::new("initial", &self.initial_shape()));
+        [gates, Operand::new("x", shape)]
+            .into_iter()
+            .chain(initial)
+            .collect()
+    }
+
+    fn outputs(&self) -> Vec<Operand> {
+        vec![Operand::new("y", &self.sequences.shape)]
+    }
+
+    fn function(&self, device: &Device) -> Function {
+        let (gated, options) = (self.gated, self.sequences.traversal.options(device));
+        Function::of(move |inputs| {
+            each_rank!(inputs.any(), |gates| {
+                let recur = match gated {
+                    true => burn_kindling::gated_recurrence,
+                    false => burn_kindling::linear_recurrence,
+                };
+                recur(gates, inputs.float(), inputs.optional(), options.clone())
+            })
+        })
+    }
+
+    fn oracle(&self, inputs: &[Array], incoming: &[Array]) -> Outcome {
+        let recur = if self.gated {
+            oracle::gated_recurrence
+        } else {
+            oracle::recurrence
+        };
+        let zeros = Array::full(&self.initial_shape(), 0.0);
+        let tensors = [&inputs[0], &inputs[1], inputs.get(2).unwrap_or(&zeros)];
+        let (states, grads) = recur(tensors, &self.sequences.traversal, &incoming[0]);
+        Outcome::new([states], grads)
+    }
+
+    fn baselines(&self, _: &Device, _: DType) -> Vec<Baseline> {
+        let gated = self.gated;
+        let odd_even = Function::of(move |inputs| {
+            let (gates, x) = (inputs.float(), inputs.float());
+            if !gated {
+                return baselines::recurrence(gates, x);
+            }
+            let replaced = sigmoid(gates);
+            baselines::recurrence(1.0 - replaced.clone(), replaced * x)
+        });
+        vec![Baseline::new("odd-even recursion", odd_even)]
+    }
+
+    fn forward_kernels(&self, on: &KernelContext, mut inputs: Vec<TensorHandle>) -> Launched {
+        let recur = if self.gated {
+            kernels::gated_recurrence
+        } else {
+            kernels::linear_recurrence
+        };
+        let (x, segments) = (inputs.remove(1), self.sequences.segments(on));
+        Ok(vec![recur(
+            on,
+            &inputs[0],
+            x,
+            inputs.get(1),
+            &self.sequences.spec(&segments),
+        )?])
+    }
+
+    fn backward_kernels<'a>(
+        &'a self,
+        on: &'a KernelContext,
+        inputs: Vec<TensorHandle>,
+    ) -> Result<Option<Backward<'a>>, KernelError> {
+        let outputs = self.forward_kernels(on, inputs.clone())?;
+        let (states, segments) = (outputs[0].clone(), self.sequences.segments(on));
+        Backward::found(outputs, move |[grad]| {
+            let (gates, initial, spec) =
+                (&inputs[0], inputs.get(2), &self.sequences.spec(&segments));
+            let grads = if self.gated {
+                let kept = Some((&states, &inputs[1]));
+                kernels::gated_recurrence_backward(on, gates, kept, initial, grad, spec)?
+            } else {
+                kernels::linear_recurrence_backward(on, gates, Some(&states), initial, grad, spec)?
+            };
+            Ok([grads.gates, Some(grads.inputs), grads.initial]
+                .into_iter()
+                .flatten()
+                .collect())
+        })
+    }
+
+    /// The gated backward pass also reads the states, which do not count as they could be made again.
+    fn cost(&self, _: &KernelContext, dtype: DType) -> [Cost; 2] {
+        [3, 5].map(|tensors| self.sequences.moving(tensors, dtype))
+    }
+}

@@ -1,0 +1,34 @@
+//! The error allowed beside the oracle.
+
+use burn::tensor::DType;
+
+use crate::Array;
+
+/// Gives the relative and the absolute error allowed in a result of some type.
+pub type Tolerance = fn(DType, &Array) -> (f64, f64);
+
+/// One rounding to `dtype` of each value, and the noise of accumulating in f32 or f64, which scales
+/// with the largest value. Integers must be exact.
+pub fn usual(dtype: DType, expected: &Array) -> (f64, f64) {
+    let (relative, noise) = match dtype {
+        DType::F16 => (2f64.powi(-10), 2e-6),
+        DType::BF16 => (2f64.powi(-8), 2e-6),
+        DType::F32 => (2e-6, 2e-6),
+        DType::F64 => (1e-13, 1e-13),
+        _ => (0.0, 0.0),
+    };
+    (relative, noise * expected.largest_magnitude())
+}
+
+/// For a product with a value that was itself rounded to `dtype`, such as a gate's gradient.
+pub fn rounded_twice(dtype: DType, expected: &Array) -> (f64, f64) {
+    let (relative, absolute) = usual(dtype, expected);
+    (2.0 * relative, absolute)
+}
+
+/// For a difference with a value that was rounded to `dtype`, such as a logit's gradient. That
+/// value's rounding is an absolute error.
+pub fn cancelling(dtype: DType, expected: &Array) -> (f64, f64) {
+    let (relative, noise) = usual(dtype, expected);
+    (relative, noise.max(relative * expected.largest_magnitude()))
+}
