@@ -8,9 +8,9 @@ import onnx
 from arrays import Array, expect
 from checks import Checks
 from onnx.backend.test.case import node as node_tests
-from program import Program, patch_options
+from program import Program
 
-SCANS = {"CumSum": "Sum", "CumProd": "Prod"}
+SCANS = {"CumSum": "cumsum", "CumProd": "cumprod"}
 OPERATORS = [*SCANS, "Mish", "Col2Im"]
 
 
@@ -43,17 +43,20 @@ def evaluate(kindling: Program, node: Any, inputs: list[Array]) -> Array:
     x = {"x": inputs[0]}
     if node.op_type in SCANS:
         flags = {name: bool(attributes.pop(name, 0)) for name in ["exclusive", "reverse"]}
-        options = {"dims": [inputs[1].item()], **flags}
-        results = kindling.run("scan", x, op=SCANS[node.op_type], options=options)
+        dim = inputs[1].item() % inputs[0].ndim
+        results = kindling.run(SCANS[node.op_type], x, dims=[dim], **flags)
     elif node.op_type == "Col2Im":
         top, left, bottom, right = attributes.pop("pads", [0] * 4)
-        patches = patch_options(
-            inputs[2].tolist(),
-            attributes.pop("strides", [1, 1]),
-            attributes.pop("dilations", [1, 1]),
-            [[top, bottom], [left, right]],
+        batch, taps, _ = inputs[0].shape
+        results = kindling.run(
+            "col2im",
+            x,
+            images=[batch, taps // inputs[2].prod().item(), *inputs[1].tolist()],
+            kernel=inputs[2].tolist(),
+            stride=attributes.pop("strides", [1, 1]),
+            dilation=attributes.pop("dilations", [1, 1]),
+            padding=[[top, bottom], [left, right]],
         )
-        results = kindling.run("col2im", x, size=inputs[1].tolist(), options=patches)
     else:
         results = kindling.run("mish", x)
     assert not attributes, f"attributes that were not translated: {attributes}"

@@ -52,11 +52,16 @@ def run(checks: Checks, kindling: Program) -> None:
             x, dy = distinct(*shape), distinct(*shape)
             parameters = {name: distinct(*shape[axis : axis + span]) for name in names}
             y = scale_layer(x, axis, parameters.get("scale"), parameters.get("bias"))
-            ours = kindling.run("scale_bias", {"x": x, **parameters}, dy, dim=axis)
+            settings = {
+                "parameters": "both" if len(names) > 1 else names[0],
+                "dim": axis,
+                "span": span,
+            }
+            ours = kindling.run("scale_bias", {"x": x, **parameters}, dy, **settings)
             expect_all(ours, {"y": y, **gradients(x, dy, axis, parameters)})
 
     with checks.difference("flat-parameters"):
         x, scale = np.ones((1, 2, 2, 1), np.float32), floats([1, 2, 3, 4])
         expect(scale_layer(x, 1, scale, None), scale.reshape(x.shape))
         with raises(Refused, "[4]"):
-            kindling.run("scale_bias", {"x": x, "scale": scale}, dim=1)
+            kindling.run("scale_bias", {"x": x, "scale": scale}, parameters="scale", dim=1, span=1)

@@ -30,13 +30,13 @@ def windows(checks: Checks, kindling: Program) -> None:
                 "y": OPS.seq2col(x, window, lengths=sizes),
                 "d_x": OPS.backprop_seq2col(dy, window, lengths=sizes),
             }
-            ours = kindling.run("ragged.seq2col", {"x": x}, dy, lengths=lengths, window=window)
+            ours = kindling.run("seq2col", {"x": x}, dy, lengths=lengths, window=window)
             expect_all(ours, theirs)
 
 
 def reduce(op: str, x: Array, dy: Array, lengths: list[int]) -> dict[str, Array]:
     sizes = np.array(lengths, np.int32)
-    if op == "max_with_indices":
+    if op == "max":
         y, which = OPS.reduce_max(x, sizes)
         return {"y": y, "indices": which, "d_x": OPS.backprop_reduce_max(dy, which, sizes)}
     forward, backward = getattr(OPS, f"reduce_{op}"), getattr(OPS, f"backprop_reduce_{op}")
@@ -48,14 +48,14 @@ def reduce(op: str, x: Array, dy: Array, lengths: list[int]) -> dict[str, Array]
 
 def pools(checks: Checks, kindling: Program) -> None:
     cases = [
-        *product(["sum", "mean", "max_with_indices", "first", "last"], BATCHES, [distinct]),
+        *product(["sum", "mean", "max", "first", "last"], BATCHES, [distinct]),
         *product(["sum", "mean"], [WITH_EMPTY], [distinct]),
-        *product(["max_with_indices"], BATCHES, [tying]),
+        *product(["max"], BATCHES, [tying]),
     ]
     for op, (lengths, width), values in cases:
         with checks.case(f"{op} of {lengths} x {width}, {values.__name__} values"):
             x, dy = values(sum(lengths), width), distinct(len(lengths), width)
-            ours = kindling.run(f"ragged.{op}", {"x": x}, dy, lengths=lengths)
+            ours = kindling.run(f"segment_{op}", {"x": x}, dy, lengths=lengths, indices=op == "max")
             expect_all(ours, reduce(op, x, dy, lengths))
 
 
@@ -65,7 +65,7 @@ def activations(checks: Checks, kindling: Program) -> None:
             x, dy = values(9, 6, pieces), distinct(9, 6)
             y, which = OPS.maxout(x)
             dx = OPS.backprop_maxout(dy, which, pieces).reshape(9, -1)
-            ours = kindling.run("maxout_with_indices", {"x": x.reshape(9, -1)}, dy, pieces=pieces)
+            ours = kindling.run("maxout", {"x": x.reshape(9, -1)}, dy, pieces=pieces, indices=True)
             expect_all(ours, {"y": y, "indices": which, "d_x": dx})
 
     for threshold, spread in product([20.0, 1.5], [1, 15]):
@@ -79,17 +79,17 @@ def activations(checks: Checks, kindling: Program) -> None:
 def differences(checks: Checks, kindling: Program) -> None:
     with checks.difference("empty-segment"):
         x, dy = floats([[-3]]), floats([[1], [2]])
-        for op in ["max_with_indices", "first", "last"]:
+        for op in ["max", "first", "last"]:
             with raises(ValueError, "must be > 0"):
                 reduce(op, x, dy, [0, 1])
-            indices = {"indices": [[-1], [0]]} if op == "max_with_indices" else {}
-            ours = kindling.run(f"ragged.{op}", {"x": x}, dy, lengths=[0, 1])
+            indices = {"indices": [[-1], [0]]} if op == "max" else {}
+            ours = kindling.run(f"segment_{op}", {"x": x}, dy, lengths=[0, 1], indices=op == "max")
             expect_all(ours, {"y": [[0], [-3]], "d_x": [[2]], **indices})
 
     with checks.difference("nan-in-max"):
         x = floats([[1], [np.nan], [2]])
         expect(OPS.reduce_max(x, np.array([3], np.int32))[0], [[2]])
-        expect(kindling.run("ragged.max", {"x": x}, lengths=[3])["y"], [[np.nan]])
+        expect(kindling.run("segment_max", {"x": x}, lengths=[3])["y"], [[np.nan]])
         expect(OPS.maxout(x.reshape(1, 1, 3))[0], [[1]])
         expect(kindling.run("maxout", {"x": x.reshape(1, 3)}, pieces=3)["y"], [[np.nan]])
 
@@ -102,4 +102,4 @@ def differences(checks: Checks, kindling: Program) -> None:
         x = floats([[1], [2], [4]])
         expect(OPS.reduce_sum(x, np.array([2], np.int32)), [[3]])
         with raises(Refused, "the 2 rows of `segments`"):
-            kindling.run("ragged.sum", {"x": x}, lengths=[2])
+            kindling.run("segment_sum", {"x": x}, lengths=[2])

@@ -22,13 +22,13 @@ def run(checks: Checks, kindling: Program) -> None:
 def agreements(checks: Checks, kindling: Program) -> None:
     with checks.case("NaN wins a maximum"):
         x = {"x": floats([[1], [NAN], [2]])}
-        agree(kindling, "ragged.max", x, lambda x: x.max(0, keepdim=True)[0], lengths=[3])
-        agree(kindling, "scan", x, lambda x: x.cummax(0)[0], op="Max", options={"dims": [0]})
+        agree(kindling, "segment_max", x, lambda x: x.max(0, keepdim=True)[0], lengths=[3])
+        agree(kindling, "cummax", x, lambda x: x.cummax(0)[0], dims=[0])
         agree(kindling, "maxout", {"x": x["x"].T}, lambda x: x.max(1, keepdim=True)[0], pieces=3)
 
     with checks.case("softmax with some rows masked"):
         x = {"x": floats([[1], [-INF], [2]])}
-        agree(kindling, "ragged.softmax", x, partial(torch.softmax, dim=0), lengths=[3])
+        agree(kindling, "segment_softmax", x, partial(torch.softmax, dim=0), lengths=[3])
 
     edges: list[tuple[str, list[float], list[float], Reference]] = [
         ("Pow", [0, 0, 0, 2], [0, 1, 2, 0], torch.pow),
@@ -54,29 +54,27 @@ def differences(checks: Checks, kindling: Program) -> None:
     ) -> None:
         """One result on each side, under an incoming gradient of ones."""
         inputs = {name: floats(each) for name, each in values.items()}
-        ones: Array = np.ones_like(in_torch(reference, inputs)[1])
+        ones: Array = np.ones_like(in_torch(reference, inputs)[1][0])
         expect(in_torch(reference, inputs, ones)[0][result], theirs, f"PyTorch's {result}")
         expect(kindling.run(op, inputs, ones, **settings)[result], ours, f"Kindling's {result}")
 
     def reduce(name: str, lengths: list[int]) -> Reference:
         return partial(torch.segment_reduce, reduce=name, lengths=torch.tensor(lengths))
 
-    along = {"dims": [0]}
-
     with checks.difference("empty-segment"):
         for name, empty in [("max", -INF), ("min", INF), ("mean", NAN)]:
-            op, reference = f"ragged.{name}", reduce(name, [0, 1])
+            op, reference = f"segment_{name}", reduce(name, [0, 1])
             pin(op, {"x": [[3]]}, reference, "y", [[0], [3]], [[empty], [3]], lengths=[0, 1])
 
     with checks.difference("segment-ties"):
         for name in ["max", "min"]:
-            op, reference = f"ragged.{name}", reduce(name, [2])
+            op, reference = f"segment_{name}", reduce(name, [2])
             pin(op, {"x": [[3], [3]]}, reference, "d_x", [[1], [0]], [[0.5], [0.5]], lengths=[2])
 
     with checks.difference("scan-ties"):
         pair = {"x": [3, 3]}
-        pin("scan", pair, lambda x: x.cummax(0)[0], "d_x", [2, 0], [1, 1], op="Max", options=along)
-        pin("scan", pair, lambda x: x.cummin(0)[0], "d_x", [2, 0], [1, 1], op="Min", options=along)
+        pin("cummax", pair, lambda x: x.cummax(0)[0], "d_x", [2, 0], [1, 1], dims=[0])
+        pin("cummin", pair, lambda x: x.cummin(0)[0], "d_x", [2, 0], [1, 1], dims=[0])
 
     with checks.difference("pairwise-ties"):
         for op, reference in [("Max", torch.maximum), ("Min", torch.minimum)]:
@@ -87,12 +85,12 @@ def differences(checks: Checks, kindling: Program) -> None:
 
     with checks.difference("softmax-all-masked"):
         masked, reference = {"x": [[-INF], [-INF]]}, partial(torch.softmax, dim=0)
-        pin("ragged.softmax", masked, reference, "y", [[0], [0]], [[NAN], [NAN]], lengths=[2])
+        pin("segment_softmax", masked, reference, "y", [[0], [0]], [[NAN], [NAN]], lengths=[2])
 
     with checks.difference("logcumsumexp-masked"):
         reference = partial(torch.logcumsumexp, dim=0)
         start = {"x": [-INF, 0]}
-        pin("scan", start, reference, "d_x", [0, 1], [NAN, 1], op="LogSumExp", options=along)
+        pin("logcumsumexp", start, reference, "d_x", [0, 1], [NAN, 1], dims=[0])
 
     with checks.difference("mish-at-minus-infinity"):
         pin("mish", {"x": [-INF]}, F.mish, "y", [0], [NAN])
@@ -100,7 +98,7 @@ def differences(checks: Checks, kindling: Program) -> None:
     with checks.difference("integer-scan"):
         x = np.array([2**31 - 1, 1], np.int32)
         expect(torch.tensor(x).cumsum(0).numpy(), [2**31 - 1, 2**31])
-        expect(kindling.run("scan", {"x": x}, op="Sum", options=along)["y"], [2**31 - 1, -(2**31)])
+        expect(kindling.run("cumsum", {"x": x}, dims=[0])["y"], [2**31 - 1, -(2**31)])
 
     with checks.difference("weighted-bags"):
         table, weights = floats([[1], [3]]), floats([4, 1])
@@ -113,7 +111,7 @@ def differences(checks: Checks, kindling: Program) -> None:
                     per_sample_weights=torch.tensor(weights)[None],
                 )
             inputs = {"x": table, "weights": weights}
-            ours = kindling.run("ragged.embedding_bag", inputs, ids=[0, 1], lengths=[2], mode=mode)
+            ours = kindling.run("embedding_bag", inputs, ids=[0, 1], lengths=[2], mode=mode)
             expect(ours["y"], [[pooled]])
 
     with checks.difference("zero-times-infinity"):
@@ -129,5 +127,5 @@ def differences(checks: Checks, kindling: Program) -> None:
         weight.grad = torch.tensor(gradient)
         torch.optim.AdamW([weight], lr=1).step()
         expect(weight.detach().numpy(), [[1 - 1e-2, -1e-5 / (1e-5 + 1e-8)]])
-        ours = kindling.run("adamw", {"x": x, "gradients": gradient[None]}, rate=1)
+        ours = kindling.run("optim.FusedAdamW", {"x": x, "gradients": gradient[None]}, rate=1)
         expect(ours["y"], [[1 - 1e-4, -1e-5 / (1e-5 + 1e-5)]])

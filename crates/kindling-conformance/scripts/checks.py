@@ -8,7 +8,7 @@ from pathlib import Path
 
 from program import MissingType, Refused
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "conformance.md"
+PAGE = Path(__file__).resolve().parents[3] / "docs" / "conformance.md"
 
 
 class Checks:

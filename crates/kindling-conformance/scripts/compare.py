@@ -4,28 +4,29 @@ import argparse
 import importlib
 import sys
 from contextlib import closing
+from pathlib import Path
 
 from checks import Checks
 from program import Program
+
+# The PyTorch suites import the package `twins` from here.
+sys.path.append(str(Path(__file__).resolve().parents[2] / "kindling-catalogue"))
 
 # Imported only when asked for, since no one environment need have all the libraries.
 SUITES = {
     "thinc": ["against_thinc"],
     "onnx": ["against_onnx"],
     "opencv": ["against_opencv"],
-    "pytorch": [
-        "against_torch_ops",
-        "against_torch_pairwise",
-        "against_torch_edges",
-        "against_torch_layers",
-    ],
+    "pytorch": ["against_torch_ops", "against_torch_edges", "against_torch_layers"],
 }
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("libraries", help=f"some of {','.join(SUITES)}")
-    parser.add_argument("program", nargs="+", help="the command that starts examples/conformance")
+    parser.add_argument(
+        "program", nargs="+", help="the command that starts the example `conformance`"
+    )
     arguments = parser.parse_args()
     libraries = arguments.libraries.split(",")
     if unknown := set(libraries) - set(SUITES):

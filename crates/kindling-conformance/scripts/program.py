@@ -1,4 +1,4 @@
-"""The client of examples/conformance, which runs Kindling's ops."""
+"""The client of the example `conformance`, which runs Kindling's ops."""
 
 import json
 import subprocess
@@ -27,6 +27,8 @@ class Program:
         greeting = self._read()
         self.runtime: str = greeting["runtime"]
         self.accelerated: bool = greeting["accelerated"]
+        # The catalogue's cases for the PyTorch twins.
+        self.cases: list[dict[str, Any]] = greeting["cases"]
         self._types: list[str] = greeting["types"]
 
     def close(self) -> None:
@@ -36,16 +38,21 @@ class Program:
         self,
         op: str,
         inputs: Mapping[str, Array],
-        incoming: Array | None = None,
         /,
+        *incoming: Array,
         **settings: object,
     ) -> dict[str, Array]:
-        """Gives `y` and, with an `incoming` gradient, `d_NAME` for each input."""
+        """Gives each output and, with `incoming` gradients, `d_NAME` for each input.
+
+        The `inputs` are in the op's order. For an op of the catalogue, the `settings` are the fields
+        of its type there, and `shape` is the first input's unless it is given.
+        """
+        shapes = [array.shape for array in inputs.values()]
         request = {
             "op": op,
-            "settings": settings,
-            "inputs": {name: self._encode(array) for name, array in inputs.items()},
-            "incoming": None if incoming is None else self._encode(incoming),
+            "settings": {"shape": shapes[0] if shapes else None} | settings,
+            "inputs": [(name, self._encode(array)) for name, array in inputs.items()],
+            "incoming": [self._encode(grad) for grad in incoming],
         }
         assert self._process.stdin
         print(json.dumps(request), file=self._process.stdin, flush=True)
@@ -73,16 +80,3 @@ class Program:
 def _decode(array: dict[str, Any]) -> Array:
     values = np.array(array["bits"], np.uint64).view(np.float64)
     return values.astype(array["dtype"]).reshape(array["shape"])
-
-
-def patch_options(
-    kernel: list[int], stride: list[int], dilation: list[int], sides: list[list[int]]
-) -> dict[str, object]:
-    """`PatchOptions` as JSON. `sides` is `[[top, bottom], [left, right]]`."""
-    return {
-        "kernel": kernel,
-        "stride": stride,
-        "dilation": dilation,
-        "padding": {"Sides": sides},
-        "pad_value": 0.0,
-    }

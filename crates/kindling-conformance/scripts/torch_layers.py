@@ -3,7 +3,9 @@
 import torch
 import torch.nn.functional as F
 from torch import nn
-from torch_peer import by_segment, recur, windows
+from twins.batch import by_segment
+from twins.ragged import windows
+from twins.recurrence import recur
 
 
 class Maxout(nn.Module):

@@ -1,8 +1,7 @@
 use burn::tensor::{DType, Tensor};
 use burn_kindling::BinaryOp::*;
-use burn_kindling::{
-    BinaryOp, Condition, affine, bias, pairwise, pairwise_scalar, scale, scale_bias,
-};
+use burn_kindling::{BinaryOp, Condition, bias, pairwise, pairwise_scalar, scale, scale_bias};
+use kindling_catalogue::Tier;
 use kindling_catalogue::elementwise::oracle;
 
 use crate::harness::*;
@@ -55,7 +54,8 @@ fn pairs(op: BinaryOp) -> [Array; 2] {
     [vector(&a), vector(&b)]
 }
 
-/// Checks each op in both stages, in values and gradients.
+/// Checks each op in both stages, in values and gradients. The stages share one table of ops, so in
+/// the second only the first of `ops` is in the quick tier.
 fn both_stages(ops: &[BinaryOp]) {
     for (&op, setting) in ops
         .iter()
@@ -73,6 +73,9 @@ fn both_stages(ops: &[BinaryOp]) {
             ([&a, &b], op, None),
             ([&second.0, &second.0], Copy, second.1),
         ] {
+            if then.is_some() && op != ops[0] && !runs(Tier::Gpu, &setting.device) {
+                continue;
+            }
             let (value, grad, [of_x, of_y, _]) = expected(inputs, first, then);
             let (actual, grads) = setting.differentiate(false, inputs, &grad, |inputs| {
                 merge::<1>(inputs, first, then)
@@ -230,26 +233,6 @@ fn special_values() {
 }
 
 #[test]
-fn operands_broadcast_in_every_type() {
-    for setting in in_all_floats() {
-        agree::<3>(
-            &setting,
-            [&random(&[5, 1, 8], 1), &random(&[1, 3, 8], 2)],
-            Mul,
-            Some((Max, -1.0)),
-        );
-    }
-    for setting in in_f32() {
-        agree::<2>(
-            &setting,
-            [&random(&[0, 3], 1), &random(&[1, 3], 2)],
-            Mul,
-            None,
-        );
-    }
-}
-
-#[test]
 fn nothing_shared_is_overwritten() {
     let (x, row) = (random(&[6, 8], 1), random(&[1, 8], 2));
     for setting in in_f32() {
@@ -266,39 +249,6 @@ fn nothing_shared_is_overwritten() {
             assert_exact(&download(pairwise(row, kept.clone(), Add)), &sums, "sums");
             assert_exact(&download(kept), &x, "the other operand");
         }
-    }
-}
-
-#[test]
-fn scale_and_bias_agree_along_any_dims() {
-    let (x, grad) = (random(&[3, 4, 5, 8], 1), random(&[3, 4, 5, 8], 4));
-    for setting in in_all_floats() {
-        let (s, b) = (random(&[1, 4, 5, 1], 2), random(&[1, 4, 5, 1], 3));
-        let (value, grads) = oracle::formula([&x, &s, &b], Mul, None, &grad);
-        let op = |[x, s, b]: [Tensor<4>; 3]| scale_bias(x, s.reshape([4, 5]), b.reshape([4, 5]), 1);
-        setting.expect([&x, &s, &b], op, &value, &grad, grads.each_ref());
-    }
-    for setting in in_f32() {
-        let last = random(&[1, 1, 1, 8], 2);
-        type Op = fn(Tensor<4>, Tensor<1>, isize) -> Tensor<4>;
-        for (op, binary) in [(scale as Op, Mul), (bias, Add)] {
-            let (value, grad, [of_x, of_last, _]) = expected([&x, &last], binary, None);
-            let apply =
-                |[x, last]: [Tensor<4>; 2]| op(transposed_in_memory(x), last.reshape([8]), -1);
-            setting.expect([&x, &last], apply, &value, &grad, [&of_x, &of_last]);
-
-            // A frozen parameter, and then a frozen input.
-            let apply = |[x]: [Tensor<4>; 1]| op(x, setting.tensor::<4>(&last).reshape([8]), 3);
-            setting.expect([&x], apply, &value, &grad, [&of_x]);
-            let apply = |[last]: [Tensor<4>; 1]| op(setting.tensor(&x), last.reshape([8]), 3);
-            setting.expect([&last], apply, &value, &grad, [&of_last]);
-        }
-        setting.gives::<4, 4>(
-            &x,
-            |x| affine(x, 2.5, -1.0),
-            &x.map(|v| 2.5 * v - 1.0),
-            &x.map(|_| 2.5),
-        );
     }
 }
 

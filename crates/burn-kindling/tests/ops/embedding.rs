@@ -8,98 +8,12 @@ use kindling_catalogue::embedding::oracle;
 use crate::harness::*;
 use crate::layers::assert_portable;
 
-pub const MODES: [BagMode; 3] = [BagMode::Sum, BagMode::Mean, BagMode::Max];
-
-pub fn oracle_mode(mode: BagMode) -> oracle::Mode {
-    match mode {
-        BagMode::Sum => oracle::Mode::Sum,
-        BagMode::Mean => oracle::Mode::Mean,
-        BagMode::Max => oracle::Mode::Max,
-        other => panic!("the oracle has no {other:?}"),
-    }
-}
-
-/// Bags in which half the ids are one row, and the rest fall off as in Zipf's law.
-pub fn skewed(lengths: Vec<usize>, rows: usize) -> oracle::Bags {
-    let mut rng = fastrand::Rng::with_seed(rows as u64);
-    let id = |_| {
-        let rank = (rows as f64 + 1.0).powf(rng.f64()) as usize;
-        if rng.bool() { rows / 3 } else { rows - rank }
-    };
-    let ids = (0..lengths.iter().sum()).map(id).collect();
-    oracle::Bags { ids, lengths }
-}
-
-/// The size of every bag, if they have one.
-pub fn common_size(lengths: &[usize]) -> Option<usize> {
-    let size = *lengths.first()?;
-    (size > 0 && lengths.iter().all(|&len| len == size)).then_some(size)
-}
-
-fn pooled(
-    table: Tensor<2>,
-    weights: Option<Tensor<1>>,
-    bags: &oracle::Bags,
-    mode: BagMode,
-) -> Tensor<2> {
+fn pooled(table: Tensor<2>, bags: &oracle::Bags, mode: BagMode) -> Tensor<2> {
     let device = table.device();
     let ids = Ids::from_slice(&bags.ids, table.dims()[0], &device).unwrap();
     let segments = Segments::from_lengths(&bags.lengths, &device).unwrap();
-    let bags = common_size(&bags.lengths).map_or(Bags::from(&segments), Bags::from);
-    match weights {
-        Some(weights) => weighted_embedding_bag(table, &ids, weights, bags, mode),
-        None => embedding_bag(table, &ids, bags, mode),
-    }
-}
-
-#[track_caller]
-fn agree(setting: &Setting, table: &Array, bags: &oracle::Bags, mode: BagMode) {
-    let value = oracle::embedding_bag(table, None, bags, oracle_mode(mode));
-    let backward = |grad: &Array| {
-        let [table_grad, _] =
-            oracle::embedding_bag_backward(table, None, bags, oracle_mode(mode), grad);
-        table_grad
-    };
-    let op = |table| pooled(table, None, bags, mode);
-    setting.agree(table, op, &value, backward);
-}
-
-/// The harness gives all inputs one rank, so the weights come as a column.
-#[track_caller]
-fn agree_weighted(setting: &Setting, table: &Array, bags: &oracle::Bags, mode: BagMode) {
-    let weights = random(&[bags.ids.len(), 1], 2);
-    let value = oracle::embedding_bag(table, Some(&weights), bags, oracle_mode(mode));
-    let grad = random(&value.shape, 3);
-    let [table_grad, weights_grad] =
-        oracle::embedding_bag_backward(table, Some(&weights), bags, oracle_mode(mode), &grad);
-    setting.expect(
-        [table, &weights],
-        |[table, weights]| pooled(table, Some(weights.squeeze_dim(1)), bags, mode),
-        &value,
-        &grad,
-        [&table_grad, &column(&weights_grad.data)],
-    );
-}
-
-#[test]
-fn weighted_ragged_bags_agree_with_the_oracle() {
-    let bags = skewed(random_lengths(30, 0..=6), 40);
-    for setting in in_all_floats() {
-        for mode in MODES {
-            agree_weighted(&setting, &random(&[40, 8], 1), &bags, mode);
-        }
-    }
-}
-
-#[test]
-fn bags_of_one_size_agree_with_the_oracle() {
-    for setting in in_f32() {
-        for mode in MODES {
-            for lengths in [vec![4; 50], vec![1; 7], vec![256; 2]] {
-                agree(&setting, &random(&[300, 8], 1), &skewed(lengths, 300), mode);
-            }
-        }
-    }
+    let bags = bags.common_size().map_or(Bags::from(&segments), Bags::from);
+    embedding_bag(table, &ids, bags, mode)
 }
 
 #[test]
@@ -110,7 +24,7 @@ fn halves_accumulate_in_f32() {
         lengths: vec![4096],
     };
     for setting in settings(&[DType::F16, DType::BF16]) {
-        let op = |table| pooled(table, None, &bags, BagMode::Sum);
+        let op = |table| pooled(table, &bags, BagMode::Sum);
         let expected = [column(&[4096.0]), column(&[0.0, 4096.0])];
         setting.gives(&column(&[5.0, 1.0]), op, &expected[0], &expected[1]);
     }
@@ -126,53 +40,9 @@ fn nan_wins_a_maximum_and_the_first_id_wins_a_tie() {
         let lengths = vec![3, 0, 3, 2 + padding];
         let bags = oracle::Bags { ids, lengths };
         for setting in in_f32() {
-            let op = |table| pooled(table, None, &bags, BagMode::Max);
+            let op = |table| pooled(table, &bags, BagMode::Max);
             let table_grad = column(&[0.0, 1.0, 0.0, 1.0, 0.0, 1.0]);
             setting.gives(&table, op, &column(&[7.0, 0.0, NAN, -INF]), &table_grad);
-        }
-    }
-}
-
-#[test]
-fn only_the_tracked_input_needs_a_gradient() {
-    let (table, bags) = (random(&[40, 8], 1), skewed(random_lengths(30, 0..=6), 40));
-    let weights = random(&[bags.ids.len()], 2);
-    let (mode, host_mode) = (BagMode::Max, oracle::Mode::Max);
-    let value = oracle::embedding_bag(&table, Some(&weights), &bags, host_mode);
-    let backward = |grad: &Array| {
-        oracle::embedding_bag_backward(&table, Some(&weights), &bags, host_mode, grad)
-    };
-    for setting in in_f32() {
-        let fixed_weights = |table: Tensor<2>| {
-            let weights = upload(&weights, DType::F32, &table.device());
-            pooled(table, Some(weights), &bags, mode)
-        };
-        setting.agree(&table, fixed_weights, &value, |grad| {
-            backward(grad)[0].clone()
-        });
-        let fixed_table = |weights: Tensor<1>| {
-            let table = upload(&table, DType::F32, &weights.device());
-            pooled(table, Some(weights), &bags, mode)
-        };
-        setting.agree(&weights, fixed_table, &value, |grad| {
-            backward(grad)[1].clone()
-        });
-    }
-}
-
-#[test]
-fn empty_inputs_work() {
-    for setting in in_f32() {
-        for (shape, lengths) in [
-            ([5, 8], vec![]),
-            ([5, 8], vec![0, 0]),
-            ([0, 8], vec![0, 0]),
-            ([5, 0], vec![2, 1]),
-        ] {
-            let bags = skewed(lengths, shape[0]);
-            for mode in [BagMode::Mean, BagMode::Max] {
-                agree_weighted(&setting, &random(&shape, 1), &bags, mode);
-            }
         }
     }
 }
@@ -298,7 +168,7 @@ fn hash_embed_trains_the_rows_that_it_names() {
 #[test]
 fn the_layer_pools_its_table_and_prints_and_saves() {
     let config = EmbeddingBagConfig::new(40, 8).with_mode(BagMode::Max);
-    let (device, bags) = (device(), skewed(vec![4; 5], 40));
+    let (device, bags) = (device(), oracle::Bags::skewed(vec![4; 5], 40));
     let ids = |device: &Device| Ids::from_slice(&bags.ids, 40, device).unwrap();
     let layer = config.init(&device);
     assert_eq!(
@@ -307,7 +177,7 @@ fn the_layer_pools_its_table_and_prints_and_saves() {
     );
 
     let (table, weights) = (download(layer.weight.val()), random(&[20], 1));
-    let expected = |weights| oracle::embedding_bag(&table, weights, &bags, oracle::Mode::Max);
+    let expected = |weights| oracle::embedding_bag(&table, weights, &bags, BagMode::Max);
     let plain = layer.forward(&ids(&device), 4);
     assert_exact(&download(plain), &expected(None), "plain");
     let weighted = layer.forward_weighted(&ids(&device), upload(&weights, DType::F32, &device), 4);

@@ -12,6 +12,7 @@ use burn_kindling::nn::*;
 use burn_kindling::{BinaryOp, PatchOptions, Segments};
 use kindling_catalogue::activation::oracle as activation;
 use kindling_catalogue::ragged::oracle as ragged;
+use kindling_catalogue::scan::oracle as scan;
 
 use crate::harness::*;
 pub use saving::assert_portable;
@@ -236,7 +237,7 @@ fn min_gru_gives_the_same_states_dense_packed_and_step_by_step() {
     let terms = [&replaced.map(|z| 1.0 - z), &inputs, &random(&[2, 1, 10], 2)];
     assert_same_output(
         &dense,
-        &kindling_catalogue::scan::oracle::recurrence(terms, &along(&[1]), &dense).0,
+        &scan::recurrence(terms, &scan::Traversal::along(&[1]), &dense).0,
         "dense",
     );
 

@@ -1,9 +1,13 @@
 //! Every op against plain f64 host loops, on the device that `BURN_DEVICE` names or the best present.
 //!
+//! The modules named `catalogue`, and `properties` and `limits::repeats`, run the cases of
+//! `kindling-catalogue`. The rest hold what is particular to an op, such as hand-worked values.
+//!
 //! The modules here go through the public functions. Those under `kernels` call the kernels
 //! directly, to force each variant and to hand them layouts that only some runtimes produce.
 
 mod capture;
+mod catalogue;
 mod devices;
 mod elementwise;
 mod embedding;

@@ -1,44 +1,7 @@
 use burn::tensor::Tensor;
 use burn_kindling::{maxout, maxout_with_indices};
-use kindling_catalogue::activation::oracle;
 
 use crate::harness::*;
-
-fn agree<const D: usize>(
-    setting: &Setting,
-    x: &Array,
-    pieces: usize,
-    prepare: fn(Tensor<D>) -> Tensor<D>,
-) {
-    let (value, winners) = oracle::maxout(x, pieces);
-    let backward = |grad: &Array| oracle::maxout_backward(x, pieces, grad);
-    setting.agree(x, |x| maxout(prepare(x), pieces), &value, backward);
-    setting.agree(
-        x,
-        |x| maxout_with_indices(prepare(x), pieces).0,
-        &value,
-        backward,
-    );
-    let (_, indices) = maxout_with_indices(prepare(setting.tensor(x)), pieces);
-    assert_exact(&download(indices), &winners, "indices");
-}
-
-#[test]
-fn agrees_in_every_type() {
-    for setting in in_all_floats() {
-        agree::<3>(&setting, &random(&[2, 7, 15], 1), 3, |x| x);
-    }
-}
-
-#[test]
-fn takes_views_many_pieces_and_empty_tensors() {
-    for setting in in_f32() {
-        agree::<2>(&setting, &random(&[10, 12], 2), 2, transposed_in_memory);
-        agree::<2>(&setting, &random(&[3, 600], 3), 300, |x| x);
-        agree::<2>(&setting, &random(&[0, 6], 0), 3, |x| x);
-        agree::<2>(&setting, &random(&[4, 0], 0), 3, |x| x);
-    }
-}
 
 #[test]
 fn nan_wins_and_the_first_wins_a_tie() {

@@ -1,37 +1,7 @@
 use burn::tensor::{DType, Tensor};
 use burn_kindling::{mish, mish_with_threshold};
-use kindling_catalogue::activation::oracle;
 
 use crate::harness::*;
-
-fn agree<const D: usize>(
-    setting: &Setting,
-    x: &Array,
-    threshold: f64,
-    op: impl Fn(Tensor<D>) -> Tensor<D>,
-) {
-    let backward = |grad: &Array| oracle::mish_backward(x, threshold, grad);
-    setting.agree(x, op, &oracle::mish(x, threshold), backward);
-}
-
-#[test]
-fn agrees_in_every_type() {
-    let x = random(&[3, 5, 7], 1).map(|value| value * 8.0);
-    for setting in in_all_floats() {
-        agree::<3>(&setting, &x, 20.0, mish);
-    }
-}
-
-#[test]
-fn takes_views_and_thresholds() {
-    let x = random(&[12, 20], 2);
-    for setting in in_f32() {
-        agree::<2>(&setting, &x, 20.0, |x| mish(transposed_in_memory(x)));
-        agree::<2>(&setting, &x, 0.5, |x| mish_with_threshold(x, 0.5));
-        agree::<2>(&setting, &x, INF, |x| mish_with_threshold(x, INF));
-        agree::<2>(&setting, &random(&[0, 3], 0), 20.0, mish);
-    }
-}
 
 #[test]
 fn keeps_its_precision_in_the_negative_tail() {

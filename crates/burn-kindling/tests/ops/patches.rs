@@ -1,6 +1,7 @@
 use burn::tensor::ops::ConvOptions;
-use burn::tensor::{Tensor, module::conv2d};
+use burn::tensor::{DType, Device, Tensor, module::conv2d};
 use burn_kindling::{PatchOptions, col2im, im2col};
+use kindling_catalogue::Tier;
 use kindling_catalogue::patches::oracle::Patches;
 
 use crate::harness::*;
@@ -12,92 +13,19 @@ const PLAIN: Patches = Patches {
     padding: [[1; 2]; 2],
 };
 
-fn options(patches: Patches) -> PatchOptions {
-    let options = PatchOptions::new(patches.kernel)
-        .with_stride(patches.stride)
-        .with_dilation(patches.dilation);
-    options.with_uneven_padding(patches.padding[0], patches.padding[1])
-}
-
-/// Checks both ops, which `options` must make fall as `patches` say.
-fn agree(setting: &Setting, shape: [usize; 4], patches: Patches, options: &PatchOptions) {
-    let x = random(&shape, 1);
-    let unfolded = patches.im2col(&x, 1.5);
-    let unfold = |x| im2col(transposed_in_memory(x), options.clone().with_pad_value(1.5));
-    setting.agree(&x, unfold, &unfolded, |grad| patches.col2im(grad, &shape));
-
-    let columns = random(&unfolded.shape, 2);
-    let fold = |columns| {
-        col2im(
-            columns,
-            [shape[2], shape[3]],
-            options.clone().with_pad_value(1.5),
-        )
-    };
-    setting.agree(&columns, fold, &patches.col2im(&columns, &shape), |grad| {
-        patches.im2col(grad, 0.0)
-    });
-}
-
 #[test]
-fn agrees_in_every_type() {
-    for setting in in_all_floats() {
-        agree(
-            &setting,
-            [2, 2, 4, 8],
-            PLAIN,
-            &PatchOptions::new([3, 3]).with_padding([1, 1]),
-        );
-    }
-}
-
-#[test]
-fn takes_strides_dilation_and_uneven_padding() {
-    let patches = Patches {
-        kernel: [2, 3],
-        stride: [3, 2],
-        dilation: [2, 1],
-        padding: [[0, 3], [2, 1]],
-    };
-    for setting in in_f32() {
-        agree(&setting, [2, 3, 7, 9], patches, &options(patches));
-    }
-}
-
-#[test]
-fn same_padding_puts_an_odd_unit_last_and_never_goes_below_zero() {
-    let patches = Patches {
-        kernel: [4, 1],
-        stride: [2, 3],
-        dilation: [1, 1],
-        padding: [[1, 2], [0, 0]],
-    };
+fn same_padding_keeps_a_patch_for_each_stride() {
     let same = PatchOptions::new([4, 1])
         .with_stride([2, 3])
         .with_same_padding();
     assert_eq!(same.positions([5, 8]), [3, 3]);
-    for setting in in_f32() {
-        agree(&setting, [1, 2, 5, 8], patches, &same);
-    }
-}
-
-#[test]
-fn takes_empty_batches_and_images() {
-    let tall = Patches {
-        padding: [[2, 2], [1, 1]],
-        ..PLAIN
-    };
-    for setting in in_f32() {
-        agree(&setting, [0, 2, 4, 4], PLAIN, &options(PLAIN));
-        agree(&setting, [2, 1, 0, 4], tall, &options(tall));
-    }
 }
 
 #[test]
 fn an_infinite_pixel_stays_in_its_own_entries() {
     let x = Array::from_fn(&[1, 1, 3, 3], |i| if i == 4 { INF } else { 1.0 });
     for setting in in_f32() {
-        let columns = download(im2col(setting.tensor(&x), options(PLAIN)));
+        let columns = download(im2col(setting.tensor(&x), PLAIN.options()));
         assert_eq!(
             columns
                 .data
@@ -128,12 +56,16 @@ fn im2col_and_matmul_are_a_convolution() {
             .reshape([2, 4, 4, 4])
     };
     // The reference runs on Flex, where a convolution needs no tuning. Eight-bit data is exact in TF32.
-    let reference = in_f32().pop().unwrap();
+    let reference = Setting {
+        device: Device::flex(),
+        dtype: DType::F32,
+    };
     let stock = |[x, weight]: [Tensor<4>; 2]| {
         conv2d(x, weight, None, ConvOptions::new([2, 1], [1, 0], [1, 2], 1))
     };
     let (value, grads) = reference.differentiate(false, [&x, &weight], &grad, stock);
-    for setting in in_f32() {
+    // Burn tunes the three matmuls for many seconds on a software device.
+    for setting in in_tier(Tier::Gpu, in_f32()) {
         setting.expect([&x, &weight], by_columns, &value, &grad, grads.each_ref());
     }
 }
@@ -180,7 +112,7 @@ fn bad_geometry_is_refused() {
 #[test]
 fn options_survive_json_even_with_an_infinite_pad_value() {
     for options in [
-        options(PLAIN),
+        PLAIN.options(),
         PatchOptions::new([2, 3])
             .with_same_padding()
             .with_pad_value(-INF),

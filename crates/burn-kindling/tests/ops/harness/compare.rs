@@ -3,32 +3,33 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use burn::tensor::DType;
+use kindling_catalogue::Operand;
 
-use super::{Array, device};
-
-/// The error allowed: one rounding to `dtype` of each value, and the noise of accumulating in f32
-/// or f64, which scales with the largest value.
-pub fn tolerances(dtype: DType, expected: &Array) -> (f64, f64) {
-    let (relative, noise) = match dtype {
-        DType::F16 => (2f64.powi(-10), 2e-6),
-        DType::BF16 => (2f64.powi(-8), 2e-6),
-        DType::F32 => (2e-6, 2e-6),
-        DType::F64 => (1e-13, 1e-13),
-        _ => (0.0, 0.0),
-    };
-    (relative, noise * largest_magnitude(expected))
-}
-
-/// Among the finite elements.
-pub fn largest_magnitude(array: &Array) -> f64 {
-    let finite = array.data.iter().filter(|value| value.is_finite());
-    finite.fold(0.0, |largest, value| value.abs().max(largest))
-}
+use super::{Array, device, tolerances};
 
 #[track_caller]
 pub fn assert_close(actual: &Array, expected: &Array, dtype: DType, context: &str) {
     let (relative, absolute) = tolerances(dtype, expected);
     assert_within(actual, expected, relative, absolute, context);
+}
+
+/// As [`assert_close`], with the tolerance that the catalogue gives `operand`.
+#[track_caller]
+pub fn assert_agrees(
+    operand: &Operand,
+    actual: &Array,
+    expected: &Array,
+    dtype: DType,
+    context: &str,
+) {
+    let (relative, absolute) = (operand.tolerance)(dtype, expected);
+    assert_within(
+        actual,
+        expected,
+        relative,
+        absolute,
+        &format!("`{}` in {context}", operand.name),
+    );
 }
 
 /// Infinities and NaNs must match exactly.

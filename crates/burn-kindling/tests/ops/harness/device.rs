@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use burn::tensor::{DType, Device};
 use cubecl::device::WgpuDeviceKind;
+use kindling_catalogue::Tier;
 
 static CUBE: LazyLock<Option<cubecl::Device>> = LazyLock::new(|| {
     let cuda = || cubecl::Device::cuda(0);
@@ -61,8 +62,6 @@ pub fn devices() -> Vec<Device> {
     vec![cube, Device::flex()]
 }
 
-pub const FLOATS: [DType; 4] = [DType::F32, DType::F16, DType::BF16, DType::F64];
-
 /// Those of `dtypes` that `device` has. The rest are announced, once each.
 pub fn supported(device: &Device, dtypes: &[DType]) -> Vec<DType> {
     let (present, absent) = dtypes
@@ -92,7 +91,7 @@ fn a_cube_device_runs_kernels_forward_and_backward() {
         let (device, on_cube) = (device().autodiff(), cube_device().is_some());
         assert_eq!(burn_kindling::is_accelerated(&device), on_cube);
         let x = burn::tensor::Tensor::<1>::ones([4], &device).require_grad();
-        let grads = burn_kindling::mish(x.clone()).sum().backward();
+        let grads = burn_kindling::mish(x.clone()).backward();
         x.grad(&grads).unwrap().into_data();
         assert_eq!(burn_kindling::kernel_launches(), 2 * u64::from(on_cube));
     });
@@ -100,6 +99,20 @@ fn a_cube_device_runs_kernels_forward_and_backward() {
 
 pub fn is_gpu() -> bool {
     cube_device().is_some_and(|cube| cube.client().properties().hardware.plane_size_max >= 32)
+}
+
+/// Whether the cases of `tier` run on `device`, with a note if not. The GPU tier is left out only
+/// where a software device would have to compile it, and `KINDLING_ALL_CASES` is not set.
+pub fn runs(tier: Tier, device: &Device) -> bool {
+    const ALL_CASES: &str = "KINDLING_ALL_CASES";
+    let slow = burn_kindling::is_accelerated(device) && !is_gpu();
+    let left_out = tier == Tier::Gpu && slow && std::env::var_os(ALL_CASES).is_none();
+    if left_out {
+        announce_once(format!(
+            "this device is not a GPU, so the GPU tier is left out; {ALL_CASES}=1 runs it"
+        ));
+    }
+    !left_out
 }
 
 /// How often to repeat a run that looks for races: `wanted` times on a GPU. A software device has

@@ -3,12 +3,12 @@ mod device;
 mod process;
 mod public;
 mod samples;
-mod scans;
 
 pub use compare::*;
 pub use device::*;
-pub use kindling_catalogue::Array;
+pub use kindling_catalogue::samples::{random, random_lengths};
+pub use kindling_catalogue::tolerance::usual as tolerances;
+pub use kindling_catalogue::{Array, FLOATS, download, upload};
 pub use process::*;
 pub use public::*;
 pub use samples::*;
-pub use scans::*;

@@ -1,25 +1,12 @@
 //! Running a public function, forward and backward.
 
-use burn::tensor::{DType, Device, Tensor, TensorData, kind::Basic};
+use burn::tensor::{DType, Device, Tensor};
+use kindling_catalogue::{AnyTensor, Operand, Storage, Tier, each_rank};
 
-use super::{Array, FLOATS, assert_close, devices, random, supported};
-
-pub fn upload<const D: usize, K: Basic>(
-    array: &Array,
-    dtype: DType,
-    device: &Device,
-) -> Tensor<D, K> {
-    let data = TensorData::new(array.data.clone(), array.shape.clone());
-    Tensor::from_data(data.convert_dtype(dtype), (device, dtype))
-}
-
-pub fn download<const D: usize, K: Basic>(tensor: Tensor<D, K>) -> Array {
-    let shape = tensor.dims();
-    Array::new(&shape, tensor.into_data().iter::<f64>().collect::<Vec<_>>())
-}
+use super::{Array, FLOATS, assert_close, devices, download, random, runs, supported, upload};
 
 /// One device and type to run an op in.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Setting {
     pub device: Device,
     pub dtype: DType,
@@ -47,7 +34,7 @@ pub fn in_all_floats() -> Vec<Setting> {
 
 /// The same values, from ops that checkpointing runs again. An empty tensor is left alone: if Fusion
 /// merged its ops with another's, it would skip both.
-fn recomputable<const D: usize>(leaf: Tensor<D>) -> Tensor<D> {
+pub fn recomputable<const D: usize>(leaf: Tensor<D>) -> Tensor<D> {
     if leaf.dims().contains(&0) {
         leaf
     } else {
@@ -169,4 +156,55 @@ pub fn on_kernels(mut settings: Vec<Setting>, what: &str) -> Vec<Setting> {
     super::cube_device_for(what);
     settings.retain(|setting| burn_kindling::is_accelerated(&setting.device));
     settings
+}
+
+/// Those of `settings` that run the cases of `tier`.
+pub fn in_tier(tier: Tier, mut settings: Vec<Setting>) -> Vec<Setting> {
+    settings.retain(|setting| runs(tier, &setting.device));
+    settings
+}
+
+/// `tensor`, transposed in memory if `operand` is.
+pub fn stored_as(operand: &Operand, tensor: AnyTensor) -> AnyTensor {
+    match operand.storage {
+        Storage::Transposed => each_rank!(tensor, |x| transposed_in_memory(x)),
+        _ => tensor,
+    }
+}
+
+/// Checks the types and values of what the public function gave.
+#[track_caller]
+pub fn assert_outputs(
+    operands: &[Operand],
+    actual: Vec<AnyTensor>,
+    expected: &[Array],
+    dtype: DType,
+    context: &str,
+) {
+    assert_eq!(actual.len(), operands.len(), "outputs in {context}");
+    for (number, (operand, actual)) in operands.iter().zip(actual).enumerate() {
+        let dtype = operand.dtype(dtype);
+        if dtype.is_float() {
+            assert_eq!(actual.dtype(), dtype, "`{}` in {context}", operand.name);
+        }
+        super::assert_agrees(
+            operand,
+            &actual.download(),
+            &expected[number],
+            dtype,
+            context,
+        );
+    }
+}
+
+/// `inputs`, with each that has a gradient made a new leaf of autodiff.
+pub fn tracked(operands: &[Operand], inputs: Vec<AnyTensor>) -> Vec<AnyTensor> {
+    let leaf = |(operand, input): (&Operand, AnyTensor)| {
+        if operand.differentiable {
+            input.tracked()
+        } else {
+            input
+        }
+    };
+    operands.iter().zip(inputs).map(leaf).collect()
 }

@@ -1,11 +1,11 @@
 use kindling_kernels::adamw::{Step, step};
 
-use super::rig::{Rig, in_every_variant};
+use super::fixture::{Fixture, in_every_variant};
 use crate::harness::*;
 
 in_every_variant!(adamw_kernel);
 
-fn adamw_kernel(rig: &Rig) {
+fn adamw_kernel(fixture: &Fixture) {
     for (shape, number) in [([37, 29], 1), ([50, 40], 3)] {
         let numbers = Step {
             rate: 0.125,
@@ -15,8 +15,8 @@ fn adamw_kernel(rig: &Rig) {
             number,
         };
         let [(parameter, old), (grad, slope), (first, old_first)] =
-            [1, 2, 3].map(|seed| rig.input(&random(&shape, seed)));
-        let (second, old_second) = rig.input(&random(&shape, 4).map(f64::abs));
+            [1, 2, 3].map(|seed| fixture.input(&random(&shape, seed)));
+        let (second, old_second) = fixture.input(&random(&shape, 4).map(f64::abs));
         let moments = [&first, &second].map(|moment| (number > 1).then_some(moment));
 
         let moment = |old: &Array, beta: f64, power: i32| {
@@ -33,9 +33,9 @@ fn adamw_kernel(rig: &Rig) {
             old.data[i] - numbers.rate * change
         });
 
-        let found = step(&rig.launcher(), parameter, &grad, moments, &numbers).unwrap();
-        rig.check(&found[0], &new, "parameter");
-        rig.check(&found[1], &mean, "first moment");
-        rig.check(&found[2], &square, "second moment");
+        let found = step(&fixture.launcher(), parameter, &grad, moments, &numbers).unwrap();
+        fixture.check(&found[0], &new, "parameter");
+        fixture.check(&found[1], &mean, "first moment");
+        fixture.check(&found[2], &square, "second moment");
     }
 }

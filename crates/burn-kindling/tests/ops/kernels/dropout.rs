@@ -4,7 +4,7 @@ use burn::tensor::DType;
 use kindling_catalogue::norm::oracle;
 use kindling_kernels::norm::{self as kernels, Activation, NormInputs, NormSpec};
 
-use super::rig::{Rig, in_every_variant};
+use super::fixture::{Fixture, in_every_variant};
 use crate::harness::*;
 
 in_every_variant! { norm_with_dropout:
@@ -13,18 +13,18 @@ in_every_variant! { norm_with_dropout:
     wide_addresses(F32, Gapped, WideAddresses),
 }
 
-fn norm_with_dropout(rig: &Rig) {
-    let (on, shape) = (rig.launcher(), [70, 24]);
+fn norm_with_dropout(fixture: &Fixture) {
+    let (on, shape) = (fixture.launcher(), [70, 24]);
     let mut spec = NormSpec::new(Activation::Mish);
     spec.dropout = 0.5;
-    let [(x, host_x), (grad, host_grad)] = [1, 2].map(|seed| rig.input(&random(&shape, seed)));
+    let [(x, host_x), (grad, host_grad)] = [1, 2].map(|seed| fixture.input(&random(&shape, seed)));
     let [(bias, host_bias), (gamma, host_gamma)] =
-        [3, 4].map(|seed| rig.input(&random(&[24], seed)));
+        [3, 4].map(|seed| fixture.input(&random(&[24], seed)));
     // Never 0, so that a result of 0 was dropped.
-    let (beta, host_beta) = rig.input(&random(&[24], 5).map(|value| value + 1.0 / 64.0));
-    let in_f32 = Rig {
+    let (beta, host_beta) = fixture.input(&random(&[24], 5).map(|value| value + 1.0 / 64.0));
+    let in_f32 = Fixture {
         dtype: DType::F32,
-        ..rig.clone()
+        ..fixture.clone()
     };
     let (seed, _) = in_f32.input(&vector(&[0.3, 0.7]));
     let inputs = NormInputs {
@@ -34,13 +34,15 @@ fn norm_with_dropout(rig: &Rig) {
     };
 
     let result = kernels::forward(&on, &x, inputs, &beta, None, &spec).unwrap();
-    let factors = rig.read(&result).map(|value| 2.0 * f64::from(value != 0.0));
+    let factors = fixture
+        .read(&result)
+        .map(|value| 2.0 * f64::from(value != 0.0));
     let mean = factors.data.iter().sum::<f64>() / factors.data.len() as f64;
     assert!((0.9..1.1).contains(&mean), "the mean factor is {mean}");
     let dropped = |values: &Array| Array::from_fn(&shape, |i| values.data[i] * factors.data[i]);
     let hosts = [&host_x, &host_bias, &host_gamma, &host_beta];
     let (value, expected) = oracle::activation_norm(hosts, None, &dropped(&host_grad));
-    rig.check(&result, &dropped(&value), "value");
+    fixture.check(&result, &dropped(&value), "value");
 
     let backward = |wanted| kernels::backward(&on, &x, None, inputs, &grad, &spec, wanted).unwrap();
     let (of_x, parameters) = (
@@ -49,6 +51,6 @@ fn norm_with_dropout(rig: &Rig) {
     );
     let found = [of_x.unwrap()].into_iter().chain(parameters.unwrap());
     for (number, (found, expected)) in found.zip(&expected).enumerate() {
-        rig.check(&found, expected, &format!("gradient {number}"));
+        fixture.check(&found, expected, &format!("gradient {number}"));
     }
 }

@@ -2,14 +2,13 @@
 
 mod activation;
 mod adamw;
+mod catalogue;
 mod control;
 mod dropout;
 mod elementwise;
 mod embedding;
 mod empty;
+pub mod fixture;
 mod hash;
-mod norm;
-mod patches;
-mod ragged;
-pub mod rig;
+mod linear;
 mod scan;

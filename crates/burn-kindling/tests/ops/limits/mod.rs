@@ -1,7 +1,7 @@
 //! What holds only if it holds at scale: huge tensors, many repeats, many threads and long runs.
 
 mod huge;
-mod jobs;
+mod job;
 mod long_run;
 mod repeats;
 mod threads;

@@ -1,13 +1,21 @@
 //! The same input gives the same bits, forward and backward.
 
 use burn::tensor::{Bool, Tensor};
+use kindling_catalogue::{Tier, entry, for_each_op};
 
-use super::jobs::{self, Case, FEW_ROWS, Job, bits};
+use super::job::{FEW_ROWS, Job, bits, cases_of};
 use crate::harness::*;
 
-fn repeat(cases: &[Case]) {
-    for &case in cases {
-        let mut job = Job::new(case, if is_gpu() { 200_000 } else { FEW_ROWS }, 1);
+fn repeat(op: &str) {
+    // A race needs many cubes in flight.
+    if !runs(Tier::Gpu, &device()) {
+        return;
+    }
+    for case in cases_of(
+        &entry(op).unwrap(),
+        if is_gpu() { 200_000 } else { FEW_ROWS },
+    ) {
+        let job = Job::new(&case, 1);
         let first = job.run();
         // Compared on the device, as reading every run back would take far longer than making it.
         let mut changed: Vec<_> = first.iter().map(|own| differs(own, own)).collect();
@@ -38,23 +46,14 @@ fn differs(a: &Tensor<1>, b: &Tensor<1>) -> Tensor<1, Bool> {
     a.clone().not_equal(b.clone()).bool_or(in_sign)
 }
 
-macro_rules! tests {
-    ($($name:ident: $cases:ident,)+) => {$(
+macro_rules! test {
+    ($family:ident::$op:ident) => {
         #[test]
-        fn $name() {
-            repeat(jobs::$cases);
+        fn $op() {
+            repeat(stringify!($op));
         }
-    )+};
+    };
+    ($family:ident::$op:ident, tuned) => {};
 }
 
-tests! {
-    pooling: POOLING,
-    softmax: SOFTMAX,
-    gathers: GATHERS,
-    scans: SCANS,
-    the_longest_scan: LONGEST_SCAN,
-    recurrences: RECURRENCES,
-    elementwise: ELEMENTWISE,
-    norms: NORMS,
-    embeddings: EMBEDDINGS,
-}
+for_each_op!(test);

@@ -4,8 +4,9 @@ use std::sync::Barrier;
 use std::thread;
 
 use burn::tensor::Tensor;
+use kindling_catalogue::{Tier, entries};
 
-use super::jobs::*;
+use super::job::{FEW_ROWS, Job, bits, cases_of};
 use crate::harness::*;
 
 const THREADS: usize = 8;
@@ -14,28 +15,23 @@ fn read(results: Vec<Tensor<1>>, name: &str) -> Vec<Vec<u32>> {
     results.into_iter().map(|own| bits(own, name)).collect()
 }
 
-/// Runs `job` on the calling thread, which leaves its inputs made.
-fn with_its_bits(mut job: Job) -> (Job, Vec<Vec<u32>>) {
-    let expected = read(job.run(), job.name);
+fn with_its_bits(job: Job) -> (Job, Vec<Vec<u32>>) {
+    let expected = read(job.run(), &job.name);
     (job, expected)
 }
 
 #[test]
 fn eight_threads_get_the_bits_that_one_does() {
     let (rows, rounds) = if is_gpu() { (8000, 5) } else { (FEW_ROWS, 1) };
-    let families = [
-        POOLING,
-        SOFTMAX,
-        GATHERS,
-        SCANS,
-        RECURRENCES,
-        ELEMENTWISE,
-        NORMS,
-        EMBEDDINGS,
-    ];
-    let cases = families.concat();
+    // The quick tier takes a sample of the ops, as the threads' queues are the same for them all.
+    let stride = if runs(Tier::Gpu, &device()) { 1 } else { 6 };
+    let entries = entries()
+        .into_iter()
+        .filter(|entry| !entry.tuned)
+        .step_by(stride);
+    let cases: Vec<_> = entries.flat_map(|entry| cases_of(&entry, rows)).collect();
     let jobs = |seed: usize| -> Vec<_> {
-        let job = |&case| with_its_bits(Job::new(case, rows, seed as u64));
+        let job = |case| with_its_bits(Job::new(case, seed as u64));
         cases.iter().map(job).collect()
     };
     let (shared, own): (_, Vec<_>) = (jobs(THREADS), (0..THREADS).map(jobs).collect());
@@ -49,12 +45,8 @@ fn eight_threads_get_the_bits_that_one_does() {
             let case = (step + 3 * seed) % cases.len();
             let (job, expected) = &own[seed][case];
             // Data made here, made by the first thread, and in use by all the others.
-            for (mut job, expected, whose) in [
-                (
-                    Job::new(cases[case], rows, seed as u64),
-                    expected,
-                    "its own",
-                ),
+            for (job, expected, whose) in [
+                (Job::new(&cases[case], seed as u64), expected, "its own"),
                 (job.clone(), expected, "given"),
                 (shared[case].0.clone(), &shared[case].1, "shared"),
             ] {

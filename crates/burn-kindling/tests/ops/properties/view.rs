@@ -1,6 +1,7 @@
 //! The layouts that an input can come in.
 
 use burn::tensor::{DType, Device, Tensor};
+use kindling_catalogue::{AnyTensor, with_rank};
 use proptest::prelude::*;
 
 use crate::harness::{Array, NAN, upload};
@@ -39,7 +40,14 @@ impl View {
     }
 
     /// A tensor of `array`, which must [`fit`](Self::fit), in this layout.
-    pub fn tensor<const D: usize>(self, array: &Array, dtype: DType, device: &Device) -> Tensor<D> {
+    pub fn upload(self, array: &Array, dtype: DType, device: &Device) -> AnyTensor {
+        if !dtype.is_float() {
+            return AnyTensor::upload(array, dtype, device);
+        }
+        with_rank!(array.shape.len(), D => self.tensor::<D>(array, dtype, device).into())
+    }
+
+    fn tensor<const D: usize>(self, array: &Array, dtype: DType, device: &Device) -> Tensor<D> {
         let stored = |array: &Array| -> Tensor<D> { upload(array, dtype, device) };
         let shape: [usize; D] = array.shape[..].try_into().expect("the input's rank");
         let resized = |dim: usize, size: usize| {

@@ -6,6 +6,7 @@ use burn::store::{BurnpackStore, ModuleSnapshot};
 use burn::tensor::{DType, Device, Tensor};
 use burn_kindling::nn::{Pooling, SegmentPoolConfig};
 use burn_kindling::{PadOptions, Segments, pad, padding_mask, unpad};
+use kindling_catalogue::Tier;
 use kindling_catalogue::ragged::oracle;
 
 use crate::harness::*;
@@ -19,7 +20,8 @@ fn attentive(poolings: Vec<Pooling>) -> SegmentPoolConfig {
 
 #[test]
 fn the_mask_hides_the_padding_from_burns_attention() {
-    for device in devices() {
+    // Burn tunes its matmuls and reductions for many seconds on a software device.
+    for Setting { device, .. } in in_tier(Tier::Gpu, in_f32()) {
         let device = device.autodiff();
         let layer = MultiHeadAttentionConfig::new(SHAPE[1], 1)
             .with_dropout(0.0)
@@ -69,7 +71,7 @@ fn attention_pools_by_its_scores_and_learns_them() {
             1e-2,
             "attention",
         );
-        let grads = pooled.sum().backward();
+        let grads = pooled.backward();
         let grad = layer.attention.unwrap().weight.grad(&grads).unwrap();
         assert_within(&download(grad), &query_grad, 0.0, 1e-2, "gradient");
 

@@ -8,7 +8,6 @@ use burn_kindling::{
     PadOptions, Segments, pad, segment_first, segment_last, segment_max, segment_max_with_indices,
     segment_mean, segment_min, segment_min_with_indices, segment_softmax, segment_sum, seq2col,
 };
-use kindling_catalogue::ragged::oracle;
 
 use crate::harness::*;
 
@@ -25,75 +24,13 @@ fn over<const D: usize, const R: usize>(
     }
 }
 
-/// Batches with no segments, no rows and no columns.
-const EMPTY_BATCHES: [(&[usize], usize); 3] = [(&[], 3), (&[0, 0], 3), (&[2, 1], 0)];
-const UNEVEN: &[usize] = &[0, 3, 1, 0, 0, 40, 7, 0];
-
-/// More than 65,535 segments, and as many rows in one of them.
-fn skewed() -> Vec<usize> {
-    let mut lengths = random_lengths(70_000, 0..=2);
-    lengths[30_000] = 70_000;
-    lengths
-}
-
 fn windows(lengths: &[usize], window: usize) -> impl Fn(Tensor<2>) -> Tensor<2> {
     over(lengths, move |x, segments| seq2col(x, segments, window))
-}
-
-/// Checks every op of the family, with `view` applied to its input and to its result.
-fn agree(setting: &Setting, lengths: &[usize], width: usize, view: fn(Tensor<2>) -> Tensor<2>) {
-    let x = &random(&[lengths.iter().sum(), width], 1);
-    let viewed = |op: Op| over(lengths, move |x, segments| view(op(view(x), segments)));
-
-    let backward = |grad: &Array| oracle::seq2col_backward(lengths, 1, grad);
-    let op = viewed(|x, segments| seq2col(x, segments, 1));
-    setting.agree(x, op, &oracle::seq2col(x, lengths, 1), backward);
-    let backward = |grad: &Array| oracle::sum_backward(lengths, grad);
-    setting.agree(x, viewed(segment_sum), &oracle::sum(x, lengths), backward);
-    let backward = |grad: &Array| oracle::mean_backward(lengths, grad);
-    setting.agree(x, viewed(segment_mean), &oracle::mean(x, lengths), backward);
-
-    let (maxima, places) = oracle::max(x, lengths);
-    let backward = |grad: &Array| oracle::max_backward(x, lengths, grad);
-    setting.agree(x, viewed(segment_max), &maxima, backward);
-    let op = viewed(|x, segments| segment_max_with_indices(x, segments).0);
-    setting.agree(x, op, &maxima, backward);
-    assert_exact(&max_indices(setting, x, lengths), &places, "indices");
 }
 
 fn max_indices(setting: &Setting, x: &Array, lengths: &[usize]) -> Array {
     let segments = Segments::from_lengths(lengths, &setting.device).unwrap();
     download(segment_max_with_indices(setting.tensor(x), &segments).1)
-}
-
-#[test]
-fn agrees_in_every_type() {
-    for setting in in_all_floats() {
-        agree(&setting, UNEVEN, 24, |x| x);
-    }
-}
-
-#[test]
-fn takes_transposed_inputs_and_gradients() {
-    for setting in in_f32() {
-        agree(&setting, &[5, 1, 9], 6, transposed_in_memory);
-    }
-}
-
-#[test]
-fn takes_more_than_65535_rows_and_segments() {
-    for setting in in_f32() {
-        agree(&setting, &skewed(), 2, |x| x);
-    }
-}
-
-#[test]
-fn takes_empty_tensors() {
-    for setting in in_f32() {
-        for (lengths, width) in EMPTY_BATCHES {
-            agree(&setting, lengths, width, |x| x);
-        }
-    }
 }
 
 #[test]

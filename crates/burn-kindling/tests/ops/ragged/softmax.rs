@@ -1,36 +1,7 @@
-use burn::tensor::Tensor;
 use burn_kindling::segment_softmax;
-use kindling_catalogue::ragged::oracle;
 
-use super::{EMPTY_BATCHES, UNEVEN, over, skewed};
+use super::over;
 use crate::harness::*;
-
-fn agree(setting: &Setting, lengths: &[usize], width: usize, view: fn(Tensor<2>) -> Tensor<2>) {
-    let x = &random(&[lengths.iter().sum(), width], 1);
-    let op = over(lengths, |x, segments| {
-        view(segment_softmax(view(x), segments))
-    });
-    let backward = |grad: &Array| oracle::softmax_backward(x, lengths, grad);
-    setting.agree(x, op, &oracle::softmax(x, lengths), backward);
-}
-
-#[test]
-fn agrees_in_every_type() {
-    for setting in in_all_floats() {
-        agree(&setting, UNEVEN, 24, |x| x);
-    }
-}
-
-#[test]
-fn takes_transposed_skewed_and_empty_batches() {
-    for setting in in_f32() {
-        agree(&setting, &[5, 1, 9], 8, transposed_in_memory);
-        agree(&setting, &skewed(), 1, |x| x);
-        for (lengths, width) in EMPTY_BATCHES {
-            agree(&setting, lengths, width, |x| x);
-        }
-    }
-}
 
 #[test]
 fn extreme_scores_do_not_overflow() {

@@ -8,14 +8,13 @@ use kindling_kernels::patches::{self, Geometry, Window};
 use kindling_kernels::{TensorHandle, adamw, maxout, mish};
 
 use super::tiling::tiled;
-use crate::embedding::{oracle_mode, skewed};
 use crate::harness::*;
 
 #[test]
 fn mish() {
     let [x, grad] = [1, 2].map(|seed| random(&[211, 301], seed));
     tiled(3, x.data.len(), |t| {
-        let (on, huge_x) = (t.rig.launcher(), t.input(&x));
+        let (on, huge_x) = (t.fixture.launcher(), t.input(&x));
         let value = mish::forward(&on, huge_x.clone(), 20.0).unwrap();
         t.check(
             &value,
@@ -34,7 +33,7 @@ fn maxout() {
     let (x, grad) = (random(&[211, 300], 1), random(&[211, 100], 2));
     let (value, winners) = kindling_catalogue::activation::oracle::maxout(&x, 3);
     tiled(3, x.data.len(), |t| {
-        let (on, index) = (t.rig.launcher(), i32::elem_type_native());
+        let (on, index) = (t.fixture.launcher(), i32::elem_type_native());
         let (maxima, indices) = maxout::forward_with_indices(&on, &t.input(&x), 3, index).unwrap();
         t.check(&maxima, &value, "value");
         t.check(&indices, &winners, "indices");
@@ -66,7 +65,7 @@ fn im2col_and_col2im() {
         let unfolded = host.im2col(&x, -2.5);
         let grad = random(&unfolded.shape, 2);
         tiled(3, grad.data.len(), |t| {
-            let on = t.rig.launcher();
+            let on = t.fixture.launcher();
             let columns = patches::im2col(&on, &t.input(&x), &geometry, -2.5).unwrap();
             t.check(&columns, &unfolded, "im2col");
             drop(columns);
@@ -91,8 +90,8 @@ fn scale_bias() {
             &grad,
         );
         tiled(3, x.data.len(), |t| {
-            let (on, x) = (t.rig.launcher(), t.input(&x));
-            let [scale, bias] = [&scale, &bias].map(|small| t.rig.input(small).0);
+            let (on, x) = (t.fixture.launcher(), t.input(&x));
+            let [scale, bias] = [&scale, &bias].map(|small| t.fixture.input(small).0);
             let found = elementwise::forward(&on, &formula, x.clone(), Some(&scale), Some(&bias));
             t.check(&found.unwrap(), &value, "value");
 
@@ -120,7 +119,7 @@ fn pairwise(transposed: bool) {
         y.data[y.position(&[i / (rows * columns), i % rows, i / rows % columns])]
     });
     tiled(5, x.data.len(), |t| {
-        let (on, x) = (t.rig.launcher(), t.input(&x));
+        let (on, x) = (t.fixture.launcher(), t.input(&x));
         let y = if transposed {
             let (handle, strides) = (t.input(&turned).handle, vec![rows * columns, 1, rows]);
             TensorHandle::new(handle, x.shape().clone(), strides, x.dtype)
@@ -158,30 +157,34 @@ fn embedding_bag() {
         (BagMode::Max, random_lengths(23, 0..=9)),
         (BagMode::Sum, vec![3, 0, 150, 9]),
     ] {
-        let (bags, host_mode) = (skewed(lengths, 401), oracle_mode(mode));
+        let bags = kindling_catalogue::embedding::oracle::Bags::skewed(lengths, 401);
         let weights = random(&[bags.ids.len()], 2);
         let value = kindling_catalogue::embedding::oracle::embedding_bag(
             &table,
             Some(&weights),
             &bags,
-            host_mode,
+            mode,
         );
         let grad = random(&value.shape, 3);
         let [of_table, of_weights] = kindling_catalogue::embedding::oracle::embedding_bag_backward(
             &table,
             Some(&weights),
             &bags,
-            host_mode,
+            mode,
             &grad,
         );
         tiled(3, table.data.len(), |t| {
-            let (on, table, index) = (t.rig.launcher(), t.input(&table), i32::elem_type_native());
+            let (on, table, index) = (
+                t.fixture.launcher(),
+                t.input(&table),
+                i32::elem_type_native(),
+            );
             let of_copy = |copy| bags.ids.iter().map(move |id| (copy * 401 + id) as i32);
             let ids: Vec<u8> = (0..t.copies)
                 .flat_map(of_copy)
                 .flat_map(i32::to_ne_bytes)
                 .collect();
-            let handle = t.rig.client.create_from_slice(&ids);
+            let handle = t.fixture.client.create_from_slice(&ids);
             let lookups = Lookups {
                 ids: TensorHandle::new_contiguous([ids.len() / 4], handle, index),
                 bags: Bags::Ragged(t.segments(&bags.lengths)),
@@ -224,8 +227,8 @@ fn activation_norm() {
             &grad,
         );
         tiled(3, x.data.len(), |t| {
-            let (on, x) = (t.rig.launcher(), t.input(&x));
-            let [bias, gamma, beta] = [&bias, &gamma, &beta].map(|small| t.rig.input(small).0);
+            let (on, x) = (t.fixture.launcher(), t.input(&x));
+            let [bias, gamma, beta] = [&bias, &gamma, &beta].map(|small| t.fixture.input(small).0);
             let inputs = NormInputs {
                 bias: &bias,
                 gamma: &gamma,
@@ -268,7 +271,7 @@ fn a_first_step_of_adamw() {
     let change = grad.map(|grad| step.rate * grad / (grad.abs() + step.epsilon));
     let new = Array::from_fn(&old.shape, |i| old.data[i] - change.data[i]);
     tiled(5, old.data.len(), |t| {
-        let (on, huge_grad) = (t.rig.launcher(), t.input(&grad));
+        let (on, huge_grad) = (t.fixture.launcher(), t.input(&grad));
         let found = adamw::step(&on, t.input(&old), &huge_grad, [None; 2], &step).unwrap();
         t.check(&found[0], &new, "parameter");
         t.check(&found[1], &grad.map(|grad| grad / 2.0), "first moment");

@@ -20,7 +20,7 @@ fn seq2col() {
     for width in [32, 33] {
         let (x, grad) = (random(&[rows, width], 1), random(&[rows, 3 * width], 2));
         tiled(3, grad.data.len(), |t| {
-            let (on, segments) = (t.rig.launcher(), t.segments(&lengths));
+            let (on, segments) = (t.fixture.launcher(), t.segments(&lengths));
             let value = kernels::seq2col(&on, &t.input(&x), &segments, 1).unwrap();
             t.check(&value, &oracle::seq2col(&x, &lengths, 1), "value");
             drop(value);
@@ -35,7 +35,7 @@ fn pooling(tensors: usize, lengths: &[usize], width: usize) {
     let x = random(&[lengths.iter().sum(), width], 1);
     let grad = random(&[lengths.len(), width], 2);
     tiled(tensors, x.data.len(), |t| {
-        let (on, segments) = (t.rig.launcher(), t.segments(lengths));
+        let (on, segments) = (t.fixture.launcher(), t.segments(lengths));
         let (huge_x, huge_grad) = (t.input(&x), t.input(&grad));
         let backward = |indices, pooling| {
             kernels::pool_backward(&on, &huge_grad, indices, &segments, pooling).unwrap()
@@ -84,7 +84,7 @@ fn softmax() {
     ] {
         let [x, grad] = [1, 2].map(|seed| random(&[lengths.iter().sum(), width], seed));
         tiled(tensors, x.data.len(), |t| {
-            let (on, segments, huge_x) = (t.rig.launcher(), t.segments(&lengths), t.input(&x));
+            let (on, segments, huge_x) = (t.fixture.launcher(), t.segments(&lengths), t.input(&x));
             let value = kernels::softmax(&on, &huge_x, &segments).unwrap();
             t.check(&value, &oracle::softmax(&x, &lengths), "value");
             drop(value);
@@ -100,7 +100,7 @@ fn first_and_last() {
     let (lengths, rows) = skewed();
     let (x, grad) = (random(&[rows, 40], 1), random(&[lengths.len(), 40], 2));
     tiled(3, x.data.len(), |t| {
-        let (on, segments) = (t.rig.launcher(), t.segments(&lengths));
+        let (on, segments) = (t.fixture.launcher(), t.segments(&lengths));
         let first = kernels::end_rows(&on, &t.input(&x), &segments, End::First).unwrap();
         t.check(&first, &oracle::first(&x, &lengths), "first rows");
         let found = kernels::end_rows_backward(&on, &t.input(&grad), &segments, End::Last);
@@ -117,7 +117,7 @@ fn pad_and_unpad() {
     let x = random(&[lengths.iter().sum(), 24], 1);
     let padded = oracle::pad(&x, &lengths, 40, -1.5);
     tiled(3, padded.data.len(), |t| {
-        let (on, segments) = (t.rig.launcher(), t.segments(&lengths));
+        let (on, segments) = (t.fixture.launcher(), t.segments(&lengths));
         let batch = kernels::pad(&on, &t.input(&x), &segments, 40, -1.5).unwrap();
         t.check(&batch, &padded, "padded");
         let rows = kernels::unpad(&on, &batch, &segments).unwrap();
@@ -130,7 +130,7 @@ fn padding_mask() {
     let lengths = random_lengths(101, 0..=200);
     let expected = oracle::padding_mask(&lengths, 1001);
     tiled(3, expected.data.len(), |t| {
-        let (on, dtype) = (t.rig.launcher(), u32::elem_type_native());
+        let (on, dtype) = (t.fixture.launcher(), u32::elem_type_native());
         let mask = kernels::padding_mask(&on, &t.segments(&lengths), 1001, dtype).unwrap();
         t.check(&mask, &expected, "mask");
     });

@@ -1,15 +1,24 @@
-use kindling_catalogue::scan::oracle;
+use kindling_catalogue::scan::oracle::{self, Traversal};
+use kindling_catalogue::tolerance;
 use kindling_kernels::scan::{self as kernels, ScanOp, ScanSpec};
 
 use super::tiling::tiled;
 use crate::harness::*;
 
-fn agree(ops: (ScanOp, Op), x: &Array, grad: &Array, course: &Course) {
-    let (op, (value, x_grad)) = (ops.0, oracle::scan(x, ops.1, course, grad));
+/// Gates within -1..1, some of them zero.
+fn random_gates(shape: &[usize]) -> Array {
+    random(shape, 3).map(|value| value / 4.0)
+}
+
+fn agree(op: ScanOp, x: &Array, grad: &Array, traversal: &Traversal) {
+    let (value, x_grad) = oracle::scan(x, op, traversal, grad);
     tiled(3, x.data.len(), |t| {
-        let on = t.rig.launcher();
-        let segments = course.lengths.as_ref().map(|lengths| t.segments(lengths));
-        let mut spec = ScanSpec::new(&course.dims);
+        let on = t.fixture.launcher();
+        let segments = traversal
+            .lengths
+            .as_ref()
+            .map(|lengths| t.segments(lengths));
+        let mut spec = ScanSpec::new(&traversal.dims);
         spec.segments = segments.as_ref();
         let huge_x = t.input(x);
         let found = kernels::scan(&on, huge_x.clone(), op, &spec).unwrap();
@@ -27,41 +36,41 @@ fn a_sum_of_one_sequence() {
         let half = random(&[30_001], seed);
         vector(&[half.data.clone(), half.map(|value| -value).data].concat())
     });
-    agree(OPS[0], &x, &grad, &along(&[0]));
+    agree(ScanOp::Sum, &x, &grad, &Traversal::along(&[0]));
 }
 
 #[test]
 fn maxima_along_rows() {
     let [x, grad] = [1, 2].map(|seed| random(&[7, 9001], seed));
-    agree(OPS[2], &x, &grad, &along(&[1]));
+    agree(ScanOp::Max, &x, &grad, &Traversal::along(&[1]));
 }
 
 #[test]
 fn log_sums_across_rows() {
     let [x, grad] = [1, 2].map(|seed| random(&[9, 101, 72], seed));
-    agree(OPS[4], &x, &grad, &along(&[1]));
+    agree(ScanOp::LogSumExp, &x, &grad, &Traversal::along(&[1]));
 }
 
 #[test]
 fn sums_of_segments() {
     let lengths = vec![3, 0, 700, 41, 1, 256];
     let [x, grad] = [1, 2].map(|seed| random(&[1001, 72], seed));
-    let course = Course {
+    let traversal = Traversal {
         lengths: Some(lengths),
-        ..along(&[0])
+        ..Traversal::along(&[0])
     };
-    agree(OPS[0], &x, &grad, &course);
+    agree(ScanOp::Sum, &x, &grad, &traversal);
 }
 
 fn recurrence(gates: &Array, inputs: &Array, dim: usize) {
-    let (course, grad) = (along(&[dim]), random(&gates.shape, 2));
-    let zeros = Array::full(&course.initial_shape(&gates.shape), 0.0);
+    let (traversal, grad) = (Traversal::along(&[dim]), random(&gates.shape, 2));
+    let zeros = Array::full(&traversal.initial_shape(&gates.shape), 0.0);
     let (value, [of_gates, of_inputs, _]) =
-        oracle::recurrence([gates, inputs, &zeros], &course, &grad);
+        oracle::recurrence([gates, inputs, &zeros], &traversal, &grad);
     tiled(5, gates.data.len(), |t| {
         let (on, spec, gates) = (
-            t.rig.launcher(),
-            ScanSpec::new(&course.dims),
+            t.fixture.launcher(),
+            ScanSpec::new(&traversal.dims),
             t.input(gates),
         );
         let states = kernels::linear_recurrence(&on, &gates, t.input(inputs), None, &spec).unwrap();
@@ -71,7 +80,7 @@ fn recurrence(gates: &Array, inputs: &Array, dim: usize) {
             kernels::linear_recurrence_backward(&on, &gates, Some(&states), None, grad, &spec)
                 .unwrap();
         t.check(&grads.inputs, &of_inputs, "inputs' gradient");
-        let allowed = gate_tolerances(t.rig.dtype, &of_gates);
+        let allowed = tolerance::rounded_twice(t.fixture.dtype, &of_gates);
         t.check_within(&grads.gates.unwrap(), &of_gates, allowed, "gates' gradient");
     });
 }

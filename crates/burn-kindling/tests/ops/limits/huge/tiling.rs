@@ -9,7 +9,7 @@ use kindling_kernels::TensorHandle;
 use kindling_kernels::ragged::{DeviceSegments, SegmentTable};
 
 use crate::harness::{Array, *};
-use crate::kernels::rig::{Force, Layout, Rig};
+use crate::kernels::fixture::{Fixture, Force, Layout};
 
 /// What one test may hold. Three tensors of halves then pass 2^32 elements, and six pass 2^31.
 const BUDGET_BYTES: usize = 25 << 30;
@@ -19,19 +19,19 @@ const WINDOW: usize = 4096;
 const UNITS: usize = 64;
 
 pub struct Tiling {
-    pub rig: Rig,
+    pub fixture: Fixture,
     pub copies: usize,
     full_copies: usize,
 }
 
 /// Runs `test` in f16, for a problem that holds as much as `tensors` tensors of `period` elements.
 pub fn tiled(tensors: usize, period: usize, test: impl FnOnce(&Tiling) + Send) {
-    let Some(rig) = Rig::new(DType::F16, Layout::Dense, Force::Nothing) else {
+    let Some(fixture) = Fixture::new(DType::F16, Layout::Dense, Force::Nothing) else {
         return;
     };
     let full_copies = BUDGET_BYTES / (2 * tensors * period);
     assert!(full_copies * period > 1 << 31 && !period.is_power_of_two());
-    let client = rig.client.clone();
+    let client = fixture.client.clone();
     let fits = is_gpu()
         && client.features().supports_address(AddressType::U64)
         && client.properties().memory.max_page_size as usize > BUDGET_BYTES / 3;
@@ -46,7 +46,7 @@ pub fn tiled(tensors: usize, period: usize, test: impl FnOnce(&Tiling) + Send) {
         SMALL_COPIES
     };
     let tiling = Tiling {
-        rig,
+        fixture,
         copies,
         full_copies,
     };
@@ -59,13 +59,13 @@ pub fn tiled(tensors: usize, period: usize, test: impl FnOnce(&Tiling) + Send) {
 impl Tiling {
     /// `pattern`, and all its copies below it.
     pub fn input(&self, pattern: &Array) -> TensorHandle {
-        let (small, period) = (self.rig.input(pattern).0, pattern.data.len());
+        let (small, period) = (self.fixture.input(pattern).0, pattern.data.len());
         let len = period * self.copies;
-        let handle = self.rig.client.empty(len * small.dtype.size());
+        let handle = self.fixture.client.empty(len * small.dtype.size());
         // SAFETY: the buffers have these lengths, and the kernel stays within them.
         unsafe {
             copy_pattern::launch_unchecked(
-                &self.rig.client,
+                &self.fixture.client,
                 CubeCount::new_1d(period.div_ceil(UNITS) as u32),
                 CubeDim::new_1d(UNITS as u32),
                 AddressType::from_len_signed(len),
@@ -81,7 +81,7 @@ impl Tiling {
 
     pub fn segments(&self, lengths: &[usize]) -> DeviceSegments {
         let table = SegmentTable::new(&lengths.repeat(self.copies));
-        table.unwrap().upload(&self.rig.client)
+        table.unwrap().upload(&self.fixture.client)
     }
 
     /// Checks that `actual` is copies of `expected`.
@@ -120,7 +120,7 @@ impl Tiling {
             let wanted = Array::from_fn(&[end - start], |i| expected.data[(start + i) % period]);
             let context = format!("{what}, from element {start}");
             assert_within(
-                &self.rig.read(&window),
+                &self.fixture.read(&window),
                 &wanted,
                 relative,
                 absolute,
@@ -140,7 +140,7 @@ impl Tiling {
         let fits = |share: &f64| share.abs() * (self.full_copies as f64) < 60_000.0;
         assert!(share.data.iter().all(fits), "{what} would overflow an f16");
         let total = share.map(|share| share * self.copies as f64);
-        self.rig.check(actual, &total, what);
+        self.fixture.check(actual, &total, what);
     }
 
     fn shape(&self, pattern: &Array) -> Vec<usize> {
@@ -151,7 +151,7 @@ impl Tiling {
 
     /// The least and the most that any copy has in each place of `pattern`.
     fn bounds(&self, tensor: &TensorHandle, pattern: &Array) -> [Array; 2] {
-        let (client, period) = (&self.rig.client, pattern.data.len());
+        let (client, period) = (&self.fixture.client, pattern.data.len());
         let (len, bounds) = (
             period * self.copies,
             [(); 2].map(|()| client.empty(4 * period)),
@@ -173,7 +173,7 @@ impl Tiling {
         }
         bounds.map(|handle| {
             let (shape, dtype) = (pattern.shape.clone(), f32::elem_type_native());
-            self.rig
+            self.fixture
                 .read(&TensorHandle::new_contiguous(shape, handle, dtype))
         })
     }
@@ -226,12 +226,12 @@ fn the_bounds_show_a_wrong_element_in_any_copy() {
     tiled(3, pattern.data.len(), |tiling| {
         let tiling = Tiling {
             copies: 3,
-            rig: tiling.rig.clone(),
+            fixture: tiling.fixture.clone(),
             ..*tiling
         };
         let mut flawed = Array::from_fn(&[303], |i| pattern.data[i % 101]);
         (flawed.data[105], flawed.data[106], flawed.data[302]) = (-9.0, NAN, 9.0);
-        let [least, most] = tiling.bounds(&tiling.rig.input(&flawed).0, &pattern);
+        let [least, most] = tiling.bounds(&tiling.fixture.input(&flawed).0, &pattern);
         assert_eq!([least.data[4], most.data[100]], [-9.0, 9.0]);
         assert!(most.data[5] > 1e29);
     });

@@ -10,75 +10,23 @@ use burn::tensor::{DType, TensorData};
 use cubecl::MemoryAllocationMode;
 use cubecl::ir::features::Plane;
 use cubecl::prelude::{AddressType, Client};
+pub use kindling_catalogue::{Force, Layout};
 use kindling_kernels::{Launcher, TensorHandle};
 
 use crate::harness::*;
 
 pub const FRESH_BUFFERS: &str = "KINDLING_FRESH_BUFFERS";
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Layout {
-    Dense,
-    /// Rows padded as CUDA pads them.
-    Padded,
-    /// The dims in reverse order in memory.
-    Transposed,
-    /// Every other element, of rows with an odd pitch.
-    Gapped,
-    /// Dense, but every row is the first: the first dim has stride 0.
-    RepeatedRows,
-    /// The last dim has stride 0.
-    RepeatedColumns,
-}
-
-impl Layout {
-    fn strides(self, shape: &[usize]) -> Vec<usize> {
-        let last = shape.len() - 1;
-        let mut dims: Vec<usize> = (0..=last).rev().collect();
-        if self == Self::Transposed {
-            dims.reverse();
-        }
-        let mut strides = vec![0; shape.len()];
-        let mut step = if self == Self::Gapped { 2 } else { 1 };
-        for dim in dims {
-            if (self, dim) == (Self::RepeatedRows, 0)
-                || (self, dim) == (Self::RepeatedColumns, last)
-            {
-                continue;
-            }
-            strides[dim] = step;
-            step *= shape[dim];
-            match self {
-                Self::Padded if dim == last => step = (step + 1).next_multiple_of(16),
-                Self::Gapped => step += 1,
-                _ => {}
-            }
-        }
-        strides
-    }
-}
-
-/// An override of what the launcher would choose.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Force {
-    Nothing,
-    Scalars,
-    SmallCubes,
-    /// Shuffles where the device does not advertise them, and shared memory where it does.
-    OtherCollectives,
-    WideAddresses,
-}
-
 /// One variant of the kernels: a type, a layout for every input, and a launcher.
 #[derive(Clone)]
-pub struct Rig {
+pub struct Fixture {
     pub client: Client,
     pub dtype: DType,
     pub layout: Layout,
     pub force: Force,
 }
 
-impl std::fmt::Debug for Rig {
+impl std::fmt::Debug for Fixture {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(
             f,
@@ -88,7 +36,7 @@ impl std::fmt::Debug for Rig {
     }
 }
 
-impl Rig {
+impl Fixture {
     /// `None`, with a note, if this machine cannot run the variant.
     pub fn new(dtype: DType, layout: Layout, force: Force) -> Option<Self> {
         let client = cube_device_for("each kernel variant")?.client();
@@ -126,6 +74,7 @@ impl Rig {
             Force::Nothing => launcher,
             Force::Scalars => launcher.with_max_vector_width(1),
             Force::SmallCubes => launcher.with_max_units(32),
+            Force::TinyCubes => launcher.with_max_units(2),
             Force::OtherCollectives => {
                 launcher.with_planes(!self.client.features().plane.contains(Plane::Ops))
             }
@@ -195,10 +144,10 @@ fn offsets(array: &Array, strides: &[usize]) -> Vec<usize> {
     (0..array.data.len()).map(offset).collect()
 }
 
-/// Makes a module of tests, each of which calls `$check` with one [`Rig`].
+/// Makes a module of tests, each of which calls `$check` with one [`Fixture`].
 macro_rules! in_every_variant {
     ($check:ident) => {
-        crate::kernels::rig::in_every_variant! { $check:
+        crate::kernels::fixture::in_every_variant! { $check:
             dense(F32, Dense, Nothing),
             padded(F32, Padded, Nothing),
             transposed(F32, Transposed, Nothing),
@@ -215,11 +164,11 @@ macro_rules! in_every_variant {
     };
     ($check:ident: $($name:ident($dtype:ident, $layout:ident, $force:ident),)+) => {
         mod $check {
-            use crate::kernels::rig::{Force, Layout, Rig};
+            use crate::kernels::fixture::{Force, Layout, Fixture};
             $(#[test]
             fn $name() {
-                if let Some(rig) = Rig::new(burn::tensor::DType::$dtype, Layout::$layout, Force::$force) {
-                    super::$check(&rig);
+                if let Some(fixture) = Fixture::new(burn::tensor::DType::$dtype, Layout::$layout, Force::$force) {
+                    super::$check(&fixture);
                 }
             })+
         }

@@ -1,88 +1,12 @@
-mod recurrence;
-
 use burn::tensor::{DType, Device, Int, Tensor};
 use burn_kindling::*;
-use kindling_catalogue::scan::oracle;
+use kindling_catalogue::scan::OPS;
+use kindling_catalogue::scan::oracle::{self, Traversal};
 
 use crate::harness::*;
 
-fn options(course: &Course, device: &Device) -> ScanOptions {
-    let options = ScanOptions::dims(course.dims.clone());
-    let options = options
-        .with_exclusive(course.exclusive)
-        .with_reverse(course.reverse);
-    match &course.lengths {
-        Some(lengths) => options.with_segments(&Segments::from_lengths(lengths, device).unwrap()),
-        None => options,
-    }
-}
-
-fn scanning<const D: usize>(op: ScanOp, course: &Course) -> impl Fn(Tensor<D>) -> Tensor<D> {
-    move |x| scan(x.clone(), op, options(course, &x.device()))
-}
-
-fn agree<const D: usize>(
-    setting: &Setting,
-    shape: [usize; D],
-    (op, oracle_op): (ScanOp, Op),
-    course: &Course,
-) {
-    let (x, grad) = (scannable(oracle_op, &shape), random(&shape, 2));
-    let (value, x_grad) = oracle::scan(&x, oracle_op, course, &grad);
-    setting.expect(
-        [&x],
-        |[x]| scanning::<D>(op, course)(x),
-        &value,
-        &grad,
-        [&x_grad],
-    );
-}
-
-fn packed(dim: usize, lengths: &[usize]) -> Course {
-    Course {
-        lengths: Some(lengths.to_vec()),
-        ..along(&[dim])
-    }
-}
-
-#[test]
-fn every_operator_agrees_in_f32() {
-    every_operator_agrees_in(DType::F32);
-}
-
-#[test]
-fn every_operator_agrees_in_f16() {
-    every_operator_agrees_in(DType::F16);
-}
-
-#[test]
-fn every_operator_agrees_in_bf16() {
-    every_operator_agrees_in(DType::BF16);
-}
-
-#[test]
-fn every_operator_agrees_in_f64() {
-    every_operator_agrees_in(DType::F64);
-}
-
-/// A test for each type, as together they take minutes to compile.
-fn every_operator_agrees_in(dtype: DType) {
-    for setting in settings(&[dtype]) {
-        for op in OPS {
-            agree(&setting, [3, 40], op, &along(&[1]));
-        }
-    }
-}
-
-#[test]
-fn every_operator_agrees_every_way_over_segments() {
-    for setting in in_f32() {
-        for course in every_way(&packed(0, &[0, 7, 1, 0, 22, 3])) {
-            for op in OPS {
-                agree(&setting, [33, 2], op, &course);
-            }
-        }
-    }
+fn scanning<const D: usize>(op: ScanOp, traversal: &Traversal) -> impl Fn(Tensor<D>) -> Tensor<D> {
+    move |x| scan(x.clone(), op, traversal.options(&x.device()))
 }
 
 #[test]
@@ -98,20 +22,6 @@ fn several_dims_are_one_sequence() {
             sums(ScanOptions::flat()),
             [1.0, 3.0, 6.0, 10.0, 15.0, 21.0, 28.0, 36.0]
         );
-    }
-}
-
-#[test]
-fn named_scans_take_views() {
-    type Named = fn(Tensor<2>, isize) -> Tensor<2>;
-    let named: [Named; 5] = [cumsum, cumprod, cummax, cummin, logcumsumexp];
-    for setting in in_f32() {
-        for (op, (_, oracle_op)) in named.into_iter().zip(OPS) {
-            let x = scannable(oracle_op, &[6, 9]);
-            let reference = |grad: &Array| oracle::scan(&x, oracle_op, &along(&[1]), grad);
-            let viewed = |x| transposed_in_memory(op(transposed_in_memory(x), -1));
-            setting.agree(&x, viewed, &reference(&x).0, |grad| reference(grad).1);
-        }
     }
 }
 
@@ -136,10 +46,10 @@ fn log_sum_exp_holds_where_exponentials_overflow_or_vanish() {
     ];
     let x = Array::from_fn(&[3, 40], |i| levels[i / 40][i % 40 / 14] + noise.data[i]);
     for setting in in_f32() {
-        let (course, op) = (along(&[1]), ScanOp::LogSumExp);
-        let (value, _) = oracle::scan(&x, Op::LogSumExp, &course, &x);
-        let backward = |grad: &Array| oracle::scan(&x, Op::LogSumExp, &course, grad).1;
-        setting.agree::<2, 2>(&x, scanning(op, &course), &value, backward);
+        let (traversal, op) = (Traversal::along(&[1]), ScanOp::LogSumExp);
+        let (value, _) = oracle::scan(&x, ScanOp::LogSumExp, &traversal, &x);
+        let backward = |grad: &Array| oracle::scan(&x, ScanOp::LogSumExp, &traversal, grad).1;
+        setting.agree::<2, 2>(&x, scanning(op, &traversal), &value, backward);
     }
 }
 
@@ -201,12 +111,15 @@ fn integers_wrap_and_have_their_own_identities() {
 
 #[test]
 fn a_lone_element_scans_to_the_identity() {
-    let (x, course) = (column(&[7.0, 9.0]), every_way(&along(&[1]))[1].clone());
+    let (x, traversal) = (
+        column(&[7.0, 9.0]),
+        Traversal::along(&[1]).exclusive().reversed(),
+    );
     for setting in in_f32() {
-        for ((op, _), identity) in OPS.into_iter().zip([0.0, 1.0, -INF, INF, -INF]) {
+        for (op, identity) in OPS.into_iter().zip([0.0, 1.0, -INF, INF, -INF]) {
             setting.gives::<2, 2>(
                 &x,
-                scanning(op, &course),
+                scanning(op, &traversal),
                 &column(&[identity; 2]),
                 &column(&[0.0; 2]),
             );
@@ -215,26 +128,20 @@ fn a_lone_element_scans_to_the_identity() {
 }
 
 #[test]
-fn empty_tensors_stay_empty() {
-    for setting in in_f32() {
-        for op in OPS {
-            (0..2).for_each(|dim| agree(&setting, [0, 3], op, &along(&[dim])));
-            (0..3).for_each(|dim| agree(&setting, [2, 0, 3], op, &along(&[dim])));
-        }
-        recurrence::recurrence_agrees::<2>(&setting, &random(&[2, 0], 0), &along(&[1]));
-    }
-}
-
-#[test]
 fn nan_wins_from_there_on_and_the_first_wins_a_tie() {
     for setting in in_f32() {
         for (x, nan) in nan_rotations() {
-            for (op, oracle_op) in [OPS[2], OPS[3]] {
+            for op in [ScanOp::Max, ScanOp::Min] {
                 let (value, x_grad) =
-                    oracle::scan(&vector(&x), oracle_op, &along(&[0]), &vector(&[1.0; 3]));
+                    oracle::scan(&vector(&x), op, &Traversal::along(&[0]), &vector(&[1.0; 3]));
                 assert!(value.data[nan..].iter().all(|value| value.is_nan()));
                 assert_eq!(x_grad.data[nan], (3 - nan) as f64);
-                setting.gives::<1, 1>(&vector(&x), scanning(op, &along(&[0])), &value, &x_grad);
+                setting.gives::<1, 1>(
+                    &vector(&x),
+                    scanning(op, &Traversal::along(&[0])),
+                    &value,
+                    &x_grad,
+                );
             }
         }
         for tied in [vector(&[7.0; 3]), vector(&[-INF; 3])] {
@@ -274,10 +181,7 @@ fn regrouping_a_product_makes_no_infinity() {
 
 #[test]
 fn a_products_gradient_survives_zeros_and_underflow() {
-    let exclusive = Course {
-        exclusive: true,
-        ..along(&[0])
-    };
+    let exclusive = Traversal::along(&[0]).exclusive();
     for setting in in_f32() {
         let inclusive = |x| cumprod::<1, _>(x, 0);
         setting.gives(
@@ -376,4 +280,37 @@ fn options_serialize_unless_they_hold_segments() {
             .to_string()
             .contains("segments")
     );
+}
+
+#[test]
+fn gates_near_one_carry_far() {
+    // Exact in f32, and close enough to 1 that the first step still counts at the last.
+    let gates = random(&[10_000], 3).map(|value| 1.0 - value.abs() / 8192.0);
+    let (inputs, grad) = (random(&[10_000], 1), random(&[10_000], 2));
+    let (value, [of_gates, of_inputs, _]) = oracle::recurrence(
+        [&gates, &inputs, &vector(&[0.0])],
+        &Traversal::along(&[0]),
+        &grad,
+    );
+    for setting in in_f32() {
+        let op = |[gates, inputs]: [Tensor<1>; 2]| {
+            linear_recurrence(gates, inputs, None, ScanOptions::dim(0))
+        };
+        let (states, grads) = setting.differentiate(false, [&gates, &inputs], &grad, op);
+        for (actual, expected) in [
+            (&states, &value),
+            (&grads[0], &of_gates),
+            (&grads[1], &of_inputs),
+        ] {
+            // Each of 10,000 gates adds a rounding error, and those grow as their square root.
+            let (relative, absolute) = tolerances(DType::F32, expected);
+            assert_within(
+                actual,
+                expected,
+                relative,
+                10.0 * absolute,
+                "a long recurrence",
+            );
+        }
+    }
 }

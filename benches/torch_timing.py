@@ -1,0 +1,224 @@
+"""Checking and timing each version of one case's PyTorch twin."""
+
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch._inductor.config
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "crates" / "kindling-catalogue"))
+
+from twins import Case, Op, Operand, Twin, as_tuple, twin_of
+
+BATCHES = 3
+BATCH_MICROSECONDS = 10_000
+HEAD_START_CYCLES = 20_000_000
+
+Row = dict[str, Any]
+Tensors = list[torch.Tensor]
+
+
+@dataclass
+class Options:
+    device: str
+    backend: str
+    # At tiny sizes, the gradients are checked too.
+    tiny: bool
+
+
+@dataclass
+class Job:
+    """A case as the Rust benchmark lists it, and its row for each pass."""
+
+    description: dict[str, Any]
+    rows: dict[str, Row]
+
+    @staticmethod
+    def label_of(fields: dict[str, Any]) -> str:
+        return "/".join(fields[key] for key in ("op", "case", "dtype"))
+
+    @property
+    def label(self) -> str:
+        return self.label_of(self.description)
+
+    @property
+    def compiles(self) -> bool:
+        return self.description["class"] != "chart"
+
+
+@dataclass
+class Version:
+    column: str
+    name: str
+    op: Op
+    has_backward: bool = True
+
+    @property
+    def label(self) -> str:
+        return f"{self.column} {self.name}"
+
+
+def random(operand: Operand, device: str) -> torch.Tensor:
+    x = torch.empty(operand.shape, device=device).uniform_(*operand.range).to(operand.dtype)
+    if operand.storage == "transposed":
+        return x.transpose(0, -1).contiguous().transpose(0, -1)
+    if operand.storage == "channels_last":
+        return x.movedim(1, -1).contiguous().movedim(-1, 1)
+    return x
+
+
+def passes(version: Version, case: Case, inputs: Tensors) -> dict[str, Callable[[], Any]]:
+    """As in Rust, `train` is forward and backward from given gradients, with no loss."""
+    calls: dict[str, Callable[[], Any]] = {"forward": lambda: version.op(*inputs)}
+    count = sum(output.differentiable for output in case.outputs)
+    if version.has_backward and count:
+        tracked = [
+            x.detach().requires_grad_(each.differentiable)
+            for x, each in zip(inputs, case.inputs, strict=True)
+        ]
+        leaves = [x for x in tracked if x.requires_grad]
+        outputs = as_tuple(version.op(*tracked))[:count]
+        incoming = [torch.randn_like(output) for output in outputs]
+        calls["backward"] = lambda: torch.autograd.grad(
+            outputs, leaves, incoming, retain_graph=True
+        )
+        calls["train"] = lambda: torch.autograd.grad(
+            as_tuple(version.op(*tracked))[:count], leaves, incoming
+        )
+    return calls
+
+
+def compiled(twin: Twin, options: Options) -> list[Version]:
+    torch.compiler.reset()
+    # Lets one compiled backward graph run many times.
+    torch._functorch.config.donated_buffer = False
+    # Tuning done while precompiling, on a shared device, would often pick slow kernels.
+    torch._inductor.config.autotune_local_cache = False
+    prepare = partial(torch.compile, dynamic=False, backend=options.backend)
+    version = partial(Version, "torch_compile")
+    return [
+        *(version(name, prepare(twin.versions[name])) for name in twin.compiled),
+        *(version(name, prepare(op), False) for name, op in twin.compiled_forward.items()),
+        *(version(name, build(prepare)) for name, build in twin.compiled_in_parts.items()),
+    ]
+
+
+def set_up(job: Job, options: Options) -> tuple[Case, Twin, Tensors]:
+    torch.cuda.empty_cache()
+    # Burn's matmul rounds through TF32 too.
+    torch.set_float32_matmul_precision("high" if options.device == "cuda" else "highest")
+    case = Case.parse(job.description, options.device)
+    return case, twin_of(case), [random(operand, options.device) for operand in case.inputs]
+
+
+def compile_case(job: Job, options: Options) -> None:
+    case, twin, inputs = set_up(job, options)
+    for version in compiled(twin, options):
+        for call in passes(version, case, inputs).values():
+            call()
+
+
+def batch_microseconds(call: Callable[[], object], calls: int) -> float:
+    """Device time per call. The device first idles, so that the host is never what is timed."""
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    torch.cuda._sleep(HEAD_START_CYCLES)
+    start.record()
+    for _ in range(calls):
+        call()
+    end.record()
+    end.synchronize()
+    return float(start.elapsed_time(end)) * 1e3 / calls
+
+
+def measure(call: Callable[[], object], device: str) -> tuple[float, int]:
+    """The median time of a few batches, and the most memory that one call adds."""
+    start = time.perf_counter()
+    call()
+    if device == "cpu":
+        return (time.perf_counter() - start) * 1e6, 0
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    once = batch_microseconds(call, 1)
+    peak = torch.cuda.max_memory_allocated() - before
+    if once > 2 * BATCH_MICROSECONDS:
+        return once, peak
+    calls = min(50, max(1, int(BATCH_MICROSECONDS / once)))
+    return statistics.median(batch_microseconds(call, calls) for _ in range(BATCHES)), peak
+
+
+def results_of(version: Version, case: Case, inputs: Tensors, gradients: bool) -> Tensors:
+    """The outputs, and perhaps the gradients under incoming ones that are always the same."""
+    # A version may work in place.
+    results = list(as_tuple(version.op(*(x.clone() for x in inputs))))
+    if gradients and version.has_backward and case.outputs[0].differentiable:
+        leaves = [x.detach().requires_grad_() for x in inputs]
+        y = as_tuple(version.op(*leaves))[0]
+        incoming = torch.arange(y.numel(), device=y.device).view(y.shape).cos().to(y.dtype)
+        results += torch.autograd.grad(y, leaves, incoming)
+    return results
+
+
+def is_right(found: Tensors, expected: Tensors, case: Case) -> bool:
+    """By the Rust benchmark's limits, on the norm of the error over that of the result."""
+    allowed = 5e-2 if case.dtype != torch.float32 else 1e-2 if case.tuned else 1e-3
+    pairs = zip(found, expected, strict=False)
+    return all(
+        float((ours.double() - right).norm() / right.norm()) <= allowed for ours, right in pairs
+    )
+
+
+def time_case(job: Job, options: Options) -> list[str]:
+    """Fills in the job's rows. Gives a message for each version that raised an error."""
+    case, twin, inputs = set_up(job, options)
+    versions = [Version("torch_eager", name, op) for name, op in twin.versions.items()]
+    versions += compiled(twin, options) if job.compiles else []
+    forward, failures = job.rows["forward"], []
+
+    def attempt(version: Version, step: Callable[[Version], Any]) -> Any:
+        try:
+            return step(version)
+        except Exception as failure:  # noqa: BLE001, as one version should not cost the rest
+            failures.append(f"{job.label}: {version.label}: {failure!r}")
+            forward["failed"] = sorted({*forward.get("failed", []), version.label})
+            return None
+
+    # Halves tie often, and versions may share a tied maximum's gradient out differently.
+    gradients = options.tiny and case.dtype == torch.float32
+    expected = results_of(versions[0], case, [x.double() for x in inputs], gradients)
+
+    def check(version: Version) -> bool:
+        right = is_right(results_of(version, case, inputs, gradients), expected, case)
+        if not right:
+            forward["wrong"] = sorted({*forward.get("wrong", []), version.label})
+        return right
+
+    def record(version: Version, names: list[str]) -> float:
+        total, calls, column = 0.0, passes(version, case, inputs), version.column
+        for name in names:
+            if name not in calls:
+                return float("inf")
+            microseconds, peak = measure(calls[name], options.device)
+            total += microseconds
+            if row := job.rows.get(name):
+                row.setdefault(f"{column}_versions", {})[version.name] = round(microseconds, 1)
+                if microseconds < row["us"].get(column, float("inf")):
+                    row["us"][column], row["peak_bytes"][column] = round(microseconds, 1), peak
+        return total
+
+    right = [version for version in versions if attempt(version, check)]
+    expected.clear()
+    apart = ["forward", "backward"] if len(job.rows) > 1 else ["forward"]
+    totals = {version.label: attempt(version, partial(record, names=apart)) for version in right}
+    # In each column, only the version that is fastest over its two passes is trained.
+    for column in ("torch_eager", "torch_compile") if "train" in job.rows else ():
+        timed = [version for version in right if version.column == column and totals[version.label]]
+        if timed:
+            best = min(timed, key=lambda version: totals[version.label])
+            attempt(best, partial(record, names=["train"]))
+    return failures
