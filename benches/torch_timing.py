@@ -18,7 +18,9 @@ from twins import Case, Op, Operand, Twin, as_tuple, twin_of
 
 BATCHES = 3
 BATCH_MICROSECONDS = 10_000
-HEAD_START_CYCLES = 20_000_000
+HEAD_START_MICROSECONDS = 10_000
+# At least an H100's clock.
+CYCLES_PER_MICROSECOND = 2_000
 
 Row = dict[str, Any]
 Tensors = list[torch.Tensor]
@@ -124,16 +126,21 @@ def compile_case(job: Job, options: Options) -> None:
             call()
 
 
-def batch_microseconds(call: Callable[[], object], calls: int) -> float:
-    """Device time per call. The device first idles, so that the host is never what is timed."""
+def batch(call: Callable[[], object], calls: int, head_start: float) -> tuple[float, float]:
+    """The device's and the host's microseconds per call.
+
+    The device first idles for `head_start` microseconds, so that the host is not what is timed.
+    """
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    torch.cuda._sleep(HEAD_START_CYCLES)
+    torch.cuda._sleep(int(head_start * CYCLES_PER_MICROSECOND))
     start.record()
+    began = time.perf_counter()
     for _ in range(calls):
         call()
+    host = time.perf_counter() - began
     end.record()
     end.synchronize()
-    return float(start.elapsed_time(end)) * 1e3 / calls
+    return float(start.elapsed_time(end)) * 1e3 / calls, host * 1e6 / calls
 
 
 def measure(call: Callable[[], object], device: str) -> tuple[float, int]:
@@ -144,12 +151,13 @@ def measure(call: Callable[[], object], device: str) -> tuple[float, int]:
         return (time.perf_counter() - start) * 1e6, 0
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
-    once = batch_microseconds(call, 1)
+    once, host = batch(call, 1, HEAD_START_MICROSECONDS)
     peak = torch.cuda.max_memory_allocated() - before
     if once > 2 * BATCH_MICROSECONDS:
         return once, peak
     calls = min(50, max(1, int(BATCH_MICROSECONDS / once)))
-    return statistics.median(batch_microseconds(call, calls) for _ in range(BATCHES)), peak
+    head_start = min(1_000 + 1.5 * host * calls, 3 * HEAD_START_MICROSECONDS)
+    return statistics.median(batch(call, calls, head_start)[0] for _ in range(BATCHES)), peak
 
 
 def results_of(version: Version, case: Case, inputs: Tensors, gradients: bool) -> Tensors:

@@ -52,6 +52,7 @@ struct Version {
 impl Runner {
     pub fn new(device: Device, millis: u64, options: Options) -> Result<Self> {
         let client = client_of(&device)?;
+        seed::check(&device)?;
         let timer = Timer::new(device.clone(), client.clone(), millis);
         Ok(Self {
             device,

@@ -3,13 +3,14 @@
 //! Burn starts from ones in the shape of the root. So the root here is a node of one element, whose
 //! backward step discards that and hands its parent the given gradient.
 
+use anyhow::{Result, ensure};
 use burn::backend::Cube;
 use burn::backend::autodiff::checkpoint::{base::Checkpointer, strategy::NoCheckpointing};
 use burn::backend::autodiff::ops::{Backward, Ops, OpsKind};
 use burn::backend::autodiff::{Autodiff, grads};
 use burn::backend::tensor::FloatTensor;
-use burn::tensor::{Gradients, Tensor};
-use kindling_catalogue::{AnyTensor, with_rank};
+use burn::tensor::{Device, Gradients, Tensor};
+use kindling_catalogue::{AnyTensor, download, with_rank};
 
 const ON_CUBE: &str = "a CubeCL tensor";
 
@@ -54,4 +55,21 @@ pub fn backward(outputs: &[AnyTensor], incoming: &[AnyTensor], root: &Tensor<1>)
         .map(seeded)
         .reduce(|a, b| a + b);
     root.expect("some output has a gradient").backward()
+}
+
+/// Fails unless a given gradient arrives. This rests on Burn's internals, and no time would show it.
+pub fn check(device: &Device) -> Result<()> {
+    let [x, grad] = [[1.0, 2.0], [5.0, 7.0]].map(|values| Tensor::<1>::from_floats(values, device));
+    let x = x.autodiff().require_grad();
+    let grads = backward(
+        &[(x.clone() * 2).into()],
+        &[grad.into()],
+        &Tensor::ones([1], device),
+    );
+    let found = x.grad(&grads).map(|grad| download(grad).data);
+    ensure!(
+        found == Some(vec![10.0, 14.0]),
+        "a seeded backward pass gave {found:?}"
+    );
+    Ok(())
 }

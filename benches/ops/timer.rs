@@ -15,8 +15,9 @@ const ATTEMPTS: usize = 4;
 /// The most untimed calls before a batch. CubeCL passes work on 32 tasks at a time, so an idle
 /// device would otherwise start each batch a few hundred microseconds late.
 const LEAD_IN: u64 = 16;
-/// A call slower than this is timed twice, without criterion.
-const SLOW: Duration = Duration::from_millis(10);
+/// A call slower than this is timed alone and then in one batch, without criterion.
+const SLOW: Duration = Duration::from_millis(2);
+const SLOW_BATCH: Duration = Duration::from_millis(10);
 const HEALTHY: &str = "the device runs the benchmark";
 
 pub struct Timer {
@@ -50,7 +51,11 @@ impl Timer {
         self.clock.batch(1, 1, &mut call);
         let once = self.clock.batch(0, 1, &mut call);
         if once > SLOW {
-            return once.min(self.clock.batch(0, 1, &mut call)).as_secs_f64() * 1e6;
+            let calls = (SLOW_BATCH.div_duration_f64(once) as u32).max(1);
+            let batch = self
+                .clock
+                .batch(u64::from(calls) - 1, calls.into(), &mut call);
+            return once.min(batch / calls).as_secs_f64() * 1e6;
         }
         let mut lowest = f64::INFINITY;
         for _ in 0..ATTEMPTS {

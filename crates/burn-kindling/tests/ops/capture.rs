@@ -10,6 +10,7 @@ use burn::tensor::{DType, Device, Int, Tensor, capture, kind::Basic};
 use burn_kindling::nn::*;
 use burn_kindling::{ScanOp, ScanOptions, Segments, maxout, scan};
 use cubecl::logging::{LaunchObservation, LaunchObserver};
+use kindling_catalogue::Tier;
 
 use crate::harness::*;
 
@@ -51,7 +52,7 @@ impl Model {
     }
 }
 
-/// One sequence of many tiles, so that cubes relay their totals.
+/// One sequence of many tiles, so that each looks back at the totals of those before.
 fn long_scan(x: Tensor<2>) -> Tensor<2> {
     scan(x, ScanOp::Sum, ScanOptions::flat())
 }
@@ -129,7 +130,7 @@ fn read(model: &Model, gradients: Option<&GradientsParams>) -> Vec<Array> {
 fn assert_all_agree(actual: &[Array], expected: &[Array], context: &str) {
     assert_eq!(actual.len(), expected.len());
     for (index, (actual, expected)) in actual.iter().zip(expected).enumerate() {
-        let largest = expected.largest_magnitude();
+        let largest = largest_magnitude(expected);
         assert!(largest > 0.0, "{context} {index} is all zeros");
         let context = format!("{context} {index}");
         assert_within(actual, expected, 0.0, 1e-4 * largest, &context);
@@ -139,7 +140,10 @@ fn assert_all_agree(actual: &[Array], expected: &[Array], context: &str) {
 /// While CUDA records, another test's allocation or sync would abort the capture.
 #[test]
 fn replays_train_as_eager_steps_do() {
-    alone(train_by_replays);
+    // Only a GPU has graphs, and a software device takes long to tune the matmuls.
+    if runs(Tier::Gpu, &device()) {
+        alone(train_by_replays);
+    }
 }
 
 fn train_by_replays() {
@@ -147,7 +151,7 @@ fn train_by_replays() {
     #[cfg(feature = "fusion")]
     burn_cubecl::fusion::remove("Matmul").unwrap();
     let device = device();
-    assert_scan_relays(&device);
+    assert_scan_looks_back(&device);
     device.seed(0);
     let segments = Segments::from_lengths(&LENGTHS, &device).unwrap();
     let model = Model::new(&device.clone().autodiff()).map(&mut Duplicate);
@@ -205,8 +209,8 @@ fn train_by_replays() {
     }
 }
 
-/// A relay is two launches: one clears its board, and every replay must repeat that.
-fn assert_scan_relays(device: &Device) {
+/// A look-back is two launches: one clears the tile states, and every replay must repeat that.
+fn assert_scan_looks_back(device: &Device) {
     struct Count(AtomicUsize);
 
     impl LaunchObserver for Count {
@@ -216,7 +220,7 @@ fn assert_scan_relays(device: &Device) {
     }
 
     if matches!(cube_device(), None | Some(cubecl::Device::Cpu(_))) {
-        return announce("scans do not relay on this device, so no relay was captured");
+        return announce("scans do not look back on this device, so no look-back was captured");
     }
     let x = Tensor::ones([ROWS, THREE * WIDTH], device);
     device.sync().unwrap();
@@ -224,5 +228,5 @@ fn assert_scan_relays(device: &Device) {
     let _observation = LaunchObservation::new(count.clone());
     long_scan(x).into_data();
     let launches = count.0.load(Ordering::Relaxed);
-    assert_eq!(launches, 2, "the scan no longer relays");
+    assert_eq!(launches, 2, "the scan does not look back");
 }

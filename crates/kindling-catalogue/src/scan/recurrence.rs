@@ -36,7 +36,9 @@ pub fn linear_recurrence() -> Entry {
     ];
     kernels.extend(Sequences::regimes().map(|(sequences, variant)| {
         let initial = sequences.shape[0] % 2 == 1;
-        call(sequences, initial).only_in(&variant)
+        // Those with an initial state run every part of the kernels that the others do.
+        let case = call(sequences, initial).only_in(&variant);
+        if initial { case } else { case.on_gpu() }
     }));
     Entry {
         edges: edges.into_iter().flatten().chain(others).collect(),
