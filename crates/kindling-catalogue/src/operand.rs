@@ -35,7 +35,9 @@ pub struct Operand {
 pub enum Element {
     /// The type that the case runs in.
     Own,
-    /// This type, whatever the case's, as for f32 parameters beside half activations.
+    /// The type that sums are kept in: f64 beside f64, and otherwise f32.
+    Accumulator,
+    /// This type, whatever the case's, as for integer inputs.
     Fixed(DType),
     /// Indices or a mask, in a type that the op chooses.
     Index,
@@ -121,6 +123,8 @@ impl Operand {
     pub fn dtype(&self, own: DType) -> DType {
         match self.element {
             Element::Own => own,
+            Element::Accumulator if own == DType::F64 => own,
+            Element::Accumulator => DType::F32,
             Element::Fixed(dtype) => dtype,
             Element::Index => DType::I32,
         }

@@ -49,7 +49,7 @@ impl AdamWStep {
 
     fn moment(&self, name: &'static str) -> Operand {
         Operand::new(name, &self.shape)
-            .of_type(Element::Fixed(DType::F32))
+            .of_type(Element::Accumulator)
             .frozen()
     }
 
