@@ -147,9 +147,12 @@ impl Sequences {
                 dense(F16, OtherCollectives),
             ),
             // Long rows, of whole vectors and not.
-            (Self::forced(&[2, 8192], 1, SWEEP, 3), dense(BF16, Nothing)),
             (
-                Self::forced(&[5, 4099], 1, SWEEP, 1),
+                Self::forced(&[2, 8192], 1, RUNNING_PREFIX, 3),
+                dense(BF16, Nothing),
+            ),
+            (
+                Self::forced(&[5, 4099], 1, RUNNING_PREFIX, 1),
                 dense(F32, OtherCollectives),
             ),
             // One huge row, whole and packed.
@@ -166,7 +169,10 @@ impl Sequences {
                 Self::forced(&[3, 37, 200], 1, serial, 1),
                 dense(F32, Nothing),
             ),
-            (Self::forced(&[600, 5], 0, SWEEP, 2), dense(F32, Nothing)),
+            (
+                Self::forced(&[600, 5], 0, RUNNING_PREFIX, 2),
+                dense(F32, Nothing),
+            ),
             (
                 Self::forced(&[2501, 16], 0, LOOK_BACK, 3),
                 dense(F32, OtherCollectives),
@@ -195,5 +201,5 @@ impl Sequences {
     }
 }
 
-const SWEEP: Option<kernels::Strategy> = Some(kernels::Strategy::Sweep);
+const RUNNING_PREFIX: Option<kernels::Strategy> = Some(kernels::Strategy::Sweep);
 const LOOK_BACK: Option<kernels::Strategy> = Some(kernels::Strategy::Relay);

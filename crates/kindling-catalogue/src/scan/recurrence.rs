@@ -5,7 +5,7 @@ use kindling_kernels::scan as kernels;
 use serde_json::json;
 
 use super::oracle::{self, Traversal};
-use super::{LOOK_BACK, SWEEP, Sequences, baselines};
+use super::{LOOK_BACK, RUNNING_PREFIX, Sequences, baselines};
 use crate::prelude::*;
 use crate::tolerance;
 
@@ -28,7 +28,7 @@ pub fn linear_recurrence() -> Entry {
     let others = others.into_iter().flatten().map(Case::on_gpu);
 
     let mut kernels = vec![
-        call(Sequences::forced(&[3, 4800], 1, SWEEP, 0), true).mostly_on_gpu(),
+        call(Sequences::forced(&[3, 4800], 1, RUNNING_PREFIX, 0), true).mostly_on_gpu(),
         call(
             Sequences::forced(&[300, 12], 0, LOOK_BACK, 3).segmented(9),
             true,
