@@ -10,6 +10,7 @@ use burn::tensor::{DType, Device, Int, Tensor, capture, kind::Basic};
 use burn_kindling::nn::*;
 use burn_kindling::{ScanOp, ScanOptions, Segments, maxout, scan};
 use cubecl::logging::{LaunchObservation, LaunchObserver};
+use kindling_catalogue::Tier;
 
 use crate::harness::*;
 
@@ -51,7 +52,7 @@ impl Model {
     }
 }
 
-/// One sequence of many tiles, so that cubes look back at each other's aggregates.
+/// One sequence of many tiles, so that each looks back at the totals of those before.
 fn long_scan(x: Tensor<2>) -> Tensor<2> {
     scan(x, ScanOp::Sum, ScanOptions::flat())
 }
@@ -139,7 +140,10 @@ fn assert_all_agree(actual: &[Array], expected: &[Array], context: &str) {
 /// While CUDA records, another test's allocation or sync would abort the capture.
 #[test]
 fn replays_train_as_eager_steps_do() {
-    alone(train_by_replays);
+    // Only a GPU has graphs, and a software device takes long to tune the matmuls.
+    if runs(Tier::Gpu, &device()) {
+        alone(train_by_replays);
+    }
 }
 
 fn train_by_replays() {
@@ -205,7 +209,7 @@ fn train_by_replays() {
     }
 }
 
-/// A look-back is two launches: one clears its tile state, and every replay must repeat that.
+/// A look-back is two launches: one clears the tile states, and every replay must repeat that.
 fn assert_scan_looks_back(device: &Device) {
     struct Count(AtomicUsize);
 
@@ -216,7 +220,7 @@ fn assert_scan_looks_back(device: &Device) {
     }
 
     if matches!(cube_device(), None | Some(cubecl::Device::Cpu(_))) {
-        return announce("scans do not look back here, so no look-back was captured");
+        return announce("scans do not look back on this device, so no look-back was captured");
     }
     let x = Tensor::ones([ROWS, THREE * WIDTH], device);
     device.sync().unwrap();

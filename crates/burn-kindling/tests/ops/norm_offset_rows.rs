@@ -7,7 +7,7 @@ use kindling_catalogue::norm::oracle;
 use kindling_kernels::norm::{self as kernels, NormInputs, NormSpec};
 
 use crate::harness::*;
-use crate::kernels::rig::{Force, Layout, Rig};
+use crate::kernels::fixture::{Fixture, Force, Layout};
 
 const ROWS: usize = 6;
 const MAXOUT: Activation = Activation::Maxout { pieces: 2 };
@@ -91,22 +91,23 @@ fn nearly_constant_rows_agree_with_the_oracle() {
 #[test]
 fn constant_rows_of_any_width_give_exactly_beta() {
     for force in [Force::Nothing, Force::OtherCollectives] {
-        let Some(rig) = Rig::new(DType::F32, Layout::Dense, force) else {
+        let Some(fixture) = Fixture::new(DType::F32, Layout::Dense, force) else {
             continue;
         };
         for width in [1, 12, 768, 1031] {
-            let (x, _) = rig.input(&constant_rows(width));
+            let (x, _) = fixture.input(&constant_rows(width));
             let [(bias, _), (gamma, _), (beta, host_beta)] =
-                parameters(width, Activation::Mish).map(|row| rig.input(&vector(&row.data)));
+                parameters(width, Activation::Mish).map(|row| fixture.input(&vector(&row.data)));
             let inputs = NormInputs {
                 bias: &bias,
                 gamma: &gamma,
                 seed: None,
             };
             let spec = NormSpec::new(Activation::Mish);
-            let found = kernels::forward(&rig.launcher(), &x, inputs, &beta, None, &spec).unwrap();
-            let context = format!("{rig:?}, width {width}");
-            assert_exact(&rig.read(&found), &in_every_row(&host_beta), &context);
+            let found =
+                kernels::forward(&fixture.launcher(), &x, inputs, &beta, None, &spec).unwrap();
+            let context = format!("{fixture:?}, width {width}");
+            assert_exact(&fixture.read(&found), &in_every_row(&host_beta), &context);
         }
     }
 }
