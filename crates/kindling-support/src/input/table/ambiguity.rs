@@ -73,17 +73,19 @@ impl<'a> Evidence<'a> {
     /// People leave out a last column of notes. But if the row lacks an id at its start instead,
     /// every field is one column early.
     fn lacks_only_last_fields(&self, record: &Record) -> bool {
-        let label_column = self.header.label_column;
-        let needed = self.header.last_column_used() + 1;
+        let (label_column, found) = (self.header.label_column, record.fields.len());
+        if found <= self.header.last_column_used() {
+            return false;
+        }
         let label_fits = self.is_label_at(label_column, record);
-        let label_is_early = (0..label_column).any(|column| self.is_label_at(column, record));
-        let only_text_and_label_lead = needed == 2;
-        record.fields.len() >= needed
-            && if only_text_and_label_lead {
-                label_fits || !label_is_early
-            } else {
-                label_fits && !label_is_early
-            }
+        let earliest = label_column.saturating_sub(self.header.names.len() - found);
+        let label_is_early =
+            (earliest..label_column).any(|column| self.is_label_at(column, record));
+        if starts_in_place(self.header, record) {
+            label_fits || !label_is_early
+        } else {
+            label_fits && !label_is_early
+        }
     }
 
     /// Whether a delimiter in an unquoted text has pushed the later fields to the right. They may
@@ -142,6 +144,17 @@ impl<'a> Evidence<'a> {
     fn delimiter(&self) -> char {
         self.header.delimiter.into()
     }
+}
+
+/// Whether the row has every field that comes before its text and label: there are none, or each
+/// looks like an id, such as `17` or `q-17`, and so is not a text that has moved left.
+fn starts_in_place(header: &Header, record: &Record) -> bool {
+    let is_id = |field: &String| {
+        field.contains(|c: char| c.is_ascii_digit()) && !field.trim().contains(' ')
+    };
+    let before_text = &record.fields[..header.text_column];
+    header.last_column_used() == 1
+        || (header.label_column == header.text_column + 1 && before_text.iter().all(is_id))
 }
 
 /// Whether the delimiter after the text reads like punctuation, unlike that in the header.

@@ -74,6 +74,14 @@ fn a_short_row_is_read_if_its_label_shows_what_is_left_out() {
 }
 
 #[test]
+fn a_short_row_is_read_if_it_starts_with_its_id() {
+    let under_header = |body| rows(&format!("id,text,label,notes\n{body}"));
+    assert_eq!(under_header("1,a,x\nq-2,b,y"), ["a|x", "b|y"]);
+    assert_eq!(under_header("1,a,x,n\n2,b,y"), ["a|x", "b|y"]);
+    assert_eq!(under_header("0,a,1,n\n1,b,0"), ["a|1", "b|0"]);
+}
+
+#[test]
 fn labels_are_read_as_they_look() {
     assert_eq!(
         rows("text,label\na,my\u{a0} card \n---,-"),
@@ -96,6 +104,14 @@ fn rows_that_could_be_read_two_ways_are_refused() {
         (
             "id,text,label,notes\n1,a,b,\n2,a,y,\nbye,b,y",
             "f:4: expected 4 fields, found 3",
+        ),
+        (
+            "id,text,label,notes\n1,a,x,\n24/7,x,n",
+            "f:3: expected 4 fields, found 3",
+        ),
+        (
+            "id,label,text,notes\n1,hello,n",
+            "f:2: expected 4 fields, found 3",
         ),
         (
             "text,label,notes\na,x,n\nx,n",
