@@ -21,6 +21,8 @@ pub struct Entry {
     pub dtypes: &'static [DType],
     /// Draws cases for the property tests.
     pub strategy: BoxedStrategy<Case>,
+    /// How many times the usual number of cases to draw. An op with many options needs more.
+    pub draws: u32,
     /// Tested through the public function in each of `dtypes`.
     pub typical: Vec<Case>,
     /// Tested through the public function: views, frozen inputs, and empty and huge sizes.
@@ -52,6 +54,7 @@ impl Entry {
             tuned: false,
             dtypes: &FLOATS,
             strategy: strategy.prop_map(Case::from).boxed(),
+            draws: 1,
             typical: Vec::new(),
             edges: Vec::new(),
             kernels: Vec::new(),

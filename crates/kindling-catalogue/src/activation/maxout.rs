@@ -18,6 +18,7 @@ pub fn maxout() -> Entry {
     let pooled = |pieces| call(&[2, 5, 4 * pieces], pieces, false);
     let drawn = (sizes::shape(), 1..=5usize, any::<bool>());
     Entry {
+        draws: 2,
         typical: both(&[2, 7, 15], 3).into(),
         edges: [
             both(&[10, 12], 2).map(|case| case.with("x", Operand::transposed)),

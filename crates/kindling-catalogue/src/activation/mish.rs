@@ -12,6 +12,7 @@ pub fn mish() -> Entry {
         case.in_types(&[DType::F16, DType::F32, DType::F64])
     };
     Entry {
+        draws: 2,
         typical: vec![plain(&[3, 5, 7]).with("x", |x| x.sampled(|sample| 8.0 * sample))],
         edges: vec![
             plain(&[12, 20]).with("x", Operand::transposed),

@@ -38,6 +38,7 @@ pub fn scale_bias() -> Entry {
         1..=2usize,
     );
     Entry {
+        draws: 2,
         typical: vec![call(Both, &[3, 4, 5, 8], 1, 2)],
         edges: edges.concat(),
         kernels: vec![

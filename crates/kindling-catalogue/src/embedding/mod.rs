@@ -45,6 +45,7 @@ pub(crate) fn embedding_bag() -> Entry {
         conformance.push(weighted([23, 6], lengths, BagMode::Sum));
     }
     Entry {
+        draws: 4,
         typical: MODES.map(ragged).into(),
         edges,
         kernels: kernel_cases(),

@@ -61,6 +61,7 @@ pub(crate) fn activation_norm() -> Entry {
         any::<bool>(),
     );
     Entry {
+        draws: 4,
         typical: vec![call([9, 12], Some(3)), call([9, 12], None)],
         edges,
         kernels,

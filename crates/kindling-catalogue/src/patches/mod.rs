@@ -81,6 +81,7 @@ fn entry(name: &'static str, folds: bool) -> Entry {
         of([3, 2], [2, 1], [2, 3], [[2, 2], [1, 1]]),
     ];
     Entry {
+        draws: 2,
         typical: vec![viewed(call([2, 2, 4, 8], plain, 1.5))],
         edges: edges.map(viewed).into(),
         kernels: vec![

@@ -155,7 +155,11 @@ fn entry(name: &'static str, op: ScanOp) -> Entry {
         Sequences::new(&[3, 5, 4], Traversal::along(&[0, 1, 2])),
         Sequences::new(&[157, 3], in_segments),
     ];
-    let mut conformance = Vec::from(compared.map(call));
+    let mut conformance = Vec::from(compared.map(|sequences| match op {
+        // These are short enough for factors that lie further from 1.
+        ScanOp::Prod => call(sequences).with("x", |x| x.ranging([0.875, 1.125])),
+        _ => call(sequences),
+    }));
     if op != ScanOp::LogSumExp {
         let whole =
             call(Sequences::along(&[5, 9], 1)).with("x", |x| x.ranging([-4.0, 4.0]).frozen());

@@ -150,7 +150,7 @@ fn config(entry: &Entry, device: &Device) -> ProptestConfig {
     // The default holds what the environment asks for.
     let mut config = ProptestConfig::default();
     if std::env::var_os("PROPTEST_CASES").is_none() {
-        config.cases = usual_cases(device);
+        config.cases = usual_cases(entry, device);
     }
     if config.rng_seed == RngSeed::Random {
         // With one seed, ops that share a strategy would all draw the same few cases.
@@ -164,10 +164,10 @@ fn config(entry: &Entry, device: &Device) -> ProptestConfig {
 }
 
 /// Nearly every case compiles kernels of its own, which takes a software device seconds.
-fn usual_cases(device: &Device) -> u32 {
+fn usual_cases(entry: &Entry, device: &Device) -> u32 {
     match (is_accelerated(device), runs(Tier::Gpu, device)) {
-        (false, _) => 32,
-        (true, true) => 8,
+        (false, _) => 32 * entry.draws,
+        (true, true) => 8 * entry.draws,
         (true, false) => 1,
     }
 }
