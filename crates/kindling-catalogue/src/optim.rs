@@ -9,12 +9,20 @@ use crate::prelude::*;
 
 pub fn fused_adamw() -> Entry {
     let call = |shape, number| Case::from(AdamWStep::new(shape, number));
+    let of_own_type = |moment: Operand| moment.of_type(Element::Own);
     let drawn = ((1..=20usize, sizes::width()), 2..=5usize);
     Entry {
         dtypes: &[DType::F32],
         typical: vec![call([50, 40], 3)],
         edges: vec![call([12, 20], 2).with("grad", Operand::transposed)],
-        kernels: vec![call([50, 40], 3).on_gpu()],
+        kernels: vec![
+            call([37, 29], 1),
+            // Old moments may have the weight's type, as those in a saved file do.
+            call([50, 40], 3)
+                .with("first", of_own_type)
+                .with("second", of_own_type),
+            call([50, 40], 3).on_gpu(),
+        ],
         examples: vec![("FusedAdamW", call([160, 64], 3))],
         benchmarks: Box::new(move |scale| {
             vec![Main.of("8192x4096", call(scale.shape([8192, 4096]), 3))]
@@ -26,7 +34,7 @@ pub fn fused_adamw() -> Entry {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct AdamWStep {
     shape: [usize; 2],
-    /// Which step this is, counted from 1.
+    /// Which step this is, counted from 1. The first takes no moments.
     number: usize,
     rate: f64,
     weight_decay: f64,
@@ -55,10 +63,15 @@ impl AdamWStep {
 
     fn stepping(self, optimizer: impl Optimizer<State<2> = AdamWState<2>> + 'static) -> Function {
         Function::new(move |inputs| {
-            let [weight, grad, first, second] = unpack(inputs).map(AnyTensor::float);
-            let momentum = AdaptiveMomentumState::new(self.number - 1, first, second);
-            let (weight, state) =
-                optimizer.step::<2>(self.rate, weight, grad, Some(AdamWState { momentum }));
+            let mut inputs = inputs.into_iter().map(AnyTensor::float::<2>);
+            let [weight, grad] = unpack(inputs.by_ref().take(2).collect());
+            let state = inputs
+                .next()
+                .zip(inputs.next())
+                .map(|(first, second)| AdamWState {
+                    momentum: AdaptiveMomentumState::new(self.number - 1, first, second),
+                });
+            let (weight, state) = optimizer.step::<2>(self.rate, weight, grad, state);
             let momentum = state.expect("AdamW has a state").momentum;
             [weight, momentum.moment_1, momentum.moment_2]
                 .map(AnyTensor::from)
@@ -69,9 +82,13 @@ impl AdamWStep {
 
 impl Op for AdamWStep {
     fn inputs(&self) -> Vec<Operand> {
-        let [weight, grad] = ["x", "grad"].map(|name| Operand::new(name, &self.shape).frozen());
-        let second = self.moment("second").sampled(f64::abs).ranging([0.0, 2.0]);
-        vec![weight, grad, self.moment("first"), second]
+        let mut inputs =
+            Vec::from(["x", "grad"].map(|name| Operand::new(name, &self.shape).frozen()));
+        if self.number > 1 {
+            let second = self.moment("second").sampled(f64::abs).ranging([0.0, 2.0]);
+            inputs.extend([self.moment("first"), second]);
+        }
+        inputs
     }
 
     fn outputs(&self) -> Vec<Operand> {
@@ -95,9 +112,10 @@ impl Op for AdamWStep {
     fn oracle(&self, inputs: &[Array], _: &[Array]) -> Outcome {
         let (weight, grad) = (&inputs[0].data, &inputs[1].data);
         let [first, second] = [0, 1].map(|order| {
-            let (beta, old) = (self.betas[order], &inputs[2 + order].data);
+            let (beta, old) = (self.betas[order], inputs.get(2 + order));
             Array::from_fn(&self.shape, |i| {
-                beta * old[i] + (1.0 - beta) * grad[i].powi(1 + order as i32)
+                let kept = old.map_or(0.0, |old| beta * old.data[i]);
+                kept + (1.0 - beta) * grad[i].powi(1 + order as i32)
             })
         });
         let [first_bias, second_bias] = self.betas.map(|beta| 1.0 - beta.powi(self.number as i32));
@@ -132,8 +150,9 @@ impl Op for AdamWStep {
         vec![Baseline::new("AdamW", function)]
     }
 
-    fn forward_kernels(&self, on: &KernelContext, inputs: Vec<TensorHandle>) -> Launched {
-        let [weight, grad, first, second] = unpack(inputs);
+    fn forward_kernels(&self, on: &KernelContext, mut inputs: Vec<TensorHandle>) -> Launched {
+        let moments = inputs.split_off(2);
+        let [weight, grad] = unpack(inputs);
         let Self {
             number,
             rate,
@@ -149,7 +168,7 @@ impl Op for AdamWStep {
             epsilon,
             number,
         };
-        Ok(kernels::step(on, weight, &grad, [Some(&first), Some(&second)], &step)?.into())
+        Ok(kernels::step(on, weight, &grad, [moments.first(), moments.get(1)], &step)?.into())
     }
 
     /// It reads the gradient, and reads and writes the weight and both f32 moments.

@@ -1,7 +1,6 @@
 //! The kernels themselves, in every variant.
 
 mod activation;
-mod adamw;
 mod catalogue;
 mod control;
 mod dropout;
