@@ -22,7 +22,6 @@ mod maxout;
 mod mish;
 mod neighbours;
 mod norm;
-mod norm_offset_rows;
 mod optim;
 mod patches;
 mod properties;

@@ -55,6 +55,15 @@ pub fn maxout() -> Entry {
     }
 }
 
+/// Maxout in stock Burn, as the maximum of one strided slice for each piece.
+pub fn max_in_pairs(x: Tensor<2>, pieces: usize) -> Tensor<2> {
+    let piece = |piece: usize| {
+        let columns = Slice::with_step(piece as isize, None, pieces as isize);
+        x.clone().slice_dim(1, columns)
+    };
+    (1..pieces).map(piece).fold(piece(0), Tensor::max_pair)
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 struct Maxout {
     shape: Vec<usize>,
@@ -115,13 +124,7 @@ impl Op for Maxout {
             });
             return vec![Baseline::new("max_dim", both)];
         }
-        let in_pairs = Function::unary(move |x: Tensor<2>| {
-            let piece = |piece: usize| {
-                let columns = Slice::with_step(piece as isize, None, pieces as isize);
-                x.clone().slice_dim(1, columns)
-            };
-            (1..pieces).map(piece).fold(piece(0), Tensor::max_pair)
-        });
+        let in_pairs = Function::unary(move |x| max_in_pairs(x, pieces));
         let reduced = Function::unary(move |x: Tensor<2>| {
             x.reshape(grouped).max_dim(2).reshape([rows, grouped[1]])
         });

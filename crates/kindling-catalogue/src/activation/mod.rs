@@ -4,4 +4,4 @@ mod maxout;
 mod mish;
 pub mod oracle;
 
-pub(crate) use {maxout::maxout, mish::mish};
+pub(crate) use {maxout::max_in_pairs, maxout::maxout, mish::mish};

@@ -2,10 +2,11 @@
 
 pub mod oracle;
 
-use burn::tensor::{Slice, activation, module};
+use burn::tensor::{activation, module};
 use burn_kindling::{Activation, NormOptions};
 use kindling_kernels::norm::{self as kernels, NormInputs, NormSpec};
 
+use crate::activation::max_in_pairs;
 use crate::prelude::*;
 
 pub(crate) fn activation_norm() -> Entry {
@@ -189,15 +190,8 @@ impl Op for Norm {
             return vec![self.stock("mish and layer_norm", activation::mish)];
         };
         let grouped = [self.rows, self.width, pieces];
-        let in_pairs = move |x: Tensor<2>| {
-            let piece = |piece: usize| {
-                x.clone()
-                    .slice_dim(1, Slice::with_step(piece as isize, None, pieces as isize))
-            };
-            (1..pieces).map(piece).fold(piece(0), Tensor::max_pair)
-        };
         vec![
-            self.stock("max_pair and layer_norm", in_pairs),
+            self.stock("max_pair and layer_norm", move |x| max_in_pairs(x, pieces)),
             self.stock("max_dim and layer_norm", move |x| {
                 x.reshape(grouped).max_dim(2).squeeze_dim(2)
             }),

@@ -1,9 +1,9 @@
 mod attention;
+mod broadcast;
 mod gather;
-mod min_and_broadcast;
 mod softmax;
 
-use burn::tensor::{DType, Device, Tensor};
+use burn::tensor::{DType, Device, Int, Tensor};
 use burn_kindling::{
     PadOptions, Segments, pad, segment_first, segment_last, segment_max, segment_max_with_indices,
     segment_mean, segment_min, segment_min_with_indices, segment_softmax, segment_sum, seq2col,
@@ -12,6 +12,7 @@ use burn_kindling::{
 use crate::harness::*;
 
 type Op = fn(Tensor<2>, &Segments) -> Tensor<2>;
+type WithIndices = fn(Tensor<2>, &Segments) -> (Tensor<2>, Tensor<2, Int>);
 
 /// `op` over segments of `lengths`, on its input's device.
 fn over<const D: usize, const R: usize>(
@@ -28,9 +29,9 @@ fn windows(lengths: &[usize], window: usize) -> impl Fn(Tensor<2>) -> Tensor<2> 
     over(lengths, move |x, segments| seq2col(x, segments, window))
 }
 
-fn max_indices(setting: &Setting, x: &Array, lengths: &[usize]) -> Array {
+fn indices(op: WithIndices, setting: &Setting, x: &Array, lengths: &[usize]) -> Array {
     let segments = Segments::from_lengths(lengths, &setting.device).unwrap();
-    download(segment_max_with_indices(setting.tensor(x), &segments).1)
+    download(op(setting.tensor(x), &segments).1)
 }
 
 #[test]
@@ -85,31 +86,40 @@ fn an_empty_segment_pools_to_zero() {
             &column(&[0.0, 1.0, 1.0]),
         );
         assert_exact(
-            &max_indices(&setting, &x, &lengths),
+            &indices(segment_max_with_indices, &setting, &x, &lengths),
             &column(&[1.0, -1.0, 0.0]),
             "indices",
         );
     }
 }
 
-#[test]
-fn nan_wins_and_the_first_wins_a_tie() {
-    let ties = [([7.0, 7.0, 2.0], 0), ([-INF; 3], 0), ([INF, NAN, NAN], 1)];
+/// Each of the `ties` is a segment, with the place of its winner.
+fn nan_wins_and_the_first_wins_a_tie(
+    op: Op,
+    with_indices: WithIndices,
+    ties: [([f64; 3], usize); 3],
+) {
     for setting in in_f32() {
-        for (x, winner) in nan_rotations().into_iter().chain(ties) {
+        for (values, winner) in nan_rotations().into_iter().chain(ties) {
+            let (x, best) = (column(&values), column(&[values[winner]]));
             let grad = Array::from_fn(&[3, 1], |i| f64::from(i == winner));
-            setting.gives(
-                &column(&x),
-                over(&[3], segment_max),
-                &column(&[x[winner]]),
-                &grad,
-            );
-            assert_eq!(
-                max_indices(&setting, &column(&x), &[3]).data,
-                [winner as f64]
-            );
+            setting.gives(&x, over(&[3], op), &best, &grad);
+            let found = indices(with_indices, &setting, &x, &[3]);
+            assert_eq!(found.data, [winner as f64]);
         }
     }
+}
+
+#[test]
+fn a_maximum_takes_nan_or_the_first_of_a_tie() {
+    let ties = [([7.0, 7.0, 2.0], 0), ([-INF; 3], 0), ([INF, NAN, NAN], 1)];
+    nan_wins_and_the_first_wins_a_tie(segment_max, segment_max_with_indices, ties);
+}
+
+#[test]
+fn a_minimum_takes_nan_or_the_first_of_a_tie() {
+    let ties = [([2.0, 2.0, 7.0], 0), ([INF; 3], 0), ([-INF, NAN, NAN], 1)];
+    nan_wins_and_the_first_wins_a_tie(segment_min, segment_min_with_indices, ties);
 }
 
 #[test]

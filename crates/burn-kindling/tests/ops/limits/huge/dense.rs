@@ -1,6 +1,11 @@
 //! The families that have no segments.
 
 use cubecl::prelude::Scalar;
+use kindling_catalogue::activation::oracle as activation_oracle;
+use kindling_catalogue::elementwise::oracle as elementwise_oracle;
+use kindling_catalogue::embedding::oracle as embedding_oracle;
+use kindling_catalogue::norm::oracle as norm_oracle;
+use kindling_catalogue::patches::oracle as patches_oracle;
 use kindling_kernels::elementwise::{self, BinaryOp, Formula};
 use kindling_kernels::embedding::{self, BagMode, Bags, Lookups, PooledGrad};
 use kindling_kernels::norm::{self, Activation, NormInputs, NormSpec};
@@ -16,14 +21,10 @@ fn mish() {
     tiled(3, x.data.len(), |t| {
         let (on, huge_x) = (t.fixture.launcher(), t.input(&x));
         let value = mish::forward(&on, huge_x.clone(), 20.0).unwrap();
-        t.check(
-            &value,
-            &kindling_catalogue::activation::oracle::mish(&x, 20.0),
-            "value",
-        );
+        t.check(&value, &activation_oracle::mish(&x, 20.0), "value");
         drop(value);
         let x_grad = mish::backward(&on, &huge_x, t.input(&grad), 20.0).unwrap();
-        let expected = kindling_catalogue::activation::oracle::mish_backward(&x, 20.0, &grad);
+        let expected = activation_oracle::mish_backward(&x, 20.0, &grad);
         t.check(&x_grad, &expected, "gradient");
     });
 }
@@ -31,14 +32,14 @@ fn mish() {
 #[test]
 fn maxout() {
     let (x, grad) = (random(&[211, 300], 1), random(&[211, 100], 2));
-    let (value, winners) = kindling_catalogue::activation::oracle::maxout(&x, 3);
+    let (value, winners) = activation_oracle::maxout(&x, 3);
     tiled(3, x.data.len(), |t| {
         let (on, index) = (t.fixture.launcher(), i32::elem_type_native());
         let (maxima, indices) = maxout::forward_with_indices(&on, &t.input(&x), 3, index).unwrap();
         t.check(&maxima, &value, "value");
         t.check(&indices, &winners, "indices");
         let x_grad = maxout::backward(&on, &indices, &t.input(&grad), 3).unwrap();
-        let expected = kindling_catalogue::activation::oracle::maxout_backward(&x, 3, &grad);
+        let expected = activation_oracle::maxout_backward(&x, 3, &grad);
         t.check(&x_grad, &expected, "gradient");
     });
 }
@@ -48,7 +49,7 @@ fn maxout() {
 fn im2col_and_col2im() {
     // With overlapping patches only the columns are huge; with a stride the images are too.
     for (shape, kernel, stride) in [([3, 3, 23, 40], 3, 1), ([5, 3, 62, 62], 2, 2)] {
-        let host = kindling_catalogue::patches::oracle::Patches {
+        let host = patches_oracle::Patches {
             kernel: [kernel; 2],
             stride: [stride; 2],
             dilation: [1; 2],
@@ -83,12 +84,8 @@ fn scale_bias() {
         let grad = random(&shape, 2).map(|value| value.signum() / 1024.0);
         let [scale, bias] = [3, 4].map(|seed| random(&own, seed));
         let formula = Formula::new(BinaryOp::Mul);
-        let (value, expected) = kindling_catalogue::elementwise::oracle::formula(
-            [&x, &scale, &bias],
-            formula.op,
-            None,
-            &grad,
-        );
+        let (value, expected) =
+            elementwise_oracle::formula([&x, &scale, &bias], formula.op, None, &grad);
         tiled(3, x.data.len(), |t| {
             let (on, x) = (t.fixture.launcher(), t.input(&x));
             let [scale, bias] = [&scale, &bias].map(|small| t.fixture.input(small).0);
@@ -114,7 +111,7 @@ fn pairwise(transposed: bool) {
         Array::full(&[1; 3], 0.0),
     );
     let (value, [of_x, of_y, _]) =
-        kindling_catalogue::elementwise::oracle::formula([&x, &y, &zero], formula.op, None, &grad);
+        elementwise_oracle::formula([&x, &y, &zero], formula.op, None, &grad);
     let turned = Array::from_fn(&[5, columns, rows], |i| {
         y.data[y.position(&[i / (rows * columns), i % rows, i / rows % columns])]
     });
@@ -157,22 +154,12 @@ fn embedding_bag() {
         (BagMode::Max, random_lengths(23, 0..=9)),
         (BagMode::Sum, vec![3, 0, 150, 9]),
     ] {
-        let bags = kindling_catalogue::embedding::oracle::Bags::skewed(lengths, 401);
+        let bags = embedding_oracle::Bags::skewed(lengths, 401);
         let weights = random(&[bags.ids.len()], 2);
-        let value = kindling_catalogue::embedding::oracle::embedding_bag(
-            &table,
-            Some(&weights),
-            &bags,
-            mode,
-        );
+        let value = embedding_oracle::embedding_bag(&table, Some(&weights), &bags, mode);
         let grad = random(&value.shape, 3);
-        let [of_table, of_weights] = kindling_catalogue::embedding::oracle::embedding_bag_backward(
-            &table,
-            Some(&weights),
-            &bags,
-            mode,
-            &grad,
-        );
+        let [of_table, of_weights] =
+            embedding_oracle::embedding_bag_backward(&table, Some(&weights), &bags, mode, &grad);
         tiled(3, table.data.len(), |t| {
             let (on, table, index) = (
                 t.fixture.launcher(),
@@ -221,11 +208,8 @@ fn activation_norm() {
         let [gamma, beta] = [3, 4].map(|seed| random(&[width], seed));
         // Small, so that the parameters' gradients fit an f16.
         let grad = random(&[53, width], 5).map(|value| value / 256.0);
-        let (value, expected) = kindling_catalogue::norm::oracle::activation_norm(
-            [&x, &bias, &gamma, &beta],
-            pieces,
-            &grad,
-        );
+        let (value, expected) =
+            norm_oracle::activation_norm([&x, &bias, &gamma, &beta], pieces, &grad);
         tiled(3, x.data.len(), |t| {
             let (on, x) = (t.fixture.launcher(), t.input(&x));
             let [bias, gamma, beta] = [&bias, &gamma, &beta].map(|small| t.fixture.input(small).0);

@@ -1,3 +1,5 @@
+mod offset_rows;
+
 use burn::module::Module;
 use burn::nn::LayerNormConfig;
 use burn::tensor::{DType, Device, Tensor};

@@ -1,11 +1,12 @@
 //! `activation_norm` on rows whose mean is far larger than their spread. Any rounding of that mean
 //! is divided by a tiny deviation.
 
-use burn::tensor::{DType, Tensor};
-use burn_kindling::{Activation, NormOptions, activation_norm};
+use burn::tensor::DType;
+use burn_kindling::{Activation, NormOptions};
 use kindling_catalogue::norm::oracle;
 use kindling_kernels::norm::{self as kernels, NormInputs, NormSpec};
 
+use super::apply;
 use crate::harness::*;
 use crate::kernels::fixture::{Fixture, Force, Layout};
 
@@ -41,10 +42,7 @@ fn in_every_row(row: &Array) -> Array {
 /// The result, and the gradients of `x` and of gamma.
 fn run(setting: &Setting, x: &Array, activation: Activation, grad: &Array) -> [Array; 3] {
     let [bias, gamma, beta] = parameters(grad.shape[1], activation);
-    let op = |[x, bias, gamma, beta]: [Tensor<2>; 4]| {
-        let [bias, gamma, beta] = [bias, gamma, beta].map(|row| row.squeeze_dim(0));
-        activation_norm(x, bias, gamma, beta, None, NormOptions::new(activation))
-    };
+    let op = |tensors| apply(tensors, None, NormOptions::new(activation));
     let (value, [of_x, _, of_gamma, _]) =
         setting.differentiate(false, [x, &bias, &gamma, &beta], grad, op);
     [value, of_x, of_gamma]
