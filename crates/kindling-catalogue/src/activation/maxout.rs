@@ -18,6 +18,7 @@ pub fn maxout() -> Entry {
     let pooled = |pieces| call(&[2, 5, 4 * pieces], pieces, false);
     let drawn = (sizes::shape(), 1..=5usize, any::<bool>());
     Entry {
+        draws: 2,
         typical: both(&[2, 7, 15], 3).into(),
         edges: [
             both(&[10, 12], 2).map(|case| case.with("x", Operand::transposed)),
@@ -52,6 +53,15 @@ pub fn maxout() -> Entry {
             }),
         )
     }
+}
+
+/// Maxout in stock Burn, as the maximum of one strided slice for each piece.
+pub fn max_in_pairs(x: Tensor<2>, pieces: usize) -> Tensor<2> {
+    let piece = |piece: usize| {
+        let columns = Slice::with_step(piece as isize, None, pieces as isize);
+        x.clone().slice_dim(1, columns)
+    };
+    (1..pieces).map(piece).fold(piece(0), Tensor::max_pair)
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -114,13 +124,7 @@ impl Op for Maxout {
             });
             return vec![Baseline::new("max_dim", both)];
         }
-        let in_pairs = Function::unary(move |x: Tensor<2>| {
-            let piece = |piece: usize| {
-                let columns = Slice::with_step(piece as isize, None, pieces as isize);
-                x.clone().slice_dim(1, columns)
-            };
-            (1..pieces).map(piece).fold(piece(0), Tensor::max_pair)
-        });
+        let in_pairs = Function::unary(move |x| max_in_pairs(x, pieces));
         let reduced = Function::unary(move |x: Tensor<2>| {
             x.reshape(grouped).max_dim(2).reshape([rows, grouped[1]])
         });
