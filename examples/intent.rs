@@ -41,12 +41,17 @@ struct Args {
 /// Runs the example.
 pub fn main() -> Result<()> {
     let args: Args = DEFAULTS.parse_args();
-    let train = table::parse(&Source::read(&args.train)?, &args.columns)?;
-    let eval = table::parse(&Source::read(&args.eval)?, &args.columns)?;
+    let mut train = table::parse(&Source::read(&args.train)?, &args.columns)?;
+    let mut eval = table::parse(&Source::read(&args.eval)?, &args.columns)?;
     let labels = args.training.labels(
         train.iter().map(|text| &text.label),
         eval.iter().map(|text| &text.label),
     );
+    // A run keeps the tokenizer that it began with.
+    if args.training.resumes_other_data(&samples(&train, &labels)) {
+        let texts = train.iter_mut().chain(&mut eval);
+        texts.for_each(LabelledText::cut_as_version_1);
+    }
     let (train, eval) = (samples(&train, &labels), samples(&eval, &labels));
 
     let config =

@@ -227,8 +227,8 @@ impl Runner {
                 None => forward.failed.push(name),
             }
         }
-        let contradicted = right.is_empty() && !forward.wrong.is_empty() && job.dtype == DType::F32;
-        ensure!(!contradicted, "no stock version agrees with Kindling");
+        let confirmed = !right.is_empty() || job.dtype != DType::F32;
+        ensure!(confirmed, "no stock version agrees with Kindling");
         Ok(right)
     }
 

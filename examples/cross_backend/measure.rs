@@ -43,6 +43,16 @@ pub fn compare(case: &Case, device: &Device) -> Result<Comparison> {
     let incoming: Vec<_> = case.outputs.iter().zip(&incoming).map(upload).collect();
     let measure = |function, inputs| measure(case, function, inputs, &incoming, &expected, &device);
 
+    // A stock version may give its results in another shape, so the errors compare only sizes.
+    let outputs = case.op.function(&device).apply(inputs.clone());
+    for (output, expected) in outputs.into_iter().zip(&expected.outputs) {
+        let (found, needed) = (output.download().shape, &expected.shape);
+        ensure!(
+            found == *needed,
+            "a result has shape {found:?}, not {needed:?}"
+        );
+    }
+
     let launches_before = kernel_launches();
     let kindling = measure(case.op.function(&device), inputs.clone())?;
     ensure!(

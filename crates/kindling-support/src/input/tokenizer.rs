@@ -10,10 +10,23 @@ const CLITICS: [&str; 7] = ["n't", "'s", "'m", "'d", "'re", "'ve", "'ll"];
 /// Punctuation inside a piece stays, which keeps numbers and addresses whole. No cut falls inside a
 /// grapheme cluster, so a letter keeps its marks and an emoji its parts.
 pub fn tokenize(text: &str) -> Vec<String> {
-    let text = text.replace('’', "'").replace(is_invisible, "");
+    let graphemes: Clusters = |piece| piece.trim_matches(is_blank).graphemes(true).collect();
+    words_of(&text.replace(is_invisible, ""), graphemes)
+}
+
+/// The words that a run folder of format version 1 was trained on. It cut between any two
+/// characters, so it took a word's last combining marks for punctuation.
+pub fn tokenize_as_version_1(text: &str) -> Vec<String> {
+    words_of(text, |piece| piece.split_inclusive(|_| true).collect())
+}
+
+/// Divides a piece of text into the parts that must stay whole.
+type Clusters = fn(&str) -> Vec<&str>;
+
+fn words_of(text: &str, clusters: Clusters) -> Vec<String> {
     let mut words = Vec::new();
-    for piece in text.split_whitespace() {
-        let clusters = Vec::from_iter(piece.trim_matches(is_blank).graphemes(true));
+    for piece in text.replace('’', "'").split_whitespace() {
+        let clusters = clusters(piece);
         let start = clusters.iter().take_while(is_punctuation).count();
         let (opening, rest) = clusters.split_at(start);
         let end = rest.len() - rest.iter().rev().take_while(is_punctuation).count();
@@ -54,6 +67,14 @@ mod tests {
 
     fn spaced(text: &str) -> String {
         tokenize(text).join(" ")
+    }
+
+    #[test]
+    fn version_1_cut_marks_off() {
+        assert_eq!(
+            tokenize_as_version_1("ไม่! isn’t"),
+            ["ไม", "\u{e48}", "!", "is", "n't"]
+        );
     }
 
     #[test]

@@ -6,7 +6,8 @@ use clap::builder::RangedU64ValueParser;
 use clap::{Args, Command, Parser};
 use serde::Serialize;
 
-use super::{Placement, RunFolder};
+use super::settings::Settings;
+use super::{Placement, RunFolder, Sample};
 use crate::input::Labels;
 
 /// Where and how to train.
@@ -40,11 +41,19 @@ impl TrainingArgs {
     ) -> Labels {
         let of_both = Labels::collect(train.clone(), eval);
         // A run that began in format version 1 has classes for the evaluation data's labels too.
-        let saved = RunFolder::saved_settings(&self.run_dir).filter(|_| self.resume);
-        match saved {
+        match self.resumed() {
             Some(saved) if *saved.get("classes") == of_both.count() => of_both,
             _ => Labels::from_iter(train),
         }
+    }
+
+    /// Whether `--resume` names a run that was trained on other samples than these.
+    pub fn resumes_other_data(&self, train: &[Sample<impl AsRef<[u32]>>]) -> bool {
+        self.resumed().is_some_and(|saved| !saved.is_of(train))
+    }
+
+    fn resumed(&self) -> Option<Settings> {
+        RunFolder::saved_settings(&self.run_dir).filter(|_| self.resume)
     }
 }
 

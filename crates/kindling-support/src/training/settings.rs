@@ -7,6 +7,8 @@ use serde_json::{Map, Value, json};
 use super::{Recipe, Sample};
 use crate::storage::stable_hash;
 
+const DATA_CHECKSUM: &str = "training_data_checksum";
+
 /// Everything that a checkpoint depends on, by its name in snake case.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Settings(Map<String, Value>);
@@ -19,13 +21,18 @@ impl Settings {
     ) -> Result<Self> {
         let mut values: Map<_, _> = serde_json::from_value(json!(recipe))?;
         values.extend(serde_json::from_value::<Map<_, _>>(json!(model))?);
-        values.insert("training_data_checksum".into(), checksum(train).into());
+        values.insert(DATA_CHECKSUM.into(), checksum(train).into());
         Ok(Self(values))
     }
 
     /// The value of a setting, or null.
     pub fn get(&self, name: &str) -> &Value {
         self.0.get(name).unwrap_or(&Value::Null)
+    }
+
+    /// Whether the run was trained on these samples.
+    pub fn is_of(&self, train: &[Sample<impl AsRef<[u32]>>]) -> bool {
+        *self.get(DATA_CHECKSUM) == checksum(train)
     }
 
     /// Names the first setting that differs from those of a saved run.

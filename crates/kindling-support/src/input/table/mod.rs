@@ -14,15 +14,23 @@ use self::header::{COMMENT_MARK, Header};
 use self::record::Record;
 use super::invisible::{is_blank, label_in};
 use super::source::{Source, check_word_count};
-use super::tokenizer::tokenize;
+use super::tokenizer::{tokenize, tokenize_as_version_1};
 
 /// One row.
 #[derive(Debug, PartialEq)]
 pub struct LabelledText {
+    text: String,
     /// The text's words; never none.
     pub words: Vec<String>,
     /// Its class's name.
     pub label: String,
+}
+
+impl LabelledText {
+    /// Cuts the text into the words that a run of format version 1 would have had.
+    pub fn cut_as_version_1(&mut self) {
+        self.words = tokenize_as_version_1(&self.text);
+    }
 }
 
 /// The file's rows, of which there must be one at least.
@@ -57,10 +65,11 @@ fn read_row(record: &Record, header: &Header, evidence: &Evidence) -> Result<Opt
     ensure!(record.is_filled(header.text_column), "the text is empty");
     ensure!(record.is_filled(header.label_column), "the label is empty");
 
-    let words = tokenize(&record.fields[header.text_column]);
+    let text = record.fields[header.text_column].to_string();
+    let words = tokenize(&text);
     check_word_count(words.len())?;
     let label = label_in(&record.fields[header.label_column])?;
-    Ok(Some(LabelledText { words, label }))
+    Ok(Some(LabelledText { text, words, label }))
 }
 
 /// Whether the record is blank, a rule such as Markdown's `|---|:-:|`, or a code fence. Below the
