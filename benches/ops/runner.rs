@@ -19,6 +19,8 @@ use super::{Job, seed};
 
 /// A stock version whose forward pass is this many times slower than another's is not trained.
 const HOPELESS: f64 = 20.0;
+/// Under this many microseconds, a figure may be the host's wait for a flush (about 35 on CUDA).
+const FLUSH_BOUND: f64 = 100.0;
 
 #[derive(Args, Clone, Copy)]
 pub struct Options {
@@ -116,13 +118,19 @@ impl Runner {
             let _outputs = version.function.apply(version.inputs.clone());
             flush();
         };
-        let mut forward = Pass::new(
-            "forward",
-            forward_cost,
-            self.measure("forward/kindling", || infer(&ours)),
+        let unflushed: fn(&Version) =
+            |version| drop(version.function.apply(version.inputs.clone()));
+        let figure = "forward/kindling";
+        let mut figures = self.measure(figure, || infer(&ours));
+        figures.microseconds = self.or_unflushed(
+            figure,
+            figures.microseconds,
+            || infer(&ours),
+            || unflushed(&ours),
         );
+        let mut forward = Pass::new("forward", forward_cost, figures);
         let mut stock = self.baselines_that_agree(job, &ours, expected, &mut forward)?;
-        self.time_stock(&stock, &mut forward, infer);
+        self.time_stock(&stock, &mut forward, infer, Some(unflushed));
         if job.benchmark.class == Class::Chart || incoming.is_empty() {
             return Ok(vec![forward]);
         }
@@ -169,7 +177,7 @@ impl Runner {
             cost,
             self.measure("train/kindling", || train(&ours)),
         );
-        self.time_stock(&stock, &mut training, train);
+        self.time_stock(&stock, &mut training, train, None);
         passes.push(training);
         Ok(passes)
     }
@@ -233,11 +241,20 @@ impl Runner {
     }
 
     /// Times `call` on each version, and takes the memory of the fastest.
-    fn time_stock(&mut self, stock: &[Version], pass: &mut Pass, call: impl Fn(&Version)) {
+    fn time_stock(
+        &mut self,
+        stock: &[Version],
+        pass: &mut Pass,
+        call: impl Fn(&Version),
+        unflushed: Option<fn(&Version)>,
+    ) {
         for version in stock {
             let figure = format!("{}/{}", pass.name, version.name);
             match catch_unwind(AssertUnwindSafe(|| {
-                self.microseconds(&figure, || call(version))
+                let time = self.microseconds(&figure, || call(version));
+                unflushed.map_or(time, |unflushed| {
+                    self.or_unflushed(&figure, time, || call(version), || unflushed(version))
+                })
             })) {
                 Ok(time) => drop(pass.stock.insert(version.name.clone(), time)),
                 Err(_) => {
@@ -283,6 +300,25 @@ impl Runner {
             microseconds,
             peak_bytes,
         }
+    }
+
+    /// The lower of `time`, which `flushed` took, and the time without a flush after each call.
+    ///
+    /// Fusion has no flush that does not block, so a short call is also timed without one,
+    /// provided that it launches as many kernels that way: none is skipped or merged.
+    fn or_unflushed(
+        &mut self,
+        figure: &str,
+        time: f64,
+        flushed: impl FnMut(),
+        mut unflushed: impl FnMut(),
+    ) -> f64 {
+        if time >= FLUSH_BOUND
+            || self.timer.launches(flushed) != self.timer.launches(&mut unflushed)
+        {
+            return time;
+        }
+        time.min(self.microseconds(&format!("{figure}/unflushed"), unflushed))
     }
 
     fn microseconds(&mut self, figure: &str, mut call: impl FnMut()) -> f64 {

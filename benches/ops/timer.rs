@@ -18,6 +18,8 @@ const LEAD_IN: u64 = 16;
 /// A call slower than this is timed alone and then in one batch, without criterion.
 const SLOW: Duration = Duration::from_millis(2);
 const SLOW_BATCH: Duration = Duration::from_millis(10);
+/// Enough calls in a row for Fusion to skip or merge some, if it is going to.
+const COUNTED_CALLS: usize = 16;
 const HEALTHY: &str = "the device runs the benchmark";
 
 pub struct Timer {
@@ -91,6 +93,12 @@ impl Timer {
     pub fn print_kernels(&self, mut call: impl FnMut()) {
         let work = || (0..SAMPLES).for_each(|_| call());
         launches::print_kernels(&self.clock.device, SAMPLES, work).expect(HEALTHY);
+    }
+
+    /// How many kernels a fixed number of back-to-back calls launch.
+    pub fn launches(&self, mut call: impl FnMut()) -> usize {
+        let work = || (0..COUNTED_CALLS).for_each(|_| call());
+        launches::count(&self.clock.device, work).expect(HEALTHY)
     }
 
     /// The most memory that `call` adds to what is in use.
