@@ -8,7 +8,7 @@ use burn::nn::{Linear, LinearConfig};
 use burn::prelude::*;
 use burn::tensor::activation::sigmoid;
 use burn_kindling::nn::{MinGru, MinGruConfig};
-use kindling_bench::stock;
+use kindling_catalogue::scan::baselines;
 
 use super::inputs::Inputs;
 use super::recipe::RECIPE;
@@ -30,7 +30,7 @@ pub struct Batch {
 
 impl Batch {
     fn new(inputs: Tensor<3>) -> Self {
-        let targets = stock::delayed(inputs.clone(), 0.0);
+        let targets = baselines::delayed(inputs.clone(), 0.0);
         Self { inputs, targets }
     }
 
@@ -103,7 +103,7 @@ impl Model for Vec<StockMinGru> {
         let apply = |x: Tensor<3>, layer: &StockMinGru| {
             let replaced = sigmoid(layer.projection.apply(&layer.update, x.clone()));
             let candidate = layer.projection.apply(&layer.candidate, x);
-            stock::recurrence(1.0 - replaced.clone(), replaced * candidate)
+            baselines::recurrence(1.0 - replaced.clone(), replaced * candidate)
         };
         batch.error(self.iter().fold(batch.inputs.clone(), apply))
     }

@@ -3,4 +3,3 @@
 pub mod launches;
 pub mod models;
 pub mod results;
-pub mod stock;
