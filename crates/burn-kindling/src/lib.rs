@@ -110,6 +110,7 @@ mod manual;
 mod maxout;
 mod mish;
 mod norm;
+mod random;
 mod scan;
 mod stock;
 

@@ -7,7 +7,7 @@ mod options;
 mod stock;
 
 use burn::backend::Dispatch;
-use burn::tensor::{DType, Distribution, Tensor};
+use burn::tensor::Tensor;
 
 use crate::check::{companion, require, runs_kernels_for};
 use crate::stock::{check_scratch, working_size};
@@ -80,8 +80,7 @@ pub(crate) fn named_activation_norm(
         check_scratch(op, &[(per_element, x.shape().num_elements())]);
         return stock::activation_norm(x, [bias, gamma, beta], residual, &spec);
     }
-    let seed = (spec.dropout > 0.0)
-        .then(|| Tensor::<1>::random([2], Distribution::Default, (&x.device(), DType::F32)));
+    let seed = (spec.dropout > 0.0).then(|| crate::random::seed(&x.device()));
     let operands = Operands {
         bias: bias.into_dispatch(),
         gamma: gamma.into_dispatch(),
