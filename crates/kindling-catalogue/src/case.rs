@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use burn::tensor::DType;
 
-use crate::{Array, Op, Operand, Variant};
+use crate::{Array, Element, Op, Operand, Variant};
 
 /// Where a case is tested. A software device takes most of a second to compile each kernel.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -77,6 +77,14 @@ impl Case {
     pub(crate) fn transposed(self) -> Self {
         self.with("x", Operand::transposed)
             .with("y", Operand::transposed)
+    }
+
+    /// Keeps the op's parameters in f32, and runs an edge case in both half types.
+    pub(crate) fn mixed(mut self) -> Self {
+        for input in self.inputs.iter_mut().filter(|input| input.is_parameter) {
+            input.element = Element::Accumulator;
+        }
+        self.in_types(&[DType::F16, DType::BF16])
     }
 
     pub(crate) fn in_types(self, dtypes: &[DType]) -> Self {

@@ -26,6 +26,7 @@ pub struct Operand {
     pub layout: fn(Layout) -> Layout,
     /// The error allowed in an output, or in an input's gradient.
     pub tolerance: Tolerance,
+    pub(crate) is_parameter: bool,
     domain: fn(f64) -> f64,
     rarity_of_specials: Option<usize>,
 }
@@ -66,6 +67,7 @@ impl Operand {
             storage: Storage::Dense,
             layout: |layout| layout,
             tolerance: tolerance::usual,
+            is_parameter: false,
             domain: |sample| sample,
             rarity_of_specials: None,
         }
@@ -77,6 +79,14 @@ impl Operand {
 
     pub(crate) fn of_type(self, element: Element) -> Self {
         Self { element, ..self }
+    }
+
+    /// Marks an input that may stay f32 beside half activations, as it does in a `mixed` case.
+    pub(crate) fn parameter(self) -> Self {
+        Self {
+            is_parameter: true,
+            ..self
+        }
     }
 
     pub(crate) fn frozen(self) -> Self {

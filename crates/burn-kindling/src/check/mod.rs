@@ -147,16 +147,43 @@ pub(crate) fn companion<const D: usize, const P: usize>(
     input: &Tensor<D>,
     shape: &[usize],
 ) {
+    beside(op, argument, tensor, input, shape, false);
+}
+
+/// As [`companion`], for a parameter, which may also be f32 beside an f16 or bf16 `input`. Its
+/// gradient must have its own type.
+#[track_caller]
+pub(crate) fn parameter<const D: usize, const P: usize>(
+    op: &str,
+    argument: &str,
+    tensor: &Tensor<P>,
+    input: &Tensor<D>,
+    shape: &[usize],
+) {
+    let may_be_f32 = types::is_half(input.dtype());
+    beside(op, argument, tensor, input, shape, may_be_f32);
+}
+
+#[track_caller]
+fn beside<const D: usize, const P: usize>(
+    op: &str,
+    argument: &str,
+    tensor: &Tensor<P>,
+    input: &Tensor<D>,
+    shape: &[usize],
+    may_be_f32: bool,
+) {
     let (found, dtype, needed) = (tensor.dims(), tensor.dtype(), input.dtype());
     assert!(
         found == *shape,
         "{op}: `{argument}` has shape {found:?}, but {shape:?} is needed"
     );
-    if dtype != needed {
+    if dtype != needed && !(may_be_f32 && dtype == DType::F32) {
         // Do not ask for a type that would be refused in its turn.
         require(op, types::computable(&input.device(), needed));
         require(op, types::computable(&tensor.device(), dtype));
-        panic!("{op}: `{argument}` has type {dtype:?}, but {needed:?} is needed");
+        let or_f32 = if may_be_f32 { " or F32" } else { "" };
+        panic!("{op}: `{argument}` has type {dtype:?}, but {needed:?}{or_f32} is needed");
     }
     same_device(op, argument, &tensor.device(), &input.device());
 }

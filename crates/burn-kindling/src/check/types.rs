@@ -25,6 +25,11 @@ pub(crate) fn computable(device: &Device, dtype: DType) -> Result<(), String> {
     }
 }
 
+/// Whether `dtype` is one of the 16-bit floats, beside which parameters may stay f32.
+pub(crate) fn is_half(dtype: DType) -> bool {
+    matches!(dtype, DType::F16 | DType::BF16)
+}
+
 fn supports(device: &Device, dtype: DType) -> bool {
     CONFIRMED.with_borrow_mut(|confirmed| {
         if (confirmed.iter()).any(|known| known.0 == dtype && known.1 == *device) {
