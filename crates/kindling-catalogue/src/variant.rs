@@ -71,4 +71,6 @@ pub enum Force {
     OtherCollectives,
     /// Indices of 64 bits.
     WideAddresses,
+    /// WebGPU's default limits on buffers, shared memory and cube size.
+    LeastLimits,
 }

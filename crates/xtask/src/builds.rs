@@ -2,7 +2,7 @@
 //! uses one of two feature sets, each in a folder of its own.
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
@@ -53,6 +53,17 @@ impl Build {
         Ok(build)
     }
 
+    /// For features other than the workspace's, in a folder where they disturb neither build.
+    pub fn apart(options: &BuildOptions, links_llvm: bool) -> Result<Self> {
+        let mut build = Self::portable(options);
+        let folder = shell::workspace_root().join("target/apart");
+        if links_llvm {
+            build.find_llvm(options, &folder)?;
+        }
+        build.variables.push(("CARGO_TARGET_DIR", folder.into()));
+        Ok(build)
+    }
+
     /// wgpu and Flex: the same build as plain `cargo test`.
     fn portable(options: &BuildOptions) -> Self {
         let flags = options.config.iter().map(|c| format!("--config={c}"));
@@ -71,16 +82,7 @@ impl Build {
         }
 
         let folder = llvm_build_folder();
-        if options.system_llvm {
-            let data_home = system_llvm::stand_in_for_bundle(shell::workspace_root(), &folder)?;
-            build.variables.push(("XDG_DATA_HOME", data_home.into()));
-            // The benchmark records which compiler its figures come from.
-            build
-                .variables
-                .push(("KINDLING_LLVM", system_llvm::VERSION.into()));
-        } else {
-            eprintln!("xtask: CubeCL downloads LLVM from GitHub; offline, pass --system-llvm");
-        }
+        build.find_llvm(options, &folder)?;
         let cuda_version = env::var_os("CUDARC_CUDA_VERSION");
         build.variables.extend([
             ("CARGO_TARGET_DIR", folder.into()),
@@ -90,6 +92,20 @@ impl Build {
             ),
         ]);
         Ok(build)
+    }
+
+    fn find_llvm(&mut self, options: &BuildOptions, folder: &Path) -> Result<()> {
+        if options.system_llvm {
+            let data_home = system_llvm::stand_in_for_bundle(shell::workspace_root(), folder)?;
+            self.variables.push(("XDG_DATA_HOME", data_home.into()));
+            // The benchmark records which compiler its figures come from.
+            self
+                .variables
+                .push(("KINDLING_LLVM", system_llvm::VERSION.into()));
+        } else {
+            eprintln!("xtask: CubeCL downloads LLVM from GitHub; offline, pass --system-llvm");
+        }
+        Ok(())
     }
 
     /// A cargo command in this build. It selects no package, so features always unify alike.

@@ -7,6 +7,7 @@ mod conformance;
 mod install_check;
 mod lint;
 mod pack;
+mod portability;
 mod runtime;
 mod shell;
 mod suite;
@@ -24,6 +25,7 @@ use crate::conformance::ConformanceOptions;
 use crate::install_check::InstallOptions;
 use crate::lint::LintOptions;
 use crate::pack::PackOptions;
+use crate::portability::PortabilityOptions;
 use crate::runtime::Runtime;
 use crate::shell::Variables;
 use crate::suite::TestOptions;
@@ -40,6 +42,8 @@ enum Task {
     Conformance(ConformanceOptions),
     /// Build and train a new crate against the packaged crates, and against the last commit
     InstallCheck(InstallOptions),
+    /// Check that the vulkan, metal and rocm features compile, and a build for wasm32
+    Portability(PortabilityOptions),
     /// Check formatting and lints, for Rust and Python
     Lint(LintOptions),
     /// Pack the tests, examples and benchmark for a GPU machine with no Rust and no network
@@ -88,6 +92,7 @@ fn main() -> ExitCode {
         Task::Test(options) => suite::run(&options),
         Task::Conformance(options) => conformance::run(&options),
         Task::InstallCheck(options) => install_check::run(&options),
+        Task::Portability(options) => portability::run(&options),
         Task::Lint(options) => lint::run(&options),
         Task::GpuPack(options) => pack::run(&options),
     };

@@ -7,9 +7,10 @@ use cubecl::prelude::*;
 use cubecl::std::tensor::TensorHandle;
 
 use super::buffer::stored_len;
+use super::device::{self, Limits};
 use super::error::KernelError;
 use super::policy::{
-    ASSUMED_MULTIPROCESSORS, DEFAULT_UNITS, MAX_VECTOR_WIDTH, UNITS_PER_MULTIPROCESSOR,
+    DEFAULT_UNITS, LEAST_LIMITS, MAX_VECTOR_WIDTH, UNITS_PER_MULTIPROCESSOR,
     VECTOR_BYTES,
 };
 
@@ -47,7 +48,7 @@ pub(crate) fn accumulator(storage: ElemType) -> ElemType {
 #[derive(Clone)]
 pub struct Launcher<'a> {
     client: &'a Client,
-    max_units: usize,
+    limits: Limits,
     max_vector_width: usize,
     planes: bool,
     min_address: AddressType,
@@ -64,10 +65,9 @@ impl<'a> Launcher<'a> {
     /// Launches on `client`'s device, with the best features that it offers.
     pub fn new(client: &'a Client) -> Self {
         let hardware = &client.properties().hardware;
-        let max_units = hardware.max_units_per_cube.min(hardware.max_cube_dim.0);
         Self {
             client,
-            max_units: 1 << max_units.ilog2(),
+            limits: Limits::of(client.properties()),
             max_vector_width: MAX_VECTOR_WIDTH.min(hardware.max_vector_size),
             planes: client.features().plane.contains(Plane::Ops)
                 && hardware.plane_size_min == hardware.plane_size_max,
@@ -80,7 +80,14 @@ impl<'a> Launcher<'a> {
     /// This and the other `with_` methods let a test reach any kernel variant on any device.
     #[doc(hidden)]
     pub fn with_max_units(mut self, units: usize) -> Self {
-        self.max_units = self.max_units.min(1 << units.max(1).ilog2());
+        self.limits.units = self.limits.units.min(1 << units.max(1).ilog2());
+        self
+    }
+
+    /// Keeps to WebGPU's default limits on buffers, shared memory and cube size.
+    #[doc(hidden)]
+    pub fn with_least_limits(mut self) -> Self {
+        self.limits = self.limits.within(LEAST_LIMITS);
         self
     }
 
@@ -123,13 +130,14 @@ impl<'a> Launcher<'a> {
     }
 
     pub(crate) fn units_up_to(&self, wanted: usize) -> usize {
-        wanted.min(self.max_units)
+        wanted.min(self.limits.units)
     }
 
-    /// The size of a plane, if kernels may use plane ops.
+    /// The size of a plane, if kernels may use plane ops. They may not where that size varies, as
+    /// it does on AMD's and Intel's cards under wgpu.
     pub(crate) fn plane(&self) -> Option<usize> {
         let size = self.client.properties().hardware.plane_size_min as usize;
-        (self.planes && size <= self.max_units).then_some(size)
+        (self.planes && size <= self.limits.units).then_some(size)
     }
 
     /// How many units it takes to fill the device.
@@ -137,17 +145,24 @@ impl<'a> Launcher<'a> {
         self.multiprocessors() * UNITS_PER_MULTIPROCESSOR
     }
 
+    /// An estimate, where the runtime does not count them.
     pub(crate) fn multiprocessors(&self) -> usize {
-        let reported = self
-            .client
-            .properties()
-            .hardware
-            .num_streaming_multiprocessors;
-        reported.map_or(ASSUMED_MULTIPROCESSORS, |count| count as usize)
+        device::multiprocessors(self.client.properties())
     }
 
+    /// Whether CPU threads stand in for a GPU's units, so that each one adds to a barrier's cost.
+    pub(crate) fn is_software(&self) -> bool {
+        device::is_software(self.client.properties())
+    }
+
+    /// The shared memory that one cube may have.
     pub(crate) fn shared_bytes(&self) -> usize {
-        self.client.properties().hardware.max_shared_memory_size
+        self.limits.shared_bytes
+    }
+
+    /// The buffers that one kernel may bind.
+    pub(crate) fn bindings(&self) -> usize {
+        self.limits.bindings
     }
 
     /// The widest vector of `dtype` worth using.
@@ -158,6 +173,23 @@ impl<'a> Launcher<'a> {
     /// The widest vector of `dtype` that divides `size`.
     pub(crate) fn vector_width_dividing(&self, dtype: ElemType, size: usize) -> usize {
         1 << (self.vector_width(dtype) | size).trailing_zeros()
+    }
+
+    /// The widest vector of `dtype` for a kernel that binds `inputs` [`Strided`](super::Strided)s of
+    /// `len` elements, and `others` more buffers. An input that ends within a vector is bound twice,
+    /// so where the device has no room for that, the width divides `len`.
+    pub(crate) fn vector_width_binding(
+        &self,
+        dtype: ElemType,
+        len: usize,
+        inputs: usize,
+        others: usize,
+    ) -> usize {
+        if 2 * inputs + others <= self.bindings() {
+            self.vector_width(dtype)
+        } else {
+            self.vector_width_dividing(dtype, len)
+        }
     }
 
     /// The geometry for at least `cubes` cubes of `units` units that work on `tensors`.

@@ -3,6 +3,7 @@
 
 mod buffer;
 pub(crate) mod check;
+mod device;
 mod error;
 mod launcher;
 mod layout;
@@ -14,6 +15,7 @@ mod target;
 
 pub(crate) use buffer::buffer;
 pub use cubecl::std::tensor::TensorHandle;
+pub(crate) use device::may_assume_no_nan;
 pub use error::KernelError;
 pub(crate) use launcher::{Grid, accumulator};
 pub use launcher::{Launcher, launches};

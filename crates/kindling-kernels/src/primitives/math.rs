@@ -2,19 +2,21 @@
 
 use cubecl::prelude::*;
 
+use crate::launch::may_assume_no_nan;
+
 /// The multipliers of MurmurHash3's finaliser.
 pub const HASH_MULTIPLIERS: [u32; 2] = [0x85eb_ca6b, 0xc2b2_ae35];
 
 /// Whether `challenger` displaces `holder` as the maximum: NaN wins, and the holder keeps a tie.
 #[cube]
 pub(crate) fn exceeds<A: Float>(challenger: A, holder: A) -> bool {
-    (challenger > holder) | (is_nan::<A>(challenger) & !is_nan::<A>(holder))
+    unless_nan::<A>(challenger > holder, holder) | (is_nan::<A>(challenger) & !is_nan::<A>(holder))
 }
 
 /// As [`exceeds`], for the minimum.
 #[cube]
 pub(crate) fn undercuts<A: Float>(challenger: A, holder: A) -> bool {
-    (challenger < holder) | (is_nan::<A>(challenger) & !is_nan::<A>(holder))
+    unless_nan::<A>(challenger < holder, holder) | (is_nan::<A>(challenger) & !is_nan::<A>(holder))
 }
 
 /// `a == b`, which CubeCL's C++ compilers lack for booleans.
@@ -23,13 +25,34 @@ pub(crate) fn agree(a: bool, b: bool) -> bool {
     (a & b) | !(a | b)
 }
 
+/// Fast math folds a comparison that looks for NaN, but not a test of the bits. Metal has no f64.
 #[cube]
 pub(crate) fn is_nan<A: Float>(value: A) -> bool {
-    if is_float::<A>() {
-        bool::cast_from(value.is_nan())
-    } else {
+    let (float, double, fast) = (is_float::<A>(), is_double::<A>(), has_fast_math());
+    if comptime!(!float) {
         false.runtime()
+    } else if comptime!(fast && !double) {
+        (u32::reinterpret(f32::cast_from(value)) & 0x7fff_ffff) > 0x7f80_0000
+    } else {
+        bool::cast_from(value.is_nan())
     }
+}
+
+/// An ordered `comparison` of `operand`, made false if that is NaN. It is so already, except under
+/// fast math, which may turn `a < b` into `!(a >= b)`.
+#[cube]
+pub(crate) fn unless_nan<A: Float>(comparison: bool, operand: A) -> bool {
+    if has_fast_math() {
+        comparison & !is_nan::<A>(operand)
+    } else {
+        comparison
+    }
+}
+
+#[cube]
+fn has_fast_math() -> comptime_type!(bool) {
+    let device = comptime::device_properties();
+    comptime!(may_assume_no_nan(&device))
 }
 
 /// A type that is chosen at launch passes for `Float` even when it is an integer.
@@ -227,7 +250,8 @@ pub(crate) fn sigmoids<A: Float>(x: A) -> (A, A) {
 #[cube]
 pub(crate) fn times<A: Float>(a: A, b: A) -> A {
     let zero = A::new(0.0f32);
-    select((a == zero) | (b == zero), zero, a * b)
+    let vanishes = unless_nan::<A>(a == zero, a) | unless_nan::<A>(b == zero, b);
+    select(vanishes, zero, a * b)
 }
 
 /// `value * 2^exponent`, for a `value` near 1. Any exponent may be given.

@@ -39,6 +39,9 @@ pub(crate) mod reduce {
     pub const LARGEST_CUBE: usize = 1024;
     /// The loads that a unit has in flight.
     pub const LOADS: usize = 8;
+    /// The most slots that every unit of a group rakes for itself: one for each plane of a large
+    /// cube. Past that, a barrier costs less than the loads that it saves.
+    pub const LONGEST_RAKE: usize = 32;
 }
 
 pub(crate) mod reduce_by_key {

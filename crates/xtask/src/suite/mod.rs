@@ -1,5 +1,6 @@
 //! Running the tests on one runtime or several, from one build.
 
+mod adapter;
 mod cpu;
 mod shards;
 
@@ -10,6 +11,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use clap::Args;
 
+use self::adapter::AdapterOptions;
 use crate::builds::{Build, BuildOptions};
 use crate::runtime::Runtime;
 use crate::shell;
@@ -26,6 +28,9 @@ pub struct TestOptions {
     #[command(flatten)]
     build: BuildOptions,
 
+    #[command(flatten)]
+    adapter: AdapterOptions,
+
     /// Passed on to each test binary
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     args: Vec<String>,
@@ -37,6 +42,7 @@ pub fn run(options: &TestOptions) -> Result<()> {
         [] => &[Runtime::best_present()],
         chosen => chosen,
     };
+    let on_wgpu = options.adapter.variables(runtimes)?;
     let build = Build::having(runtimes, &options.build)?;
     let variables = runtimes.iter().map(|runtime| runtime.prepare());
     let variables = variables.collect::<Result<Vec<_>>>()?;
@@ -52,6 +58,9 @@ pub fn run(options: &TestOptions) -> Result<()> {
         let tests = |selection: &[&str]| {
             let mut cargo = command(&build, selection, runtime, runtimes);
             cargo.args(&options.args).envs(variables.clone());
+            if runtime == Runtime::Wgpu {
+                cargo.envs(on_wgpu.clone());
+            }
             cargo
         };
         let mut cargo = tests(if is_first { &[] } else { OP_TESTS });

@@ -7,10 +7,13 @@ use burn::tensor::{DType, Device};
 use cubecl::device::WgpuDeviceKind;
 use kindling_catalogue::Tier;
 
+use super::limits::{has_webgpu_limits, open_with_webgpu_limits};
+
 static CUBE: LazyLock<Option<cubecl::Device>> = LazyLock::new(|| {
     let cuda = || cubecl::Device::cuda(0);
     let wgpu = || cubecl::Device::wgpu(WgpuDeviceKind::DefaultDevice);
     let cube = match std::env::var("BURN_DEVICE").as_deref() {
+        Ok("wgpu") if has_webgpu_limits() => Some(open_with_webgpu_limits()),
         Ok("cuda") => Some(cuda().expect("BURN_DEVICE is cuda")),
         Ok("wgpu") => Some(wgpu().expect("BURN_DEVICE is wgpu")),
         Ok("cpu") => Some(cubecl::Device::cpu().expect("BURN_DEVICE is cpu")),
@@ -97,7 +100,13 @@ fn a_cube_device_runs_kernels_forward_and_backward() {
     });
 }
 
+/// Whether the device is given a GPU's work. With `KINDLING_QUICK_TIER` set, none is.
 pub fn is_gpu() -> bool {
+    const QUICK_TIER: &str = "KINDLING_QUICK_TIER";
+    if std::env::var_os(QUICK_TIER).is_some() {
+        announce_once(format!("{QUICK_TIER} is set, so no device counts as a GPU"));
+        return false;
+    }
     cube_device().is_some_and(|cube| cube.client().properties().hardware.plane_size_max >= 32)
 }
 

@@ -69,15 +69,18 @@ impl Fixture {
     }
 
     pub fn launcher(&self) -> Launcher<'_> {
-        let launcher = Launcher::new(&self.client);
+        let advertised = self.client.features().plane.contains(Plane::Ops);
+        let (launcher, shuffles) = match chosen_plane_size() {
+            Some(_) => (Launcher::new(&self.client).with_planes(true), true),
+            None => (Launcher::new(&self.client), advertised),
+        };
         match self.force {
             Force::Nothing => launcher,
             Force::Scalars => launcher.with_max_vector_width(1),
             Force::SmallCubes => launcher.with_max_units(32),
             Force::TinyCubes => launcher.with_max_units(2),
-            Force::OtherCollectives => {
-                launcher.with_planes(!self.client.features().plane.contains(Plane::Ops))
-            }
+            Force::OtherCollectives => launcher.with_planes(!shuffles),
+            Force::LeastLimits => launcher.with_least_limits(),
             Force::WideAddresses => launcher.with_wide_addresses(),
         }
     }

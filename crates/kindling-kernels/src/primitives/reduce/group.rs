@@ -5,6 +5,7 @@ use cubecl::prelude::*;
 
 use crate::primitives::groups::{Groups, sync_group};
 use crate::primitives::operator::ReduceOp;
+use crate::primitives::policy::reduce::LONGEST_RAKE;
 
 /// How a [`GroupReduce`] brings its values together. Its constructors say what each is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -111,9 +112,32 @@ impl<A: Float, N: Size> GroupReduce<A, N> {
             }
             sync_cube();
             let first = unit / comptime!(groups.size) * planes;
-            total = self.rake::<O>(self.slots[first], first, 1usize, planes);
+            if comptime!(planes > LONGEST_RAKE) {
+                total = self.rake_in_two_rounds::<O>(first, groups);
+            } else {
+                total = self.rake::<O>(self.slots[first], first, 1usize, planes);
+            }
         }
         total
+    }
+
+    /// Reduces the slots of a large group with small planes, or none, which start at `first`. A few
+    /// units each rake a column of them, and then every unit rakes those columns' results.
+    fn rake_in_two_rounds<O: ReduceOp>(
+        &mut self,
+        first: usize,
+        #[comptime] groups: Groups,
+    ) -> Vector<A, N> {
+        let planes = comptime!(groups.planes());
+        let columns = comptime!(1usize << (planes.ilog2() / 2));
+        let column = UNIT_POS as usize % comptime!(groups.size);
+        if column < columns {
+            let top = first + column;
+            let total = self.rake::<O>(self.slots[top], top, columns, comptime!(planes / columns));
+            self.slots[top] = total;
+        }
+        sync_cube();
+        self.rake::<O>(self.slots[first], first, 1usize, columns)
     }
 
     fn by_butterfly<O: ReduceOp>(

@@ -21,6 +21,8 @@ pub(super) fn launch(
     let (units, width) = (launcher.units(), launcher.vector_width(x.dtype));
     let (columns, count) = (x.shape()[1], segments.counts.segments());
     let cubes = count.div_ceil(units / columns);
+    // The half of a `Window` that is not in use takes a vector's room, and may be padded by another.
+    let loads = NARROW_LOADS.min((launcher.shared_bytes() / (width * x.dtype.size()) - 2) / units);
     let grid = launcher.grid(cubes, units, [x, buffers.pooled, &segments.table])?;
     // SAFETY: `Strided` keeps reads within `x`; a unit past the last segment writes nothing.
     unsafe {
@@ -36,7 +38,7 @@ pub(super) fn launch(
             count,
             columns,
             units,
-            NARROW_LOADS.min(launcher.shared_bytes() / (units * width * x.dtype.size())),
+            loads,
             buffers.types(),
         );
     }

@@ -2,7 +2,7 @@
 
 use cubecl::prelude::*;
 
-use crate::primitives::math::{infinity, is_nan};
+use crate::primitives::math::{infinity, is_nan, unless_nan};
 use crate::primitives::pooling::Pooling;
 use crate::primitives::reduce::{Mergeable, MergeableExpand};
 
@@ -39,7 +39,7 @@ fn holds<A: Float>(holder: A, challenger: A, #[comptime] reduction: Reduction) -
         Pooling::Min => holder <= challenger,
         _ => holder >= challenger,
     };
-    unbeaten | is_nan::<A>(holder)
+    unless_nan::<A>(unbeaten, challenger) | is_nan::<A>(holder)
 }
 
 #[cube]
