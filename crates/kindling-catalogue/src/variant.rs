@@ -8,6 +8,7 @@ pub struct Variant(pub DType, pub Layout, pub Force);
 
 impl Variant {
     pub(crate) const DENSE: Self = Self(DType::F32, Layout::Dense, Force::Nothing);
+    pub(crate) const LEAST: Self = Self(DType::F32, Layout::Dense, Force::LeastLimits);
     pub(crate) const PADDED: Self = Self(DType::F32, Layout::Padded, Force::Nothing);
 }
 
@@ -69,6 +70,8 @@ pub enum Force {
     TinyCubes,
     /// Shuffles where the device does not advertise them, and shared memory where it does.
     OtherCollectives,
+    /// A GPU's cubes with no shuffles, as where the size of a plane varies.
+    VaryingPlanes,
     /// Indices of 64 bits.
     WideAddresses,
     /// WebGPU's default limits on buffers, shared memory and cube size.

@@ -99,8 +99,7 @@ impl Build {
             let data_home = system_llvm::stand_in_for_bundle(shell::workspace_root(), folder)?;
             self.variables.push(("XDG_DATA_HOME", data_home.into()));
             // The benchmark records which compiler its figures come from.
-            self
-                .variables
+            self.variables
                 .push(("KINDLING_LLVM", system_llvm::VERSION.into()));
         } else {
             eprintln!("xtask: CubeCL downloads LLVM from GitHub; offline, pass --system-llvm");

@@ -15,6 +15,10 @@ pub fn pairwise() -> Entry {
         edges: vec![call([&[0, 3], &[1, 3]], Mul)],
         kernels: vec![
             small.on_gpu(),
+            // Each input ends within a vector, for which it would be bound twice.
+            call([&[7, 9]; 2], Mul)
+                .sharing_inputs()
+                .only_in(&[Variant::LEAST]),
             large.only_in(&[
                 Variant::DENSE,
                 Variant(DType::F16, Layout::Dense, Force::Nothing),

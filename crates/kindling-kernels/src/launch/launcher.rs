@@ -10,8 +10,7 @@ use super::buffer::stored_len;
 use super::device::{self, Limits};
 use super::error::KernelError;
 use super::policy::{
-    DEFAULT_UNITS, LEAST_LIMITS, MAX_VECTOR_WIDTH, UNITS_PER_MULTIPROCESSOR,
-    VECTOR_BYTES,
+    DEFAULT_UNITS, LEAST_LIMITS, MAX_VECTOR_WIDTH, UNITS_PER_MULTIPROCESSOR, VECTOR_BYTES,
 };
 
 static LAUNCHES: AtomicU64 = AtomicU64::new(0);
@@ -51,6 +50,7 @@ pub struct Launcher<'a> {
     limits: Limits,
     max_vector_width: usize,
     planes: bool,
+    is_software: bool,
     min_address: AddressType,
 }
 
@@ -71,6 +71,7 @@ impl<'a> Launcher<'a> {
             max_vector_width: MAX_VECTOR_WIDTH.min(hardware.max_vector_size),
             planes: client.features().plane.contains(Plane::Ops)
                 && hardware.plane_size_min == hardware.plane_size_max,
+            is_software: device::is_software(client.properties()),
             min_address: AddressType::U32,
         }
     }
@@ -102,6 +103,13 @@ impl<'a> Launcher<'a> {
     #[doc(hidden)]
     pub fn with_planes(mut self, planes: bool) -> Self {
         self.planes = planes;
+        self
+    }
+
+    /// Launches as on a GPU whose planes vary in size.
+    #[doc(hidden)]
+    pub fn with_varying_planes(mut self) -> Self {
+        (self.planes, self.is_software) = (false, false);
         self
     }
 
@@ -152,7 +160,7 @@ impl<'a> Launcher<'a> {
 
     /// Whether CPU threads stand in for a GPU's units, so that each one adds to a barrier's cost.
     pub(crate) fn is_software(&self) -> bool {
-        device::is_software(self.client.properties())
+        self.is_software
     }
 
     /// The shared memory that one cube may have.

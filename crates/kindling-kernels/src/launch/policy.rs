@@ -30,7 +30,7 @@ pub(super) fn estimated_multiprocessors(vendor: Option<PciVendor>, is_software: 
         Some(PciVendor::Amd) => 96,
         Some(PciVendor::Intel) => 32,
         Some(PciVendor::Arm | PciVendor::Qualcomm) => 16,
-        // Metal and browsers name no vendor.
+        // Apple's GPUs, and browsers, which name no vendor.
         _ => 64,
     }
 }

@@ -35,7 +35,10 @@ impl AdapterOptions {
             );
             variables.extend([
                 ("KINDLING_PLANE_SIZE", size.to_string().into()),
-                ("LP_NATIVE_VECTOR_WIDTH", (size * LANE_BITS).to_string().into()),
+                (
+                    "LP_NATIVE_VECTOR_WIDTH",
+                    (size * LANE_BITS).to_string().into(),
+                ),
             ]);
         }
         ensure!(

@@ -7,13 +7,13 @@ use burn::tensor::{DType, Device};
 use cubecl::device::WgpuDeviceKind;
 use kindling_catalogue::Tier;
 
-use super::limits::{has_webgpu_limits, open_with_webgpu_limits};
+use super::limits::{LEAST_DEVICE, has_webgpu_limits};
 
 static CUBE: LazyLock<Option<cubecl::Device>> = LazyLock::new(|| {
     let cuda = || cubecl::Device::cuda(0);
     let wgpu = || cubecl::Device::wgpu(WgpuDeviceKind::DefaultDevice);
     let cube = match std::env::var("BURN_DEVICE").as_deref() {
-        Ok("wgpu") if has_webgpu_limits() => Some(open_with_webgpu_limits()),
+        Ok("wgpu") if has_webgpu_limits() => Some(LEAST_DEVICE.clone()),
         Ok("cuda") => Some(cuda().expect("BURN_DEVICE is cuda")),
         Ok("wgpu") => Some(wgpu().expect("BURN_DEVICE is wgpu")),
         Ok("cpu") => Some(cubecl::Device::cpu().expect("BURN_DEVICE is cpu")),

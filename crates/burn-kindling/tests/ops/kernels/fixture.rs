@@ -39,7 +39,11 @@ impl std::fmt::Debug for Fixture {
 impl Fixture {
     /// `None`, with a note, if this machine cannot run the variant.
     pub fn new(dtype: DType, layout: Layout, force: Force) -> Option<Self> {
-        let client = cube_device_for("each kernel variant")?.client();
+        let client = match (cube_device_for("each kernel variant")?, force) {
+            // Other runtimes cannot lower their limits, so there only the launcher keeps to them.
+            (cubecl::Device::Wgpu(_), Force::LeastLimits) => LEAST_DEVICE.client(),
+            (cube, _) => cube.client(),
+        };
         supported(&device(), &[dtype]).pop()?;
         if force == Force::WideAddresses && !client.features().supports_address(AddressType::U64) {
             announce_once(format!(
@@ -80,6 +84,7 @@ impl Fixture {
             Force::SmallCubes => launcher.with_max_units(32),
             Force::TinyCubes => launcher.with_max_units(2),
             Force::OtherCollectives => launcher.with_planes(!shuffles),
+            Force::VaryingPlanes => launcher.with_varying_planes(),
             Force::LeastLimits => launcher.with_least_limits(),
             Force::WideAddresses => launcher.with_wide_addresses(),
         }

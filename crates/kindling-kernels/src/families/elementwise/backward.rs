@@ -151,11 +151,10 @@ impl Pass<'_> {
         let (launcher, grad) = (self.launcher, &self.grad);
         let partials =
             group.map(|(shape, summed)| Partials::new(launcher, grad, &self.memory, shape, summed));
+        let widest = launcher.vector_width_binding(grad.dtype, grad.shape().num_elements(), 3, 2);
         let (order, width) = partials
             .as_ref()
-            .map_or((&self.memory, launcher.vector_width(grad.dtype)), |p| {
-                (&p.order, p.width)
-            });
+            .map_or((&self.memory, widest), |p| (&p.order, p.width));
         // A sum's operands share one gradient, which with no second stage is the incoming one.
         let adds = self.formula.op == BinaryOp::Add;
         let unchanged = adds && self.formula.then.is_none();

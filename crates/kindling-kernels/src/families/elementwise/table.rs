@@ -4,7 +4,9 @@
 use cubecl::prelude::*;
 
 use super::ops::{BinaryOp, Condition, OpKind};
-use crate::primitives::math::{agree, exceeds, exp, infinity, is_nan, times, undercuts};
+use crate::primitives::math::{
+    agree, exceeds, exp, infinity, is_nan, times, undercuts, unless_nan,
+};
 
 /// An op's value at one point, and its slopes by `a` and by `b`.
 #[derive(CubeType)]
@@ -60,17 +62,17 @@ pub(super) fn evaluate<A: Float>(
         BinaryOp::FloorMod => floor_mod::<A>(a, b),
         BinaryOp::FMod => truncated_mod::<A>(a, b),
         BinaryOp::Remainder => nearest_mod::<A>(a, b),
-        BinaryOp::Eq => truth::<A>(a == b),
+        BinaryOp::Eq => truth::<A>(ordered::<A>(a == b, a, b)),
         BinaryOp::Ne => truth::<A>(differs::<A>(a, b)),
-        BinaryOp::Lt => truth::<A>(a < b),
-        BinaryOp::Le => truth::<A>(a <= b),
-        BinaryOp::Gt => truth::<A>(a > b),
-        BinaryOp::Ge => truth::<A>(a >= b),
+        BinaryOp::Lt => truth::<A>(ordered::<A>(a < b, a, b)),
+        BinaryOp::Le => truth::<A>(ordered::<A>(a <= b, a, b)),
+        BinaryOp::Gt => truth::<A>(ordered::<A>(a > b, a, b)),
+        BinaryOp::Ge => truth::<A>(ordered::<A>(a >= b, a, b)),
         BinaryOp::And => truth::<A>(differs::<A>(a, zero) & differs::<A>(b, zero)),
         BinaryOp::Or => truth::<A>(differs::<A>(a, zero) | differs::<A>(b, zero)),
         BinaryOp::Xor => truth::<A>(!agree(differs::<A>(a, zero), differs::<A>(b, zero))),
         BinaryOp::Axpy { .. } => point::<A>(first * a + b, first, one),
-        BinaryOp::Close { .. } => truth::<A>((a - b).abs() <= first),
+        BinaryOp::Close { .. } => truth::<A>(unless_nan::<A>((a - b).abs() <= first, a - b)),
         BinaryOp::RelativeError => relative_error::<A>(a, b),
         BinaryOp::RelativeErrorAbove { .. } => {
             truth::<A>((relative_error::<A>(a, b).value > first) & ((a - b).abs() >= second))
@@ -109,23 +111,29 @@ pub(super) fn evaluate<A: Float>(
 #[cube]
 fn meets<A: Float>(x: A, value: A, epsilon: A, #[comptime] condition: Condition) -> bool {
     match condition {
-        Condition::Eq(_) => x == value,
+        Condition::Eq(_) => ordered::<A>(x == value, x, value),
         Condition::Ne(_) => differs::<A>(x, value),
-        Condition::Lt(_) => x < value,
-        Condition::Le(_) => x <= value,
-        Condition::Gt(_) => x > value,
-        Condition::Ge(_) => x >= value,
-        Condition::AbsEq(_) => x.abs() == value,
+        Condition::Lt(_) => ordered::<A>(x < value, x, value),
+        Condition::Le(_) => ordered::<A>(x <= value, x, value),
+        Condition::Gt(_) => ordered::<A>(x > value, x, value),
+        Condition::Ge(_) => ordered::<A>(x >= value, x, value),
+        Condition::AbsEq(_) => ordered::<A>(x.abs() == value, x, value),
         Condition::AbsNe(_) => differs::<A>(x.abs(), value),
-        Condition::AbsLt(_) => x.abs() < value,
-        Condition::AbsLe(_) => x.abs() <= value,
-        Condition::AbsGt(_) => x.abs() > value,
-        Condition::AbsGe(_) => x.abs() >= value,
-        Condition::Within { .. } => (x - value).abs() <= epsilon,
-        Condition::Outside { .. } => (x - value).abs() > epsilon,
+        Condition::AbsLt(_) => ordered::<A>(x.abs() < value, x, value),
+        Condition::AbsLe(_) => ordered::<A>(x.abs() <= value, x, value),
+        Condition::AbsGt(_) => ordered::<A>(x.abs() > value, x, value),
+        Condition::AbsGe(_) => ordered::<A>(x.abs() >= value, x, value),
+        Condition::Within { .. } => unless_nan::<A>((x - value).abs() <= epsilon, x - value),
+        Condition::Outside { .. } => unless_nan::<A>((x - value).abs() > epsilon, x - value),
         Condition::Nan => is_nan::<A>(x),
-        Condition::Infinite => x.abs() == infinity::<A>(),
+        Condition::Infinite => unless_nan::<A>(x.abs() == infinity::<A>(), x),
     }
+}
+
+/// A `comparison` of `a` and `b`, made false if either is NaN.
+#[cube]
+fn ordered<A: Float>(comparison: bool, a: A, b: A) -> bool {
+    unless_nan::<A>(unless_nan::<A>(comparison, a), b)
 }
 
 /// `a != b`, which some kernel compilers take to be false for NaN.
