@@ -128,9 +128,10 @@ pub use self::{
     normalization::{Activation, NormOptions, activation_norm},
     patches::{PatchOptions, col2im, im2col},
     ragged::{
-        PadOptions, Pooling, Segments, SegmentsError, pad, padding_mask, segment_broadcast,
-        segment_first, segment_last, segment_max, segment_max_with_indices, segment_mean,
-        segment_min, segment_min_with_indices, segment_softmax, segment_sum, seq2col, unpad,
+        PadOptions, Pooling, Segments, SegmentsError, Selection, pad, padding_mask,
+        segment_broadcast, segment_first, segment_last, segment_max, segment_max_with_indices,
+        segment_mean, segment_min, segment_min_with_indices, segment_softmax, segment_sum, seq2col,
+        unpad,
     },
     scans::{
         ScanOp, ScanOptions, cummax, cummin, cumprod, cumsum, gated_recurrence, linear_recurrence,

@@ -24,4 +24,5 @@ pages! {
     patches: "ops/patches.md",
     ragged: "ops/ragged.md",
     scans: "ops/scans.md",
+    segments: "ops/segments.md",
 }

@@ -90,7 +90,7 @@ impl MaybeFloat<CubeBackend> {
 
 impl Bounds<CubeBackend> {
     pub fn segments(self) -> DeviceSegments {
-        // SAFETY: `Segments` makes every `Bounds`, and uploads the table from the words that
+        // SAFETY: `Segments` makes every `Bounds`, and only ever gives the table words that
         // `counts` describes. No code outside this crate can reach that tensor.
         unsafe { DeviceSegments::from_raw_parts(handle(self.table), self.counts) }
     }

@@ -5,6 +5,7 @@ pub(crate) mod bounds;
 #[cfg(feature = "_cube")]
 pub(crate) mod cube;
 pub(crate) mod optional;
+pub(crate) mod overwrite;
 #[cfg(feature = "_cube")]
 mod strides;
 

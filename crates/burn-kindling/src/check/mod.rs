@@ -6,6 +6,7 @@
 //! `named_` form, which takes the name to refuse under.
 
 pub(crate) mod dims;
+pub(crate) mod freshness;
 pub(crate) mod memory;
 pub(crate) mod types;
 

@@ -85,6 +85,9 @@ pub(super) trait EmbeddingOps: Backend {
         TensorSpec::new(Shape::new([keys.shape.num_elements() * hashing.hashes]), DType::I32)
     })]
     fn hash_ids(keys: IntTensor<Self>, hashing: Hashing) -> IntTensor<Self>;
+
+    #[fusion(meta = |ids, _limit| TensorSpec::new(ids.shape.clone(), DType::I32))]
+    fn clamp_ids(ids: IntTensor<Self>, limit: usize) -> IntTensor<Self>;
 }
 
 #[backend_extension(Cube: cfg(feature = "_cube"), Fusion)]
@@ -162,5 +165,9 @@ impl<B: EmbeddingOps + EmbeddingGradOps, C: CheckpointStrategy> EmbeddingOps for
 
     fn hash_ids(keys: IntTensor<Self>, hashing: Hashing) -> IntTensor<Self> {
         B::hash_ids(keys, hashing)
+    }
+
+    fn clamp_ids(ids: IntTensor<Self>, limit: usize) -> IntTensor<Self> {
+        B::clamp_ids(ids, limit)
     }
 }

@@ -53,6 +53,11 @@ impl EmbeddingOps for CubeBackend {
         LaunchContext::of("Ids::hashed", &keys)
             .run(|on| kernels::hash_ids(on, &handle(keys), hashing))
     }
+
+    fn clamp_ids(ids: IntTensor<Self>, limit: usize) -> IntTensor<Self> {
+        LaunchContext::of("Ids::from_tensor_on_device", &ids)
+            .run(|on| kernels::clamp_ids(on, &handle(ids), limit))
+    }
 }
 
 impl EmbeddingGradOps for CubeBackend {

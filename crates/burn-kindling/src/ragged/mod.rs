@@ -45,6 +45,7 @@ pub(crate) mod backend;
 #[cfg(feature = "_cube")]
 mod cube;
 mod gather;
+mod ranks;
 mod segments;
 mod softmax;
 mod stock;
@@ -57,7 +58,7 @@ use kindling_kernels::ragged::seq2col_shape;
 use crate::check::{index_dtype, require, runs_ragged_kernels};
 use backend::RaggedOps;
 pub use gather::{PadOptions, pad, padding_mask, segment_first, segment_last, unpad};
-pub use segments::{Segments, SegmentsError};
+pub use segments::{Segments, SegmentsError, Selection};
 pub(crate) use softmax::named_softmax;
 pub use softmax::segment_softmax;
 
@@ -308,7 +309,7 @@ fn pool_with_indices(
     let index = index_dtype(
         op,
         &x.device(),
-        segments.longest(),
+        segments.counts().longest(),
         &[segments.len(), x.dims()[1]],
     );
     if accelerated {

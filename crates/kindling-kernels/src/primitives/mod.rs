@@ -5,6 +5,7 @@
 pub(crate) mod activation;
 pub(crate) mod exchange;
 pub(crate) mod groups;
+pub(crate) mod integers;
 pub(crate) mod math;
 pub(crate) mod online_softmax;
 pub(crate) mod operator;

@@ -62,4 +62,6 @@ pub(crate) mod scan {
 pub(crate) mod segments {
     /// Segments of more rows than this are listed, as candidates for splitting across cubes.
     pub const LONG_SEGMENT: usize = 256;
+    /// The consecutive terms that a unit adds up while a table is built: a sector's worth.
+    pub const PREFIX_ITEMS: usize = 8;
 }

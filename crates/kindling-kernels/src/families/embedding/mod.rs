@@ -6,6 +6,7 @@
 //! job, a reduction by key.
 
 mod backward;
+mod clamp;
 mod forward;
 mod hash;
 mod lookups;
@@ -17,6 +18,8 @@ mod terms;
 #[doc(hidden)]
 pub use crate::primitives::math::HASH_MULTIPLIERS;
 pub use backward::{table_gradient, weights_gradient};
+#[doc(hidden)]
+pub use clamp::clamp_ids;
 pub use forward::{embedding_bag, embedding_bag_with_indices};
 pub use hash::{Hashing, hash_ids};
 pub use lookups::{Bags, LIMIT, Lookups};

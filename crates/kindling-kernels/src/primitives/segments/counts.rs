@@ -20,8 +20,20 @@ pub struct SegmentCounts {
     longest: usize,
     long: usize,
     long_span: [usize; 2],
-    short_rows: usize,
-    empty: usize,
+    mean_short: usize,
+    /// The segments that have rows.
+    occupied: usize,
+    exact: bool,
+}
+
+/// Where each part of a table starts, in words. The head flags come first.
+#[derive(Clone, Copy)]
+pub(super) struct Parts {
+    pub offsets: usize,
+    pub used: usize,
+    pub long: usize,
+    pub occupied: usize,
+    pub end: usize,
 }
 
 impl SegmentCounts {
@@ -32,15 +44,41 @@ impl SegmentCounts {
         let is_short = |len: &&usize| **len <= LONG_SEGMENT;
         let before_long: usize = lengths.iter().take_while(is_short).sum();
         let after_long: usize = lengths.iter().rev().take_while(is_short).sum();
+        let long = lengths.iter().filter(|len| !is_short(len)).count();
+        let short_rows: usize = lengths.iter().filter(is_short).sum();
         Self {
             rows,
             segments: lengths.len(),
             longest: lengths.iter().copied().max().unwrap_or(0),
-            long: lengths.iter().filter(|len| !is_short(len)).count(),
+            long,
             long_span: [before_long, before_long.max(rows - after_long)],
-            short_rows: lengths.iter().filter(is_short).sum(),
-            empty: lengths.iter().filter(|&&len| len == 0).count(),
+            mean_short: short_rows / (lengths.len() - long).max(1),
+            occupied: lengths.iter().filter(|&&len| len > 0).count(),
+            exact: true,
         }
+    }
+
+    /// Counts that hold however `rows` rows are divided among `segments` segments. A launch that is
+    /// planned from them stays right when the table changes, and needs nothing read back.
+    #[doc(hidden)]
+    pub fn bounding(rows: usize, segments: usize) -> Self {
+        Self {
+            rows,
+            segments,
+            longest: rows,
+            long: segments.min(rows / (LONG_SEGMENT + 1)),
+            long_span: [0, rows],
+            mean_short: (rows / segments.max(1)).min(LONG_SEGMENT),
+            occupied: segments.min(rows),
+            exact: false,
+        }
+    }
+
+    /// Whether these are the counts of one set of lengths. If not, only the numbers of rows and of
+    /// segments are exact, and the rest are upper bounds.
+    #[doc(hidden)]
+    pub fn is_exact(&self) -> bool {
+        self.exact
     }
 
     /// The number of rows in all segments together.
@@ -59,7 +97,7 @@ impl SegmentCounts {
     }
 
     pub(crate) fn has_empty(&self) -> bool {
-        self.empty > 0
+        !self.exact || self.occupied < self.segments
     }
 
     pub(crate) fn long(&self) -> usize {
@@ -68,7 +106,7 @@ impl SegmentCounts {
 
     /// The mean length of the segments that are not long, or 0 if all are.
     pub(crate) fn mean_short(&self) -> usize {
-        self.short_rows / (self.segments - self.long).max(1)
+        self.mean_short
     }
 
     /// The rows from the first long segment's start to the last one's end.
@@ -76,9 +114,24 @@ impl SegmentCounts {
         self.long_span[0]..self.long_span[1]
     }
 
-    /// Covers the flag at `rows` itself, and one word more for windows that start near the end.
-    pub(super) fn flag_words(&self) -> usize {
-        2 * (self.rows / 32 + 2)
+    pub(super) fn parts(&self) -> Parts {
+        // The flags cover `rows` itself, and one word more for windows that start near the end.
+        let offsets = 2 * (self.rows / 32 + 2);
+        let used = offsets + self.segments + 2;
+        let occupied = used + 1 + self.long;
+        Parts {
+            offsets,
+            used,
+            long: used + 1,
+            occupied,
+            end: occupied + if self.has_empty() { self.occupied } else { 0 },
+        }
+    }
+
+    /// The size of the table, in words of 32 bits.
+    #[doc(hidden)]
+    pub fn table_words(&self) -> usize {
+        self.parts().end
     }
 
     /// Checks that a tensor of `shape` is a matrix with these segments' rows, and gives its width.

@@ -17,24 +17,22 @@ impl DeviceSegments {
     ///
     /// # Safety
     ///
-    /// `table` must hold, densely and unchanged, the words of the
-    /// [`SegmentTable`](super::SegmentTable) that `counts` came from. Kernels use them as indices
-    /// without checking.
+    /// `table` must hold, densely, the words of a table that has these `counts`. Kernels use them
+    /// as indices without checking.
     #[doc(hidden)]
     pub unsafe fn from_raw_parts(table: TensorHandle, counts: SegmentCounts) -> Self {
         Self { table, counts }
     }
 
     pub(crate) fn arg(&self) -> BoundariesLaunch {
-        let counts = &self.counts;
-        let offsets = counts.flag_words();
-        let long = offsets + counts.segments() + 1;
+        let (counts, parts) = (&self.counts, self.counts.parts());
         let occupied = if counts.has_empty() {
-            long + counts.long()
+            parts.occupied
         } else {
             0
         };
-        BoundariesLaunch::new(buffer(&self.table), counts.rows(), offsets, long, occupied)
+        let words = buffer(&self.table);
+        BoundariesLaunch::new(words, counts.rows(), parts.offsets, parts.long, occupied)
     }
 }
 
@@ -102,7 +100,13 @@ impl Boundaries {
         self.start(id + 1)
     }
 
-    /// The id of the `index`th listed long segment.
+    /// The number of segments that belong to the batch. Those after them are spare.
+    pub fn used(&self) -> usize {
+        self.words[self.long_at - 1] as usize
+    }
+
+    /// The id of the `index`th listed long segment. Where the list has room left, that is the number
+    /// of segments, which starts and ends at `rows`.
     pub fn long(&self, index: usize) -> usize {
         self.words[self.long_at + index] as usize
     }

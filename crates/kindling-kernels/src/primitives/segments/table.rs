@@ -33,25 +33,46 @@ impl SegmentTable {
         if rows.max(lengths.len()) > Self::LIMIT {
             return None;
         }
-        let counts = SegmentCounts::of(lengths);
-        let mut words = vec![0u32; counts.flag_words()];
+        Some(Self::encode(
+            lengths,
+            lengths.len(),
+            SegmentCounts::of(lengths),
+        ))
+    }
+
+    /// Encodes segments in a layout that depends only on their number and on the number of rows, so
+    /// that one table can be written over another. The first `used` belong to the batch. Both
+    /// numbers must be within [`Self::LIMIT`].
+    #[doc(hidden)]
+    pub fn in_fixed_layout(lengths: &[usize], used: usize) -> Self {
+        let counts = SegmentCounts::bounding(lengths.iter().sum(), lengths.len());
+        Self::encode(lengths, used, counts)
+    }
+
+    /// As [`Self::in_fixed_layout`], in the layout of `counts`, which must hold for the `lengths`.
+    fn encode(lengths: &[usize], used: usize, counts: SegmentCounts) -> Self {
+        let parts = counts.parts();
+        let mut words = Vec::with_capacity(parts.end);
+        words.resize(parts.offsets, 0u32);
         let mut start = 0;
         // The end is flagged as a start too, so that a row can tell that it is the last.
-        for &len in lengths.iter().chain(&[0]) {
+        for &len in lengths.iter().chain(&[0, 0]) {
             words[start / 32 * 2] |= 1 << (start % 32);
             words.push(start as u32);
             start += len;
         }
         let mut earlier = 0;
-        for pair in words[..counts.flag_words()].chunks_exact_mut(2) {
+        for pair in words[..parts.offsets].chunks_exact_mut(2) {
             pair[1] = earlier;
             earlier += pair[0].count_ones();
         }
-        words.extend(ids_longer_than(lengths, LONG_SEGMENT));
-        if counts.has_empty() {
-            words.extend(ids_longer_than(lengths, 0));
+        words.push(used as u32);
+        for (limit, end) in [(LONG_SEGMENT, parts.occupied), (0, parts.end)] {
+            let room = end - words.len();
+            words.extend(ids_longer_than(lengths, limit).take(room));
+            words.resize(end, lengths.len() as u32);
         }
-        Some(Self { words, counts })
+        Self { words, counts }
     }
 
     /// The numbers of rows and segments in the table, and the length of the longest segment.
@@ -92,7 +113,13 @@ mod tests {
         let words = SegmentTable::new(&[2, 0, 31]).unwrap().into_words();
         let (flags, rest) = words.split_at(6);
         assert_eq!(flags, [0b101, 0, 0b10, 2, 0, 3]);
-        assert_eq!(rest, [0, 2, 2, 33, 0, 2]);
+        assert_eq!(rest, [0, 2, 2, 33, 33, 3, 0, 2]);
+    }
+
+    #[test]
+    fn a_fixed_layout_fills_its_lists_with_the_number_of_segments() {
+        let words = SegmentTable::in_fixed_layout(&[300, 0, 220], 1).into_words();
+        assert_eq!(words[36..], [0, 300, 300, 520, 520, 1, 0, 3, 0, 2, 3]);
     }
 
     #[test]

@@ -1,5 +1,8 @@
 //! Ids that are known to be in range.
 
+mod capacity;
+mod on_device;
+
 use std::fmt;
 
 use burn::backend::Dispatch;
@@ -8,9 +11,10 @@ use kindling_kernels::embedding::{Hashing, LIMIT};
 
 use super::backend::EmbeddingOps;
 use super::stock;
+use crate::check::freshness::Freshness;
 use crate::check::{element_count, integers, memory, other_result, read, require, runs_kernels};
 
-/// The reason that [`Ids`] could not be made.
+/// The reason that [`Ids`] could not be made or refilled, or failed their check.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum IdsError {
@@ -46,6 +50,23 @@ pub enum IdsError {
         /// How much memory they need, and the limit that this is past.
         cause: String,
     },
+    /// A batch has more ids than there is room for.
+    #[error("the batch has {count} ids, but the capacity is {capacity}")]
+    TooMany {
+        /// The ids in the batch.
+        count: usize,
+        /// The most that fit.
+        capacity: usize,
+    },
+    /// The ids were not made to be refilled.
+    #[error("only ids from `Ids::with_capacity` can be refilled")]
+    NoCapacity,
+    /// There are ids, but no row for them to name.
+    #[error("{count} ids need a limit of at least 1")]
+    NoRows {
+        /// The number of ids.
+        count: usize,
+    },
 }
 
 /// A sequence of row numbers on a device, all known to be below a limit.
@@ -67,6 +88,17 @@ pub enum IdsError {
 pub struct Ids {
     values: Tensor<1, Int>,
     limit: usize,
+    origin: Origin,
+}
+
+/// Where the ids come from.
+#[derive(Clone)]
+enum Origin {
+    /// They are known to have been in range.
+    Checked,
+    Refills(Freshness),
+    /// They are this tensor's elements, held within range.
+    Device(Tensor<1, Int>),
 }
 
 impl Ids {
@@ -93,6 +125,7 @@ impl Ids {
     /// Takes the elements of `ids` in row-major order, and keeps them on the same device.
     ///
     /// This reads the tensor back to check it, so it waits for the device.
+    /// [`Self::from_tensor_on_device`] does not.
     ///
     /// # Errors
     ///
@@ -171,10 +204,11 @@ impl Ids {
         } else {
             stock::hash_ids(op, keys, hashing)
         };
-        Self { values, limit }
+        Self::in_range(values, limit)
     }
 
-    /// Returns the same ids on `device`.
+    /// Returns the same ids on `device`. They keep any capacity, and any tensor that is still to be
+    /// [checked](Self::check).
     ///
     /// # Panics
     ///
@@ -192,16 +226,23 @@ impl Ids {
     /// ```
     #[track_caller]
     pub fn to_device(&self, device: &Device) -> Self {
-        if *device != self.device() {
-            other_result("Ids::to_device", device, DType::I32, &[self.len()]);
+        if *device == self.device() {
+            return self.clone();
         }
+        other_result("Ids::to_device", device, DType::I32, &[self.len()]);
+        let device = device.clone().without_autodiff();
         Self {
-            values: self.to_tensor().to_device(device),
+            values: self.to_tensor().to_device(&device),
             limit: self.limit,
+            origin: match &self.origin {
+                Origin::Refills(_) => Origin::Refills(Freshness::default()),
+                other => other.clone(),
+            },
         }
     }
 
-    /// Returns the ids as a tensor of `i32`, without copying them.
+    /// Returns the ids as a tensor of `i32`, without copying them. So inside a captured step, the
+    /// tensor follows each [refill](Self::refill).
     ///
     /// ```
     /// # use burn_kindling::Ids;
@@ -211,6 +252,9 @@ impl Ids {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn to_tensor(&self) -> Tensor<1, Int> {
+        if let Origin::Refills(freshness) = &self.origin {
+            freshness.check("Ids");
+        }
         self.values.clone()
     }
 
@@ -269,17 +313,37 @@ impl Ids {
         limit: usize,
         device: &Device,
     ) -> Result<Self, IdsError> {
-        let mut values = Vec::with_capacity(count);
-        for (index, id) in ids.enumerate() {
-            if !(0..limit as i128).contains(&id) {
-                return Err(IdsError::OutOfRange { index, id, limit });
-            }
-            values.push(id as i32);
-        }
+        let values = TensorData::new(narrowed(ids, count, limit)?, [count]);
         let device = device.clone().without_autodiff();
-        let values = Tensor::from_data(TensorData::new(values, [count]), (&device, DType::I32));
-        Ok(Self { values, limit })
+        Ok(Self::in_range(
+            Tensor::from_data(values, (&device, DType::I32)),
+            limit,
+        ))
     }
+
+    fn in_range(values: Tensor<1, Int>, limit: usize) -> Self {
+        Self {
+            values,
+            limit,
+            origin: Origin::Checked,
+        }
+    }
+}
+
+/// The `ids` as they are stored, in a vector with `room` for that many, if all are below `limit`.
+fn narrowed(
+    ids: impl Iterator<Item = i128>,
+    room: usize,
+    limit: usize,
+) -> Result<Vec<i32>, IdsError> {
+    let mut values = Vec::with_capacity(room);
+    for (index, id) in ids.enumerate() {
+        if !(0..limit as i128).contains(&id) {
+            return Err(IdsError::OutOfRange { index, id, limit });
+        }
+        values.push(id as i32);
+    }
+    Ok(values)
 }
 
 /// Checks that `count` ids below `limit` can be stored, beside a dense copy of them in `source`.

@@ -1,10 +1,68 @@
+mod capacity;
+mod on_device;
+mod selection;
+
 use burn::tensor::{DType, Device, Int, Tensor, TensorData};
 use burn_kindling::{Segments, SegmentsError, segment_sum};
 
 use crate::harness::*;
+use kindling_catalogue::ragged::oracle;
 
 fn message(result: Result<Segments, SegmentsError>) -> String {
     result.unwrap_err().to_string()
+}
+
+fn ints(values: &[i64], device: &Device) -> Tensor<1, Int> {
+    let data = TensorData::new(values.to_vec(), [values.len()]);
+    Tensor::from_data(data, (device, DType::I32))
+}
+
+fn numbers(tensor: Tensor<1, Int>) -> Vec<usize> {
+    let data = tensor.into_data();
+    data.iter::<i64>().map(|value| value as usize).collect()
+}
+
+/// Asserts that the table on the device is that of `lengths`, of which `used` are not spare.
+#[track_caller]
+fn assert_table(segments: &Segments, lengths: &[usize], used: usize) {
+    let spans = oracle::spans(lengths);
+    let rows = lengths.iter().sum();
+    let offsets = spans.iter().map(|span| span.start).chain([rows]);
+    assert_eq!(numbers(segments.offsets_tensor()), Vec::from_iter(offsets));
+    assert_eq!(numbers(segments.lengths_tensor()), lengths);
+    let ids = (0..lengths.len()).flat_map(|id| vec![id; lengths[id]]);
+    assert_eq!(numbers(segments.row_segments()), Vec::from_iter(ids));
+    let positions = lengths.iter().flat_map(|&len| 0..len);
+    assert_eq!(numbers(segments.row_positions()), Vec::from_iter(positions));
+
+    let masks = [
+        (segments.segment_mask(), lengths.len(), used),
+        (segments.row_mask(), rows, lengths[..used].iter().sum()),
+    ];
+    for (mask, len, marked) in masks {
+        let marks = Vec::from_iter(mask.into_data().iter::<bool>());
+        assert_eq!(marks, Vec::from_iter((0..len).map(|at| at < marked)));
+    }
+    // Pooling reads the list of long segments.
+    let x = random(&[rows, 4], 1);
+    let sums = segment_sum(upload(&x, DType::F32, &segments.device()), segments);
+    assert_close(
+        &download(sums),
+        &oracle::sum(&x, lengths),
+        DType::F32,
+        "sums",
+    );
+    assert_eq!(segments.lengths(), lengths);
+}
+
+#[test]
+fn tensors_describe_each_row_and_segment() {
+    for device in devices() {
+        for lengths in [&[0, 2, 0, 300, 31, 0][..], &[1, 32], &[0, 0], &[]] {
+            let segments = Segments::from_lengths(lengths, &device).unwrap();
+            assert_table(&segments, lengths, lengths.len());
+        }
+    }
 }
 
 #[test]

@@ -1,5 +1,14 @@
 //! Where the sequences of a packed batch begin and end.
 
+mod backend;
+mod capacity;
+#[cfg(feature = "_cube")]
+mod cube;
+mod error;
+mod on_device;
+mod selection;
+mod tensors;
+
 use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
@@ -9,89 +18,21 @@ use burn::tensor::{DType, Device, Int, Tensor, TensorData};
 use kindling_kernels::ragged::{SegmentCounts, SegmentTable};
 
 use crate::backend::bounds::Bounds;
+use crate::check::freshness::Freshness;
 use crate::check::memory::{self, Shortage};
 use crate::check::{integers, read, require};
-
-/// The reason that [`Segments`] could not be made.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum SegmentsError {
-    /// A length is below 0.
-    #[error("length {length} at index {index} is negative")]
-    NegativeLength {
-        /// Its index among the lengths.
-        index: usize,
-        /// The length.
-        length: i64,
-    },
-    /// There is not even the leading 0.
-    #[error("offsets are empty, but need at least the leading 0")]
-    NoOffsets,
-    /// The offsets do not start at 0.
-    #[error("offsets must start at 0, not {first}")]
-    FirstOffset {
-        /// What they start at.
-        first: usize,
-    },
-    /// An offset is below the one before.
-    #[error("offsets fall from {previous} to {offset} at index {index}")]
-    FallingOffsets {
-        /// Its index among the offsets.
-        index: usize,
-        /// The one before.
-        previous: usize,
-        /// The offset.
-        offset: usize,
-    },
-    /// An id is below the one before.
-    #[error("ids are not sorted: {id} follows {previous} at index {index}")]
-    UnsortedIds {
-        /// Its index among the ids.
-        index: usize,
-        /// The one before.
-        previous: usize,
-        /// The id.
-        id: usize,
-    },
-    /// An id names no segment.
-    #[error("id {id} at index {index} is out of range for {segments} segments")]
-    IdOutOfRange {
-        /// Its index among the ids.
-        index: usize,
-        /// The id.
-        id: usize,
-        /// The number of segments.
-        segments: usize,
-    },
-    /// There are too many rows or segments.
-    #[error("{count} rows or segments are more than the limit of {limit}")]
-    TooLarge {
-        /// The larger of the two numbers.
-        count: u128,
-        /// The most that is allowed.
-        limit: usize,
-    },
-    /// The tensor could not be read back.
-    #[error("the lengths could not be read from the device: {cause}")]
-    Unreadable {
-        /// The device's message.
-        cause: String,
-    },
-    /// The host or the device has too little memory for the boundaries.
-    #[error("the boundaries of {segments} segments are too large to store: {cause}")]
-    OutOfMemory {
-        /// The number of segments.
-        segments: usize,
-        /// How much memory they need, and the limit that this is past.
-        cause: String,
-    },
-}
+pub use error::SegmentsError;
+use on_device::Source;
+pub use selection::Selection;
 
 /// The boundaries of the sequences in a packed batch, whose rows lie end to end in one tensor.
 ///
 /// The boundaries are checked and uploaded once, when they are made, so make one `Segments` for a
 /// batch and pass it to every op. Cloning is cheap, because clones share the same memory. A segment
 /// may be empty.
+///
+/// They can also be made [on the device](Self::from_lengths_on_device) with nothing read back, or
+/// [with a capacity](Self::with_capacity), to be refilled between the replays of a captured step.
 ///
 /// There may be at most 2^32 - 65 rows, and as many segments.
 ///
@@ -105,17 +46,39 @@ pub enum SegmentsError {
 /// ```
 #[derive(Clone)]
 pub struct Segments {
-    host: Arc<HostSegments>,
     /// What kernels read. Stock ops work from the lengths, and get a placeholder on their device.
     table: Tensor<1, Int>,
+    counts: SegmentCounts,
+    origin: Origin,
+    /// Unset until it is asked for, if only the device knows it.
+    contents: Arc<OnceLock<Contents>>,
+    freshness: Freshness,
 }
 
-struct HostSegments {
+/// Where the lengths come from.
+#[derive(Clone)]
+enum Origin {
+    Host,
+    Refills,
+    Device(Source),
+}
+
+/// The batch, as the host knows it.
+struct Contents {
     lengths: Vec<usize>,
-    rows: usize,
     longest: usize,
-    /// A by-product of the table, so it waits for the first op on a device that needs no table.
-    counts: OnceLock<SegmentCounts>,
+    /// The segments that are not spare.
+    used: usize,
+}
+
+impl Contents {
+    fn new(lengths: Vec<usize>, used: usize) -> Self {
+        Self {
+            longest: lengths.iter().copied().max().unwrap_or(0),
+            lengths,
+            used,
+        }
+    }
 }
 
 impl Segments {
@@ -219,6 +182,7 @@ impl Segments {
     /// Makes segments from a tensor of their lengths, on the same device.
     ///
     /// This reads the tensor back to check it, so it waits for the device.
+    /// [`Self::from_lengths_on_device`] does not.
     ///
     /// # Errors
     ///
@@ -274,7 +238,8 @@ impl Segments {
         require("Segments::single", Self::from_lengths(&[rows], device))
     }
 
-    /// Returns the same segments on `device`.
+    /// Returns the same segments on `device`. They keep any capacity, and any tensor that is still
+    /// to be [checked](Self::check).
     ///
     /// # Panics
     ///
@@ -294,10 +259,19 @@ impl Segments {
         if *device == self.device() {
             return self.clone();
         }
-        require(
-            "Segments::to_device",
-            Self::from_lengths(self.lengths(), device),
-        )
+        let (rows, len) = (self.rows(), self.len());
+        let moved = match &self.origin {
+            Origin::Host => Self::from_lengths(self.lengths(), device),
+            Origin::Refills => Self::with_capacity(rows, len - 1, device).and_then(|mut moved| {
+                moved.refill(&self.lengths()[..self.contents().used])?;
+                Ok(moved)
+            }),
+            Origin::Device(source) => {
+                let values = source.values.clone().to_device(device);
+                Self::built(values, source.description, rows, len)
+            }
+        };
+        require("Segments::to_device", moved)
     }
 
     /// The device that the segments are on.
@@ -320,7 +294,7 @@ impl Segments {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn len(&self) -> usize {
-        self.lengths().len()
+        self.counts.segments()
     }
 
     /// Whether there are no segments at all.
@@ -333,7 +307,7 @@ impl Segments {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn is_empty(&self) -> bool {
-        self.lengths().is_empty()
+        self.len() == 0
     }
 
     /// Returns the number of rows in all segments together.
@@ -345,10 +319,11 @@ impl Segments {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn rows(&self) -> usize {
-        self.host.rows
+        self.counts.rows()
     }
 
-    /// Returns the number of rows in the longest segment, or 0 if there are no segments.
+    /// Returns the number of rows in the longest segment, or 0 if there are no segments. It may
+    /// read from the device, as [`Self::lengths`] does.
     ///
     /// ```
     /// # use burn_kindling::Segments;
@@ -357,10 +332,13 @@ impl Segments {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn longest(&self) -> usize {
-        self.host.longest
+        self.contents().longest
     }
 
     /// Returns the number of rows in each segment.
+    ///
+    /// If the segments were made on the device, the first call reads their tensor back, and panics
+    /// if that fails.
     ///
     /// ```
     /// # use burn_kindling::Segments;
@@ -369,7 +347,7 @@ impl Segments {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn lengths(&self) -> &[usize] {
-        &self.host.lengths
+        &self.contents().lengths
     }
 
     fn new(lengths: Vec<usize>, device: &Device) -> Result<Self, SegmentsError> {
@@ -377,28 +355,50 @@ impl Segments {
         if rows > SegmentTable::LIMIT as u128 {
             return Err(too_large(rows));
         }
-        let (rows, device) = (rows as usize, device.clone().without_autodiff());
-        let (table, counts) = if crate::is_accelerated(&device) {
-            let (table, counts) =
-                upload(&lengths, rows, &device).map_err(out_of_memory(lengths.len()))?;
-            (table, OnceLock::from(counts))
+        let (counts, device) = (
+            SegmentCounts::of(&lengths),
+            device.clone().without_autodiff(),
+        );
+        let table = if crate::is_accelerated(&device) {
+            check_table(&counts, &device)?;
+            let table = SegmentTable::new(&lengths);
+            upload(table.expect("the counts are within the limit"), &device)
         } else {
-            (Tensor::empty([1], &device), OnceLock::new())
+            placeholder(&device)
         };
-        let host = Arc::new(HostSegments {
-            longest: lengths.iter().copied().max().unwrap_or(0),
-            lengths,
-            rows,
+        let contents = Contents::new(lengths, counts.segments());
+        Ok(Self::assemble(table, counts, Origin::Host, Some(contents)))
+    }
+
+    fn assemble(
+        table: Tensor<1, Int>,
+        counts: SegmentCounts,
+        origin: Origin,
+        contents: Option<Contents>,
+    ) -> Self {
+        Self {
+            table,
             counts,
-        });
-        Ok(Self { host, table })
+            origin,
+            contents: Arc::new(contents.map_or_else(OnceLock::new, OnceLock::from)),
+            freshness: Freshness::default(),
+        }
+    }
+
+    fn contents(&self) -> &Contents {
+        self.freshness.check("Segments");
+        self.contents.get_or_init(|| {
+            let Origin::Device(source) = &self.origin else {
+                unreachable!("the host has given the lengths");
+            };
+            let data = require("Segments::lengths", source.read());
+            source.repaired(&data, self.rows(), self.len())
+        })
     }
 
     pub(crate) fn counts(&self) -> SegmentCounts {
-        *self
-            .host
-            .counts
-            .get_or_init(|| SegmentCounts::of(self.lengths()))
+        self.freshness.check("Segments");
+        self.counts
     }
 
     pub(crate) fn bounds(&self) -> Bounds<Dispatch> {
@@ -428,35 +428,30 @@ fn check_segments(segments: usize, device: &Device) -> Result<(), SegmentsError>
     if segments > SegmentTable::LIMIT {
         return Err(too_large(segments as u128));
     }
-    memory::on_device(device, least_table_bytes(0, segments))
+    memory::on_device(device, memory::bytes(size_of::<u32>(), segments))
         .and_then(|()| memory::on_host(memory::bytes(size_of::<usize>(), segments)))
         .map_err(out_of_memory(segments))
 }
 
-/// A table takes two bits for each row, and from one to three words for each segment.
-fn least_table_bytes(rows: usize, segments: usize) -> u128 {
-    memory::bytes(1, rows / 4) + memory::bytes(size_of::<u32>(), segments)
+/// Checks that a table with these counts can be stored.
+fn check_table(counts: &SegmentCounts, device: &Device) -> Result<(), SegmentsError> {
+    let bytes = memory::bytes(size_of::<u32>(), counts.table_words());
+    // An upload copies the words.
+    memory::on_device(device, bytes)
+        .and_then(|()| memory::on_host(2 * bytes))
+        .map_err(out_of_memory(counts.segments()))
 }
 
-fn encode(lengths: &[usize]) -> SegmentTable {
-    SegmentTable::new(lengths).expect("the rows and the segments are within the limit")
+fn upload(table: SegmentTable, device: &Device) -> Tensor<1, Int> {
+    let shape = [table.counts().table_words()];
+    Tensor::from_data(
+        TensorData::new(table.into_words(), shape),
+        (device, DType::U32),
+    )
 }
 
-fn upload(
-    lengths: &[usize],
-    rows: usize,
-    device: &Device,
-) -> Result<(Tensor<1, Int>, SegmentCounts), Shortage> {
-    let least = least_table_bytes(rows, lengths.len());
-    memory::on_device(device, least)?;
-    // The table's vector doubles as it grows, and the upload copies it.
-    memory::on_host(3 * (least + least_table_bytes(0, lengths.len())))?;
-    let table = encode(lengths);
-    let (counts, words) = (table.counts(), table.into_words());
-    let shape = [words.len()];
-    memory::on_device(device, memory::bytes(size_of::<u32>(), words.len()))?;
-    let table = Tensor::from_data(TensorData::new(words, shape), (device, DType::U32));
-    Ok((table, counts))
+fn placeholder(device: &Device) -> Tensor<1, Int> {
+    Tensor::empty([1], device)
 }
 
 fn out_of_memory(segments: usize) -> impl FnOnce(Shortage) -> SegmentsError {
