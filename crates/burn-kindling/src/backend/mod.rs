@@ -4,6 +4,7 @@ pub(crate) mod autodiff;
 pub(crate) mod bounds;
 #[cfg(feature = "_cube")]
 pub(crate) mod cube;
+pub(crate) mod direct;
 pub(crate) mod optional;
 pub(crate) mod overwrite;
 #[cfg(feature = "_cube")]

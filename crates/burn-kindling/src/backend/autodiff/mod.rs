@@ -1,6 +1,5 @@
 //! Recording an op in Burn's autodiff graph, from two closures on the inner backend.
 
-#[cfg_attr(not(test), expect(dead_code, reason = "no op has two float outputs"))]
 mod pair;
 mod step;
 #[cfg(test)]
@@ -53,6 +52,17 @@ impl<B: Backend, C: CheckpointStrategy, const N: usize, const R: usize, const O:
                 let always = array::from_fn(|_| required(slots.next().flatten()));
                 (always, array::from_fn(|_| slots.next().flatten()))
             },
+        }
+    }
+}
+
+impl<B: Backend, C: CheckpointStrategy, const N: usize> Node<B, C, N, Slots<B, N>> {
+    /// An op any of whose inputs but the first may be absent.
+    pub fn of_slots(inputs: Slots<Autodiff<B, C>, N>) -> Self {
+        Self {
+            inputs,
+            keep: [false; N],
+            arrange: |slots| slots,
         }
     }
 }
