@@ -40,6 +40,17 @@ pub(crate) fn widen<const D: usize>(x: Tensor<D>) -> Tensor<D> {
     }
 }
 
+/// Two parameters in one type, which is f32 if only one of them was kept in f32.
+pub(crate) fn alike<const D: usize>(
+    first: Tensor<D>,
+    second: Option<Tensor<D>>,
+) -> (Tensor<D>, Option<Tensor<D>>) {
+    match second {
+        Some(second) if second.dtype() != first.dtype() => (widen(first), Some(widen(second))),
+        _ => (first, second),
+    }
+}
+
 /// In `i64`, because the device's own integer type may be too narrow to number a tensor's elements.
 pub(crate) fn indices(values: impl Iterator<Item = usize>, device: &Device) -> Tensor<1, Int> {
     let values: Vec<i64> = values.map(|value| value as i64).collect();

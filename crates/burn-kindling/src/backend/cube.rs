@@ -66,11 +66,15 @@ fn aligned(mut result: CubeTensor) -> CubeTensor {
     result
 }
 
+/// Whether the program was built with Burn's Fusion.
+pub(crate) fn fuses() -> bool {
+    TypeId::of::<Cube>() != TypeId::of::<CubeBackend>()
+}
+
 /// For an op that stands in for one of Burn's whose results are always row-major. Under Fusion, a
 /// program that works with Burn's op could meet the fault of [`super::strides`] if ours were permuted.
 pub(crate) fn row_major_under_fusion(result: CubeTensor) -> CubeTensor {
-    let fuses = TypeId::of::<Cube>() != TypeId::of::<CubeBackend>();
-    if fuses && is_permuted(result.meta.shape(), result.meta.strides()) {
+    if fuses() && is_permuted(result.meta.shape(), result.meta.strides()) {
         aligned(into_contiguous(result))
     } else {
         result

@@ -56,6 +56,16 @@ pub fn kernel_launches() -> u64 {
     kindling_kernels::launches()
 }
 
+/// Whether Burn's Fusion merges stock ops on `device`.
+pub(crate) fn is_fused(device: &Device) -> bool {
+    match hardware(device) {
+        #[cfg(feature = "_cube")]
+        DispatchDevice::Cube(_) => cube::fuses(),
+        #[allow(unreachable_patterns)]
+        _ => false,
+    }
+}
+
 /// The client of a CubeCL device.
 pub(crate) fn cube_client(device: &Device) -> Option<Client> {
     match hardware(device) {

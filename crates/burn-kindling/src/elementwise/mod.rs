@@ -7,7 +7,8 @@
 //!
 //! [`pairwise`] applies any [`BinaryOp`] to two tensors, and [`pairwise_scalar`] follows that with
 //! a second op against a number. Burn's Fusion merges its own element-wise ops about as well, so
-//! use these for an op that Burn lacks, or to choose the op from a config.
+//! use these for an op that Burn lacks, or to choose the op from a config. In training, a sum or a
+//! difference of two large tensors of one shape is left to Fusion, which does that better.
 //!
 //! # Examples
 //!
@@ -34,6 +35,7 @@
 mod backend;
 #[cfg(feature = "_cube")]
 mod cube;
+mod linear;
 mod stock;
 
 use burn::backend::Dispatch;
@@ -44,7 +46,8 @@ use kindling_kernels::elementwise::Formula;
 pub use kindling_kernels::elementwise::{BinaryOp, Condition};
 
 use crate::backend::cube_client;
-use crate::check::{companion, dims, require, runs_kernels_for};
+use crate::check::{self, companion, dims, require, runs_kernels_for};
+use crate::stock::alike;
 use backend::ElementwiseOps;
 
 /// Computes `x * scale + bias`, with a scale and a bias for each channel.
@@ -52,7 +55,7 @@ use backend::ElementwiseOps;
 /// The two parameters line up with `x` from `dim` on, so they have the shape
 /// `x.dims()[dim..dim + P]`. They are repeated along all other dims. A negative `dim` counts from
 /// the last. The backward pass finds all three gradients in one pass over `x` and the incoming
-/// gradient.
+/// gradient. The parameters may stay f32 beside an f16 or bf16 `x`.
 ///
 /// # Panics
 ///
@@ -210,6 +213,9 @@ pub(crate) fn named_pairwise<const D: usize>(
     companion(name, "y", &y, &x, &y_shape);
     let shape = require(name, formula.output_shape(&x.dims(), Some(&y_shape)));
     let shape = std::array::from_fn(|dim| shape[dim]);
+    if linear::suits_fusion(&formula, &x, &y) && runs_kernels_for(name, &x, &shape) {
+        return linear::through_fusion(&formula, x, y);
+    }
     apply(name, formula, shape, x, Some(y), None)
 }
 
@@ -223,8 +229,9 @@ pub(crate) fn named_scale_bias<const D: usize, const P: usize>(
 ) -> Tensor<D> {
     let formula = per_channel(name, BinaryOp::Mul, &x, ("scale", &scale), dim);
     if let Some(bias) = &bias {
-        companion(name, "bias", bias, &x, &scale.dims());
+        check::parameter(name, "bias", bias, &x, &scale.dims());
     }
+    let (scale, bias) = alike(scale, bias);
     apply(name, formula, x.dims(), x, Some(scale), bias)
 }
 
@@ -255,7 +262,7 @@ fn per_channel<const D: usize, const P: usize>(
     else {
         panic!("{name}: parameters of {P} dims do not fit shape {shape:?} from dim {dim:?}");
     };
-    companion(name, argument, parameter, x, &shape[first..first + P]);
+    check::parameter(name, argument, parameter, x, &shape[first..first + P]);
     let mut formula = Formula::new(op);
     formula.dim = first;
     formula
@@ -265,7 +272,7 @@ fn per_channel<const D: usize, const P: usize>(
 #[track_caller]
 fn apply<const D: usize, const P: usize>(
     name: &str,
-    formula: Formula,
+    mut formula: Formula,
     shape: [usize; D],
     x: Tensor<D>,
     y: Option<Tensor<P>>,
@@ -282,6 +289,7 @@ fn apply<const D: usize, const P: usize>(
             formula.check_supported(&Launcher::new(&client), FloatKind::F64.into()),
         );
     }
+    formula.f32_parameters = y.as_ref().is_some_and(|y| y.dtype() != x.dtype());
     let x = x.into_dispatch();
     Tensor::from_dispatch(Dispatch::elementwise(x, y.into(), z.into(), formula))
 }

@@ -56,7 +56,8 @@ pub(super) fn check_width<const D: usize>(layer: &str, x: &Tensor<D>, needed: us
     );
 }
 
-/// Checks that `x` has the type of the layer's `weight`. An op would blame the weight.
+/// Checks that `x` has the type of the layer's `weight`, or is a half beside an f32 weight. An op
+/// would blame the weight.
 #[track_caller]
 pub(super) fn check_type<const D: usize, const P: usize>(
     layer: &str,
@@ -64,7 +65,8 @@ pub(super) fn check_type<const D: usize, const P: usize>(
     weight: &Tensor<P>,
 ) {
     let (found, needed) = (x.dtype(), weight.dtype());
-    if found != needed && !is_quantized(weight) {
+    let mixed = types::is_half(found) && needed == DType::F32;
+    if found != needed && !mixed && !is_quantized(weight) {
         require(layer, types::computable(&x.device(), found));
         require(layer, types::computable(&weight.device(), needed));
         panic!("{layer}: `x` has type {found:?}, but the layer's parameters have type {needed:?}");

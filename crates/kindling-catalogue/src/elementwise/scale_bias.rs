@@ -23,6 +23,15 @@ pub fn scale_bias() -> Entry {
             along(3).tracking(name),
         ]
     });
+    // The last two have a parameter for every element, and the last of all takes the tiled kernel.
+    let mixed = vec![
+        call(Both, &[3, 4, 5, 8], 1, 2).mixed(),
+        call(Bias, &[5, 8], 0, 2).mixed(),
+        call(Scale, &[16, 24], 0, 2)
+            .with("scale", Operand::transposed)
+            .mixed()
+            .on_gpu(),
+    ];
     let dense = |parameter: Operand| parameter.laid_out(|_| Layout::Dense);
     let with_dense = |shape: &[usize], dim| {
         call(Both, shape, dim, 1)
@@ -40,7 +49,7 @@ pub fn scale_bias() -> Entry {
     Entry {
         draws: 2,
         typical: vec![call(Both, &[3, 4, 5, 8], 1, 2)],
-        edges: edges.concat(),
+        edges: [edges.concat(), mixed].concat(),
         kernels: vec![
             with_dense(&[21, 3, 40], 1),
             with_dense(&[9, 8, 7], 1).mostly_on_gpu(),
@@ -149,7 +158,7 @@ impl Op for PerChannel {
         };
         let parameters = names
             .iter()
-            .map(|name| Operand::new(name, &self.shape[self.dims()]));
+            .map(|name| Operand::new(name, &self.shape[self.dims()]).parameter());
         [Operand::new("x", &self.shape)]
             .into_iter()
             .chain(parameters)
@@ -204,7 +213,21 @@ impl Op for PerChannel {
             self.broadcast_shape(),
             self.broadcast_shape(),
         ];
-        vec![Baseline::new("obvious", obvious).taking(shapes)]
+        let mut baselines = vec![Baseline::new("obvious", obvious).taking(shapes.clone())];
+        if parameters == Parameters::Both && self.shape.len() == 4 && self.dims().start > 0 {
+            // Burn sums a channels-last gradient over the batch and the pixels in one launch, which
+            // has only a column for each channel to spread over the device. Parameters that are
+            // first expanded over the pixels have the batch summed by itself, at full width.
+            let batch_first = Function::of(|inputs| {
+                let x = inputs.float::<4>();
+                let [_, channels, height, width] = x.dims();
+                let mut expanded = || inputs.float::<4>().expand([1, channels, height, width]);
+                x * expanded() + expanded()
+            });
+            baselines
+                .push(Baseline::new("summed over the batch first", batch_first).taking(shapes));
+        }
+        baselines
     }
 
     fn forward_kernels(&self, on: &KernelContext, inputs: Vec<TensorHandle>) -> Launched {

@@ -112,6 +112,34 @@ pub(crate) fn is_double<A: Numeric>() -> comptime_type!(bool) {
     comptime!(dtype.size() == 8)
 }
 
+/// `value` to the precision of `A`, without naming f64 on a device that may lack it.
+#[cube]
+pub(crate) fn constant<A: Float>(#[comptime] value: f64) -> A {
+    if is_double::<A>() {
+        A::cast_from(value.runtime())
+    } else {
+        A::cast_from(comptime!(value as f32).runtime())
+    }
+}
+
+/// A NaN, built as [`infinity`] is.
+#[cube]
+pub(crate) fn nan<A: Float>() -> A {
+    A::cast_from(f32::reinterpret(0x7fc0_0000u32 | (UNIT_POS >> 31)))
+}
+
+/// An integer of any type as an i32, or the nearest i32 if it is not one.
+#[cube]
+pub(crate) fn saturated<I: Int>(value: I) -> i32 {
+    let (narrow, negative) = (i32::cast_from(value), value < I::from_int(0));
+    let fits = (I::cast_from(narrow) == value) & agree(narrow < 0, negative);
+    select(
+        fits,
+        narrow,
+        select(negative, -0x7fff_ffffi32, 0x7fff_ffffi32),
+    )
+}
+
 /// `e^x`. Vulkan has no f64 exponential, and silently returns noise for one.
 #[cube]
 pub(crate) fn exp<A: Float>(x: A) -> A {

@@ -1,8 +1,9 @@
 mod table;
 
 use burn::tensor::Tensor;
-use kindling_kernels::elementwise::Formula;
+use kindling_kernels::elementwise::{BinaryOp, Formula};
 
+use super::linear;
 use crate::stock::{check_scratch, degenerate, in_full_precision, widen, working_size};
 
 /// `shape` is that of the result.
@@ -18,7 +19,8 @@ pub(super) fn apply<const D: usize, const P: usize>(
     if shape.contains(&0) {
         let others = y.into_iter().chain(z);
         return others.fold(degenerate(x, shape), |result, other| {
-            result + degenerate(other, shape)
+            let dtype = result.dtype();
+            result + degenerate(other, shape).cast(dtype)
         });
     }
     let then = formula.then.map(|(then, _)| table::peak_tensors(then));
@@ -34,12 +36,24 @@ pub(super) fn apply<const D: usize, const P: usize>(
     };
     in_full_precision(x, |x| {
         let x = x.expand(shape);
-        let y = y.map_or_else(|| x.full_like(formula.constant), broadcast);
-        let mut result = table::evaluate(formula.op, x, y);
+        let mut result = match y {
+            Some(y) => table::evaluate(formula.op, x, broadcast(y)),
+            None => with_scalar(formula.op, x, formula.constant),
+        };
         if let Some((then, scalar)) = formula.then {
-            result = table::evaluate(then, result.clone(), result.full_like(scalar));
+            result = with_scalar(then, result, scalar);
         }
         z.into_iter()
             .fold(result, |result, z| result + broadcast(z))
     })
+}
+
+/// Only an op that has no scalar form in Burn needs a tensor full of the scalar.
+fn with_scalar<const D: usize>(op: BinaryOp, x: Tensor<D>, scalar: f64) -> Tensor<D> {
+    if linear::is_linear_with_scalar(op) {
+        linear::with_scalar(op, x, scalar)
+    } else {
+        let scalars = x.full_like(scalar);
+        table::evaluate(op, x, scalars)
+    }
 }

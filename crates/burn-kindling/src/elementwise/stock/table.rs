@@ -5,9 +5,13 @@ use std::f64::consts::TAU;
 use burn::tensor::{Bool, Tensor};
 use kindling_kernels::elementwise::{BinaryOp, Condition};
 
+use crate::elementwise::linear;
 use crate::stock::replaces_extremum;
 
 pub(super) fn evaluate<const D: usize>(op: BinaryOp, a: Tensor<D>, b: Tensor<D>) -> Tensor<D> {
+    if linear::is_linear(op) {
+        return linear::combine(op, a, b);
+    }
     // The same values, for the parts of an op that have no slope.
     let (u, v) = (a.clone().detach(), b.clone().detach());
     let flat = |value: Tensor<D>| tracked_zeros(&a) + tracked_zeros(&b) + value;
@@ -15,8 +19,6 @@ pub(super) fn evaluate<const D: usize>(op: BinaryOp, a: Tensor<D>, b: Tensor<D>)
     let choose = |takes_b: Tensor<D, Bool>| a.clone().mask_where(takes_b, b.clone());
     let is_true = |x: Tensor<D>| x.equal_elem(0).bool_not();
     match op {
-        BinaryOp::Add => a + b,
-        BinaryOp::Sub => a - b,
         BinaryOp::Mul => a * b,
         BinaryOp::Div => a / b,
         BinaryOp::Pow => power(a, b),
@@ -25,7 +27,6 @@ pub(super) fn evaluate<const D: usize>(op: BinaryOp, a: Tensor<D>, b: Tensor<D>)
             a.atan2(b.mask_fill(origin.clone(), 1))
                 .mask_where(origin, u.atan2(v))
         }
-        BinaryOp::ReverseSub => b - a,
         BinaryOp::ReverseDiv => b / a,
         BinaryOp::ReversePow => power(b, a),
         BinaryOp::ReverseMod => evaluate(BinaryOp::FloorMod, b, a),
@@ -50,7 +51,6 @@ pub(super) fn evaluate<const D: usize>(op: BinaryOp, a: Tensor<D>, b: Tensor<D>)
         BinaryOp::And => truth(is_true(u).bool_and(is_true(v))),
         BinaryOp::Or => truth(is_true(u).bool_or(is_true(v))),
         BinaryOp::Xor => truth(is_true(u).bool_xor(is_true(v))),
-        BinaryOp::Axpy { alpha } => a * alpha + b,
         BinaryOp::Close { epsilon } => truth((u - v).abs().lower_equal_elem(epsilon)),
         BinaryOp::RelativeError => relative_error(a, b),
         BinaryOp::RelativeErrorAbove { threshold, min_abs } => {

@@ -108,9 +108,9 @@ fn without_parameters() -> Vec<Layer> {
 #[test]
 fn an_input_of_another_type_than_the_parameters() {
     let device = Device::flex();
-    let batch = Batch::new(2, DType::F16, &device);
+    let batch = Batch::new(2, DType::F64, &device);
     for (name, forward) in with_parameters(DType::F32, &device) {
-        let message = format!("{name}: `x` has type F16, but the layer's parameters have type F32");
+        let message = format!("{name}: `x` has type F64, but the layer's parameters have type F32");
         assert_refused(|| forward(&batch), &[&message]);
     }
 }

@@ -9,7 +9,7 @@ use cubecl::prelude::*;
 use super::formula::{DeviceFormula, Formula, expand};
 use super::ops::BinaryOp;
 use super::policy::LOADS;
-use super::sums::Partials;
+use super::sums::{Group, Partials};
 use crate::launch::{
     KernelError, Launcher, Order, Output, Strided, Target, TensorHandle, accumulator, buffer,
     check, read_or,
@@ -51,15 +51,16 @@ pub fn backward(
     check::float("grad", &grad)?;
     formula.check_supported(launcher, grad.dtype)?;
     let shape = grad.shape().to_vec();
-    let [x, y] =
-        [("x", operands[0], 0), ("y", operands[1], formula.dim)].map(|(argument, operand, dim)| {
-            let viewed = |operand: &TensorHandle| {
-                check::dtype(argument, operand, grad.dtype)?;
-                expand(argument, operand.clone(), dim, &shape)
-            };
-            operand.map(viewed).transpose()
-        });
-    let (x, y) = (x?, y?);
+    let operand_type = formula.operand_type(grad.dtype);
+    let types = [grad.dtype, operand_type, operand_type];
+    let viewed = |argument, number: usize, dim| {
+        let view = |operand: &TensorHandle| {
+            check::dtype(argument, operand, types[number])?;
+            expand(argument, operand.clone(), dim, &shape)
+        };
+        operands[number].map(view).transpose()
+    };
+    let (x, y) = (viewed("x", 0, 0)?, viewed("y", 1, formula.dim)?);
     let lined_up: [_; 3] = std::array::from_fn(|operand| {
         wanted[operand].map(|own| {
             if operand == 0 {
@@ -92,23 +93,23 @@ pub fn backward(
         memory,
         grads: [None, None, None],
     };
-    let full = [0, 1].map(|operand| lined_up[operand].as_ref() == Some(&shape));
-    // Operands of one shape are summed together. `x` and `y` can differ, and then take a pass each.
-    let mut groups: Vec<(&Vec<usize>, [bool; 3])> = Vec::new();
-    for (operand, own) in lined_up
-        .iter()
-        .enumerate()
-        .filter(|&(operand, _)| full.get(operand) != Some(&true))
-    {
-        if let Some(own) = own {
-            let group = groups
-                .iter()
-                .position(|(other, _)| *other == own)
-                .unwrap_or_else(|| {
-                    groups.push((own, [false; 3]));
-                    groups.len() - 1
-                });
-            groups[group].1[operand] = true;
+    // Only sums are written in another type than the result's, so such an operand is always summed.
+    let full = [0, 1]
+        .map(|operand| lined_up[operand].as_ref() == Some(&shape) && types[operand] == types[0]);
+    // `x` and `y` can differ in shape or type, and then take a pass each.
+    let mut groups: Vec<Group> = Vec::new();
+    for (operand, (own, dtype)) in lined_up.iter().zip(types).enumerate() {
+        let Some(shape) = own.as_deref().filter(|_| full.get(operand) != Some(&true)) else {
+            continue;
+        };
+        let alike = |group: &&mut Group| (group.shape, group.dtype) == (shape, dtype);
+        match groups.iter_mut().find(alike) {
+            Some(group) => group.summed[operand] = true,
+            None => groups.push(Group {
+                shape,
+                dtype,
+                summed: std::array::from_fn(|other| other == operand),
+            }),
         }
     }
     let last = groups.pop();
@@ -143,18 +144,18 @@ struct Pass<'a> {
 impl Pass<'_> {
     /// Finds the gradients of the `full` operands, and of those in `group`, which share its shape.
     /// It may overwrite `grad` for a full one, so those must come last.
-    fn launch(
-        &mut self,
-        group: Option<(&Vec<usize>, [bool; 3])>,
-        full: [bool; 2],
-    ) -> Result<(), KernelError> {
+    fn launch(&mut self, group: Option<Group>, full: [bool; 2]) -> Result<(), KernelError> {
         let (launcher, grad) = (self.launcher, &self.grad);
-        let partials =
-            group.map(|(shape, summed)| Partials::new(launcher, grad, &self.memory, shape, summed));
-        let widest = launcher.vector_width_binding(grad.dtype, grad.shape().num_elements(), 3, 2);
-        let (order, width) = partials
-            .as_ref()
-            .map_or((&self.memory, widest), |p| (&p.order, p.width));
+        let partials = group.map(|group| Partials::new(launcher, grad, &self.memory, group));
+        let (order, width) = match &partials {
+            Some(partials) => (&partials.order, partials.width),
+            None => {
+                let inputs = 1 + self.operands.iter().flatten().count();
+                let len = grad.shape().num_elements();
+                let width = launcher.vector_width_binding(grad.dtype, len, inputs, full.len());
+                (&self.memory, width)
+            }
+        };
         // A sum's operands share one gradient, which with no second stage is the incoming one.
         let adds = self.formula.op == BinaryOp::Add;
         let unchanged = adds && self.formula.then.is_none();
@@ -207,13 +208,17 @@ impl Pass<'_> {
                     self.formula.arg(grad.dtype),
                     columns * splits,
                     vectors,
-                    group.is_some_and(|(_, summed)| summed[1]),
+                    group.is_some_and(|group| group.summed[1]),
                     if partials.is_some() {
                         LOADS[usize::from(grad.dtype.size() == 2)]
                     } else {
                         1
                     },
-                    [grad.dtype, accumulator(grad.dtype)],
+                    [
+                        grad.dtype,
+                        self.formula.operand_type(grad.dtype),
+                        accumulator(grad.dtype),
+                    ],
                 );
             }
         }
@@ -264,10 +269,10 @@ impl<A: Float, L: Size> Sums<A, L> {
 
 /// `units` is a multiple of the vectors in a row, so each unit stays in its column.
 #[cube(launch_unchecked, address_type = "dynamic")]
-fn elementwise_gradient<E: Float, A: Float, N: Size, L: Size>(
+fn elementwise_gradient<E: Float, P: Float, A: Float, N: Size, L: Size>(
     grad: &Strided<E, N>,
     x: &ComptimeOption<Strided<E, N>>,
-    y: &ComptimeOption<Strided<E, N>>,
+    y: &ComptimeOption<Strided<P, N>>,
     of_x: &mut ComptimeOption<Target<E, N>>,
     of_y: &mut ComptimeOption<Target<E, N>>,
     sums: &mut ComptimeOption<Sums<A, L>>,
@@ -276,7 +281,7 @@ fn elementwise_gradient<E: Float, A: Float, N: Size, L: Size>(
     vectors: usize,
     #[comptime] y_is_summed: bool,
     #[comptime] loads: usize,
-    #[define(E, A)] _types: [ElemType; 2],
+    #[define(E, P, A)] _types: [ElemType; 3],
 ) {
     let zeros = Vector::<A, N>::new(A::new(0.0f32));
     let unit = CUBE_POS * CUBE_DIM as usize + UNIT_POS as usize;
@@ -290,7 +295,7 @@ fn elementwise_gradient<E: Float, A: Float, N: Size, L: Size>(
     }
 
     // A summed `y` is the same all down a column.
-    let fixed_y = read_or::<E, A, N>(y, unit, formula.constant::<A>());
+    let fixed_y = read_or::<P, A, N>(y, unit, formula.constant::<A>());
     let mut index = unit;
     while index < vectors {
         let mut grads = Array::<Vector<E, N>>::new(loads);
@@ -303,7 +308,7 @@ fn elementwise_gradient<E: Float, A: Float, N: Size, L: Size>(
             ys[load] = if y_is_summed {
                 fixed_y
             } else {
-                read_or::<E, A, N>(y, index + load * units, formula.constant::<A>())
+                read_or::<P, A, N>(y, index + load * units, formula.constant::<A>())
             };
         }
         #[unroll]

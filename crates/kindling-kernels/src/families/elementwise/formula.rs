@@ -20,6 +20,9 @@ pub struct Formula {
     pub constant: f64,
     /// The dim of `x` that the first dim of `y` and of `z` lines up with. They may have fewer dims.
     pub dim: usize,
+    /// Whether `y` and `z` are parameters that stay f32 beside an f16 or bf16 `x`. Their gradients
+    /// are then f32 too.
+    pub f32_parameters: bool,
 }
 
 impl Formula {
@@ -43,6 +46,7 @@ impl Formula {
             then: None,
             constant: 0.0,
             dim: 0,
+            f32_parameters: false,
         }
     }
 
@@ -110,6 +114,15 @@ impl Formula {
                 KernelError::Argument(format!("{op:?} is not available in f64 on {runtime}")),
             ),
             _ => Ok(()),
+        }
+    }
+
+    /// The type of `y` and `z`, beside an `x` of `dtype`.
+    pub(super) fn operand_type(&self, dtype: ElemType) -> ElemType {
+        if self.f32_parameters {
+            accumulator(dtype)
+        } else {
+            dtype
         }
     }
 

@@ -34,9 +34,10 @@ pub fn forward(
     check::float("x", &x)?;
     formula.check_supported(launcher, x.dtype)?;
     let shape = formula.output_shape(x.shape(), y.map(|y| &y.shape()[..]))?;
+    let operand_type = formula.operand_type(x.dtype);
     let spread = |argument, operand: Option<&TensorHandle>| {
         let checked = operand.map(|operand| {
-            check::dtype(argument, operand, x.dtype)
+            check::dtype(argument, operand, operand_type)
                 .and_then(|()| formula.spread(argument, operand, &shape))
         });
         checked.transpose()
@@ -74,7 +75,7 @@ pub fn forward(
                 twin.into(),
                 out.arg(),
                 formula.arg(x.dtype),
-                [x.dtype, accumulator(x.dtype)],
+                [x.dtype, operand_type, accumulator(x.dtype)],
             );
         }
     }
@@ -83,23 +84,23 @@ pub fn forward(
 
 /// `z` comes as `twin` instead if it is laid out like `y`, as a bias is like its scale.
 #[cube(launch_unchecked, address_type = "dynamic")]
-fn elementwise_forward<E: Float, A: Float, N: Size>(
+fn elementwise_forward<E: Float, P: Float, A: Float, N: Size>(
     x: &Strided<E, N>,
-    y: &ComptimeOption<Strided<E, N>>,
-    z: &ComptimeOption<Strided<E, N>>,
-    twin: &ComptimeOption<Source<E, N>>,
+    y: &ComptimeOption<Strided<P, N>>,
+    z: &ComptimeOption<Strided<P, N>>,
+    twin: &ComptimeOption<Source<P, N>>,
     out: &mut Target<E, N>,
     formula: &DeviceFormula,
-    #[define(E, A)] _types: [ElemType; 2],
+    #[define(E, P, A)] _types: [ElemType; 3],
 ) {
     let index = out.share(0usize, 1usize);
     let z = #[comptime]
     match twin {
         ComptimeOption::Some(twin) => Vector::cast_from(y.as_ref().unwrap().vector_of(twin, index)),
         // Adding a negative zero changes nothing, so the compiler drops it.
-        ComptimeOption::None => read_or::<E, A, N>(z, index, A::new(-0.0f32)),
+        ComptimeOption::None => read_or::<P, A, N>(z, index, A::new(-0.0f32)),
     };
-    let y = read_or::<E, A, N>(y, index, formula.constant::<A>());
+    let y = read_or::<P, A, N>(y, index, formula.constant::<A>());
     let value = formula.values::<A, N>(Vector::cast_from(x.vector(index)), y) + z;
     out.write(index, Vector::cast_from(value));
 }

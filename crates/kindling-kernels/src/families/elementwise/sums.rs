@@ -6,7 +6,17 @@ use super::policy::{FEWEST_ROWS, MOST_LANES, ROWS_BY_LANE, ROWS_JOINED};
 use crate::launch::{KernelError, Launcher, Order, Output, TensorHandle, accumulator, scratch};
 use crate::primitives::reduce::sum_partials;
 
-/// The units' sums for operands of one shape: `[splits, operands * channels, per_channel]`.
+/// Operands of one shape and type, whose gradients one pass sums together.
+#[derive(Clone, Copy)]
+pub(super) struct Group<'a> {
+    /// It broadcasts to the shape of the result.
+    pub shape: &'a [usize],
+    pub dtype: ElemType,
+    /// Which of `x`, `y` and `z` they are.
+    pub summed: [bool; 3],
+}
+
+/// The units' sums for a [`Group`]: `[splits, operands * channels, per_channel]`.
 pub(super) struct Partials {
     pub values: TensorHandle,
     /// Which of `x`, `y` and `z` they are for.
@@ -25,14 +35,12 @@ pub(super) struct Partials {
 }
 
 impl Partials {
-    /// For operands of `shape`, which broadcasts to that of `grad`.
-    pub fn new(
-        launcher: &Launcher,
-        grad: &TensorHandle,
-        memory: &Order,
-        shape: &[usize],
-        summed: [bool; 3],
-    ) -> Self {
+    pub fn new(launcher: &Launcher, grad: &TensorHandle, memory: &Order, group: Group) -> Self {
+        let Group {
+            shape,
+            dtype,
+            summed,
+        } = group;
         let full = grad.shape();
         let kept: Vec<usize> = memory
             .0
@@ -91,7 +99,7 @@ impl Partials {
             splits,
             lanes: if joins_lanes { 1 } else { width },
             shape: shape.to_vec(),
-            dtype: grad.dtype,
+            dtype,
         }
     }
 

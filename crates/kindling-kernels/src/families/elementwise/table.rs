@@ -5,7 +5,7 @@ use cubecl::prelude::*;
 
 use super::ops::{BinaryOp, Condition, OpKind};
 use crate::primitives::math::{
-    agree, exceeds, exp, infinity, is_nan, times, undercuts, unless_nan,
+    agree, exceeds, exp, infinity, is_nan, nan, times, undercuts, unless_nan,
 };
 
 /// An op's value at one point, and its slopes by `a` and by `b`.
@@ -41,7 +41,11 @@ pub(super) fn evaluate<A: Float>(
             let squared = a * a + b * b;
             let inverse = select(squared == zero, zero, one / squared);
             // Shader languages leave the origin undefined.
-            let angle = select((a == zero) & (b == zero), zero, a.atan2(b));
+            let angle = select(
+                ordered::<A>((a == zero) & (b == zero), a, b),
+                zero,
+                a.atan2(b),
+            );
             point::<A>(angle, b * inverse, -a * inverse)
         }
         BinaryOp::ReverseSub => point::<A>(b - a, -one, one),
@@ -56,7 +60,11 @@ pub(super) fn evaluate<A: Float>(
         BinaryOp::SquaredDiff => {
             point::<A>((a - b) * (a - b), (a - b) + (a - b), (b - a) + (b - a))
         }
-        BinaryOp::SafeDiv => either::<A>(b == zero, flat::<A>(zero), divide::<A>(a, b)),
+        BinaryOp::SafeDiv => either::<A>(
+            unless_nan::<A>(b == zero, b),
+            flat::<A>(zero),
+            divide::<A>(a, b),
+        ),
         BinaryOp::FloorDiv => flat::<A>((a / b).floor()),
         BinaryOp::TruncDiv => flat::<A>((a / b).trunc()),
         BinaryOp::FloorMod => floor_mod::<A>(a, b),
@@ -75,7 +83,9 @@ pub(super) fn evaluate<A: Float>(
         BinaryOp::Close { .. } => truth::<A>(unless_nan::<A>((a - b).abs() <= first, a - b)),
         BinaryOp::RelativeError => relative_error::<A>(a, b),
         BinaryOp::RelativeErrorAbove { .. } => {
-            truth::<A>((relative_error::<A>(a, b).value > first) & ((a - b).abs() >= second))
+            let error = relative_error::<A>(a, b).value;
+            let above = (error > first) & ((a - b).abs() >= second);
+            truth::<A>(unless_nan::<A>(above, error))
         }
         BinaryOp::PowDerivative => {
             let lower = power::<A>(a, b - one);
@@ -90,20 +100,30 @@ pub(super) fn evaluate<A: Float>(
         BinaryOp::ReplaceIf(condition) => {
             choose::<A>(meets::<A>(a, first, second, condition), a, b)
         }
-        BinaryOp::LeakyRelu => {
-            either::<A>(a < zero, point::<A>(b * a, b, a), point::<A>(a, one, zero))
-        }
+        BinaryOp::LeakyRelu => either::<A>(
+            unless_nan::<A>(a < zero, a),
+            point::<A>(b * a, b, a),
+            point::<A>(a, one, zero),
+        ),
         BinaryOp::Elu => {
             let e = exp::<A>(a);
             either::<A>(
-                a < zero,
+                unless_nan::<A>(a < zero, a),
                 point::<A>(b * (e - one), b * e, e - one),
                 point::<A>(a, one, zero),
             )
         }
         BinaryOp::Clip => {
-            let raised = either::<A>(a < -b, point::<A>(-b, zero, -one), point::<A>(a, one, zero));
-            either::<A>(raised.value > b, point::<A>(b, zero, one), raised)
+            let raised = either::<A>(
+                ordered::<A>(a < -b, a, b),
+                point::<A>(-b, zero, -one),
+                point::<A>(a, one, zero),
+            );
+            either::<A>(
+                ordered::<A>(raised.value > b, a, b),
+                point::<A>(b, zero, one),
+                raised,
+            )
         }
     }
 }
@@ -192,16 +212,15 @@ fn raise<A: Float>(a: A, b: A) -> A {
     let of_zero = select(b > zero, zero, infinity::<A>());
     let magnitude = select(a == zero, of_zero, a.abs().powf(b));
     let odd = (b * A::new(0.5f32)).floor() * A::new(2.0f32) != b;
-    let nan = A::cast_from(f32::reinterpret(
-        u32::reinterpret(infinity::<f32>()) | 0x40_0000,
-    ));
+    let nan = nan::<A>();
     let of_negative = select(b.floor() == b, select(odd, -magnitude, magnitude), nan);
     let signed = select(
         is_nan::<A>(a) | is_nan::<A>(b),
         nan,
         select(a < zero, of_negative, magnitude),
     );
-    select((b == zero) | (a == one), one, signed)
+    let is_one = unless_nan::<A>(b == zero, b) | unless_nan::<A>(a == one, a);
+    select(is_one, one, signed)
 }
 
 #[cube]
@@ -266,7 +285,11 @@ fn relative_error<A: Float>(a: A, b: A) -> Point<A> {
         (side - error * sign::<A>(a)) / size,
         (-side - error * sign::<A>(b)) / size,
     );
-    either::<A>(size == A::new(0.0f32), flat::<A>(size), at)
+    either::<A>(
+        unless_nan::<A>(size == A::new(0.0f32), size),
+        flat::<A>(size),
+        at,
+    )
 }
 
 #[cube]

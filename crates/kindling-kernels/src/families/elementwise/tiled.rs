@@ -37,8 +37,8 @@ pub(super) fn launch(
     [order, y_order]: [Order; 2],
 ) -> Result<TensorHandle, KernelError> {
     let [rows, columns] = [2, 1].map(|back| y.shape()[order.0[order.0.len() - back]]);
-    let width = launcher.vector_width_dividing(y.dtype, rows | columns);
-    let out = Output::new(launcher, y.shape(), &order, y.dtype, width);
+    let width = launcher.vector_width_dividing(x.dtype, rows | columns);
+    let out = Output::new(launcher, y.shape(), &order, x.dtype, width);
 
     let large = rows.min(columns) >= 4 * LONG_RUN;
     let side = if large {
@@ -66,7 +66,7 @@ pub(super) fn launch(
             Strided::arg(x, &order, width),
             Strided::arg(y, &y_order, width),
             out.arg(),
-            formula.arg(y.dtype),
+            formula.arg(x.dtype),
             MicroTilesLaunch::new(
                 down_tiles,
                 across_tiles,
@@ -75,7 +75,7 @@ pub(super) fn launch(
                 across,
                 (COALESCED_ELEMENTS / width).min(across),
             ),
-            [y.dtype, accumulator(y.dtype)],
+            [x.dtype, y.dtype, accumulator(x.dtype)],
         );
     }
     Ok(out.finish())
@@ -95,13 +95,13 @@ struct MicroTiles {
 }
 
 #[cube(launch_unchecked, address_type = "dynamic")]
-fn elementwise_tiled<E: Float, A: Float, N: Size>(
+fn elementwise_tiled<E: Float, P: Float, A: Float, N: Size>(
     x: &Strided<E, N>,
-    y: &Strided<E, N>,
+    y: &Strided<P, N>,
     out: &mut Target<E, N>,
     formula: &DeviceFormula,
     tiles: &MicroTiles,
-    #[define(E, A)] _types: [ElemType; 2],
+    #[define(E, P, A)] _types: [ElemType; 3],
 ) {
     let (width, units_across) = (N::value(), comptime!(tiles.units_across));
     let (rest, cube_across) = tiles.cubes_across.div_mod(CUBE_POS);
@@ -115,7 +115,7 @@ fn elementwise_tiled<E: Float, A: Float, N: Size>(
         let first = (matrix * tiles.down + down) * width * tiles.across + across;
         let y_first = (matrix * tiles.across + across) * width * tiles.down + down;
         let mut rows = Array::<Vector<A, N>>::new(width);
-        let mut columns = Array::<Vector<E, N>>::new(width);
+        let mut columns = Array::<Vector<P, N>>::new(width);
         #[unroll]
         for line in 0..width {
             rows[line] = Vector::cast_from(x.vector(first + line * tiles.across));
