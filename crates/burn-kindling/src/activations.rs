@@ -1,12 +1,15 @@
-//! The maxout and mish activations.
+//! Maxout, mish, GELU and other activations.
 //!
 //! [`maxout`] splits the last dim into groups of adjacent elements, called pieces, and keeps the
 //! largest of each group. After a linear layer, that makes a piecewise linear activation whose
 //! shape is learned. [`mish`] is a smooth alternative to ReLU that keeps the shape of its input.
 //!
-//! Both save memory in training. Maxout keeps only which piece won, and mish keeps only its input.
-//! The layers [`nn::Maxout`](crate::nn::Maxout) and [`nn::Mish`](crate::nn::Mish) put a linear
-//! layer before each.
+//! [`gelu`], [`gelu_tanh`], [`swish`], [`dish`], [`hard_swish`], [`hard_swish_mobilenet`] and
+//! [`clipped_linear`] run on the same kernel as mish.
+//!
+//! All of them save memory in training. Maxout keeps only which piece won, and the others keep only
+//! their input. The layers [`nn::Maxout`](crate::nn::Maxout) and [`nn::Mish`](crate::nn::Mish) put
+//! a linear layer before those two.
 //!
 //! # Examples
 //!
@@ -27,5 +30,10 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+pub use kindling_kernels::norm::ClippedLinear;
+
 pub use crate::maxout::{maxout, maxout_with_indices};
 pub use crate::mish::{mish, mish_with_threshold};
+pub use crate::pointwise::{
+    clipped_linear, dish, gelu, gelu_tanh, hard_swish, hard_swish_mobilenet, swish,
+};

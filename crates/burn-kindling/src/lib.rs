@@ -40,10 +40,11 @@
 //! |---|---|
 //! | [`ragged`] | Pooling, windows, softmax and padding over packed sequences |
 //! | [`scans`] | Running sums, products and extrema, and linear recurrences |
+//! | [`transformers`] | Norms, rotary positions, gated activations and the cross-entropy loss |
 //! | [`embedding`] | Table look-ups pooled into bags, and hashed ids |
 //! | [`matmuls`] | Linear maps of very many rows, and of windows of rows |
 //! | [`normalization`] | Bias, activation, layer norm, dropout and residual as one op |
-//! | [`activations`] | Maxout and mish |
+//! | [`activations`] | Maxout, mish, GELU and other activations |
 //! | [`elementwise`] | Scale and bias for each channel, and fused binary ops |
 //! | [`patches`] | Images to columns of patches, and back |
 //! | [`nn`] | Layers built from these ops, which save and load like Burn's |
@@ -56,6 +57,7 @@
 //!
 //! - Tensors may have any strides, and may be empty.
 //! - Floats may be f32, f16, bf16 or f64. An op on f16 or bf16 computes in f32 and rounds once.
+//! - Parameters may stay f32 beside f16 or bf16 activations, and then get f32 gradients.
 //! - On one device, the same input in the same layout gives the same bits on every run. The
 //!   exceptions are dropout, and [`matmuls`], where Burn's tuner picks the algorithm.
 //! - No op reads its input back from the device.
@@ -100,9 +102,12 @@ pub mod optim;
 pub mod patches;
 pub mod ragged;
 pub mod scans;
+pub mod transformers;
 
 mod backend;
 mod check;
+mod cross_entropy;
+mod gated;
 mod install;
 mod linear;
 #[cfg(doctest)]
@@ -110,7 +115,9 @@ mod manual;
 mod maxout;
 mod mish;
 mod norm;
+mod pointwise;
 mod random;
+mod rotary;
 mod scan;
 mod stock;
 
@@ -119,7 +126,10 @@ pub use install::{InstallError, install};
 
 #[doc(no_inline)]
 pub use self::{
-    activations::{maxout, maxout_with_indices, mish, mish_with_threshold},
+    activations::{
+        ClippedLinear, clipped_linear, dish, gelu, gelu_tanh, hard_swish, hard_swish_mobilenet,
+        maxout, maxout_with_indices, mish, mish_with_threshold, swish,
+    },
     elementwise::{
         BinaryOp, Condition, affine, bias, pairwise, pairwise_scalar, scale, scale_bias,
     },
@@ -136,6 +146,10 @@ pub use self::{
     scans::{
         ScanOp, ScanOptions, cummax, cummin, cumprod, cumsum, gated_recurrence, linear_recurrence,
         logcumsumexp, scan,
+    },
+    transformers::{
+        LossOptions, LossReduction, RotaryOptions, add_layer_norm, add_rms_norm, cross_entropy,
+        geglu, geglu_tanh, layer_norm, rms_norm, rotary, rotary_at, swiglu,
     },
 };
 

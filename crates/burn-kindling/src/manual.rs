@@ -25,4 +25,5 @@ pages! {
     ragged: "ops/ragged.md",
     scans: "ops/scans.md",
     segments: "ops/segments.md",
+    transformers: "ops/transformers.md",
 }

@@ -5,7 +5,8 @@
 //! ops, each step reads and writes the whole tensor. [`activation_norm`] does all five in one pass
 //! over memory. [`NormOptions`] chooses the activation, the norm's epsilon and the dropout.
 //!
-//! [`nn::WindowEncoder`](crate::nn::WindowEncoder) is a stack of such blocks.
+//! [`nn::WindowEncoder`](crate::nn::WindowEncoder) is a stack of such blocks. The plain
+//! [`layer_norm`](crate::layer_norm) and [`rms_norm`](crate::rms_norm) run on the same kernels.
 //!
 //! # Examples
 //!

@@ -27,6 +27,7 @@ pub mod scan;
 mod sizes;
 mod tensor;
 pub mod tolerance;
+pub mod transformer;
 mod variant;
 
 pub use array::Array;
@@ -59,6 +60,9 @@ macro_rules! for_each_op {
         $each!(ragged::unpad);
         $each!(activation::maxout);
         $each!(activation::mish);
+        $each!(activation::pointwise);
+        $each!(activation::swiglu);
+        $each!(activation::geglu);
         $each!(scan::cumsum);
         $each!(scan::cumprod);
         $each!(scan::cummax);
@@ -74,6 +78,11 @@ macro_rules! for_each_op {
         $each!(elementwise::pairwise_scalar);
         $each!(embedding::embedding_bag);
         $each!(norm::activation_norm);
+        $each!(norm::rms_norm);
+        $each!(norm::layer_norm);
+        $each!(transformer::rotary);
+        $each!(transformer::rotary_at);
+        $each!(transformer::cross_entropy);
         $each!(optim::fused_adamw);
         $each!(linear::tall_linear, tuned);
         $each!(linear::window_linear, tuned);

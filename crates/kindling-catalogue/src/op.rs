@@ -136,6 +136,13 @@ impl Function {
         Self::new(move |inputs| vec![function(&mut Arguments(inputs.into_iter())).into()])
     }
 
+    /// As [`Self::of`], with any number of outputs.
+    pub(crate) fn of_many(
+        function: impl Fn(&mut Arguments) -> Vec<AnyTensor> + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(move |inputs| function(&mut Arguments(inputs.into_iter())))
+    }
+
     /// A function of one tensor of a fixed rank.
     pub(crate) fn unary<const D: usize, const R: usize>(
         function: impl Fn(Tensor<D>) -> Tensor<R> + Send + Sync + 'static,

@@ -1,9 +1,42 @@
-"""Maxout, mish, and the norm that follows one of them."""
+"""The activations, alone, as gates, and before a norm."""
+
+from functools import partial
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 
 from .twin import Case, Op, Twin
+
+_CURVES: dict[str, Op] = {
+    "Mish": F.mish,
+    "Gelu": F.gelu,
+    "GeluTanh": partial(F.gelu, approximate="tanh"),
+    "Swish": F.silu,
+    "Dish": lambda x: 0.5 * x * (1 + x * torch.rsqrt(1 + x * x)),
+    "HardSwish": lambda x: x * (0.2 * x + 0.5).clamp(0, 1),
+    "HardSwishMobilenet": F.hardswish,
+}
+
+
+def _curve(activation: str | dict[str, Any]) -> Op:
+    """From an `Activation` other than maxout, as JSON."""
+    if isinstance(activation, str):
+        return _CURVES[activation]
+    line = {name: float(number) for name, number in activation["ClippedLinear"].items()}
+    return lambda x: (line["slope"] * x + line["offset"]).clamp(line["min"], line["max"])
+
+
+def pointwise(case: Case) -> Twin:
+    return Twin({"obvious": _curve(case.settings["activation"])}, ["obvious"])
+
+
+def swiglu(case: Case) -> Twin:
+    gate = _curve(case.settings["activation"])
+    return Twin({"obvious": lambda x, up: gate(x) * up}, ["obvious"])
+
+
+geglu = swiglu
 
 
 def maxout(case: Case) -> Twin:
@@ -24,7 +57,7 @@ def mish(case: Case) -> Twin:
 
 
 def activation_norm(case: Case) -> Twin:
-    pieces = case.settings["pieces"]
+    activation = case.settings["activation"]
 
     def after(activate: Op) -> Op:
         def op(
@@ -39,8 +72,9 @@ def activation_norm(case: Case) -> Twin:
 
         return op
 
-    if pieces is None:
-        return Twin({"mish": after(F.mish)}, ["mish"])
+    if isinstance(activation, str) or "Maxout" not in activation:
+        return Twin({"obvious": after(_curve(activation))}, ["obvious"])
+    pieces = activation["Maxout"]["pieces"]
     versions = {
         "max": after(lambda x: x.unflatten(1, (-1, pieces)).max(2).values),
         "amax": after(lambda x: x.unflatten(1, (-1, pieces)).amax(2)),

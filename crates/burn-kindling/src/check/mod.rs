@@ -12,7 +12,7 @@ pub(crate) mod types;
 
 use std::fmt::Display;
 
-use burn::tensor::{DType, Device, Tensor, TensorData, kind::Basic};
+use burn::tensor::{DType, Device, Int, Tensor, TensorData, kind::Basic};
 use kindling_kernels::Launcher;
 
 use crate::Segments;
@@ -187,6 +187,24 @@ fn beside<const D: usize, const P: usize>(
         panic!("{op}: `{argument}` has type {dtype:?}, but {needed:?}{or_f32} is needed");
     }
     same_device(op, argument, &tensor.device(), &input.device());
+}
+
+/// Checks that `tensor` holds one integer for each of `rows` rows, where `device` can read it.
+#[track_caller]
+pub(crate) fn per_row(
+    op: &str,
+    argument: &str,
+    tensor: &Tensor<1, Int>,
+    rows: usize,
+    device: &Device,
+) {
+    let [found] = tensor.dims();
+    assert!(
+        found == rows,
+        "{op}: `{argument}` has {found} elements, but there are {rows} rows"
+    );
+    same_device(op, argument, &tensor.device(), device);
+    require(op, types::computable(device, tensor.dtype()));
 }
 
 /// Reads `tensor` back. If that fails for a type that the device lacks, the type is the cause

@@ -3,10 +3,10 @@
 mod backend;
 #[cfg(feature = "_cube")]
 mod cube;
-mod stock;
+pub(crate) mod direct;
 
 use burn::backend::Dispatch;
-use burn::tensor::{Int, Tensor};
+use burn::tensor::{Int, Tensor, TensorData};
 use kindling_kernels::maxout::output_shape;
 
 use crate::check::{index_dtype, require, runs_kernels_for};
@@ -39,7 +39,7 @@ pub(crate) fn named_maxout<const D: usize>(op: &str, x: Tensor<D>, pieces: usize
     if runs_kernels_for(op, &x, &shape) {
         Tensor::from_dispatch(Dispatch::maxout(x.into_dispatch(), pieces))
     } else {
-        stock::maxout_with_indices(op, x, pieces).0
+        direct::maxout(op, x, pieces).0
     }
 }
 
@@ -74,7 +74,9 @@ pub fn maxout_with_indices<const D: usize>(
             Tensor::from_dispatch(winners),
         )
     } else {
-        let (maxima, winners) = stock::maxout_with_indices(OP, x, pieces);
-        (maxima, winners.cast(index))
+        let (maxima, winners) = direct::maxout(OP, x, pieces);
+        let winners = winners.iter().map(|&piece| piece as i64).collect();
+        let (data, device) = (TensorData::new(winners, shape), maxima.device());
+        (maxima, Tensor::from_data(data, (&device, index)))
     }
 }

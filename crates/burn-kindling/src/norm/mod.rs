@@ -1,18 +1,22 @@
 //! The tail of an encoder block: bias, activation, layer norm, dropout and residual, as one op.
+//! The plain norms, which share its kernels, are in `plain`.
 
 mod backend;
 #[cfg(feature = "_cube")]
 mod cube;
+mod direct;
 mod options;
-mod stock;
+mod plain;
+mod row;
 
 use burn::backend::Dispatch;
 use burn::tensor::Tensor;
 
-use crate::check::{companion, require, runs_kernels_for};
-use crate::stock::{check_scratch, working_size};
+use crate::check::{companion, parameter, require, runs_kernels_for};
+use crate::stock::widen;
 use backend::{NormOps, Operands};
 pub use options::NormOptions;
+pub use plain::*;
 
 const OP: &str = "activation_norm";
 
@@ -20,13 +24,13 @@ const OP: &str = "activation_norm";
 ///
 /// | Argument | Shape | Meaning |
 /// |---|---|---|
-/// | `x` | `[rows, pieces * width]` | The input. Mish counts as having one piece. |
+/// | `x` | `[rows, pieces * width]` | The input. Every activation but maxout has one piece. |
 /// | `bias` | `[pieces * width]` | Added to each row before the activation. |
 /// | `gamma`, `beta` | `[width]` | The scale and the shift of the layer norm. |
 /// | `residual` | `[rows, width]` | Added last, if given. The result has this shape too. |
 ///
 /// Dropout applies whenever `options` asks for it, so leave it at 0 for inference. Its mask comes
-/// from the device's random seed.
+/// from the device's random seed. The parameters may stay f32 beside an f16 or bf16 `x`.
 ///
 /// # Panics
 ///
@@ -69,17 +73,18 @@ pub(crate) fn named_activation_norm(
 ) -> Tensor<2> {
     let spec = options.spec();
     let shape = require(op, spec.output_shape(&x.dims()));
-    companion(op, "bias", &bias, &x, &x.dims()[1..]);
-    companion(op, "gamma", &gamma, &x, &shape[1..]);
-    companion(op, "beta", &beta, &x, &shape[1..]);
+    parameter(op, "bias", &bias, &x, &x.dims()[1..]);
+    parameter(op, "gamma", &gamma, &x, &shape[1..]);
+    parameter(op, "beta", &beta, &x, &shape[1..]);
     if let Some(residual) = &residual {
         companion(op, "residual", residual, &x, &shape);
     }
     if !runs_kernels_for(op, &x, &shape) {
-        let per_element = 14 * working_size(x.dtype());
-        check_scratch(op, &[(per_element, x.shape().num_elements())]);
-        return stock::activation_norm(x, [bias, gamma, beta], residual, &spec);
+        return direct::activation_norm(op, x, [bias, gamma, beta], residual, spec);
     }
+    // The kernels take all three parameters in one type.
+    let alike = bias.dtype() == gamma.dtype() && beta.dtype() == gamma.dtype();
+    let [bias, gamma, beta] = [bias, gamma, beta].map(|own| if alike { own } else { widen(own) });
     let seed = (spec.dropout > 0.0).then(|| crate::random::seed(&x.device()));
     let operands = Operands {
         bias: bias.into_dispatch(),

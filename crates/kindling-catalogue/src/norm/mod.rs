@@ -1,53 +1,59 @@
-//! Bias, activation and layer norm.
+//! Bias, activation and layer norm as one op. The plain norms are in `plain`.
 
 pub mod oracle;
+mod plain;
 
-use burn::tensor::{activation, module};
+use burn::tensor::module;
 use burn_kindling::{Activation, NormOptions};
 use kindling_kernels::norm::{self as kernels, NormInputs, NormSpec};
 
-use crate::activation::max_in_pairs;
+pub(crate) use self::plain::{layer_norm, rms_norm};
+use crate::activation::{max_in_pairs, stock};
 use crate::prelude::*;
 
 pub(crate) fn activation_norm() -> Entry {
-    let call = |[rows, width]: [usize; 2], pieces| {
+    use Activation::{Dish, Gelu, Mish, Swish};
+    let maxout = |pieces| Activation::Maxout { pieces };
+    let call = |[rows, width]: [usize; 2], activation| {
         Case::from(Norm {
             rows,
             width,
-            pieces,
+            activation,
             residual: true,
         })
     };
     // A row of equal values has no deviation, and a gradient that is all cancellation.
     let unrepeated = |operand: Operand| operand.laid_out(|_| Layout::Gapped);
-    let direct = |shape, pieces| {
-        call(shape, pieces)
+    let direct = |shape, activation| {
+        call(shape, activation)
             .with("bias", unrepeated)
             .with("y", unrepeated)
     };
     // Rows wider than a plane, or than registers hold.
     let wide = [
-        direct([3, 600], Some(2)),
-        direct([2, 1031], None),
-        direct([5, 6], Some(9)),
+        direct([3, 600], maxout(2)),
+        direct([2, 1031], Mish),
+        direct([5, 6], maxout(9)),
     ];
     let collectives = [
         Variant::DENSE,
         Variant(DType::F32, Layout::Dense, Force::OtherCollectives),
     ];
     let mut kernels = vec![
-        direct([600, 24], Some(3)),
-        direct([7, 37], None).mostly_on_gpu(),
+        direct([600, 24], maxout(3)),
+        direct([7, 37], Mish).mostly_on_gpu(),
     ];
     kernels.extend(wide.map(|case| case.only_in(&collectives)));
 
     let inputs = ["x", "bias", "gamma", "beta", "residual"];
-    let mut edges = Vec::from(inputs.map(|name| call([5, 12], Some(3)).tracking(name)));
+    let mut edges = Vec::from(inputs.map(|name| call([5, 12], maxout(3)).tracking(name)));
+    edges.push(call([9, 12], maxout(3)).mixed());
+    edges.push(call([9, 12], Gelu));
     edges.push(
         Norm {
             rows: 0,
             width: 12,
-            pieces: Some(3),
+            activation: maxout(3),
             residual: false,
         }
         .into(),
@@ -63,7 +69,7 @@ pub(crate) fn activation_norm() -> Entry {
     );
     Entry {
         draws: 4,
-        typical: vec![call([9, 12], Some(3)), call([9, 12], None)],
+        typical: vec![call([9, 12], maxout(3)), call([9, 12], Mish)],
         edges,
         kernels,
         examples: vec![(
@@ -71,29 +77,31 @@ pub(crate) fn activation_norm() -> Entry {
             Norm {
                 rows: 160,
                 width: 64,
-                pieces: None,
+                activation: Mish,
                 residual: false,
             }
             .into(),
         )],
-        conformance: vec![call([9, 8], None), call([9, 8], Some(3))],
-        repeats: Box::new(move |rows| vec![call([rows, 16], Some(3)), call([rows, 48], None)]),
+        conformance: [Mish, Gelu, maxout(3)]
+            .map(|activation| call([9, 8], activation))
+            .into(),
+        repeats: Box::new(move |rows| vec![call([rows, 16], maxout(3)), call([rows, 48], Mish)]),
         benchmarks: Box::new(move |scale| {
             vec![
                 Main.of(
                     "262144x288, 3 pieces, residual",
-                    call(scale.shape([262_144, 96]), Some(3)),
+                    call(scale.shape([262_144, 96]), maxout(3)),
                 ),
                 Main.of(
                     "65536x768, mish, residual",
-                    call(scale.shape([65536, 768]), None),
+                    call(scale.shape([65536, 768]), Mish),
                 ),
             ]
         }),
-        ..Entry::new(drawn.prop_map(|(rows, width, pieces, residual)| Norm {
+        ..Entry::new(drawn.prop_map(move |(rows, width, pieces, residual)| Norm {
             rows,
             width,
-            pieces,
+            activation: pieces.map_or([Mish, Gelu, Swish, Dish][rows % 4], maxout),
             residual,
         }))
     }
@@ -104,19 +112,21 @@ struct Norm {
     rows: usize,
     /// The result's.
     width: usize,
-    /// Maxout's. With none, the activation is mish.
-    pieces: Option<usize>,
+    activation: Activation,
     residual: bool,
 }
 
 impl Norm {
-    fn activation(&self) -> Activation {
-        self.pieces
-            .map_or(Activation::Mish, |pieces| Activation::Maxout { pieces })
+    /// Maxout's pieces, if that is the activation.
+    fn pieces(&self) -> Option<usize> {
+        match self.activation {
+            Activation::Maxout { pieces } => Some(pieces),
+            _ => None,
+        }
     }
 
     fn wide(&self) -> usize {
-        self.width * self.pieces.unwrap_or(1)
+        self.width * self.activation.pieces()
     }
 
     fn stock(
@@ -150,9 +160,9 @@ impl Op for Norm {
         let (Self { rows, width, .. }, wide) = (self, self.wide());
         let mut inputs = vec![
             Operand::new("x", &[*rows, wide]),
-            Operand::new("bias", &[wide]),
-            Operand::new("gamma", &[*width]),
-            Operand::new("beta", &[*width]),
+            Operand::new("bias", &[wide]).parameter(),
+            Operand::new("gamma", &[*width]).parameter(),
+            Operand::new("beta", &[*width]).parameter(),
         ];
         inputs.extend(
             self.residual
@@ -166,7 +176,7 @@ impl Op for Norm {
     }
 
     fn function(&self, _: &Device) -> Function {
-        let options = NormOptions::new(self.activation());
+        let options = NormOptions::new(self.activation);
         Function::of(move |inputs| {
             let (x, [bias, gamma, beta]) = (inputs.float(), [(); 3].map(|()| inputs.float()));
             burn_kindling::activation_norm(x, bias, gamma, beta, inputs.optional(), options)
@@ -174,9 +184,9 @@ impl Op for Norm {
     }
 
     fn oracle(&self, inputs: &[Array], incoming: &[Array]) -> Outcome {
-        let (mut value, grads) = oracle::activation_norm(
+        let (mut value, grads) = oracle::norm_after(
+            self.activation,
             std::array::from_fn(|i| &inputs[i]),
-            self.pieces,
             &incoming[0],
         );
         if let Some(residual) = inputs.get(4) {
@@ -186,8 +196,9 @@ impl Op for Norm {
     }
 
     fn baselines(&self, _: &Device, _: DType) -> Vec<Baseline> {
-        let Some(pieces) = self.pieces else {
-            return vec![self.stock("mish and layer_norm", activation::mish)];
+        let Some(pieces) = self.pieces() else {
+            let activation = self.activation;
+            return vec![self.stock("activation and layer_norm", move |x| stock(activation, x))];
         };
         let grouped = [self.rows, self.width, pieces];
         vec![
@@ -199,7 +210,7 @@ impl Op for Norm {
     }
 
     fn forward_kernels(&self, on: &KernelContext, inputs: Vec<TensorHandle>) -> Launched {
-        let spec = NormSpec::new(self.activation());
+        let spec = NormSpec::new(self.activation);
         Ok(vec![kernels::forward(
             on,
             &inputs[0],
@@ -215,8 +226,8 @@ impl Op for Norm {
         on: &'a KernelContext,
         inputs: Vec<TensorHandle>,
     ) -> Result<Option<Backward<'a>>, KernelError> {
-        let (x, beta, spec) = (&inputs[0], &inputs[3], NormSpec::new(self.activation()));
-        let index = on.index_type(self.activation().pieces(), false);
+        let (x, beta, spec) = (&inputs[0], &inputs[3], NormSpec::new(self.activation));
+        let index = on.index_type(self.activation.pieces(), false);
         let (result, picks) = kernels::forward_with_picks(
             on,
             x,
@@ -226,7 +237,7 @@ impl Op for Norm {
             &spec,
             index,
         )?;
-        let (picked, winners) = match self.pieces {
+        let (picked, winners) = match self.pieces() {
             Some(_) => (picks.values, Some(picks.pieces)),
             None => (x.clone(), None),
         };
@@ -254,7 +265,7 @@ impl Op for Norm {
     fn cost(&self, on: &KernelContext, dtype: DType) -> [Cost; 2] {
         let (wide, narrow) = (self.rows * self.wide(), self.rows * self.width);
         let index = self
-            .pieces
+            .pieces()
             .map_or(0, |pieces| on.index_type(pieces, false).size());
         let forward = (wide + narrow * (1 + usize::from(self.residual))) * dtype.size();
         [forward, (wide + 2 * narrow) * dtype.size() + narrow * index].map(Cost::moving)

@@ -2,14 +2,22 @@
 //! side and its tuning in `policy`. A family never imports another. What two of them need belongs
 //! in [`crate::primitives`].
 
+#[doc(hidden)]
+pub mod activation;
 pub mod adamw;
+#[doc(hidden)]
+pub mod cross_entropy;
 pub mod elementwise;
 pub mod embedding;
 #[doc(hidden)]
 pub mod linear;
 pub mod maxout;
-pub mod mish;
 pub mod norm;
 pub mod patches;
 pub mod ragged;
+#[doc(hidden)]
+pub mod rotary;
 pub mod scan;
+
+#[doc(inline)]
+pub use activation::mish;

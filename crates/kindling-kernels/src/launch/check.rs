@@ -4,6 +4,7 @@ use cubecl::ir::ElemType;
 use cubecl::std::tensor::TensorHandle;
 
 use super::error::KernelError;
+use super::launcher::accumulator;
 
 pub(crate) fn wrong_shape(
     argument: &'static str,
@@ -57,6 +58,19 @@ pub(crate) fn dtype(
         Ok(())
     } else {
         Err(wrong_type(argument, tensor.dtype, &expected.to_string()))
+    }
+}
+
+/// Checks that a parameter has the type of the `activations`, or the type that they are computed in.
+pub(crate) fn parameter(
+    argument: &'static str,
+    tensor: &TensorHandle,
+    activations: ElemType,
+) -> Result<(), KernelError> {
+    if tensor.dtype == accumulator(activations) {
+        Ok(())
+    } else {
+        dtype(argument, tensor, activations)
     }
 }
 

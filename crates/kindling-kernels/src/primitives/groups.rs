@@ -3,6 +3,7 @@
 use cubecl::ir::features::Plane;
 use cubecl::prelude::*;
 
+use super::policy::groups::{COALESCED_UNITS, SOFTWARE_UNITS};
 use crate::launch::Launcher;
 
 /// A cube's units, in groups of `size`. Both are powers of two.
@@ -23,6 +24,20 @@ impl Groups {
             plane: launcher.plane().unwrap_or(1),
             syncs_planes: launcher.client().features().plane.contains(Plane::Sync),
         }
+    }
+
+    /// A group for each row of `vectors`, in which a unit takes about `items` of them. A cube has
+    /// the usual number of units, or up to `most_units` if a single row needs those.
+    pub fn for_rows(launcher: &Launcher, vectors: usize, items: usize, most_units: usize) -> Self {
+        let (fewest, most) = match launcher.plane() {
+            Some(plane) => (plane, most_units),
+            None if launcher.is_software() => (1, SOFTWARE_UNITS),
+            None => (COALESCED_UNITS, most_units),
+        };
+        let most = launcher.units_up_to(most);
+        let size = vectors.div_ceil(items).max(fewest.min(vectors));
+        let size = size.next_power_of_two().min(most);
+        Self::new(launcher, launcher.units().clamp(size, most), size)
     }
 
     pub fn count(&self) -> usize {

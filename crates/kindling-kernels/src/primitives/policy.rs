@@ -6,9 +6,26 @@ pub(crate) mod activation {
     pub const FEW_PIECES: usize = 8;
 }
 
+pub(crate) mod cross_entropy {
+    /// The vectors of logits that a unit has in flight. They share one rescaling of its sum.
+    pub const LOADS: usize = 4;
+    /// A row has more than a plane of units only where each would still make this many rounds of
+    /// loads, which is what pays for the barriers.
+    pub const ROUNDS: usize = 2;
+    /// One cube sums the rows' losses. It is bound by latency, so it takes all the units it can.
+    pub const REDUCING_UNITS: usize = 1024;
+}
+
 pub(crate) mod exchange {
     /// One spare vector after every this many keeps both arrangements free of bank conflicts.
     pub const VECTORS_IN_BANKS: usize = 8;
+}
+
+pub(crate) mod groups {
+    /// Where CPU threads stand in for units, each one adds to the cost of every barrier.
+    pub const SOFTWARE_UNITS: usize = 32;
+    /// On a GPU whose planes cannot be used, this many units of a row still load whole cache lines.
+    pub const COALESCED_UNITS: usize = 32;
 }
 
 pub(crate) mod radix_sort {

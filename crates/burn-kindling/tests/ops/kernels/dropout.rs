@@ -1,10 +1,11 @@
 //! The norm's kernels with dropout, and without each of their optional tensors.
 
+use burn::backend::cubecl::dtype_to_elem_type;
 use burn::tensor::DType;
 use kindling_catalogue::norm::oracle;
 use kindling_kernels::norm::{self as kernels, Activation, NormInputs, NormSpec};
 
-use super::fixture::{Fixture, in_every_variant};
+use super::fixture::{Fixture, Force, Layout, in_every_variant};
 use crate::harness::*;
 
 in_every_variant! { norm_with_dropout:
@@ -53,4 +54,36 @@ fn norm_with_dropout(fixture: &Fixture) {
     for (number, (found, expected)) in found.zip(&expected).enumerate() {
         fixture.check(&found, expected, &format!("gradient {number}"));
     }
+}
+
+/// With every optional tensor, each pass binds more buffers than WebGPU's default limit.
+#[test]
+fn a_norm_gives_the_same_bits_on_a_device_with_few_bindings() {
+    let [usual, limited] = [Force::Nothing, Force::LeastLimits]
+        .map(|force| Fixture::new(DType::F32, Layout::Dense, force).map(|own| train(&own)));
+    assert_eq!(usual, limited);
+}
+
+/// The result and the gradients of a norm that has every optional tensor.
+fn train(fixture: &Fixture) -> Vec<Array> {
+    let mut spec = NormSpec::new(Activation::Maxout { pieces: 2 });
+    spec.dropout = 0.5;
+    let shapes: [&[usize]; 7] = [&[9, 8], &[8], &[4], &[4], &[9, 4], &[9, 4], &[2]];
+    let [x, bias, gamma, beta, residual, grad, seed] =
+        &std::array::from_fn(|i| fixture.input(&random(shapes[i], i as u64)).0);
+    let inputs = NormInputs {
+        bias,
+        gamma,
+        seed: Some(seed),
+    };
+    let (on, index) = (fixture.launcher(), dtype_to_elem_type(DType::U32));
+    let (y, picks) =
+        kernels::forward_with_picks(&on, x, inputs, beta, Some(residual), &spec, index).unwrap();
+    let pieces = Some(&picks.pieces);
+    let grads =
+        kernels::backward(&on, &picks.values, pieces, inputs, grad, &spec, [true; 2]).unwrap();
+    let results = [y, grads.x.unwrap()]
+        .into_iter()
+        .chain(grads.parameters.unwrap());
+    results.map(|result| fixture.read(&result)).collect()
 }

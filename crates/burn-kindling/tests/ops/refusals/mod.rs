@@ -8,7 +8,7 @@ mod memory;
 mod sizes;
 mod types;
 
-use burn::tensor::{DType, Device, Tensor};
+use burn::tensor::{DType, Device, Int, Tensor};
 use burn_kindling::*;
 
 /// A view of one element, which takes no memory whatever its shape.
@@ -95,6 +95,11 @@ const GROWING: &[Op] = ops! { b:
     embedding_bag(b.lookup().0, &b.lookup().1, 1, BagMode::Max);
     weighted_embedding_bag(b.lookup().0, &b.lookup().1, b.like([1]), 1, BagMode::Sum);
     activation_norm(b.x(), b.row(), b.row(), b.row(), Some(b.x()), NormOptions::new(Activation::Mish));
+    gelu(b.x());
+    swiglu(b.x(), b.x());
+    rms_norm(b.x(), b.row(), 1e-5);
+    add_layer_norm(b.x(), b.x(), b.row(), Some(b.row()), 1e-5);
+    rotary(b.like([b.rows(), 1, Batch::WIDTH]), &b.segments, RotaryOptions::new(100.0));
     tall_linear(b.x(), b.like([Batch::WIDTH; 2]));
     window_linear(b.x(), b.like([3 * Batch::WIDTH, 1]), &b.segments, 1);
 };
@@ -109,4 +114,5 @@ const POOLING: &[Op] = ops! { b:
     segment_min_with_indices(b.x(), &b.segments);
     segment_first(b.x(), &b.segments);
     segment_last(b.x(), &b.segments);
+    cross_entropy(b.x(), Tensor::<1, Int>::zeros([1], &b.x.device()).expand([b.rows()]), LossOptions::new());
 };

@@ -4,10 +4,10 @@
 use cubecl::prelude::*;
 
 use super::dropout::{Dropout, dropped};
-use super::policy::CUBES_PER_MULTIPROCESSOR;
-use super::row::{RowLayout, Rows, packed};
-use super::spec::{NormInputs, NormSpec};
-use super::sums::ParameterSums;
+use super::policy::{FUSED, RESIDENT_SHARE, Tuning};
+use super::row::{RowLayout, Rows, as_matrix, packed};
+use super::spec::{NormInputs, NormSpec, Steps};
+use super::sums::{ParameterSums, Summed};
 use crate::launch::{
     KernelError, Launcher, Output, Strided, Target, TensorHandle, accumulator, check, read_or,
 };
@@ -83,33 +83,108 @@ pub fn backward(
         None => {}
     }
 
-    let (dtype, layout) = (
-        grad.dtype,
-        RowLayout::new(launcher, grad.dtype, shape[1], spec),
-    );
-    let (groups, width) = (layout.groups, layout.width);
-    let blocks = if shape[1] == 0 {
-        0
-    } else {
-        shape[0].div_ceil(groups.count())
+    let pass = Backward {
+        grad,
+        values,
+        pieces,
+        bias: Some(inputs.bias),
+        gamma: inputs.gamma,
+        has_beta: true,
+        seed: inputs.seed,
+        bypass: None,
+        steps: spec.steps(),
+        tuning: &FUSED,
     };
-    let cubes = blocks.min(CUBES_PER_MULTIPROCESSOR * launcher.multiprocessors());
-    let of_x = wanted[0].then(|| Output::row_major(launcher, &wide, dtype, width));
-    let partials = wanted[1].then(|| {
-        Output::row_major(
-            launcher,
-            &[cubes, wide[1] + 2 * shape[1], 1],
-            accumulator(dtype),
-            width,
-        )
-    });
-    if cubes > 0 {
-        let outputs = of_x.iter().chain(&partials).map(|output| &output.tensor);
-        let tensors = [values, grad, inputs.bias, inputs.gamma]
-            .into_iter()
-            .chain(pieces);
-        let grid = launcher.grid(cubes, groups.units, tensors.chain(outputs))?;
-        let index = pieces.map_or(u32::elem_type_native(), |pieces| pieces.dtype);
+    let (x, parameters) = pass.run(launcher, &wide, wanted)?;
+    Ok(NormGrads {
+        x,
+        parameters: parameters.try_into().ok(),
+    })
+}
+
+/// The inputs of the backward kernel, once they have been checked.
+pub(super) struct Backward<'a> {
+    pub grad: &'a TensorHandle,
+    pub values: &'a TensorHandle,
+    pub pieces: Option<&'a TensorHandle>,
+    pub bias: Option<&'a TensorHandle>,
+    pub gamma: &'a TensorHandle,
+    pub has_beta: bool,
+    pub seed: Option<&'a TensorHandle>,
+    /// A gradient that reaches `x` round the norm, and is added to the norm's own.
+    pub bypass: Option<&'a TensorHandle>,
+    pub steps: Steps,
+    pub tuning: &'a Tuning,
+}
+
+impl<'a> Backward<'a> {
+    /// The gradient of `x`, which has `x_shape`, and those of the parameters that are present among
+    /// the bias, gamma and beta, as `wanted`.
+    pub fn run(
+        &self,
+        launcher: &Launcher,
+        x_shape: &[usize],
+        wanted: [bool; 2],
+    ) -> Result<(Option<TensorHandle>, Vec<TensorHandle>), KernelError> {
+        let (dtype, [rows, columns]) = (self.grad.dtype, as_matrix(self.grad.shape()));
+        let layout = RowLayout::new(launcher, dtype, columns, &self.steps, self.tuning);
+        let filling = (launcher.resident_units() / RESIDENT_SHARE).div_ceil(layout.groups.units);
+        let cubes = match columns {
+            0 => 0,
+            _ => rows.div_ceil(layout.groups.count()).min(filling),
+        };
+        let lens = [
+            self.bias.map(|bias| bias.shape()[0]),
+            Some(columns),
+            self.has_beta.then_some(columns),
+        ];
+        let lens = lens.into_iter().flatten();
+
+        let new = |shape: &[usize], dtype| Output::row_major(launcher, shape, dtype, layout.width);
+        let of_x = wanted[0].then(|| new(x_shape, dtype));
+        let partials = wanted[1].then(|| new(&[cubes, lens.clone().sum(), 1], accumulator(dtype)));
+        let launch = |of_x, partials| self.launch(launcher, layout, cubes, of_x, partials);
+        if self.inputs().count() + wanted.len() > launcher.bindings() {
+            launch(of_x.as_ref(), None)?;
+            launch(None, partials.as_ref())?;
+        } else {
+            launch(of_x.as_ref(), partials.as_ref())?;
+        }
+
+        let mut parameters = Vec::new();
+        if let Some(partials) = partials {
+            parameters
+                .extend(lens.map(|len| Output::row_major(launcher, &[len], self.gamma.dtype, 1)));
+            sum_partials(launcher, &partials.finish(), &Vec::from_iter(&parameters))?;
+        }
+        let parameters = parameters.into_iter().map(Output::finish).collect();
+        Ok((of_x.map(Output::finish), parameters))
+    }
+
+    fn launch(
+        &self,
+        launcher: &Launcher,
+        layout: RowLayout,
+        cubes: usize,
+        of_x: Option<&Output>,
+        partials: Option<&Output>,
+    ) -> Result<(), KernelError> {
+        if cubes == 0 || of_x.or(partials).is_none() {
+            return Ok(());
+        }
+        let (dtype, shape) = (self.grad.dtype, as_matrix(self.grad.shape()));
+        let (groups, width) = (layout.groups, layout.width);
+        let mut tensors = Vec::from_iter(self.inputs());
+        tensors.extend(
+            of_x.into_iter()
+                .chain(partials)
+                .map(|output| &output.tensor),
+        );
+        let grid = launcher.grid(cubes, groups.units, tensors)?;
+        let index = self
+            .pieces
+            .map_or(u32::elem_type_native(), |pieces| pieces.dtype);
+        let dropout = |seed| Dropout::arg(seed, self.steps.dropout, dtype);
         // SAFETY: `Strided` and `Target` keep every access within its tensor; a piece is only ever
         // compared, so a wrong one cannot stray.
         unsafe {
@@ -119,53 +194,61 @@ pub fn backward(
                 grid.dim,
                 grid.address,
                 width,
-                Strided::row_major(grad, width),
-                Strided::row_major(values, width),
-                pieces
+                Strided::row_major(self.grad, width),
+                Strided::row_major(self.values, width),
+                self.pieces
                     .map(|pieces| Strided::row_major(pieces, width))
                     .into(),
-                Strided::row_major(inputs.bias, width),
-                Strided::row_major(inputs.gamma, width),
-                inputs
-                    .seed
-                    .map(|seed| Dropout::arg(seed, spec.dropout, dtype))
+                self.bias.map(|bias| Strided::row_major(bias, width)).into(),
+                Strided::row_major(self.gamma, width),
+                self.seed.map(dropout).into(),
+                self.bypass
+                    .map(|bypass| Strided::row_major(bypass, width))
                     .into(),
-                of_x.as_ref().map(Output::arg).into(),
-                partials.as_ref().map(Output::arg).into(),
-                layout.arg(shape, spec, dtype),
-                blocks,
+                of_x.map(Output::arg).into(),
+                partials.map(Output::arg).into(),
+                layout.arg(shape, &self.steps, dtype),
+                shape[0].div_ceil(groups.count()),
                 cubes,
-                [dtype, accumulator(dtype), index],
+                Summed {
+                    bias_pieces: self.bias.map_or(0, |_| layout.pieces),
+                    beta: self.has_beta,
+                },
+                [dtype, self.gamma.dtype, accumulator(dtype), index],
             );
         }
+        Ok(())
     }
-    let parameters = partials.map(|partials| {
-        let outputs =
-            [wide[1], shape[1], shape[1]].map(|len| Output::row_major(launcher, &[len], dtype, 1));
-        sum_partials(launcher, &partials.finish(), &outputs.each_ref())
-            .map(|()| outputs.map(Output::finish))
-    });
-    Ok(NormGrads {
-        x: of_x.map(Output::finish),
-        parameters: parameters.transpose()?,
-    })
+
+    fn inputs(&self) -> impl Iterator<Item = &'a TensorHandle> + use<'a> {
+        let optional = [self.pieces, self.bias, self.seed, self.bypass];
+        [self.grad, self.values, self.gamma]
+            .into_iter()
+            .chain(optional.into_iter().flatten())
+    }
 }
 
 /// The biases of the pieces `chosen` for one vector of the result.
 #[cube]
-fn chosen_biases<E: Float, A: Float, N: Size>(
-    bias: &Strided<E, N>,
+fn chosen_biases<P: Float, A: Float, N: Size>(
+    bias: &ComptimeOption<Strided<P, N>>,
     chosen: Vector<u32, N>,
     vector: usize,
     #[comptime] pieces: usize,
 ) -> Vector<A, N> {
-    let mut biases = Array::<A>::new(N::value());
-    #[unroll]
-    for lane in 0..N::value() {
-        let piece = chosen.extract(lane) as usize;
-        biases[lane] = A::cast_from(bias.element((vector * N::value() + lane) * pieces + piece));
+    if comptime!(pieces == 1) {
+        read_or::<P, A, N>(bias, vector, A::new(-0.0f32))
+    } else {
+        let bias = bias.as_ref().unwrap();
+        let mut biases = Array::<A>::new(N::value());
+        #[unroll]
+        for lane in 0..N::value() {
+            let piece = chosen.extract(lane) as usize;
+            biases[lane] =
+                A::cast_from(bias.element((vector * N::value() + lane) * pieces + piece));
+        }
+        packed::<A, N>(&biases)
     }
-    packed::<A, N>(&biases)
 }
 
 /// Vector number `part` of the pieces that one vector of the result came from: `adjoint` at those
@@ -177,47 +260,48 @@ fn spread<A: Float, N: Size>(
     part: usize,
     #[comptime] pieces: usize,
 ) -> Vector<A, N> {
-    let mut spread = Vector::<A, N>::empty();
-    #[unroll]
-    for lane in 0..N::value() {
-        let at = part * N::value() + lane;
-        let mut value = A::new(0.0f32);
+    let mut spread = adjoint;
+    if comptime!(pieces > 1) {
         #[unroll]
-        for group in 0..N::value() {
-            let won = (at / pieces == group) & (chosen.extract(group) as usize == at % pieces);
-            value = select(won, adjoint.extract(group), value);
+        for lane in 0..N::value() {
+            let at = part * N::value() + lane;
+            let mut value = A::new(0.0f32);
+            #[unroll]
+            for group in 0..N::value() {
+                let won = (at / pieces == group) & (chosen.extract(group) as usize == at % pieces);
+                value = select(won, adjoint.extract(group), value);
+            }
+            spread.insert(lane, value);
         }
-        spread.insert(lane, value);
     }
     spread
 }
 
 #[cube(launch_unchecked, address_type = "dynamic")]
-fn norm_backward<E: Float, A: Float, I: Int, N: Size>(
+fn norm_backward<E: Float, P: Float, A: Float, I: Int, N: Size>(
     grad: &Strided<E, N>,
     picked: &Strided<E, N>,
     picked_pieces: &ComptimeOption<Strided<I, N>>,
-    bias: &Strided<E, N>,
-    gamma: &Strided<E, N>,
+    bias: &ComptimeOption<Strided<P, N>>,
+    gamma: &Strided<P, N>,
     dropout: &ComptimeOption<Dropout>,
+    bypass: &ComptimeOption<Strided<E, N>>,
     of_x: &mut ComptimeOption<Target<E, N>>,
     partials: &mut ComptimeOption<Target<A, N>>,
     rows: &Rows,
     blocks: usize,
     cubes: usize,
-    #[define(E, A, I)] _types: [ElemType; 3],
+    #[comptime] summed: Summed,
+    #[define(E, P, A, I)] _types: [ElemType; 4],
 ) {
     let layout = comptime!(rows.layout);
-    let (items, pieces) = (
-        comptime!(layout.items),
-        comptime!(layout.activation.pieces()),
-    );
+    let (items, pieces) = (comptime!(layout.items), comptime!(layout.pieces));
     let (unroll, unroll_pieces) = (
-        comptime!(layout.unrolls_items()),
+        comptime!(layout.unrolls_items),
         comptime!(layout.unrolls_pieces()),
     );
     let zeros = Vector::<A, N>::new(A::new(0.0f32));
-    let mut sums = ParameterSums::<A, N>::new(layout);
+    let mut sums = ParameterSums::<A, N>::new(layout, summed);
 
     let mut block = select(CUBE_POS < cubes, CUBE_POS, blocks);
     while block < blocks {
@@ -226,13 +310,15 @@ fn norm_backward<E: Float, A: Float, I: Int, N: Size>(
         let mut slopes = Array::<Vector<A, N>>::new(items);
         let mut adjoints = Array::<Vector<A, N>>::new(items);
         let mut chosen = Array::<Vector<u32, N>>::new(items);
+        let mut bypassing = Array::<Vector<E, N>>::new(items);
         #[unroll(unroll)]
         for item in 0..items {
             let (index, vector) = (rows.index(row, item), rows.vector(item));
             let incoming = Vector::<A, N>::cast_from(grad.vector(index));
             adjoints[item] = dropped::<A, N>(incoming, dropout, row, vector);
             chosen[item] = read_or::<I, u32, N>(picked_pieces, index, 0u32);
-            let biases = chosen_biases::<E, A, N>(bias, chosen[item], vector, pieces);
+            bypassing[item] = read_or::<E, E, N>(bypass, index, E::new(-0.0f32));
+            let biases = chosen_biases::<P, A, N>(bias, chosen[item], vector, pieces);
             let (value, slope) =
                 rows.activate::<A, N>(Vector::cast_from(picked.vector(index)) + biases);
             values[item] = value;
@@ -252,8 +338,13 @@ fn norm_backward<E: Float, A: Float, I: Int, N: Size>(
             total += adjoints[item];
             moment += adjoints[item] * values[item];
         }
-        // Standardising takes out of the gradient its mean, and its part along the row itself.
-        let (mean, along) = (rows.mean::<A, N>(total), rows.mean::<A, N>(moment));
+        // Centring takes the mean out of the gradient, and scaling its part along the row itself.
+        let mean = if comptime!(layout.centres) {
+            rows.mean::<A, N>(total)
+        } else {
+            zeros
+        };
+        let along = rows.mean::<A, N>(moment);
         #[unroll(unroll)]
         for item in 0..items {
             let adjoint = (adjoints[item] - mean - values[item] * along) * factor * slopes[item];
@@ -266,7 +357,7 @@ fn norm_backward<E: Float, A: Float, I: Int, N: Size>(
                     if let ComptimeOption::Some(of_x) = of_x {
                         of_x.write(
                             rows.index(row, item) * pieces + part,
-                            Vector::cast_from(of_part),
+                            Vector::cast_from(of_part + Vector::cast_from(bypassing[item])),
                         );
                     }
                 }

@@ -3,8 +3,9 @@
 use cubecl::prelude::*;
 
 use super::dropout::{Dropout, dropped};
-use super::row::{RowLayout, Rows, packed};
-use super::spec::{NormInputs, NormSpec};
+use super::policy::{FUSED, Tuning};
+use super::row::{RowLayout, Rows, as_matrix, packed};
+use super::spec::{NormInputs, NormSpec, Steps};
 use crate::launch::{
     KernelError, Launcher, Output, Strided, Target, TensorHandle, accumulator, check, read_or,
 };
@@ -85,19 +86,81 @@ fn launch(
     let shape = spec.output_shape(x.shape())?;
     inputs.check(x, shape[1], spec)?;
     check::like("beta", beta, inputs.gamma)?;
-    let layout = RowLayout::new(launcher, x.dtype, shape[1], spec);
-    let (groups, width) = (layout.groups, layout.width);
-    let new = |dtype| Output::row_major(launcher, &shape, dtype, width);
-    let (out, picks) = (new(x.dtype), index.map(|index| (new(x.dtype), new(index))));
+    let pass = Forward {
+        x,
+        bias: Some(inputs.bias),
+        gamma: inputs.gamma,
+        beta: Some(beta),
+        residual,
+        seed: inputs.seed,
+        steps: spec.steps(),
+        tuning: &FUSED,
+    };
+    let new = |dtype| pass.output(launcher, &shape, dtype);
+    let (out, picks) = (new(x.dtype), index.map(|index| [x.dtype, index].map(new)));
     if let Some(residual) = residual {
         check::like("residual", residual, &out.tensor)?;
     }
-    if !out.is_empty() {
-        let tensors = [x, inputs.bias, inputs.gamma, beta]
-            .into_iter()
-            .chain(residual);
-        let grid = launcher.grid(shape[0].div_ceil(groups.count()), groups.units, tensors)?;
-        let picks = picks.as_ref();
+    // The result and the two picks are bound too.
+    if picks.is_some() && pass.inputs().count() + 3 > launcher.bindings() {
+        // The picks do not depend on the last steps, so they can come from a launch without those.
+        let picking = Forward {
+            residual: None,
+            seed: None,
+            ..pass
+        };
+        picking.launch(launcher, &out, picks.as_ref(), None)?;
+        pass.launch(launcher, &out, None, None)?;
+    } else {
+        pass.launch(launcher, &out, picks.as_ref(), None)?;
+    }
+    let picks = picks.map(|[values, pieces]| Picks {
+        values: values.finish(),
+        pieces: pieces.finish(),
+    });
+    Ok((out.finish(), picks))
+}
+
+/// The inputs of the forward kernel, once they have been checked.
+#[derive(Clone, Copy)]
+pub(super) struct Forward<'a> {
+    pub x: &'a TensorHandle,
+    pub bias: Option<&'a TensorHandle>,
+    pub gamma: &'a TensorHandle,
+    pub beta: Option<&'a TensorHandle>,
+    pub residual: Option<&'a TensorHandle>,
+    pub seed: Option<&'a TensorHandle>,
+    pub steps: Steps,
+    pub tuning: &'a Tuning,
+}
+
+impl<'a> Forward<'a> {
+    /// A tensor for [`Self::launch`] to write.
+    pub fn output(&self, launcher: &Launcher, shape: &[usize], dtype: ElemType) -> Output {
+        Output::row_major(launcher, shape, dtype, self.layout(launcher).width)
+    }
+
+    /// With `sums`, the residual is added before the norm and not after it, and they get the result.
+    pub fn launch(
+        &self,
+        launcher: &Launcher,
+        out: &Output,
+        picks: Option<&[Output; 2]>,
+        sums: Option<&Output>,
+    ) -> Result<(), KernelError> {
+        if out.is_empty() {
+            return Ok(());
+        }
+        let (dtype, layout) = (self.x.dtype, self.layout(launcher));
+        let (groups, width) = (layout.groups, layout.width);
+        let shape = as_matrix(out.tensor.shape());
+        let grid = launcher.grid(
+            shape[0].div_ceil(groups.count()),
+            groups.units,
+            self.inputs(),
+        )?;
+        let index = picks.map_or(u32::elem_type_native(), |[_, pieces]| pieces.tensor.dtype);
+        let dropout = |seed| Dropout::arg(seed, self.steps.dropout, dtype);
         // SAFETY: `Strided` and `Target` keep every access within its tensor.
         unsafe {
             norm_forward::launch_unchecked(
@@ -106,35 +169,37 @@ fn launch(
                 grid.dim,
                 grid.address,
                 width,
-                Strided::row_major(x, width),
-                Strided::row_major(inputs.bias, width),
-                Strided::row_major(inputs.gamma, width),
-                Strided::row_major(beta, width),
-                residual
+                Strided::row_major(self.x, width),
+                self.bias.map(|bias| Strided::row_major(bias, width)).into(),
+                Strided::row_major(self.gamma, width),
+                self.beta.map(|beta| Strided::row_major(beta, width)).into(),
+                self.residual
                     .map(|residual| Strided::row_major(residual, width))
                     .into(),
-                inputs
-                    .seed
-                    .map(|seed| Dropout::arg(seed, spec.dropout, x.dtype))
-                    .into(),
+                self.seed.map(dropout).into(),
                 out.arg(),
                 picks
-                    .map(|(values, pieces)| PickTargetsLaunch::new(values.arg(), pieces.arg()))
+                    .map(|[values, pieces]| PickTargetsLaunch::new(values.arg(), pieces.arg()))
                     .into(),
-                layout.arg(shape, spec, x.dtype),
-                [
-                    x.dtype,
-                    accumulator(x.dtype),
-                    index.unwrap_or(u32::elem_type_native()),
-                ],
+                sums.map(Output::arg).into(),
+                layout.arg(shape, &self.steps, dtype),
+                [dtype, self.gamma.dtype, accumulator(dtype), index],
             );
         }
+        Ok(())
     }
-    let picks = picks.map(|(values, pieces)| Picks {
-        values: values.finish(),
-        pieces: pieces.finish(),
-    });
-    Ok((out.finish(), picks))
+
+    fn layout(&self, launcher: &Launcher) -> RowLayout {
+        let columns = self.gamma.shape()[0];
+        RowLayout::new(launcher, self.x.dtype, columns, &self.steps, self.tuning)
+    }
+
+    fn inputs(&self) -> impl Iterator<Item = &'a TensorHandle> + use<'a> {
+        let optional = [self.bias, self.beta, self.residual, self.seed];
+        [self.x, self.gamma]
+            .into_iter()
+            .chain(optional.into_iter().flatten())
+    }
 }
 
 #[derive(CubeType, CubeLaunch)]
@@ -152,14 +217,34 @@ struct Winners<A: Float, N: Size> {
 }
 
 #[cube]
-fn find_winners<E: Float, A: Float, N: Size>(
+fn find_winners<E: Float, P: Float, A: Float, N: Size>(
     x: &Strided<E, N>,
-    bias: &Strided<E, N>,
+    bias: &ComptimeOption<Strided<P, N>>,
     rows: &Rows,
     row: usize,
     item: usize,
 ) -> Winners<A, N> {
-    let pieces = comptime!(rows.layout.activation.pieces());
+    if comptime!(rows.layout.pieces == 1) {
+        let plain = Vector::<A, N>::cast_from(x.vector(rows.index(row, item)));
+        Winners::<A, N> {
+            biased: plain + read_or::<P, A, N>(bias, rows.vector(item), A::new(-0.0f32)),
+            plain,
+            pieces: Vector::new(0u32),
+        }
+    } else {
+        compare_pieces::<E, P, A, N>(x, bias, rows, row, item)
+    }
+}
+
+#[cube]
+fn compare_pieces<E: Float, P: Float, A: Float, N: Size>(
+    x: &Strided<E, N>,
+    bias: &ComptimeOption<Strided<P, N>>,
+    rows: &Rows,
+    row: usize,
+    item: usize,
+) -> Winners<A, N> {
+    let pieces = comptime!(rows.layout.pieces);
     let (unroll, width) = (comptime!(rows.layout.unrolls_pieces()), N::value());
     let mut biased = Array::<A>::new(width);
     let mut plain = Array::<A>::new(width);
@@ -173,7 +258,8 @@ fn find_winners<E: Float, A: Float, N: Size>(
     #[unroll(unroll)]
     for part in 0..pieces {
         let loaded = Vector::<A, N>::cast_from(x.vector(rows.index(row, item) * pieces + part));
-        let sums = loaded + Vector::cast_from(bias.vector(rows.vector(item) * pieces + part));
+        let sums =
+            loaded + read_or::<P, A, N>(bias, rows.vector(item) * pieces + part, A::new(-0.0f32));
         #[unroll]
         for lane in 0..width {
             let piece = (part * width + lane) % pieces;
@@ -193,28 +279,31 @@ fn find_winners<E: Float, A: Float, N: Size>(
 }
 
 #[cube(launch_unchecked, address_type = "dynamic")]
-fn norm_forward<E: Float, A: Float, I: Int, N: Size>(
+fn norm_forward<E: Float, P: Float, A: Float, I: Int, N: Size>(
     x: &Strided<E, N>,
-    bias: &Strided<E, N>,
-    gamma: &Strided<E, N>,
-    beta: &Strided<E, N>,
+    bias: &ComptimeOption<Strided<P, N>>,
+    gamma: &Strided<P, N>,
+    beta: &ComptimeOption<Strided<P, N>>,
     residual: &ComptimeOption<Strided<E, N>>,
     dropout: &ComptimeOption<Dropout>,
     out: &mut Target<E, N>,
     picks: &mut ComptimeOption<PickTargets<E, I, N>>,
+    sums: &mut ComptimeOption<Target<E, N>>,
     rows: &Rows,
-    #[define(E, A, I)] _types: [ElemType; 3],
+    #[define(E, P, A, I)] _types: [ElemType; 4],
 ) {
     let items = comptime!(rows.layout.items);
-    let unroll = comptime!(rows.layout.unrolls_items());
+    let unroll = comptime!(rows.layout.unrolls_items);
+    // Adding a negative zero changes nothing, so the compiler drops it.
+    let nothing = A::new(-0.0f32);
     let row = rows.row(CUBE_POS);
     let mut values = Array::<Vector<A, N>>::new(items);
     let mut residuals = Array::<Vector<A, N>>::new(items);
     #[unroll(unroll)]
     for item in 0..items {
         let index = rows.index(row, item);
-        residuals[item] = read_or::<E, A, N>(residual, index, A::new(0.0f32));
-        let winners = find_winners::<E, A, N>(x, bias, rows, row, item);
+        residuals[item] = read_or::<E, A, N>(residual, index, nothing);
+        let winners = find_winners::<E, P, A, N>(x, bias, rows, row, item);
         let (activated, _) = rows.activate::<A, N>(winners.biased);
         values[item] = activated;
         #[comptime]
@@ -225,12 +314,25 @@ fn norm_forward<E: Float, A: Float, I: Int, N: Size>(
             }
         }
     }
+    #[comptime]
+    if let ComptimeOption::Some(sums) = sums {
+        #[unroll(unroll)]
+        for item in 0..items {
+            // The norm is that of the rounded sum, which is all that the backward pass will see.
+            let sum = Vector::<E, N>::cast_from(values[item] + residuals[item]);
+            values[item] = Vector::cast_from(sum);
+            residuals[item] = Vector::new(nothing);
+            if rows.exists(row, item) {
+                sums.write(rows.index(row, item), sum);
+            }
+        }
+    }
     rows.standardise::<A, N>(&mut values);
     #[unroll(unroll)]
     for item in 0..items {
         let vector = rows.vector(item);
         let scaled = values[item] * Vector::cast_from(gamma.vector(vector))
-            + Vector::cast_from(beta.vector(vector));
+            + read_or::<P, A, N>(beta, vector, nothing);
         let result = residuals[item] + dropped::<A, N>(scaled, dropout, row, vector);
         if rows.exists(row, item) {
             out.write(rows.index(row, item), Vector::cast_from(result));

@@ -1,10 +1,41 @@
-//! The tuning of the fused norm.
+//! The tuning of the norms.
 
-/// Backward keeps several sums for each element that a unit holds, so both of these are small.
-pub const WIDEST_VECTOR: usize = 4;
-pub const ITEMS_IN_REGISTERS: usize = 4;
-/// A device without planes pays for every unit at every barrier.
-pub const UNITS_WITHOUT_PLANES: usize = 32;
-/// The backward pass's cubes: about as many as a multiprocessor keeps resident. Each one more is
-/// more sums to finish.
-pub const CUBES_PER_MULTIPROCESSOR: usize = 4;
+/// How much of a row each unit holds.
+pub struct Tuning {
+    pub widest_vector: usize,
+    /// A row is given enough units for each to hold no more elements than this, and no more vectors
+    /// than `items`. More vectors than that are not kept in registers.
+    pub elements: usize,
+    pub items: usize,
+    /// The largest cube, which only a row that needs all of it gets.
+    pub units: usize,
+}
+
+/// With an activation, backward keeps many sums for each element that a unit holds.
+pub const FUSED: Tuning = Tuning {
+    widest_vector: 4,
+    elements: 16,
+    items: 4,
+    units: 256,
+};
+
+/// A plain norm keeps only the row, so it can move halves 16 bytes at a time. A cube of 512 still
+/// leaves each unit 128 registers.
+pub const PLAIN_FORWARD: Tuning = Tuning {
+    widest_vector: 8,
+    elements: 32,
+    items: 8,
+    units: 512,
+};
+
+/// Backward keeps up to four numbers for each element. With 24 elements to a unit, a row of 768
+/// still fits one plane, which needs no barrier.
+pub const PLAIN_BACKWARD: Tuning = Tuning {
+    elements: 24,
+    items: 6,
+    ..PLAIN_FORWARD
+};
+
+/// The backward pass launches one in this many of the units that the device could hold, which is
+/// about what its registers allow. Each cube more is more sums to finish.
+pub const RESIDENT_SHARE: usize = 2;

@@ -2,10 +2,10 @@
 
 use cubecl::prelude::*;
 
-use super::policy::{ITEMS_IN_REGISTERS, UNITS_WITHOUT_PLANES, WIDEST_VECTOR};
-use super::spec::{Activation, NormSpec};
+use super::policy::Tuning;
+use super::spec::Steps;
 use crate::launch::{Launcher, accumulator};
-use crate::primitives::activation::mish::{SATURATION, mish};
+use crate::primitives::activation::pointwise::Curve;
 use crate::primitives::groups::{Groups, broadcast_first};
 use crate::primitives::operator::Sum;
 use crate::primitives::policy::activation::FEW_PIECES;
@@ -15,44 +15,56 @@ use crate::primitives::reduce::GroupReduce;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct RowLayout {
     pub groups: Groups,
-    pub activation: Activation,
+    pub pieces: usize,
+    pub centres: bool,
     pub width: usize,
     /// The vectors of a row that each unit holds.
     pub items: usize,
+    /// Whether those are few enough for registers.
+    pub unrolls_items: bool,
 }
 
 impl RowLayout {
-    pub fn new(launcher: &Launcher, dtype: ElemType, columns: usize, spec: &NormSpec) -> Self {
-        let few = spec.activation.pieces() <= FEW_PIECES;
-        let widest = if few { WIDEST_VECTOR } else { 1 };
+    /// `columns` are those of the result.
+    pub fn new(
+        launcher: &Launcher,
+        dtype: ElemType,
+        columns: usize,
+        steps: &Steps,
+        tuning: &Tuning,
+    ) -> Self {
+        let few = steps.pieces <= FEW_PIECES;
+        let widest = if few { tuning.widest_vector } else { 1 };
         let width = launcher.vector_width_dividing(dtype, columns).min(widest);
         let vectors = (columns / width).max(1);
-        let (units, plane) = match launcher.plane() {
-            Some(plane) => (launcher.units(), plane),
-            None => (launcher.units_up_to(UNITS_WITHOUT_PLANES), 1),
-        };
-        let size = vectors.div_ceil(ITEMS_IN_REGISTERS).max(plane.min(vectors));
-        let size = size.next_power_of_two().min(units);
+        let wanted = tuning.items.min(tuning.elements / width);
+        let groups = Groups::for_rows(launcher, vectors, wanted, tuning.units);
+        let items = vectors.div_ceil(groups.size);
         Self {
-            groups: Groups::new(launcher, units, size),
-            activation: spec.activation,
+            groups,
+            pieces: steps.pieces,
+            centres: steps.centres,
             width,
-            items: vectors.div_ceil(size),
+            items,
+            unrolls_items: items <= tuning.items,
         }
     }
 
-    pub fn unrolls_items(&self) -> bool {
-        self.items <= ITEMS_IN_REGISTERS
-    }
-
     pub fn unrolls_pieces(&self) -> bool {
-        self.activation.pieces() <= FEW_PIECES
+        self.pieces <= FEW_PIECES
     }
 
-    pub fn arg(self, shape: [usize; 2], spec: &NormSpec, dtype: ElemType) -> RowsLaunch {
-        let epsilon = InputScalar::new(spec.epsilon, accumulator(dtype));
-        RowsLaunch::new(shape[0], shape[1] / self.width, epsilon, self)
+    pub fn arg(self, [rows, columns]: [usize; 2], steps: &Steps, dtype: ElemType) -> RowsLaunch {
+        let epsilon = InputScalar::new(steps.epsilon, accumulator(dtype));
+        let curve = steps.pointwise.map(|function| function.arg(dtype));
+        RowsLaunch::new(rows, columns / self.width, epsilon, curve.into(), self)
     }
+}
+
+/// The rows of a tensor whose last dim they run along, and their length.
+pub(super) fn as_matrix(shape: &[usize]) -> [usize; 2] {
+    let (&columns, leading) = shape.split_last().expect("the shape was checked");
+    [leading.iter().product(), columns]
 }
 
 #[derive(CubeType, CubeLaunch)]
@@ -61,6 +73,7 @@ pub(super) struct Rows {
     /// The vectors in a row of the result.
     pub vectors: usize,
     epsilon: InputScalar,
+    curve: ComptimeOption<Curve>,
     #[cube(comptime)]
     pub layout: RowLayout,
 }
@@ -93,17 +106,11 @@ impl Rows {
         &self,
         winner: Vector<A, N>,
     ) -> (Vector<A, N>, Vector<A, N>) {
-        let mut values = winner;
-        let mut slopes = Vector::<A, N>::new(A::new(1.0f32));
-        if comptime!(self.layout.activation == Activation::Mish) {
-            #[unroll]
-            for lane in 0..N::value() {
-                let (value, slope) = mish::<A>(winner.extract(lane), A::new(SATURATION as f32));
-                values.insert(lane, value);
-                slopes.insert(lane, slope);
-            }
+        #[comptime]
+        match &self.curve {
+            ComptimeOption::Some(curve) => curve.at::<A, N>(winner),
+            ComptimeOption::None => (winner, Vector::<A, N>::new(A::new(1.0f32))),
         }
-        (values, slopes)
     }
 
     /// `values`, or zeros if `item` is past the end of the row.
@@ -127,21 +134,25 @@ impl Rows {
         Vector::new(sum / A::cast_from(self.vectors * N::value()))
     }
 
-    /// Gives a row mean 0 and variance 1, and returns the factor that it was scaled by.
-    /// Every unit of the cube must call it.
+    /// Gives a row a mean square of 1, and a mean of 0 if the norm centres. Returns the factor that
+    /// it was scaled by. Every unit of the cube must call it.
     pub fn standardise<A: Float, N: Size>(&self, values: &mut Array<Vector<A, N>>) -> Vector<A, N> {
         let items = comptime!(self.layout.items);
-        let unroll = comptime!(self.layout.unrolls_items());
-        // A large mean would be rounded by more than a flat row varies. Differences from the row's
-        // first element have a small one, and are exactly 0 in a constant row.
-        let first = broadcast_first::<A>(values[0].extract(0usize), comptime!(self.layout.groups));
-        let mut sums = Vector::<A, N>::new(A::new(0.0f32));
-        #[unroll(unroll)]
-        for item in 0..items {
-            values[item] -= Vector::new(first);
-            sums += self.within::<A, N>(item, values[item]);
+        let unroll = comptime!(self.layout.unrolls_items);
+        let mut mean = Vector::<A, N>::new(A::new(0.0f32));
+        if comptime!(self.layout.centres) {
+            // A large mean would be rounded by more than a flat row varies. Differences from the
+            // row's first element have a small one, and are exactly 0 in a constant row.
+            let own = values[0].extract(0usize);
+            let first = broadcast_first::<A>(own, comptime!(self.layout.groups));
+            let mut sums = Vector::<A, N>::new(A::new(0.0f32));
+            #[unroll(unroll)]
+            for item in 0..items {
+                values[item] -= Vector::new(first);
+                sums += self.within::<A, N>(item, values[item]);
+            }
+            mean = self.mean::<A, N>(sums);
         }
-        let mean = self.mean::<A, N>(sums);
         let mut squares = Vector::<A, N>::new(A::new(0.0f32));
         #[unroll(unroll)]
         for item in 0..items {

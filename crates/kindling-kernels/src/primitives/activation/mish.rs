@@ -5,7 +5,7 @@
 
 use cubecl::prelude::*;
 
-use crate::primitives::math::{exp, reciprocal};
+use crate::primitives::math::{exp, reciprocal, unless_nan};
 
 /// From here up mish equals `x` to the last bit of an f64; not far above, `n` overflows an f32.
 pub const SATURATION: f64 = 20.0;
@@ -23,7 +23,7 @@ pub(crate) fn mish<A: Float>(x: A, threshold: A) -> (A, A) {
     let inverse = reciprocal::<A>(n + A::new(2.0f32));
     let gate = n * inverse;
     let gate_slope = A::new(4.0f32) * (n - e) * inverse * inverse;
-    let linear = x >= threshold;
+    let linear = unless_nan::<A>(x >= threshold, x);
     (
         select(linear, x, finite * gate),
         select(linear, A::new(1.0f32), gate + finite * gate_slope),

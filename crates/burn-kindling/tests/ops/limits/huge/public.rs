@@ -1,6 +1,6 @@
 //! The public functions, on a huge view of one element.
 
-use burn::tensor::Tensor;
+use burn::tensor::{DType, Tensor};
 use burn_kindling::*;
 use cubecl::prelude::AddressType;
 
@@ -36,6 +36,40 @@ fn cumsum_counts_past_2_to_the_32_elements() {
         device().sync().unwrap();
         client.memory_cleanup().unwrap();
     }
+}
+
+#[test]
+fn the_row_ops_reach_a_last_row_past_2_to_the_31_elements() {
+    let Some(cube) = cube_device_for("the limit on size") else {
+        return;
+    };
+    let client = cube.client();
+    if client.name() != "cuda" {
+        return announce("row ops on 2^31 elements need 9 GB, so they are tested on CUDA only");
+    }
+    let _turn = super::take_turn();
+    let (last, device) = (1 << 23, device());
+    let marks = Array::from_fn(&[last + 1], |row| f64::from(row == last));
+    let column =
+        upload::<1, burn::tensor::Float>(&marks, DType::BF16, &device).unsqueeze_dim::<2>(1);
+    let x = affine(column.expand([last + 1, 256]), 1.0, 0.0);
+    let ops: [(&dyn Fn() -> Tensor<2>, f64); 2] = [
+        (
+            &|| rms_norm(x.clone(), Tensor::ones([256], &device), 1e-6),
+            1.0,
+        ),
+        (&|| swiglu(x.clone(), x.clone()), 0.731),
+    ];
+    for (op, value) in ops {
+        let y = op();
+        for (row, value) in [(0, 0.0), (last - 1, 0.0), (last, value)] {
+            let found = download(y.clone().narrow(0, row, 1));
+            assert_close(&found, &Array::full(&[1, 256], value), DType::BF16, "a row");
+        }
+    }
+    drop(x);
+    device.sync().unwrap();
+    client.memory_cleanup().unwrap();
 }
 
 #[test]
@@ -81,5 +115,9 @@ fn a_runtime_without_64_bit_indices_refuses() {
         pairwise(ones([rows, 1]), ones([1, width]), BinaryOp::Add);
         embedding_bag(x(), &ids, 1, BagMode::Sum);
         activation_norm(x(), row(), row(), row(), None, norm);
+        rms_norm(x(), row(), 0.0);
+        swiglu(x(), x());
+        rotary(ones([rows, 1, width]), &segments, RotaryOptions::new(100.0));
+        cross_entropy(x(), Tensor::zeros([rows], &device), LossOptions::new());
     }
 }

@@ -1,15 +1,9 @@
 //! The mish activation.
 
-mod backend;
-#[cfg(feature = "_cube")]
-mod cube;
-mod stock;
-
-use burn::backend::Dispatch;
 use burn::tensor::Tensor;
+use kindling_kernels::activation::Pointwise;
 
-use crate::check::runs_kernels_for;
-use backend::MishOps;
+use crate::pointwise::named_pointwise;
 
 pub(crate) const DEFAULT_THRESHOLD: f64 = 20.0;
 
@@ -52,9 +46,5 @@ pub fn mish_with_threshold<const D: usize>(x: Tensor<D>, threshold: f64) -> Tens
 #[track_caller]
 pub(crate) fn named_mish<const D: usize>(op: &str, x: Tensor<D>, threshold: f64) -> Tensor<D> {
     assert!(!threshold.is_nan(), "{op}: `threshold` is NaN");
-    if runs_kernels_for(op, &x, &x.dims()) {
-        Tensor::from_dispatch(Dispatch::kindling_mish(x.into_dispatch(), threshold))
-    } else {
-        stock::mish(op, x, threshold)
-    }
+    named_pointwise(op, x, None, Pointwise::Mish { threshold })
 }

@@ -1,0 +1,118 @@
+//! One row of a norm on the host, both ways.
+
+use std::array;
+
+use crate::backend::direct::Real;
+
+/// Sums are kept apart in this many lanes, so that the compiler can use vectors.
+const LANES: usize = 8;
+/// After this many elements the lanes are added to an f64, so a long row rounds no worse.
+const BLOCK: usize = 512;
+
+/// Normalises rows of one width, one at a time, and sums the parameters' gradients over them.
+pub(super) struct RowNorm<'a, R> {
+    gamma: &'a [R],
+    centres: bool,
+    epsilon: f64,
+    /// The sums so far, which are empty until a backward pass needs them.
+    of_gamma: Vec<f64>,
+    of_beta: Vec<f64>,
+}
+
+impl<'a, R: Real> RowNorm<'a, R> {
+    pub fn new(gamma: &'a [R], centres: bool, epsilon: f64) -> Self {
+        Self {
+            gamma,
+            centres,
+            epsilon,
+            of_gamma: Vec::new(),
+            of_beta: Vec::new(),
+        }
+    }
+
+    /// Writes the norm of `x` to `y`. An absent `beta` is empty.
+    pub fn forward(&self, x: &[R], beta: &[R], y: &mut [R]) {
+        let (standard, _) = self.standardiser(x);
+        for ((y, &x), &gamma) in y.iter_mut().zip(x).zip(self.gamma) {
+            *y = standard(x) * gamma;
+        }
+        add(y, beta);
+    }
+
+    /// Writes the gradient of `x` to `of_x`, given that of its norm.
+    pub fn backward(&mut self, x: &[R], grad: &[R], of_x: &mut [R]) {
+        let (standard, factor) = self.standardiser(x);
+        self.of_gamma.resize(x.len(), 0.0);
+        self.of_beta.resize(x.len(), 0.0);
+        for ((sum, &grad), &x) in self.of_gamma.iter_mut().zip(grad).zip(x) {
+            *sum += (grad * standard(x)).wide();
+        }
+        accumulate(&mut self.of_beta, grad);
+
+        for ((flow, &grad), &gamma) in of_x.iter_mut().zip(grad).zip(self.gamma) {
+            *flow = grad * gamma;
+        }
+        // Centring takes the mean out of the gradient, and scaling its part along the row itself.
+        let along = mean(of_x, x, |flow, x| flow * standard(x));
+        let shift = if self.centres {
+            mean(of_x, x, |flow, _| flow)
+        } else {
+            R::zero()
+        };
+        for (flow, &x) in of_x.iter_mut().zip(x) {
+            *flow = (*flow - shift - standard(x) * along) * factor;
+        }
+    }
+
+    /// Writes the parameters' gradients, once every row has been through [`Self::backward`].
+    pub fn finish(self, of_gamma: &mut [R], of_beta: &mut [R]) {
+        round_into(of_gamma, &self.of_gamma);
+        round_into(of_beta, &self.of_beta);
+    }
+
+    /// The function that standardises each element of `x`, and the factor that it scales by.
+    fn standardiser(&self, x: &[R]) -> (impl Fn(R) -> R + use<R>, R) {
+        // A large mean would be rounded by more than a flat row varies. Differences from the row's
+        // first element have a small one, and are exactly 0 in a constant row.
+        let (first, shift) = match self.centres {
+            true => (x[0], mean(x, x, |own, _| own - x[0])),
+            false => (R::zero(), R::zero()),
+        };
+        let variance = mean(x, x, |own, _| (own - first - shift).powi(2));
+        let factor = R::of((variance.wide() + self.epsilon).sqrt().recip());
+        (move |own| (own - first - shift) * factor, factor)
+    }
+}
+
+/// The mean of `term` over the pairs of `a` and `b`.
+fn mean<R: Real>(a: &[R], b: &[R], term: impl Fn(R, R) -> R) -> R {
+    let of_block = |(a, b): (&[R], &[R])| {
+        let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
+        let lanes = a.iter().zip(b).fold([R::zero(); LANES], |sums, (a, b)| {
+            array::from_fn(|lane| sums[lane] + term(a[lane], b[lane]))
+        });
+        let rest = a_rest.iter().zip(b_rest).map(|(&a, &b)| term(a, b));
+        lanes.into_iter().chain(rest).map(R::wide).sum::<f64>()
+    };
+    let sum: f64 = a.chunks(BLOCK).zip(b.chunks(BLOCK)).map(of_block).sum();
+    R::of(sum / a.len() as f64)
+}
+
+/// Adds `terms`, unless they are absent and so empty.
+pub(super) fn add<R: Real>(values: &mut [R], terms: &[R]) {
+    for (value, &term) in values.iter_mut().zip(terms) {
+        *value += term;
+    }
+}
+
+pub(super) fn accumulate<R: Real>(sums: &mut [f64], terms: &[R]) {
+    for (sum, term) in sums.iter_mut().zip(terms) {
+        *sum += term.wide();
+    }
+}
+
+pub(super) fn round_into<R: Real>(values: &mut [R], sums: &[f64]) {
+    for (value, &sum) in values.iter_mut().zip(sums) {
+        *value = R::of(sum);
+    }
+}

@@ -1,0 +1,5 @@
+//! The row ops of a transformer, on inputs that break other libraries.
+
+mod cross_entropy;
+mod norms;
+mod rotary;
