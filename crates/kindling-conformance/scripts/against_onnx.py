@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 import onnx
+import onnx_rows
 from arrays import Array, expect
 from checks import Checks
 from onnx.backend.test.case import node as node_tests
 from program import Program
 
 SCANS = {"CumSum": "cumsum", "CumProd": "cumprod"}
-OPERATORS = [*SCANS, "Mish", "Col2Im"]
+OPERATORS = [*SCANS, "Mish", "Col2Im", *onnx_rows.OPERATORS]
 
 
 def run(checks: Checks, kindling: Program) -> None:
@@ -22,7 +23,7 @@ def run(checks: Checks, kindling: Program) -> None:
     seen = set()
     for test in node_tests._NodeTestCases:
         node, *others = test.model.graph.node
-        [(inputs, [expected])] = test.data_sets
+        [(inputs, [expected, *_])] = test.data_sets
         if others or node.op_type not in OPERATORS:
             checks.leave_out(test.name, "it is a graph of other operators")
         elif node.op_type == "Col2Im" and len(inputs[1]) != 2:
@@ -45,6 +46,8 @@ def evaluate(kindling: Program, node: Any, inputs: list[Array]) -> Array:
         flags = {name: bool(attributes.pop(name, 0)) for name in ["exclusive", "reverse"]}
         dim = inputs[1].item() % inputs[0].ndim
         results = kindling.run(SCANS[node.op_type], x, dims=[dim], **flags)
+    elif node.op_type in onnx_rows.OPERATORS:
+        results = {"y": onnx_rows.OPERATORS[node.op_type](kindling, attributes, *inputs)}
     elif node.op_type == "Col2Im":
         top, left, bottom, right = attributes.pop("pads", [0] * 4)
         batch, taps, _ = inputs[0].shape

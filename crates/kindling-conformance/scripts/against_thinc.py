@@ -12,6 +12,19 @@ OPS = NumpyOps()
 # Short and long segments, and narrow and wide rows, take different kernels.
 BATCHES = [([4, 1, 6, 2], 5), ([1], 1), ([3, 700, 1, 40], 3), ([9, 130, 2], 96)]
 WITH_EMPTY = ([0, 3, 0, 0, 2, 0], 4)
+# Each activation's name in Thinc, its `Activation` as JSON, and its settings in Thinc.
+CURVES: list[tuple[str, object, dict[str, float]]] = [
+    ("gelu", "Gelu", {}),
+    ("swish", "Swish", {}),
+    ("dish", "Dish", {}),
+    ("hard_swish", "HardSwish", {}),
+    ("hard_swish_mobilenet", "HardSwishMobilenet", {}),
+    (
+        "clipped_linear",
+        {"ClippedLinear": {"slope": 0.75, "offset": 0.25, "min": -0.5, "max": 1.0}},
+        {"slope": 0.75, "offset": 0.25, "min_val": -0.5, "max_val": 1.0},
+    ),
+]
 
 
 def run(checks: Checks, kindling: Program) -> None:
@@ -74,6 +87,16 @@ def activations(checks: Checks, kindling: Program) -> None:
             x[0, 0] = threshold
             theirs = {"y": OPS.mish(x, threshold), "d_x": OPS.backprop_mish(dy, x, threshold)}
             expect_all(kindling.run("mish", {"x": x}, dy, threshold=threshold), theirs)
+
+    for (name, activation, settings), spread in product(CURVES, [1, 5]):
+        with checks.case(f"{name} to {2 * spread}"):
+            x, dy = distinct(20, 13) * spread, distinct(20, 13)
+            # The corners of the hard swishes and of the clipped line.
+            x[0, :6] = [-3, -2.5, -1, 1, 2.5, 3]
+            y = getattr(OPS, name)(x, **settings)
+            kept = [x, y] if name == "swish" else [x]
+            theirs = {"y": y, "d_x": getattr(OPS, f"backprop_{name}")(dy, *kept, **settings)}
+            expect_all(kindling.run("pointwise", {"x": x}, dy, activation=activation), theirs)
 
 
 def differences(checks: Checks, kindling: Program) -> None:

@@ -59,7 +59,8 @@ pub(crate) struct Input {
 
 impl<const D: usize> From<Tensor<D>> for Input {
     fn from(tensor: Tensor<D>) -> Self {
-        let home = Some(tensor.device()).filter(|it| !matches!(hardware(it), DispatchDevice::Flex(_)));
+        let home =
+            Some(tensor.device()).filter(|it| !matches!(hardware(it), DispatchDevice::Flex(_)));
         let on_flex = match home {
             Some(_) => tensor.to_device(&Device::flex()),
             None => tensor,
@@ -112,7 +113,10 @@ pub(crate) fn run_pair<L: Loops<N, 2>, const N: usize, const D: usize, const E: 
     first: ([usize; D], DType),
     second: ([usize; E], DType),
 ) -> (Tensor<D>, Tensor<E>) {
-    let (home, outputs) = (inputs[0].home.clone(), [Spec::new(first), Spec::new(second)]);
+    let (home, outputs) = (
+        inputs[0].home.clone(),
+        [Spec::new(first), Spec::new(second)],
+    );
     let ([first, second], _) = record::apply(op, checked(name, inputs, &outputs), outputs);
     (at_home(first, &home), at_home(second, &home))
 }
@@ -144,7 +148,11 @@ fn checked<const N: usize>(
     outputs: &[Spec],
 ) -> [Option<DispatchTensor>; N] {
     let inputs = inputs.map(|input| input.on_flex);
-    let specs = inputs.iter().flatten().map(Spec::of).chain(outputs.iter().cloned());
+    let specs = inputs
+        .iter()
+        .flatten()
+        .map(Spec::of)
+        .chain(outputs.iter().cloned());
     let peak = specs.map(|spec| (2 * working_size(spec.dtype), spec.shape.num_elements()));
     check_scratch(name, &peak.collect::<Vec<_>>());
     inputs

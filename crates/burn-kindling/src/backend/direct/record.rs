@@ -172,7 +172,8 @@ impl<L: Loops<N, M>, const N: usize, const M: usize> Call<L, N, M> {
         };
         let specs = self.inputs.each_ref().map(Option::as_ref);
         let mut results = specs.map(|spec| spec.map_or_else(Vec::new, zeros::<R>));
-        self.op.backward(pass, results.each_mut().map(Vec::as_mut_slice));
+        self.op
+            .backward(pass, results.each_mut().map(Vec::as_mut_slice));
         array::from_fn(|i| {
             let spec = specs[i].filter(|_| wanted[i])?;
             let grad = R::tensor(take(&mut results[i]), spec.shape.clone());
