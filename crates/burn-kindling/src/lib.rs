@@ -144,8 +144,9 @@ pub use self::{
         unpad,
     },
     scans::{
-        ScanOp, ScanOptions, cummax, cummin, cumprod, cumsum, gated_recurrence, linear_recurrence,
-        logcumsumexp, scan,
+        ScanOp, ScanOptions, cummax, cummin, cumprod, cumsum, gated_recurrence,
+        gated_recurrence_with_state, linear_recurrence, linear_recurrence_with_state, logcumsumexp,
+        scan,
     },
     transformers::{
         LossOptions, LossReduction, RotaryOptions, add_layer_norm, add_rms_norm, cross_entropy,

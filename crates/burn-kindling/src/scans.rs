@@ -8,7 +8,8 @@
 //! [`linear_recurrence`] takes the same options, and computes
 //! `h[t] = gates[t] * h[t - 1] + inputs[t]` for all steps in parallel. That covers moving averages,
 //! discounted returns and the state of a linear RNN. [`gated_recurrence`] is the form that a
-//! minimal GRU needs.
+//! minimal GRU needs. [`linear_recurrence_with_state`] and [`gated_recurrence_with_state`] also
+//! return the final states, to carry into the next chunk of a stream.
 //!
 //! # Examples
 //!
@@ -33,6 +34,7 @@
 //! ```
 
 pub use crate::scan::{
-    ScanOp, ScanOptions, cummax, cummin, cumprod, cumsum, gated_recurrence, linear_recurrence,
-    logcumsumexp, scan,
+    ScanOp, ScanOptions, cummax, cummin, cumprod, cumsum, gated_recurrence,
+    gated_recurrence_with_state, linear_recurrence, linear_recurrence_with_state, logcumsumexp,
+    scan,
 };

@@ -94,6 +94,12 @@ def _recurrence(case: Case) -> Twin:
 
         return viewed(shape, Scan.apply)
 
+    def with_state(*tensors: torch.Tensor) -> Pair:
+        states = stepwise(*tensors)
+        return states, states[:, -1:]
+
+    if case.settings["finals"]:
+        return Twin(reference=with_state)
     if case.settings["initial"]:
         return Twin(reference=stepwise)
     odd_even = viewed(shape, lambda first, x: _odd_even(*terms(first, x), dim))

@@ -17,7 +17,9 @@ use backend::ScanOps;
 pub use options::ScanOptions;
 use params::{Restarts, ScanParams};
 pub(crate) use recurrence::named_recurrence;
-pub use recurrence::{gated_recurrence, linear_recurrence};
+pub use recurrence::{
+    gated_recurrence, gated_recurrence_with_state, linear_recurrence, linear_recurrence_with_state,
+};
 
 /// Replaces each element of `x` with the result of `op` over all the elements up to it.
 ///
@@ -183,23 +185,22 @@ fn named_scan<const D: usize, K: Numeric>(
     options: ScanOptions,
 ) -> Tensor<D, K> {
     let params = ScanParams::checked(name, &x, &options);
-    let (dtype, segments) = (x.dtype(), options.segments.as_ref());
-    let accelerated = runs_kernels_for(name, &x, &x.dims());
+    let (shape, dtype, segments) = (x.dims(), x.dtype(), options.segments.as_ref());
+    let accelerated = runs_kernels_for(name, &x, &shape);
     assert!(
         dtype.is_float() || op != ScanOp::LogSumExp,
         "{name}: LogSumExp needs floats, not {dtype:?}"
     );
+    let sequences = || stock::Sequences::new(&shape, &params, segments);
     let x = x.into_dispatch();
     Tensor::from_dispatch(match (accelerated, dtype.is_float()) {
         (true, true) => Dispatch::float_scan(x, Restarts::at(segments), op, params),
         (true, false) => Dispatch::int_scan(x, Restarts::at(segments), op, params),
         (false, true) => {
-            stock::float_scan::<D>(name, Tensor::from_dispatch(x), op, &params, segments)
-                .into_dispatch()
+            stock::float_scan::<D>(name, Tensor::from_dispatch(x), op, sequences()).into_dispatch()
         }
         (false, false) => {
-            stock::int_scan::<D>(name, Tensor::from_dispatch(x), op, &params, segments)
-                .into_dispatch()
+            stock::int_scan::<D>(Tensor::from_dispatch(x), op, sequences()).into_dispatch()
         }
     })
 }

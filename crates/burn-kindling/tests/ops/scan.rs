@@ -314,3 +314,20 @@ fn gates_near_one_carry_far() {
         }
     }
 }
+
+#[test]
+fn a_stream_with_no_rows_hands_its_state_on() {
+    let (one, initial) = (vector(&[1.0]), vector(&[5.0, 7.0]));
+    for setting in in_f32() {
+        // The loss ignores the first result.
+        let finals = |[gates, inputs, initial]: [Tensor<1>; 3]| {
+            let options = Traversal::along(&[0])
+                .in_segments(&[1, 0])
+                .options(&gates.device());
+            linear_recurrence_with_state(gates, inputs, Some(initial), options).1
+        };
+        let (value, grad) = (vector(&[6.0, 7.0]), vector(&[2.0, 3.0]));
+        let grads = [&vector(&[10.0]), &vector(&[2.0]), &grad];
+        setting.expect([&one, &one, &initial], finals, &value, &grad, grads);
+    }
+}

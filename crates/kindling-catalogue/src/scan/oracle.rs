@@ -221,3 +221,40 @@ pub fn gated_recurrence(
         ],
     )
 }
+
+/// Either of [`recurrence`] and [`gated_recurrence`].
+pub type Recurrence = fn([&Array; 3], &Traversal, &Array) -> (Array, [Array; 3]);
+
+/// A recurrence's states and final states, and the gradients of its three tensors, given those of
+/// both results. A final state is the last of the inclusive states, or else the initial one.
+pub fn with_state(
+    recur: Recurrence,
+    tensors @ [gates, _, initial]: [&Array; 3],
+    traversal: &Traversal,
+    [grad, of_finals]: [&Array; 2],
+) -> ([Array; 2], [Array; 3]) {
+    let (states, mut grads) = recur(tensors, traversal, grad);
+    let sequences = traversal.sequences(gates);
+    let mut of_last = gates.map(|_| 0.0);
+    for (sequence, &grad) in sequences.iter().zip(&of_finals.data) {
+        if let Some(&last) = sequence.last() {
+            of_last.data[last] = grad;
+        }
+    }
+    let inclusive = Traversal {
+        exclusive: false,
+        ..traversal.clone()
+    };
+    let (after, from_finals) = recur(tensors, &inclusive, &of_last);
+    for (sum, term) in grads.iter_mut().zip(&from_finals) {
+        *sum = Array::from_fn(&term.shape, |i| sum.data[i] + term.data[i]);
+    }
+    let finals = Array::from_fn(&initial.shape, |i| match sequences[i].last() {
+        Some(&last) => after.data[last],
+        None => {
+            grads[2].data[i] += of_finals.data[i];
+            initial.data[i]
+        }
+    });
+    ([states, finals], grads)
+}

@@ -1,7 +1,7 @@
 //! The linear recurrence, with its gates given or as logits.
 
 use burn::tensor::activation::sigmoid;
-use kindling_kernels::scan as kernels;
+use kindling_kernels::scan::{self as kernels, Gating, KeptRecurrence};
 use serde_json::json;
 
 use super::oracle::{self, Traversal};
@@ -25,7 +25,12 @@ pub fn linear_recurrence() -> Entry {
         both(Sequences::new(&[4, 3, 5], Traversal::along(&[0, 2]))),
         both(Sequences::along(&[2, 0], 1)),
     ];
-    let others = others.into_iter().flatten().map(Case::on_gpu);
+    let ending = |sequences, initial| Recurrence::with_state(false, sequences, initial);
+    let [_, exclusive_backwards, ..] = packed_ways();
+    let others = others.into_iter().flatten().map(Case::on_gpu).chain([
+        ending(Sequences::new(&[2, 36, 4], exclusive_backwards), true),
+        ending(Sequences::new(&[4, 3, 5], Traversal::along(&[0, 2])), false).on_gpu(),
+    ]);
 
     let mut kernels = vec![
         call(Sequences::forced(&[3, 4800], 1, RUNNING_PREFIX, 0), true).mostly_on_gpu(),
@@ -34,6 +39,11 @@ pub fn linear_recurrence() -> Entry {
             true,
         ),
     ];
+    let long_rows = || Sequences::forced(&[3, 701], 1, LOOK_BACK, 1).segmented(90);
+    kernels.extend([
+        ending(long_rows(), true).on_gpu(),
+        ending(long_rows(), true).only_in(&[LEAST_LIMITS]),
+    ]);
     kernels.extend(Sequences::regimes().map(|(sequences, variant)| {
         let initial = sequences.shape[0] % 2 == 1;
         // Those with an initial state run every part of the kernels that the others do.
@@ -83,7 +93,8 @@ pub fn gated_recurrence() -> Entry {
     let across_tiles = Sequences::forced(&[2, 700, 24], 1, LOOK_BACK, 0);
     let mut kernels = vec![
         call(across_tiles.clone(), false).mostly_on_gpu(),
-        call(across_tiles, false).only_in(&[padded_bf16]),
+        call(across_tiles.clone(), false).only_in(&[padded_bf16]),
+        Recurrence::with_state(true, across_tiles.segmented(90), true).only_in(&[LEAST_LIMITS]),
     ];
     // On a GPU, steps of 8 KiB are cut into narrow tiles. At 390 steps these cases pass one window,
     // and leave a chain part-filled. At 40 they only show that such widths work anywhere.
@@ -129,6 +140,9 @@ pub fn gated_recurrence() -> Entry {
     }
 }
 
+/// With every tensor, a backward pass has more buffers than this variant may bind.
+const LEAST_LIMITS: Variant = Variant(DType::F32, Layout::Dense, Force::LeastLimits);
+
 fn packed_ways() -> [Traversal; 4] {
     Traversal::along(&[1])
         .in_segments(&[5, 0, 1, 30])
@@ -139,7 +153,7 @@ fn entry(name: &'static str, gated: bool) -> Entry {
     let call =
         |shape: &[usize], initial| Recurrence::case(gated, Sequences::along(shape, 1), initial);
     let [forwards, ..] = packed_ways();
-    let drawn = (Sequences::drawn(), any::<bool>());
+    let drawn = (Sequences::drawn(), any::<[bool; 2]>());
     Entry {
         typical: vec![Recurrence::case(
             gated,
@@ -147,13 +161,21 @@ fn entry(name: &'static str, gated: bool) -> Entry {
             true,
         )],
         examples: vec![(name, call(&[160, 64, 1], false))],
-        conformance: vec![call(&[2, 70, 5], true)],
+        conformance: vec![
+            call(&[2, 70, 5], true),
+            Recurrence::with_state(gated, Sequences::along(&[2, 9, 5], 1), true),
+        ],
         implied: json!({ "gated": gated }),
-        ..Entry::new(drawn.prop_map(move |(sequences, initial)| Recurrence {
-            gated,
-            initial,
-            sequences,
-        }))
+        ..Entry::new(
+            drawn.prop_map(move |(sequences, [initial, finals])| Recurrence {
+                gated,
+                initial,
+                // Fusion would merge the tests' ops on an empty result with those on the other, and
+                // skip both.
+                finals: finals && !sequences.shape.contains(&0),
+                sequences,
+            }),
+        )
     }
 }
 
@@ -161,6 +183,9 @@ fn entry(name: &'static str, gated: bool) -> Entry {
 struct Recurrence {
     gated: bool,
     initial: bool,
+    /// Whether the final states are returned too.
+    #[serde(default)]
+    finals: bool,
     #[serde(flatten)]
     sequences: Sequences,
 }
@@ -170,9 +195,28 @@ impl Recurrence {
         Self {
             gated,
             initial,
+            finals: false,
             sequences,
         }
         .into()
+    }
+
+    fn with_state(gated: bool, sequences: Sequences, initial: bool) -> Case {
+        Self {
+            gated,
+            initial,
+            finals: true,
+            sequences,
+        }
+        .into()
+    }
+
+    fn gating(&self) -> Gating {
+        if self.gated {
+            Gating::Logits
+        } else {
+            Gating::Given
+        }
     }
 
     fn initial_shape(&self) -> Vec<usize> {
@@ -203,11 +247,30 @@ impl Op for Recurrence {
     }
 
     fn outputs(&self) -> Vec<Operand> {
-        vec![Operand::new("y", &self.sequences.shape)]
+        let finals = self
+            .finals
+            .then(|| Operand::new("finals", &self.initial_shape()));
+        [Operand::new("y", &self.sequences.shape)]
+            .into_iter()
+            .chain(finals)
+            .collect()
     }
 
     fn function(&self, device: &Device) -> Function {
         let (gated, options) = (self.gated, self.sequences.traversal.options(device));
+        if self.finals {
+            return Function::of_many(move |inputs| {
+                let gates = inputs.any();
+                with_rank!(gates.rank(), D => {
+                    let recur = match gated {
+                        true => burn_kindling::gated_recurrence_with_state::<D>,
+                        false => burn_kindling::linear_recurrence_with_state::<D>,
+                    };
+                    let (y, finals) = recur(gates.float(), inputs.float(), inputs.optional(), options.clone());
+                    vec![y.into(), finals.into()]
+                })
+            });
+        }
         Function::of(move |inputs| {
             each_rank!(inputs.any(), |gates| {
                 let recur = match gated {
@@ -227,6 +290,11 @@ impl Op for Recurrence {
         };
         let zeros = Array::full(&self.initial_shape(), 0.0);
         let tensors = [&inputs[0], &inputs[1], inputs.get(2).unwrap_or(&zeros)];
+        if let [grad, of_finals] = incoming {
+            let traversal = &self.sequences.traversal;
+            let (outputs, grads) = oracle::with_state(recur, tensors, traversal, [grad, of_finals]);
+            return Outcome::new(outputs, grads);
+        }
         let (states, grads) = recur(tensors, &self.sequences.traversal, &incoming[0]);
         Outcome::new([states], grads)
     }
@@ -251,6 +319,11 @@ impl Op for Recurrence {
             kernels::linear_recurrence
         };
         let (x, segments) = (inputs.remove(1), self.sequences.segments(on));
+        if self.finals {
+            let (gates, spec) = ((&inputs[0], self.gating()), &self.sequences.spec(&segments));
+            return kernels::recurrence_with_state(on, gates, x, inputs.get(1), spec)
+                .map(Vec::from);
+        }
         Ok(vec![recur(
             on,
             &inputs[0],
@@ -267,20 +340,28 @@ impl Op for Recurrence {
     ) -> Result<Option<Backward<'a>>, KernelError> {
         let outputs = self.forward_kernels(on, inputs.clone())?;
         let (states, segments) = (outputs[0].clone(), self.sequences.segments(on));
-        Backward::found(outputs, move |[grad]| {
-            let (gates, initial, spec) =
-                (&inputs[0], inputs.get(2), &self.sequences.spec(&segments));
-            let grads = if self.gated {
-                let kept = Some((&states, &inputs[1]));
-                kernels::gated_recurrence_backward(on, gates, kept, initial, grad, spec)?
-            } else {
-                kernels::linear_recurrence_backward(on, gates, Some(&states), initial, grad, spec)?
+        let launch = move |grad, of_finals: Option<&TensorHandle>| -> Launched {
+            let kept = KeptRecurrence {
+                gates: &inputs[0],
+                gating: self.gating(),
+                states: Some(&states),
+                inputs: self.gated.then_some(&inputs[1]),
+                initial: inputs.get(2),
             };
+            let spec = &self.sequences.spec(&segments);
+            let grads = kernels::recurrence_backward(on, kept, grad, of_finals, spec)?;
             Ok([grads.gates, Some(grads.inputs), grads.initial]
                 .into_iter()
                 .flatten()
                 .collect())
-        })
+        };
+        if self.finals {
+            Backward::found(outputs, move |[grad, of_finals]| {
+                launch(grad, Some(&of_finals))
+            })
+        } else {
+            Backward::found(outputs, move |[grad]| launch(grad, None))
+        }
     }
 
     /// The gated backward pass also reads the states, which do not count as they could be made again.

@@ -28,6 +28,16 @@ impl ExchangeShape {
             stripe: launcher.plane().filter(|_| syncs).unwrap_or(units),
         }
     }
+
+    /// The vectors that an exchange keeps in shared memory.
+    pub fn shared_vectors(&self) -> usize {
+        let vectors = if self.items > 1 {
+            self.units * self.items
+        } else {
+            1
+        };
+        vectors + vectors / VECTORS_IN_BANKS
+    }
 }
 
 /// This unit's first vector in the striped arrangement. Its others follow `stripe` apart.
@@ -47,13 +57,8 @@ pub(crate) struct BlockExchange<E: Scalar, N: Size> {
 #[cube]
 impl<E: Scalar, N: Size> BlockExchange<E, N> {
     pub fn new(#[comptime] shape: ExchangeShape) -> BlockExchange<E, N> {
-        let vectors = comptime!(if shape.items > 1 {
-            shape.units * shape.items
-        } else {
-            1
-        });
         BlockExchange::<E, N> {
-            slots: Shared::new_slice(comptime!(vectors + vectors / VECTORS_IN_BANKS)),
+            slots: Shared::new_slice(comptime!(shape.shared_vectors())),
             shape,
         }
     }

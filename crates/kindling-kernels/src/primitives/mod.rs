@@ -3,6 +3,7 @@
 //! bit for bit.
 
 pub(crate) mod activation;
+pub(crate) mod copy;
 pub(crate) mod cross_entropy;
 pub(crate) mod exchange;
 pub(crate) mod groups;

@@ -13,6 +13,7 @@ use burn::backend::autodiff::checkpoint::strategy::CheckpointStrategy;
 use burn::backend::autodiff::ops::{Backward, NodeGuard, OpsKind};
 use burn::backend::{AutodiffBackend, Backend, DType, tensor::FloatTensor};
 
+pub(crate) use pair::zeros_like;
 pub(crate) use step::{Grads, Pass};
 use step::{Replay, Slots, State, Step};
 

@@ -10,7 +10,7 @@ use std::sync::mpsc;
 use burn::backend::autodiff::checkpoint::{base::Checkpointer, strategy::CheckpointStrategy};
 use burn::backend::autodiff::ops::{Backward, Ops};
 use burn::backend::autodiff::{Autodiff, grads::Gradients};
-use burn::backend::{Backend, tensor::FloatTensor};
+use burn::backend::{Backend, TensorMetadata, tensor::FloatTensor};
 
 use super::Node;
 use super::step::{Grads, Pass, Slots, Step};
@@ -40,6 +40,11 @@ impl<B: Backend, C: CheckpointStrategy, const N: usize, I: 'static> Node<B, C, N
             prep.compute_bound().stateless(output)
         })
     }
+}
+
+/// The gradient of an output that the loss ignores, for a kernel that cannot do without it.
+pub(crate) fn zeros_like<B: Backend>(tensor: &FloatTensor<B>) -> FloatTensor<B> {
+    B::float_zeros(tensor.shape(), &tensor.device(), tensor.dtype().into())
 }
 
 /// The backward step of one output.

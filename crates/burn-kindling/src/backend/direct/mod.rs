@@ -13,7 +13,7 @@ use burn::tensor::{DType, Device, Shape, Tensor};
 
 use super::hardware;
 use crate::stock::{check_scratch, working_size};
-pub(crate) use real::Real;
+pub(crate) use real::{Real, sigmoids};
 
 /// An op with `N` float inputs and `M` float outputs, which is one or two.
 ///

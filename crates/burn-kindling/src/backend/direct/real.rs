@@ -51,3 +51,14 @@ macro_rules! real {
 
 real!(f32, DType::F32);
 real!(f64, DType::F64);
+
+/// `sigmoid(x)` and `1 - sigmoid(x)`, each to full relative precision.
+#[inline]
+pub(crate) fn sigmoids<R: Real>(x: R) -> (R, R) {
+    let odds = (-x.abs()).exp();
+    let larger = (R::one() + odds).recip();
+    match x < R::zero() {
+        true => (odds * larger, larger),
+        false => (larger, odds * larger),
+    }
+}

@@ -1,6 +1,6 @@
 use burn::backend::tensor::FloatTensor;
 use burn_cubecl::CubeBackend;
-use kindling_kernels::scan::{self as kernels, Gating};
+use kindling_kernels::scan::{self as kernels, Gating, KeptRecurrence};
 
 use super::backend::{RecurrenceGradOps, RecurrenceOps};
 use crate::backend::cube::{LaunchContext, handle};
@@ -31,6 +31,29 @@ impl RecurrenceOps for CubeBackend {
             )
         })
     }
+
+    fn recurrence_with_state(
+        gates: FloatTensor<Self>,
+        inputs: FloatTensor<Self>,
+        initial: MaybeFloat<Self>,
+        restarts: Restarts<Self>,
+        gating: Gating,
+        params: ScanParams,
+        _state_shape: Vec<usize>,
+    ) -> (FloatTensor<Self>, FloatTensor<Self>) {
+        let (context, segments) = (LaunchContext::of("recurrence", &gates), restarts.segments());
+        let (gates, initial, spec) = (&handle(gates), initial.handle(), &params.spec(&segments));
+        let outputs = context.launch(|on| {
+            kernels::recurrence_with_state(
+                on,
+                (gates, gating),
+                handle(inputs),
+                initial.as_ref(),
+                spec,
+            )
+        });
+        outputs.map(|output| context.tensor(output)).into()
+    }
 }
 
 impl RecurrenceGradOps for CubeBackend {
@@ -40,23 +63,24 @@ impl RecurrenceGradOps for CubeBackend {
         inputs: MaybeFloat<Self>,
         initial: MaybeFloat<Self>,
         grad: FloatTensor<Self>,
+        of_finals: MaybeFloat<Self>,
         restarts: Restarts<Self>,
         gating: Gating,
         params: ScanParams,
     ) -> (MaybeFloat<Self>, FloatTensor<Self>, MaybeFloat<Self>) {
         let (context, segments) = (LaunchContext::of("recurrence", &grad), restarts.segments());
-        let [states, inputs, initial] = &[states, inputs, initial].map(MaybeFloat::handle);
-        let (states, initial, spec) = (states.as_ref(), initial.as_ref(), &params.spec(&segments));
-        let (gates, grad) = (&handle(gates), handle(grad));
-        let grads = context.launch(|on| match gating {
-            Gating::Given => {
-                kernels::linear_recurrence_backward(on, gates, states, initial, grad, spec)
-            }
-            Gating::Logits => {
-                let both = states.zip(inputs.as_ref());
-                kernels::gated_recurrence_backward(on, gates, both, initial, grad, spec)
-            }
-        });
+        let optional = [states, inputs, initial, of_finals].map(MaybeFloat::handle);
+        let [states, inputs, initial, of_finals] = optional.each_ref().map(Option::as_ref);
+        let (gates, spec) = (&handle(gates), &params.spec(&segments));
+        let kept = KeptRecurrence {
+            gates,
+            gating,
+            states,
+            inputs,
+            initial,
+        };
+        let grads = context
+            .launch(|on| kernels::recurrence_backward(on, kept, handle(grad), of_finals, spec));
         (
             context.maybe(grads.gates),
             context.tensor(grads.inputs),

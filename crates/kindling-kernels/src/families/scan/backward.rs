@@ -8,7 +8,7 @@ use cubecl::prelude::*;
 
 use super::engine::run::{Initial, fold, replay, restart, settle, step_at};
 use super::engine::{
-    Exchange, Geometry, Plan, Tile, TileIterator, TileState, TileStateBuffer, Word,
+    Exchange, Footprint, Geometry, Plan, Tile, TileIterator, TileState, TileStateBuffer, Word,
 };
 use super::forward::scan;
 use super::operators::{Differentiable, Extremum, LogSumExp, Product, Recurrence};
@@ -78,7 +78,15 @@ fn launch<O: Differentiable>(
     if x.shape().num_elements() == 0 {
         return Ok(grad);
     }
-    let plan = Plan::new(launcher, x, spec, budget);
+    // Both kernels share the plan. The first scans `O` twice, and the second scans it and then the
+    // recurrence twice.
+    let parts = O::Parts::value();
+    let footprint = Footprint {
+        inputs: 2,
+        buffers: 2,
+        parts: parts + parts.max(4),
+    };
+    let plan = Plan::new(launcher, x, spec, budget, footprint);
     let (order, width) = (&plan.order, plan.shape.width);
     let prefixes = (plan.tiles > 1)
         .then(|| tile_prefixes::<O>(launcher, x, &plan))
@@ -239,7 +247,15 @@ fn scan_gradient<O: Differentiable, E: Float, A: Float, W: Int, V: Size>(
             geometry, &tile, prefix, &elements, &mut grads, reverse, exclusive,
         );
         let mut results = backpropagate(
-            &mut iter, geometry, tile_state, &tile, &gates, &grads, reverse, exclusive,
+            &mut iter,
+            geometry,
+            tile_state,
+            &tile,
+            &gates,
+            &grads,
+            &Initial::new_None(),
+            reverse,
+            exclusive,
         );
         if iter.writes {
             #[unroll]
@@ -300,8 +316,8 @@ fn slopes<O: Differentiable>(
 }
 
 /// The *adjoint*, or whole gradient, of the state after each step: its own result's, and what flows
-/// back to it through the `gates` of later steps. `reverse` and `exclusive` are those of the
-/// forward scan.
+/// back to it through the `gates` of later steps, or from `of_finals`, the gradient of each
+/// sequence's final state. `reverse` and `exclusive` are those of the forward scan.
 #[cube]
 pub(super) fn backpropagate(
     iter: &mut TileIterator<Recurrence>,
@@ -310,6 +326,7 @@ pub(super) fn backpropagate(
     tile: &Tile,
     gates: &Array<Acc>,
     grads: &Array<Acc>,
+    of_finals: &Initial,
     #[comptime] reverse: bool,
     #[comptime] exclusive: bool,
 ) -> Array<Acc> {
@@ -328,9 +345,8 @@ pub(super) fn backpropagate(
             times::<Acc>(gates[at], grads[at])
         };
     }
-    let none = Initial::new_None();
     let prefix = iter.prefix(
-        &fold::<Recurrence>(geometry, tile, &adjoints, gates, &none, against),
+        &fold::<Recurrence>(geometry, tile, &adjoints, gates, of_finals, against),
         tile_state,
     );
     replay::<Recurrence>(
@@ -339,7 +355,7 @@ pub(super) fn backpropagate(
         prefix,
         &mut adjoints,
         gates,
-        &none,
+        of_finals,
         against,
         true,
     );

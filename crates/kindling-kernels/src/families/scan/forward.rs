@@ -3,24 +3,27 @@
 use cubecl::ir::UIntKind;
 use cubecl::prelude::*;
 
-use super::engine::run::{Initial, fold, replay};
+use super::engine::run::{Initial, fold, replay, restart, settle, step_at};
 use super::engine::{
-    Carry, Exchange, Geometry, Plan, TileIterator, TileState, TileStateBuffer, Word,
+    Carry, Exchange, Footprint, Geometry, Plan, Tile, TileIterator, TileState, TileStateBuffer,
+    Word,
 };
 use super::operators::{Extremum, LogSumExp, Product, WrappingProduct};
 use super::policy::{GATED_RECURRENCE, RECURRENCE, SCAN};
 use super::spec::{Gating, ScanOp, ScanSpec, check_dims};
 use crate::launch::{
-    KernelError, Launcher, Prefetch, Strided, Target, TensorHandle, accumulator, check,
+    KernelError, Launcher, Output, Prefetch, Strided, Target, TensorHandle, accumulator, check,
 };
 use crate::primitives::math::sigmoids;
 use crate::primitives::operator::{Operator, ScanOperator, Sum};
+use crate::primitives::scan::Aggregate;
 use crate::primitives::types::{Acc, Stored, Width};
 
 fn plan<'a, O: ScanOperator>(
     launcher: &Launcher,
     x: &TensorHandle,
     gating: Option<Gating>,
+    buffers: usize,
     spec: &ScanSpec<'a>,
 ) -> Plan<'a> {
     let usual = match gating {
@@ -28,12 +31,17 @@ fn plan<'a, O: ScanOperator>(
         Some(Gating::Given) => RECURRENCE,
         Some(Gating::Logits) => GATED_RECURRENCE,
     };
-    let plan = Plan::new(launcher, x, spec, usual);
+    let footprint = Footprint {
+        inputs: usual.inputs,
+        buffers,
+        parts: 2 * O::Parts::value(),
+    };
+    let plan = Plan::new(launcher, x, spec, usual, footprint);
     if plan.shape.carry != Carry::LookBack || O::Parts::value() > 1 || x.dtype.size() > 4 {
         return plan;
     }
     let larger = usual.for_look_back(plan.shape.innermost, plan.chains, x.dtype.size());
-    Plan::new(launcher, x, spec, larger)
+    Plan::new(launcher, x, spec, larger, footprint)
 }
 
 /// Replaces each element of `x` with the result of `op` over all the elements up to it. `x` may
@@ -142,30 +150,39 @@ fn checked<O: ScanOperator>(
         return Err(check::wrong_type("x", x.dtype, "a float or an integer"));
     }
     check_dims(x.shape(), spec.dims, spec.counts())?;
-    launch::<O>(launcher, x, None, None, spec)
+    launch::<O>(launcher, x, None, None, None, spec)
 }
 
-/// Launches on arguments that have been checked.
+/// Launches on arguments that have been checked. It writes the final state of each sequence that
+/// has steps to `finals`.
 pub(super) fn launch<O: ScanOperator>(
     launcher: &Launcher,
     x: TensorHandle,
     gates: Option<(&TensorHandle, Gating)>,
     initial: Option<&TensorHandle>,
+    finals: Option<&Output>,
     spec: &ScanSpec,
 ) -> Result<TensorHandle, KernelError> {
     if x.shape().num_elements() == 0 {
         return Ok(x);
     }
     let (gates, gating) = gates.unzip();
-    let plan = plan::<O>(launcher, &x, gating, spec);
+    let buffers = 1 + usize::from(initial.is_some()) + usize::from(finals.is_some());
+    let plan = plan::<O>(launcher, &x, gating, buffers, spec);
     let (order, width) = (&plan.order, plan.shape.width);
     let out = plan.output_over(launcher, &x);
     let tile_state = TileStateBuffer::new::<O>(launcher, &plan, x.dtype)?;
     let grid = plan.grid(
         launcher,
-        [Some(&x), gates, initial, tile_state.tensor()]
-            .into_iter()
-            .flatten(),
+        [
+            Some(&x),
+            gates,
+            initial,
+            finals.map(|finals| &finals.tensor),
+            tile_state.tensor(),
+        ]
+        .into_iter()
+        .flatten(),
     )?;
     // SAFETY: `Tile` and `Target` keep every access within its tensor, and the tile state has room
     // for every partition of the plan.
@@ -181,6 +198,7 @@ pub(super) fn launch<O: ScanOperator>(
                 .map(|initial| Strided::arg(initial, order, 1))
                 .into(),
             out.arg(),
+            finals.map(Output::arg).into(),
             Geometry::arg(&plan),
             tile_state.arg(),
             gating,
@@ -199,6 +217,7 @@ fn scan_forward<O: ScanOperator, E: Float, A: Float, W: Int, V: Size>(
     gates: &ComptimeOption<Strided<Stored, Width>>,
     initial: &Initial,
     out: &mut Target<Stored, Width>,
+    finals: &mut ComptimeOption<Target<Stored, Const<1>>>,
     geometry: &Geometry,
     tile_state: &ComptimeOption<TileState>,
     #[comptime] gating: Option<Gating>,
@@ -238,6 +257,12 @@ fn scan_forward<O: ScanOperator, E: Float, A: Float, W: Int, V: Size>(
             tile_state,
         );
         if iter.writes {
+            #[comptime]
+            if let ComptimeOption::Some(finals) = finals {
+                write_finals::<O>(
+                    geometry, &tile, &prefix, &elements, &gates, initial, finals, reverse,
+                );
+            }
             replay::<O>(
                 geometry,
                 &tile,
@@ -252,5 +277,45 @@ fn scan_forward<O: ScanOperator, E: Float, A: Float, W: Int, V: Size>(
         }
         iter.keep_prefetch(geometry, &ahead);
         iter.advance();
+    }
+}
+
+/// Writes the state after each step of the run that is the last of its sequence. Few runs have one.
+#[cube]
+fn write_finals<O: ScanOperator>(
+    geometry: &Geometry,
+    tile: &Tile,
+    prefix: &Aggregate<O>,
+    elements: &Array<Acc>,
+    gates: &Array<Acc>,
+    initial: &Initial,
+    finals: &mut Target<Stored, Const<1>>,
+    #[comptime] reverse: bool,
+) {
+    let (run, lanes) = (comptime!(tile.shape.run()), comptime!(tile.shape.lanes()));
+    if tile.opens_anywhere(comptime!(!reverse)) {
+        let mut state = Aggregate::<O>::identity(lanes);
+        state.set(prefix);
+        settle::<O>(&mut state);
+        #[unroll]
+        for turn in 0..run {
+            let step = comptime!(step_at(turn, run, reverse));
+            restart::<O>(&mut state, geometry, tile, initial, step, reverse, true);
+            #[unroll]
+            for lane in 0..lanes {
+                let at = comptime!(step * lanes + lane);
+                state.states[lane] = O::advance(state.states[lane], elements[at], gates[at]);
+            }
+            if tile.opens(step, comptime!(!reverse)) & tile.holds(step) {
+                let sequence = geometry.sequence(tile, step);
+                #[unroll]
+                for lane in 0..lanes {
+                    finals.write(
+                        sequence + lane,
+                        Vector::cast_from(O::value(state.states[lane])),
+                    );
+                }
+            }
+        }
     }
 }

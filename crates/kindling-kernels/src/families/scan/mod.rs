@@ -17,6 +17,8 @@ pub use crate::primitives::operator::{Operator, State};
 pub use crate::primitives::types::Acc;
 pub use backward::scan_backward;
 pub use forward::{scan, scan_with};
+#[doc(hidden)]
+pub use recurrence::{KeptRecurrence, recurrence_backward, recurrence_with_state};
 pub use recurrence::{
     RecurrenceGrads, gated_recurrence, gated_recurrence_backward, linear_recurrence,
     linear_recurrence_backward,

@@ -4,6 +4,7 @@ use cubecl::prelude::*;
 
 use crate::primitives::math::{
     exceeds, exp, infinity, is_double, is_float, ln, reciprocal, scaled, split, times, undercuts,
+    unless_nan,
 };
 use crate::primitives::operator::{FastPath, NoFastPath, Operator, ScanOperator, State};
 use crate::primitives::types::{Acc, Stored};
@@ -330,7 +331,7 @@ impl ScanOperator for Recurrence {
     }
 
     fn append(state: Two, x: Acc, gate: Acc) -> Two {
-        let forgets = gate == number(0i64);
+        let forgets = unless_nan::<Acc>(gate == number(0i64), gate);
         let offset = select(forgets, x, gate * state.extract(0usize) + x);
         pair::<Const<2>>(offset, select(forgets, gate, gate * state.extract(1usize)))
     }

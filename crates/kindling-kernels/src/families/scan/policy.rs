@@ -73,9 +73,9 @@ pub const GATED_RECURRENCE_BACKWARD: Budget = Budget {
     elements: [16, 32],
     heavy: true,
 };
-/// A device without planes is a processor, or emulated on one. It has no latency to hide, pays
-/// dearly for each barrier, and takes seconds to compile a large tile.
-pub const WITHOUT_PLANES: Budget = Budget {
+/// A processor, or a GPU emulated on one, has no latency to hide, pays dearly for each barrier, and
+/// takes seconds to compile a large tile.
+pub const SOFTWARE: Budget = Budget {
     inputs: 1,
     units: 32,
     elements: [8, 8],

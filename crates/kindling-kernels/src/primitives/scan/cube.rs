@@ -32,6 +32,15 @@ impl ScanGroup {
         }
     }
 
+    /// The aggregates that one scan of the cube keeps in shared memory.
+    pub fn shared_slots(&self) -> usize {
+        match (self.levels(), self.plane) {
+            (1, _) => 0,
+            (_, Some(_)) => 1 + self.units / self.subgroup() * self.columns,
+            (_, None) => self.units + self.units / self.subgroup() * self.columns,
+        }
+    }
+
     /// The units that scan together first.
     fn subgroup(&self) -> usize {
         self.plane

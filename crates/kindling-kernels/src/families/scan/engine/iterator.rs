@@ -21,7 +21,7 @@ use crate::primitives::operator::ScanOperator;
 use crate::primitives::scan::{Aggregate, ScanGroup, scan_cube};
 use crate::primitives::types::{Stored, Width};
 
-/// All fields but the aggregates are the same in every unit of the cube.
+/// All fields but the aggregates and `slack` are the same in every unit of the cube.
 /// Tiles and partitions are numbered here in the order of the scan.
 #[derive(CubeType)]
 pub(crate) struct TileIterator<O: ScanOperator> {
@@ -44,6 +44,8 @@ pub(crate) struct TileIterator<O: ScanOperator> {
     next_partition: usize,
     /// How many of the partitions before the current one bear on it.
     past: usize,
+    /// Zero, though it seems to depend on what was prefetched.
+    slack: usize,
     revisiting: bool,
     #[cube(comptime)]
     shape: Shape,
@@ -88,6 +90,7 @@ impl<O: ScanOperator> TileIterator<O> {
             own_partition: partition,
             next_partition: partition,
             past: partition,
+            slack: 0usize,
             revisiting: false,
             shape,
             reverse,
@@ -112,6 +115,9 @@ impl<O: ScanOperator> TileIterator<O> {
     pub fn load_flags(&mut self, geometry: &Geometry, tile: &mut Tile) {
         if comptime!(self.shape.carry == Carry::LookBack) {
             self.past = geometry.partitions_since_restart(self.partition, comptime!(self.reverse));
+            if comptime!(self.shape.proves_uniformity) {
+                self.past += self.slack;
+            }
         }
         geometry.load_flags(tile);
     }
@@ -189,7 +195,10 @@ impl<O: ScanOperator> TileIterator<O> {
         let own = self.partition == self.own_partition;
         let found = tile_state.poll::<O>(self.chain, self.partition, self.past, lanes, group);
         let (_, exclusive_prefix) = scan_cube::<O>(&found, group, false);
-        let lateness = largest_of_columns(exclusive_prefix.flags / 2, group) as usize;
+        let mut lateness = largest_of_columns(exclusive_prefix.flags / 2, group) as usize;
+        if comptime!(self.shape.proves_uniformity) {
+            lateness = proven_uniform(lateness);
+        }
         if publishes & (lateness == 0) {
             let descriptor = tile_state.prefix_descriptor(self.partition);
             tile_state.publish::<O>(self.chain, descriptor, &exclusive_prefix.then(total), group);
@@ -236,7 +245,12 @@ impl<O: ScanOperator> TileIterator<O> {
 
     /// Keeps a prefetch from being optimised away. Call it last, as it waits for the loads.
     pub fn keep_prefetch(&mut self, geometry: &Geometry, ahead: &Prefetch) {
-        self.current += ahead.nothing(geometry.zero);
+        if comptime!(self.shape.proves_uniformity) {
+            // `current` decides which barriers are reached, and `slack` only what a unit polls.
+            self.slack += ahead.nothing(geometry.zero);
+        } else {
+            self.current += ahead.nothing(geometry.zero);
+        }
     }
 }
 
@@ -257,4 +271,14 @@ fn largest_of_columns(own: u32, #[comptime] group: ScanGroup) -> u32 {
         }
     }
     largest
+}
+
+/// A `number` that is the same in every unit, in a form that the compiler knows to be.
+#[cube]
+fn proven_uniform(number: usize) -> usize {
+    let mut agreed = Shared::<[usize]>::new_slice(1usize);
+    if UNIT_POS == 0 {
+        agreed[0] = number;
+    }
+    workgroup_uniform_load(&agreed[0])
 }

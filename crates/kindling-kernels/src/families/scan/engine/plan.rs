@@ -1,12 +1,14 @@
 //! From a tensor's shape and strides to the way that the engine divides it.
 
+use cubecl::ir::ElemType;
+
 use super::tiling::{Tiling, budget_on, units_for_running_prefix};
 use crate::families::scan::policy::{
     Budget, FARTHEST_PREFETCH_BYTES, FEW_CHAINS, FORCED_PARTITION_TILES, PARTITION_BYTES,
     PREFETCH_DISTANCE_BYTES,
 };
 use crate::families::scan::spec::{ScanSpec, Strategy};
-use crate::launch::{Grid, KernelError, Launcher, Order, Output, TensorHandle};
+use crate::launch::{Grid, KernelError, Launcher, Order, Output, TensorHandle, accumulator};
 use crate::primitives::exchange::ExchangeShape;
 use crate::primitives::scan::ScanGroup;
 
@@ -38,6 +40,43 @@ pub(crate) struct Shape {
     /// Whether [`TileIterator::prefetch`](super::TileIterator) prefetches. That pays only where
     /// memory would stand idle, through slow look-backs or heavy arithmetic.
     pub prefetches: bool,
+    /// Whether the compiler must be shown that every unit reaches each barrier, as WGSL's must. It
+    /// takes whatever was read from memory to differ between units.
+    pub proves_uniformity: bool,
+}
+
+/// What a kernel takes of the device's limits, beside the table of segments and the tile state.
+#[derive(Clone, Copy)]
+pub(crate) struct Footprint {
+    /// The tensors that it reads in tiles.
+    pub inputs: usize,
+    /// The other buffers that it binds.
+    pub buffers: usize,
+    /// The numbers in a state, summed over its scans of the cube. A look-back is one of those.
+    pub parts: usize,
+}
+
+impl Footprint {
+    /// Scans of the cube, each with a word of flags, in the kernel that has the most.
+    const MOST_SCANS: usize = 3;
+
+    /// The buffers other than the inputs, if the kernel looks back.
+    fn others(&self, spec: &ScanSpec) -> usize {
+        self.buffers + usize::from(spec.segments.is_some()) + 1
+    }
+
+    pub fn can_bind(&self, launcher: &Launcher, spec: &ScanSpec) -> bool {
+        self.inputs + self.others(spec) <= launcher.bindings()
+    }
+
+    fn shared_bytes(&self, shape: &Shape, dtype: ElemType) -> usize {
+        let exchange = shape.exchange_shape.shared_vectors() * shape.width * dtype.size();
+        let states = shape.lanes() * self.parts * accumulator(dtype).size();
+        let slot = states + Self::MOST_SCANS * size_of::<u32>();
+        // The look-back agrees on its partition and on its lateness through a few more words.
+        let words = (shape.group.columns + 8) * size_of::<u32>();
+        exchange + shape.group.shared_slots() * slot + words
+    }
 }
 
 impl Shape {
@@ -74,7 +113,34 @@ pub(crate) struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     /// The plan for a tensor that has elements, and whose dims have been checked.
-    pub fn new(launcher: &Launcher, x: &TensorHandle, spec: &ScanSpec<'a>, budget: Budget) -> Self {
+    /// Vectors are narrowed and cubes are halved until the kernel is within the device's limits.
+    pub fn new(
+        launcher: &Launcher,
+        x: &TensorHandle,
+        spec: &ScanSpec<'a>,
+        budget: Budget,
+        footprint: Footprint,
+    ) -> Self {
+        let (elements, others) = (x.shape().num_elements(), footprint.others(spec));
+        let width = launcher.vector_width_binding(x.dtype, elements, footprint.inputs, others);
+        let mut launcher = launcher.clone().with_max_vector_width(width);
+        loop {
+            let plan = Self::unchecked(&launcher, x, spec, budget);
+            let units = plan.shape.group.units;
+            if units == 1 || footprint.shared_bytes(&plan.shape, x.dtype) <= launcher.shared_bytes()
+            {
+                return plan;
+            }
+            launcher = launcher.with_max_units(units / 2);
+        }
+    }
+
+    fn unchecked(
+        launcher: &Launcher,
+        x: &TensorHandle,
+        spec: &ScanSpec<'a>,
+        budget: Budget,
+    ) -> Self {
         let (order, inner) = Order::of_memory(x).around(spec.dims, x.shape());
         let len: usize = spec.dims.iter().map(|&dim| x.shape()[dim]).product();
         let elements = x.shape().num_elements();
@@ -106,6 +172,8 @@ impl<'a> Plan<'a> {
             exchange_shape: ExchangeShape::new(launcher, units, if innermost { items } else { 1 }),
             carry: Carry::None,
             prefetches: false,
+            // Of the GPU languages, only WGSL lacks this.
+            proves_uniformity: !launcher.client().features().device_memory_scope,
         };
         shape.aligned = spec.segments.is_none() && len % shape.run() == 0;
 

@@ -45,6 +45,21 @@ impl Tile {
         flags & comptime!(1u32 << (step % 32)) != 0
     }
 
+    /// False if a scan in this direction starts afresh at no step of the run.
+    pub fn opens_anywhere(&self, #[comptime] reverse: bool) -> bool {
+        let mut flags = 0u32;
+        #[unroll]
+        for word in 0..comptime!(self.shape.run().div_ceil(32)) {
+            flags |= if reverse {
+                self.tails[word]
+            } else {
+                self.heads[word]
+            };
+        }
+        let run = comptime!(self.shape.run().min(32) as u32);
+        flags & comptime!(u32::MAX >> (32 - run)) != 0
+    }
+
     pub fn holds(&self, step: usize) -> bool {
         step < self.steps
     }

@@ -137,8 +137,7 @@ impl TileState {
                 if UNIT_POS == 0 {
                     claimed[0] = usize::cast_from(self.words[0].fetch_add(Word::from_int(1)));
                 }
-                sync_cube();
-                claimed[0]
+                workgroup_uniform_load(&claimed[0])
             }
         }
     }

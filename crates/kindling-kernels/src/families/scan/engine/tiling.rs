@@ -1,20 +1,20 @@
 //! How a tile is laid over the units of a cube.
 
-use cubecl::ir::{ElemType, features::Plane};
+use cubecl::ir::ElemType;
 
 use crate::families::scan::policy::{
     Budget, COARSENED_STEP_BYTES, COARSENED_STEPS, COARSENED_UNITS, COARSENED_VECTOR_BYTES,
-    LINE_BYTES, MOST_ITEMS, OUTER_WIDTH, RUNNING_PREFIX_UNITS, SERIAL_OCCUPANCY, WITHOUT_PLANES,
+    LINE_BYTES, MOST_ITEMS, OUTER_WIDTH, RUNNING_PREFIX_UNITS, SERIAL_OCCUPANCY, SOFTWARE,
 };
 use crate::families::scan::spec::Strategy;
 use crate::launch::Launcher;
 
 /// What becomes of `budget` on this device.
 pub(super) fn budget_on(launcher: &Launcher, budget: Budget) -> Budget {
-    if launcher.client().features().plane.contains(Plane::Ops) {
-        budget
+    if launcher.is_software() {
+        SOFTWARE
     } else {
-        WITHOUT_PLANES
+        budget
     }
 }
 
