@@ -48,7 +48,8 @@
 //! | [`elementwise`] | Scale and bias for each channel, and fused binary ops |
 //! | [`patches`] | Images to columns of patches, and back |
 //! | [`nn`] | Layers built from these ops, which save and load like Burn's |
-//! | [`optim`] | AdamW as one op for each parameter |
+//! | [`optim`] | AdamW as one op for each parameter, or a few for a whole model |
+//! | [`training_steps`] | Steps that are recorded once and replayed, and dropout |
 //!
 //! [`install()`] makes Burn's own `cumsum`, `cumprod`, `cummax` and `cummin` run on Kindling's
 //! scan.
@@ -102,11 +103,14 @@ pub mod optim;
 pub mod patches;
 pub mod ragged;
 pub mod scans;
+pub mod training_steps;
 pub mod transformers;
 
 mod backend;
+mod capture;
 mod check;
 mod cross_entropy;
+mod dropout;
 mod gated;
 mod install;
 mod linear;
@@ -115,6 +119,7 @@ mod manual;
 mod maxout;
 mod mish;
 mod norm;
+mod parameter;
 mod pointwise;
 mod random;
 mod rotary;
@@ -151,6 +156,15 @@ pub use self::{
     transformers::{
         LossOptions, LossReduction, RotaryOptions, add_layer_norm, add_rms_norm, cross_entropy,
         geglu, geglu_tanh, layer_norm, rms_norm, rotary, rotary_at, swiglu,
+    },
+};
+
+#[doc(no_inline)]
+pub use self::{
+    optim::{FusedAdamW, FusedAdamWConfig, LossScaling, MultiTensorAdamW, StepReport},
+    training_steps::{
+        CaptureStatus, RefillError, RowBuffer, StepInputs, StepOutput, TrainingStep, dropout,
+        seeded,
     },
 };
 

@@ -9,6 +9,8 @@ pub(crate) mod optional;
 pub(crate) mod overwrite;
 #[cfg(feature = "_cube")]
 mod strides;
+#[cfg(feature = "_cube")]
+pub(crate) mod variadic;
 
 use ::burn::backend::DispatchDevice;
 use ::burn::tensor::Device;

@@ -13,6 +13,7 @@
 //! | [`Maxout`], [`Mish`] | Apply a linear layer and an activation |
 //! | [`ScaleBias`], [`PairwiseMerge`] | Scale each channel, or merge two tensors |
 //! | [`Unfold`], [`Fold`] | Turn images into patches, and back |
+//! | [`FusedDropout`] | Drops values in training, in a way that a captured step can replay |
 //!
 //! A layer panics on a wrong input just as its ops do, and the message names the layer. The crate's
 //! [limits](crate#limits) apply to every `init` and `forward`.
@@ -42,6 +43,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod dropout;
 mod embedding_bag;
 mod expand_window;
 mod hash_embed;
@@ -57,6 +59,7 @@ mod window_encoder;
 
 #[doc(no_inline)]
 pub use crate::{Activation, BagMode, Pooling};
+pub use dropout::{FusedDropout, FusedDropoutConfig};
 pub use embedding_bag::{EmbeddingBag, EmbeddingBagConfig};
 pub use expand_window::{ExpandWindow, ExpandWindowConfig};
 pub use hash_embed::{HashEmbed, HashEmbedConfig};

@@ -1,12 +1,13 @@
 //! The fused norm as loops on the host.
 
-use burn::tensor::{Distribution, Tensor};
+use burn::tensor::Tensor;
 use kindling_kernels::norm::NormSpec;
 
 use super::row::{RowNorm, accumulate, add, round_into};
 use crate::backend::direct::{self, Backward, Loops, Real};
 use crate::maxout::direct::first_maximum;
 use crate::pointwise::direct::evaluate;
+use crate::random::host_mask;
 
 #[track_caller]
 pub(super) fn activation_norm(
@@ -17,8 +18,7 @@ pub(super) fn activation_norm(
     spec: NormSpec,
 ) -> Tensor<2> {
     let (shape, dtype) = ([x.dims()[0], gamma.dims()[0]], x.dtype());
-    let kept = Distribution::Bernoulli(1.0 - spec.dropout);
-    let mask = (spec.dropout > 0.0).then(|| Tensor::<2>::random(shape, kept, (&x.device(), dtype)));
+    let mask = (spec.dropout > 0.0).then(|| host_mask(shape, spec.dropout, &x.device(), dtype));
     let inputs = [
         x.into(),
         bias.into(),

@@ -1,8 +1,12 @@
-//! An AdamW optimizer that takes one kernel launch for each parameter.
+//! AdamW in one kernel launch for each parameter, or in a few for a whole model.
 //!
 //! The training step of a small model is limited by how fast the host can queue ops, and Burn's
 //! AdamW queues sixteen for each parameter. [`FusedAdamW`] computes the same update in one op. To
 //! use it, write [`FusedAdamWConfig`] where you would write Burn's `AdamWConfig`.
+//!
+//! Burn hands an optimizer one parameter at a time. [`MultiTensorAdamW`] takes them all at once, so
+//! it needs fewer launches still. It can also clip by the gradients' joint norm, skip a step whose
+//! gradients are not finite, and scale the loss for f16, without reading anything back.
 //!
 //! # Examples
 //!
@@ -33,6 +37,7 @@ mod backend;
 mod config;
 #[cfg(feature = "_cube")]
 mod cube;
+mod multi_tensor;
 mod state;
 
 use std::fmt;
@@ -46,7 +51,9 @@ use crate::backend::optional::MaybeFloat;
 use crate::check::{companion, runs_kernels, same_device};
 use crate::stock::widen;
 use backend::AdamWOps;
-pub use config::FusedAdamWConfig;
+pub use config::{FusedAdamWConfig, LossScaling};
+pub(crate) use multi_tensor::Reuse;
+pub use multi_tensor::{MultiTensorAdamW, StepReport};
 use state::moment_dtype;
 
 const OP: &str = "FusedAdamW";

@@ -9,9 +9,9 @@ use burn::tensor::{DType, Device, Tensor, TensorData};
 use super::FusedAdamW;
 
 /// The names in a record of Burn's `AdamWState`.
-const MOMENTUM: &str = "momentum";
-const TIME: &str = "time";
-const MOMENTS: [&str; 3] = ["moment_1", "moment_2", "max_moment_2"];
+pub(super) const MOMENTUM: &str = "momentum";
+pub(super) const TIME: &str = "time";
+pub(super) const MOMENTS: [&str; 3] = ["moment_1", "moment_2", "max_moment_2"];
 
 /// A half type cannot hold the square of a gradient, nor add a thousandth of it to the mean.
 pub(super) fn moment_dtype(parameter: DType) -> DType {

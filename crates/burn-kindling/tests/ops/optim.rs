@@ -1,3 +1,5 @@
+mod multi_tensor;
+
 use burn::config::Config;
 use burn::grad_clipping::GradientClippingConfig;
 use burn::module::{Param, ParamId};

@@ -7,6 +7,7 @@ pub mod activation;
 pub mod adamw;
 #[doc(hidden)]
 pub mod cross_entropy;
+pub mod dropout;
 pub mod elementwise;
 pub mod embedding;
 #[doc(hidden)]

@@ -99,6 +99,15 @@ impl Axis {
         self.dims[0].1
     }
 
+    /// The stride from one run to the next, if one stride serves them all.
+    pub fn pitch(&self) -> Option<usize> {
+        match self.dims[1..] {
+            [] => Some(0),
+            [(_, stride)] => Some(stride),
+            _ => None,
+        }
+    }
+
     pub fn is_dense(&self) -> bool {
         self.dims.len() == 1 && self.step() == 1
     }

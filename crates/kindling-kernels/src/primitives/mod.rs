@@ -5,6 +5,7 @@
 pub(crate) mod activation;
 pub(crate) mod copy;
 pub(crate) mod cross_entropy;
+pub(crate) mod dropout;
 pub(crate) mod exchange;
 pub(crate) mod groups;
 pub(crate) mod integers;

@@ -3,7 +3,6 @@
 
 use cubecl::prelude::*;
 
-use super::dropout::{Dropout, dropped};
 use super::policy::{FUSED, RESIDENT_SHARE, Tuning};
 use super::row::{RowLayout, Rows, as_matrix, packed};
 use super::spec::{NormInputs, NormSpec, Steps};
@@ -12,6 +11,7 @@ use crate::launch::{
     KernelError, Launcher, Output, Strided, Target, TensorHandle, accumulator, check, read_or,
 };
 use crate::primitives::activation::maxout;
+use crate::primitives::dropout::{Dropout, dropped};
 use crate::primitives::reduce::sum_partials;
 
 /// The gradients of [`forward`](super::forward()). The residual's gradient is not here, because it

@@ -2,13 +2,13 @@
 
 use cubecl::prelude::*;
 
-use super::dropout::{Dropout, dropped};
 use super::policy::{FUSED, Tuning};
 use super::row::{RowLayout, Rows, as_matrix, packed};
 use super::spec::{NormInputs, NormSpec, Steps};
 use crate::launch::{
     KernelError, Launcher, Output, Strided, Target, TensorHandle, accumulator, check, read_or,
 };
+use crate::primitives::dropout::{Dropout, dropped};
 use crate::primitives::math::exceeds;
 
 /// What maxout picked, which [`backward`](super::backward()) needs. Both tensors are `[rows,

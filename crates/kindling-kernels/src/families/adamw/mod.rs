@@ -1,7 +1,13 @@
 //! One step of AdamW on one parameter.
 
+mod formula;
+#[doc(hidden)]
+pub mod multi_tensor;
+mod policy;
+
 use cubecl::prelude::*;
 
+use self::formula::{Descent, blend};
 use crate::launch::{
     KernelError, Launcher, Order, Output, Strided, Target, TensorHandle, accumulator, check,
     read_or,
@@ -157,11 +163,6 @@ struct Factors {
     epsilon: InputScalar,
 }
 
-#[cube]
-fn blend<A: Float, N: Size>(old: Vector<A, N>, new: Vector<A, N>, share: A) -> Vector<A, N> {
-    old * Vector::new(A::new(1.0f32) - share) + new * Vector::new(share)
-}
-
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn adamw<E: Float, M: Float, A: Float, N: Size>(
     parameter: &Strided<E, N>,
@@ -200,20 +201,14 @@ fn adamw<E: Float, M: Float, A: Float, N: Size>(
         }
         ComptimeOption::None => {}
     }
-    let spread = (square * Vector::new(factors.unbias_second.get::<A>())).sqrt()
-        + Vector::new(factors.epsilon.get::<A>());
-    let change = first / spread * Vector::new(factors.unbiased_rate.get::<A>());
-    let mut decayed = value * Vector::new(factors.shrink.get::<A>());
-    if cautious {
-        let zeros = Vector::<A, N>::new(zero);
-        let positive = value.greater_equal(&zeros);
-        decayed = select_many(
-            first.greater_equal(&zeros),
-            select_many(positive, decayed, value),
-            select_many(positive, value, decayed),
-        );
-    }
-    out.write(index, Vector::cast_from(decayed - change));
+    let descent = Descent::<A> {
+        shrink: factors.shrink.get::<A>(),
+        unbiased_rate: factors.unbiased_rate.get::<A>(),
+        unbias_second: factors.unbias_second.get::<A>(),
+        epsilon: factors.epsilon.get::<A>(),
+    };
+    let stepped = descent.apply::<N>(value, first, square, cautious);
+    out.write(index, Vector::cast_from(stepped));
     new_first.write(index, first);
     new_second.write(index, second);
 }

@@ -6,7 +6,7 @@ use crate::launch::{Strided, TensorHandle, accumulator};
 use crate::primitives::math::HASH_MULTIPLIERS;
 
 #[derive(CubeType, CubeLaunch)]
-pub(super) struct Dropout {
+pub(crate) struct Dropout {
     seed: Strided<f32, Const<1>>,
     /// Hashes below this are dropped.
     threshold: u32,
@@ -33,7 +33,7 @@ fn mix(value: u32) -> u32 {
 
 /// Applies dropout, if there is any, to vector number `vector` of `row`.
 #[cube]
-pub(super) fn dropped<A: Float, N: Size>(
+pub(crate) fn dropped<A: Float, N: Size>(
     values: Vector<A, N>,
     dropout: &ComptimeOption<Dropout>,
     row: usize,
