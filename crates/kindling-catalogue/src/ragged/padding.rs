@@ -208,11 +208,12 @@ impl Op for Pad {
         let mut versions = Baseline::new("gather and mask", gathered).gathering(dtype);
         if let [run @ [count, len, width]] = batch.runs()[..] {
             let joined = Function::unary(move |x: Tensor<2>| {
-                let filler = Tensor::full(
-                    [count, length - len, width],
-                    value,
-                    (&x.device(), x.dtype()),
-                );
+                let (shape, like_x) = ([count, length - len, width], (&x.device(), x.dtype()));
+                // Fusion compiles zeros into its kernel, and must pass any other value as a scalar.
+                let filler = match value {
+                    0.0 => Tensor::zeros(shape, like_x),
+                    _ => Tensor::full(shape, value, like_x),
+                };
                 Tensor::cat(vec![x.reshape(run), filler], 1)
             });
             versions.push(Baseline::new("reshape and cat", joined));
