@@ -138,15 +138,19 @@ pub use self::{
     elementwise::{
         BinaryOp, Condition, affine, bias, pairwise, pairwise_scalar, scale, scale_bias,
     },
-    embedding::{BagMode, Bags, Ids, IdsError, embedding_bag, weighted_embedding_bag},
+    embedding::{
+        BagMode, BagOptions, Bags, Ids, IdsError, embedding_bag, embedding_bag_with,
+        weighted_embedding_bag,
+    },
     matmuls::{tall_linear, window_linear},
     normalization::{Activation, NormOptions, activation_norm},
     patches::{PatchOptions, col2im, im2col},
     ragged::{
-        PadOptions, Pooling, Segments, SegmentsError, Selection, pad, padding_mask,
-        segment_broadcast, segment_first, segment_last, segment_max, segment_max_with_indices,
+        PadOptions, Pooling, RaggedExt, RaggedFloatExt, Segments, SegmentsError, Selection, pad,
+        padding_mask, padding_mask_truncated, segment_broadcast, segment_first, segment_last,
+        segment_log_softmax, segment_logsumexp, segment_max, segment_max_with_indices,
         segment_mean, segment_min, segment_min_with_indices, segment_softmax, segment_sum, seq2col,
-        unpad,
+        seq2col_with_reach, unpad, unpad_truncated,
     },
     scans::{
         ScanOp, ScanOptions, cummax, cummin, cumprod, cumsum, gated_recurrence,

@@ -69,20 +69,6 @@ pub(crate) fn degenerate<const D: usize, const R: usize>(
     Tensor::zeros(shape, (&device, dtype)) + x.mask_fill(unseen, 0).sum().reshape([1; R])
 }
 
-/// Marks the elements that hold their group's maximum, which is its NaNs if it has any.
-/// `group_max` gives each element the maximum of its group, and never sees a NaN.
-pub(crate) fn is_group_maximum<const D: usize>(
-    x: Tensor<D>,
-    group_max: impl Fn(Tensor<D>) -> Tensor<D>,
-) -> Tensor<D, Bool> {
-    let x = widen(x.detach());
-    let nan = x.clone().is_nan();
-    let group_has_nan = group_max(x.zeros_like().mask_fill(nan.clone(), 1)).greater_elem(0);
-    let numbers = x.mask_fill(nan.clone(), 0);
-    let largest = numbers.clone().equal(group_max(numbers));
-    nan.bool_or(largest.bool_and(group_has_nan.bool_not()))
-}
-
 /// Marks where `candidate` replaces `current` as an extremum: NaN wins, and `current` wins a tie.
 pub(crate) fn replaces_extremum<const D: usize>(
     candidate: Tensor<D>,

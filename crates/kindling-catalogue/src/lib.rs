@@ -53,6 +53,8 @@ macro_rules! for_each_op {
         $each!(ragged::segment_max);
         $each!(ragged::segment_min);
         $each!(ragged::segment_softmax);
+        $each!(ragged::segment_log_softmax);
+        $each!(ragged::segment_logsumexp);
         $each!(ragged::segment_broadcast);
         $each!(ragged::segment_first);
         $each!(ragged::segment_last);

@@ -9,12 +9,20 @@ from .twin import Case, Op, Twin
 
 def embedding_bag(case: Case) -> Twin:
     batch, ids, mode = Batch(case), case.integers("ids").int(), case.settings["mode"].lower()
+    padding_id = case.settings.get("padding_id")
 
     def from_offsets(table: torch.Tensor, weights: torch.Tensor | None = None) -> torch.Tensor:
-        starts = batch.starts.int()
-        return F.embedding_bag(ids, table, starts, mode=mode, per_sample_weights=weights)
+        return F.embedding_bag(
+            ids,
+            table,
+            batch.starts.int(),
+            mode=mode,
+            per_sample_weights=weights,
+            padding_idx=padding_id,
+        )
 
-    if mode != "sum" or case.settings["weighted"] or not batch.common_length:
+    is_plain = mode == "sum" and not case.settings["weighted"] and padding_id is None
+    if not is_plain or not batch.common_length:
         return Twin(reference=from_offsets)
     bags = ids.view(-1, batch.common_length)
     versions: dict[str, Op] = {

@@ -10,30 +10,34 @@ from .batch import Batch, Padding, by_segment
 from .twin import Case, Op, Twin, widened
 
 
-def windows(window: int, lengths: list[int], x: torch.Tensor) -> torch.Tensor:
+def windows(
+    window: int, lengths: list[int], x: torch.Tensor, after: int | None = None
+) -> torch.Tensor:
     """`seq2col`, a segment at a time."""
-    return by_segment(lambda part: _neighbours(part, window).flatten(1), lengths, x)
+    reach = (window, window if after is None else after)
+    return by_segment(lambda part: _neighbours(part, *reach).flatten(1), lengths, x)
 
 
-def _neighbours(x: torch.Tensor, window: int) -> torch.Tensor:
-    return F.pad(x, (0, 0, window, window)).unfold(0, 2 * window + 1, 1).transpose(1, 2)
+def _neighbours(x: torch.Tensor, before: int, after: int) -> torch.Tensor:
+    return F.pad(x, (0, 0, before, after)).unfold(0, before + 1 + after, 1).transpose(1, 2)
 
 
 def seq2col(case: Case) -> Twin:
-    batch, window = Batch(case), case.settings["window"]
-    ids = F.pad(batch.ids, (window, window), value=-1).unfold(0, 2 * window + 1, 1)
+    batch, before, after = Batch(case), case.settings["window"], case.settings.get("after")
+    after = before if after is None else after
+    ids = F.pad(batch.ids, (before, after), value=-1).unfold(0, before + 1 + after, 1)
     inside = (ids == batch.ids[:, None])[:, :, None].contiguous()
 
     def shifted(x: torch.Tensor) -> torch.Tensor:
-        padded = F.pad(x, (0, 0, window, window))
-        slots = [padded[slot : slot + len(x)] for slot in range(2 * window + 1)]
+        padded = F.pad(x, (0, 0, before, after))
+        slots = [padded[slot : slot + len(x)] for slot in range(before + 1 + after)]
         return torch.where(inside, torch.stack(slots, 1), 0).flatten(1)
 
-    versions: dict[str, Op] = {
-        "shift and mask": shifted,
-        "unfold and mask": lambda x: torch.where(inside, _neighbours(x, window), 0).flatten(1),
-    }
-    return Twin(versions, ["shift and mask"], partial(windows, window, batch.sizes))
+    def unfolded(x: torch.Tensor) -> torch.Tensor:
+        return torch.where(inside, _neighbours(x, before, after), 0).flatten(1)
+
+    versions: dict[str, Op] = {"shift and mask": shifted, "unfold and mask": unfolded}
+    return Twin(versions, ["shift and mask"], partial(windows, before, batch.sizes, after=after))
 
 
 def _pool(case: Case) -> Twin:
@@ -70,25 +74,43 @@ def _pool(case: Case) -> Twin:
 segment_sum = segment_mean = segment_max = segment_min = _pool
 
 
-def segment_softmax(case: Case) -> Twin:
-    batch = Batch(case)
+def _softmax(case: Case) -> Twin:
+    batch, form = Batch(case), case.settings["form"]
     count, ids = len(batch.sizes), batch.ids
+
+    def along(dim: int, x: torch.Tensor) -> torch.Tensor:
+        if form == "LogSum":
+            return x.logsumexp(dim, keepdim=True)
+        return x.log_softmax(dim) if form == "Logs" else x.softmax(dim)
 
     def scattered(x: torch.Tensor) -> torch.Tensor:
         wide = widened(x)
         zeros, index = wide.new_zeros(count, x.shape[1]), ids[:, None].expand_as(x)
         largest = zeros.scatter_reduce(0, index, wide.detach(), "amax", include_self=False)
-        powers = (wide - largest.index_select(0, ids)).exp()
-        return (powers / zeros.index_add(0, ids, powers).index_select(0, ids)).to(x.dtype)
+        exponents = wide - largest.index_select(0, ids)
+        powers = exponents.exp()
+        sums = zeros.index_add(0, ids, powers)
+        if form == "LogSum":
+            return (largest + sums.log()).to(x.dtype)
+        if form == "Logs":
+            return (exponents - sums.log().index_select(0, ids)).to(x.dtype)
+        return (powers / sums.index_select(0, ids)).to(x.dtype)
 
     versions: dict[str, Op] = {"scatter": scattered}
     if batch.runs:
-        versions["reshape"] = batch.by_runs(lambda groups: groups.softmax(1).flatten(0, 1))
+        versions["reshape"] = batch.by_runs(lambda groups: along(1, groups).flatten(0, 1))
     else:
         padding = Padding(batch)
-        versions["pad"] = lambda x: padding.unpadded(padding.gathered(x, -torch.inf).softmax(1))
-    reference = partial(by_segment, lambda part: part.softmax(0), batch.sizes)
-    return Twin(versions, list(versions), reference)
+
+        def padded(x: torch.Tensor) -> torch.Tensor:
+            results = along(1, padding.gathered(x, -torch.inf))
+            return results.flatten(0, 1) if form == "LogSum" else padding.unpadded(results)
+
+        versions["pad"] = padded
+    return Twin(versions, list(versions), partial(by_segment, partial(along, 0), batch.sizes))
+
+
+segment_softmax = segment_log_softmax = segment_logsumexp = _softmax
 
 
 def segment_broadcast(case: Case) -> Twin:
@@ -118,7 +140,8 @@ def pad(case: Case) -> Twin:
 
     def with_mask(x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         mask = pad_sequence(x.new_zeros(len(x)).split(batch.sizes), True, 1)
-        return pad_sequence(x.split(batch.sizes), True, value), mask
+        padded = pad_sequence(x.split(batch.sizes), True, value)
+        return padded[:, : padding.length], mask[:, : padding.length]
 
     if case.settings["mask"]:
         return Twin(reference=with_mask)
@@ -134,11 +157,16 @@ def pad(case: Case) -> Twin:
 
 def unpad(case: Case) -> Twin:
     batch = Batch(case)
-    versions: dict[str, Op] = {"index_select": Padding(batch, case.settings["length"]).unpadded}
+    padding = Padding(batch, case.settings["length"])
+    cut = max(max(batch.sizes) - padding.length, 0)
+
+    def by_sequence(padded: torch.Tensor) -> torch.Tensor:
+        whole = F.pad(padded, (0, 0, 0, cut)).clone()
+        return torch.cat(unpad_sequence(whole, batch.lengths, True))
+
+    if cut:
+        return Twin(reference=by_sequence)
+    versions: dict[str, Op] = {"index_select": padding.unpadded}
     if size := batch.common_length:
         versions["slice"] = lambda padded: padded[:, :size].flatten(0, 1)
-    return Twin(
-        versions,
-        list(versions),
-        lambda padded: torch.cat(unpad_sequence(padded.clone(), batch.lengths, True)),
-    )
+    return Twin(versions, list(versions), by_sequence)

@@ -79,9 +79,9 @@ pub(crate) fn runs_kernels_for<const D: usize, K: Basic>(
 
 /// As [`runs_kernels_for`], and checks that `segments` are on the device of `x`.
 #[track_caller]
-pub(crate) fn runs_ragged_kernels<const D: usize>(
+pub(crate) fn runs_ragged_kernels<const D: usize, K: Basic>(
     op: &str,
-    x: &Tensor<D>,
+    x: &Tensor<D, K>,
     segments: &Segments,
     shape: &[usize],
 ) -> bool {

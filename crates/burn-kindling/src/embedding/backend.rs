@@ -63,6 +63,14 @@ impl BaggedIdsMetadata {
     }
 }
 
+/// What a call pools, and the type of its result.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct BagSpec {
+    pub mode: BagMode,
+    pub padding_id: Option<usize>,
+    pub dtype: DType,
+}
+
 /// How the forward pass pooled, with all that backward needs to undo it.
 #[derive(Clone, Debug, ExtensionType)]
 #[extension_type(fusion)]
@@ -73,12 +81,12 @@ pub(super) enum Pooled<B: Backend> {
 
 #[backend_extension(Cube: cfg(feature = "_cube"), Fusion, Autodiff)]
 pub(super) trait EmbeddingOps: Backend {
-    #[fusion(dtype = table, shape = ids.pooled_shape(table))]
+    #[fusion(meta = |table, ids, _weights, spec| TensorSpec::new(ids.pooled_shape(&table.shape), spec.dtype))]
     fn embedding_bag(
         table: FloatTensor<Self>,
         #[extension_type] ids: BaggedIds<Self>,
         #[extension_type] weights: MaybeFloat<Self>,
-        mode: BagMode,
+        spec: BagSpec,
     ) -> FloatTensor<Self>;
 
     #[fusion(meta = |keys, hashing| {
@@ -92,32 +100,36 @@ pub(super) trait EmbeddingOps: Backend {
 
 #[backend_extension(Cube: cfg(feature = "_cube"), Fusion)]
 pub(super) trait EmbeddingGradOps: Backend {
-    #[fusion(meta = |table, ids, _weights, index| {
+    #[fusion(meta = |table, ids, _weights, spec, index| {
         let shape = ids.pooled_shape(&table.shape);
-        (TensorSpec::new(shape.clone(), table.dtype), TensorSpec::new(shape, *index))
+        (TensorSpec::new(shape.clone(), spec.dtype), TensorSpec::new(shape, *index))
     })]
     fn embedding_bag_with_indices(
         table: FloatTensor<Self>,
         #[extension_type] ids: BaggedIds<Self>,
         #[extension_type] weights: MaybeFloat<Self>,
+        spec: BagSpec,
         index: DType,
     ) -> (FloatTensor<Self>, IntTensor<Self>);
 
-    #[fusion(dtype = grad, shape = Shape::new([*rows, grad[1]]))]
+    #[fusion(meta = |grad, _pooled, _ids, _weights, _padding_id, rows, dtype| TensorSpec::new(Shape::new([*rows, grad.shape[1]]), *dtype))]
     fn embedding_table_backward(
         grad: FloatTensor<Self>,
         #[extension_type] pooled: Pooled<Self>,
         #[extension_type] ids: BaggedIds<Self>,
         #[extension_type] weights: MaybeFloat<Self>,
+        padding_id: Option<usize>,
         rows: usize,
+        dtype: DType,
     ) -> FloatTensor<Self>;
 
-    #[fusion(dtype = grad, shape = Shape::new([ids.lookups()]))]
+    #[fusion(dtype = table, shape = Shape::new([ids.lookups()]))]
     fn embedding_weights_backward(
         grad: FloatTensor<Self>,
         #[extension_type] pooled: Pooled<Self>,
         #[extension_type] ids: BaggedIds<Self>,
         table: FloatTensor<Self>,
+        padding_id: Option<usize>,
     ) -> FloatTensor<Self>;
 }
 
@@ -126,9 +138,12 @@ impl<B: EmbeddingOps + EmbeddingGradOps, C: CheckpointStrategy> EmbeddingOps for
         table: FloatTensor<Self>,
         ids: BaggedIds<Self>,
         weights: MaybeFloat<Self>,
-        mode: BagMode,
+        spec: BagSpec,
     ) -> FloatTensor<Self> {
-        let (rows, device) = (table.shape()[0], table.device());
+        let (rows, dtype, device) = (table.shape()[0], table.dtype(), table.device());
+        let BagSpec {
+            mode, padding_id, ..
+        } = spec;
         let ids = ids.inner();
         let kept_ids = ids.clone();
         let node = Node::<B, C, 2, _>::with_optional([table], [weights.get()]);
@@ -140,10 +155,10 @@ impl<B: EmbeddingOps + EmbeddingGradOps, C: CheckpointStrategy> EmbeddingOps for
                 if mode == BagMode::Max && (for_table || for_weights) {
                     let index = narrowest_index::<B>(&device, ids.largest_bag());
                     let (maxima, winners) =
-                        B::embedding_bag_with_indices(table, ids, weights, index);
+                        B::embedding_bag_with_indices(table, ids, weights, spec, index);
                     (maxima, Pooled::<B>::ToWinners(winners))
                 } else {
-                    let pooled = B::embedding_bag(table, ids, weights, mode);
+                    let pooled = B::embedding_bag(table, ids, weights, spec);
                     (pooled, Pooled::Evenly(mode))
                 }
             },
@@ -151,11 +166,13 @@ impl<B: EmbeddingOps + EmbeddingGradOps, C: CheckpointStrategy> EmbeddingOps for
                 let [table, weights] = pass.inputs;
                 let weights_grad = table.map(|table| {
                     let (grad, pooled) = (pass.grad.clone(), pass.saved.clone());
-                    B::embedding_weights_backward(grad, pooled, kept_ids.clone(), table)
+                    B::embedding_weights_backward(grad, pooled, kept_ids.clone(), table, padding_id)
                 });
                 let table_grad = for_table.then(|| {
                     let weights = MaybeFloat::new(weights);
-                    B::embedding_table_backward(pass.grad, pass.saved, kept_ids, weights, rows)
+                    B::embedding_table_backward(
+                        pass.grad, pass.saved, kept_ids, weights, padding_id, rows, dtype,
+                    )
                 });
                 [table_grad, weights_grad]
             },

@@ -3,7 +3,7 @@ use burn::backend::{DType, cubecl::dtype_to_elem_type};
 use burn_cubecl::{CubeBackend, tensor::CubeTensor};
 use kindling_kernels::embedding::{self as kernels, BagMode, Hashing, Lookups, PooledGrad};
 
-use super::backend::{BaggedIds, EmbeddingGradOps, EmbeddingOps, Pooled};
+use super::backend::{BagSpec, BaggedIds, EmbeddingGradOps, EmbeddingOps, Pooled};
 use crate::backend::cube::{LaunchContext, handle};
 use crate::backend::optional::MaybeFloat;
 
@@ -37,16 +37,43 @@ impl Pooled<CubeBackend> {
     }
 }
 
+fn pool(
+    table: CubeTensor,
+    ids: BaggedIds<CubeBackend>,
+    weights: MaybeFloat<CubeBackend>,
+    spec: BagSpec,
+    index: Option<DType>,
+) -> (CubeTensor, Option<CubeTensor>) {
+    let (context, lookups) = (LaunchContext::of(OP, &table), ids.lookups(weights.get()));
+    let (dtype, index) = (
+        dtype_to_elem_type(spec.dtype),
+        index.map(dtype_to_elem_type),
+    );
+    let (pooled, winners) = context.launch(|on| {
+        kernels::embedding_bag_with(
+            on,
+            &handle(table),
+            &lookups,
+            spec.mode,
+            spec.padding_id,
+            dtype,
+            index,
+        )
+    });
+    (
+        context.tensor(pooled),
+        winners.map(|winners| context.tensor(winners)),
+    )
+}
+
 impl EmbeddingOps for CubeBackend {
     fn embedding_bag(
         table: FloatTensor<Self>,
         ids: BaggedIds<Self>,
         weights: MaybeFloat<Self>,
-        mode: BagMode,
+        spec: BagSpec,
     ) -> FloatTensor<Self> {
-        let lookups = ids.lookups(weights.get());
-        LaunchContext::of(OP, &table)
-            .run(|on| kernels::embedding_bag(on, &handle(table), &lookups, mode))
+        pool(table, ids, weights, spec, None).0
     }
 
     fn hash_ids(keys: IntTensor<Self>, hashing: Hashing) -> IntTensor<Self> {
@@ -65,13 +92,11 @@ impl EmbeddingGradOps for CubeBackend {
         table: FloatTensor<Self>,
         ids: BaggedIds<Self>,
         weights: MaybeFloat<Self>,
+        spec: BagSpec,
         index: DType,
     ) -> (FloatTensor<Self>, IntTensor<Self>) {
-        let (context, lookups) = (LaunchContext::of(OP, &table), ids.lookups(weights.get()));
-        let index = dtype_to_elem_type(index);
-        let (maxima, winners) = context
-            .launch(|on| kernels::embedding_bag_with_indices(on, &handle(table), &lookups, index));
-        (context.tensor(maxima), context.tensor(winners))
+        let (maxima, winners) = pool(table, ids, weights, spec, Some(index));
+        (maxima, winners.expect("winners were asked for"))
     }
 
     fn embedding_table_backward(
@@ -79,10 +104,14 @@ impl EmbeddingGradOps for CubeBackend {
         pooled: Pooled<Self>,
         ids: BaggedIds<Self>,
         weights: MaybeFloat<Self>,
+        padding_id: Option<usize>,
         rows: usize,
+        dtype: DType,
     ) -> FloatTensor<Self> {
         let (context, lookups) = (LaunchContext::of(OP, &grad), ids.lookups(weights.get()));
-        context.run(|on| kernels::table_gradient(on, &pooled.with_grad(grad), &lookups, rows))
+        let (pooled, dtype) = (pooled.with_grad(grad), dtype_to_elem_type(dtype));
+        context
+            .run(|on| kernels::table_gradient_with(on, &pooled, &lookups, rows, dtype, padding_id))
     }
 
     fn embedding_weights_backward(
@@ -90,8 +119,10 @@ impl EmbeddingGradOps for CubeBackend {
         pooled: Pooled<Self>,
         ids: BaggedIds<Self>,
         table: FloatTensor<Self>,
+        padding_id: Option<usize>,
     ) -> FloatTensor<Self> {
         let (context, pooled) = (LaunchContext::of(OP, &grad), pooled.with_grad(grad));
-        context.run(|on| kernels::weights_gradient(on, &pooled, &ids.lookups(None), &handle(table)))
+        let (lookups, table) = (ids.lookups(None), handle(table));
+        context.run(|on| kernels::weights_gradient_with(on, &pooled, &lookups, &table, padding_id))
     }
 }

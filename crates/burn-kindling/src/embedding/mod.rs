@@ -38,17 +38,19 @@ mod backend;
 #[cfg(feature = "_cube")]
 mod cube;
 mod ids;
+mod options;
 mod stock;
 
 use burn::backend::Dispatch;
-use burn::tensor::Tensor;
+use burn::tensor::{DType, Tensor};
 pub use kindling_kernels::embedding::BagMode;
 use kindling_kernels::embedding::LIMIT;
 
 use crate::Segments;
-use crate::check::{addressable, companion, runs_kernels_for, same_device};
-use backend::{BaggedIds, EmbeddingOps};
+use crate::check::{addressable, companion, require, runs_kernels_for, same_device, types};
+use backend::{BagSpec, BaggedIds, EmbeddingOps};
 pub use ids::{Ids, IdsError};
+pub use options::BagOptions;
 
 /// How consecutive ids are grouped into bags.
 ///
@@ -113,7 +115,13 @@ pub fn embedding_bag<'a>(
     bags: impl Into<Bags<'a>>,
     mode: BagMode,
 ) -> Tensor<2> {
-    named_embedding_bag("embedding_bag", table, ids, None, bags.into(), mode)
+    named_embedding_bag(
+        "embedding_bag",
+        table,
+        ids,
+        bags.into(),
+        BagOptions::new(mode),
+    )
 }
 
 /// Like [`embedding_bag`], but multiplies each id's row by that id's weight before pooling.
@@ -149,14 +157,43 @@ pub fn weighted_embedding_bag<'a>(
     bags: impl Into<Bags<'a>>,
     mode: BagMode,
 ) -> Tensor<2> {
-    named_embedding_bag(
-        "weighted_embedding_bag",
-        table,
-        ids,
-        Some(weights),
-        bags.into(),
-        mode,
-    )
+    let options = BagOptions::new(mode).with_weights(weights);
+    named_embedding_bag("weighted_embedding_bag", table, ids, bags.into(), options)
+}
+
+/// Like [`embedding_bag`], with any of weights, a padding id and a half result from an f32 table.
+///
+/// # Panics
+///
+/// Panics in the same cases as [`weighted_embedding_bag`], if the padding id is not a row of the
+/// table, or if the table cannot give the type that is asked for.
+///
+/// # Examples
+///
+/// ```
+/// # use burn::tensor::{DType, Device, Tensor};
+/// # use burn_kindling::{BagMode, BagOptions, Ids, embedding_bag_with};
+/// # let device = Device::flex();
+/// let table = Tensor::<2>::from_floats([[1.0], [10.0], [100.0]], &device);
+/// // Two bags of three, which are padded with id 0.
+/// let ids = Ids::from_slice(&[1, 2, 0, 2, 0, 0], 3, &device)?;
+/// let options = BagOptions::new(BagMode::Mean)
+///     .with_weights(Tensor::from_floats([1.0, 1.0, 1.0, 2.0, 1.0, 1.0], &device))
+///     .with_padding_id(0)
+///     .with_dtype(DType::BF16);
+/// let means = embedding_bag_with(table, &ids, 3, options);
+/// assert_eq!(means.dtype(), DType::BF16);
+/// assert_eq!(means.into_data().iter::<f32>().collect::<Vec<_>>(), [55.0, 200.0]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[track_caller]
+pub fn embedding_bag_with<'a>(
+    table: Tensor<2>,
+    ids: &Ids,
+    bags: impl Into<Bags<'a>>,
+    options: BagOptions,
+) -> Tensor<2> {
+    named_embedding_bag("embedding_bag_with", table, ids, bags.into(), options)
 }
 
 #[track_caller]
@@ -164,10 +201,15 @@ pub(crate) fn named_embedding_bag(
     op: &str,
     table: Tensor<2>,
     ids: &Ids,
-    weights: Option<Tensor<1>>,
     bags: Bags,
-    mode: BagMode,
+    options: BagOptions,
 ) -> Tensor<2> {
+    let BagOptions {
+        weights,
+        mode,
+        padding_id,
+        dtype,
+    } = options;
     if let Some(weights) = &weights {
         companion(op, "weights", weights, &table, &[ids.len()]);
     }
@@ -180,6 +222,17 @@ pub(crate) fn named_embedding_bag(
         rows <= LIMIT,
         "{op}: `table` has {rows} rows, which is more than the limit of {LIMIT}"
     );
+    if let Some(id) = padding_id {
+        assert!(
+            id < rows,
+            "{op}: the padding id is {id}, but `table` has only {rows} rows"
+        );
+    }
+    let spec = BagSpec {
+        mode,
+        padding_id,
+        dtype: result_dtype(op, &table, dtype),
+    };
     same_device(op, "ids", &ids.device(), &table.device());
     let count = count_bags(op, ids, bags);
     if runs_kernels_for(op, &table, &[count, width]) {
@@ -189,11 +242,25 @@ pub(crate) fn named_embedding_bag(
             table.into_dispatch(),
             BaggedIds::new(ids, bags),
             weights.into(),
-            mode,
+            spec,
         ))
     } else {
-        stock::embedding_bag(op, table, ids, weights, bags, count, mode)
+        stock::embedding_bag(op, table, ids, weights, bags, count, spec)
     }
+}
+
+#[track_caller]
+fn result_dtype(op: &str, table: &Tensor<2>, wanted: Option<DType>) -> DType {
+    let own = table.dtype();
+    let Some(wanted) = wanted.filter(|&wanted| wanted != own) else {
+        return own;
+    };
+    assert!(
+        own == DType::F32 && types::is_half(wanted),
+        "{op}: a table of type {own:?} cannot give {wanted:?}; only an F32 table gives another type, F16 or BF16"
+    );
+    require(op, types::computable(&table.device(), wanted));
+    wanted
 }
 
 /// The number of bags, which `ids` must fill.

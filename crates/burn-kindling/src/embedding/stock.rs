@@ -1,13 +1,16 @@
-//! Bags of embeddings, and the hash, from stock ops.
+//! Bags of embeddings, and the hash, as direct loops for backends without CubeCL.
+
+use std::ops::Range;
 
 use burn::tensor::{DType, Int, Tensor, TensorData};
 use kindling_kernels::embedding::{BagMode, HASH_MULTIPLIERS, Hashing};
 
+use super::backend::BagSpec;
 use super::{Bags, Ids};
-use crate::check::require;
-use crate::ragged::named_pool;
-use crate::stock::{INDEX, check_scratch, degenerate, widen, working_size};
-use crate::{Pooling, Segments};
+use crate::Segments;
+use crate::backend::direct::{self, Backward, Loops, Real};
+use crate::check::{integers, read, require};
+use crate::stock::{check_scratch, working_size};
 
 #[track_caller]
 pub(super) fn embedding_bag(
@@ -17,54 +20,178 @@ pub(super) fn embedding_bag(
     weights: Option<Tensor<1>>,
     bags: Bags,
     count: usize,
-    mode: BagMode,
+    spec: BagSpec,
 ) -> Tensor<2> {
-    let [_, width] = table.dims();
-    if ids.is_empty() || width == 0 {
-        let zeros = degenerate(table, [count, width]);
-        return match weights {
-            Some(weights) => zeros + degenerate(weights, [count, width]),
-            None => zeros,
-        };
-    }
-    let (dtype, float) = (table.dtype(), working_size(table.dtype()));
-    let looked_up = ids.len().saturating_mul(width);
+    let ([rows, width], float) = (table.dims(), working_size(table.dtype()));
     check_scratch(
         op,
         &[
-            (float, table.shape().num_elements()),
-            (4 * float, looked_up),
-            (INDEX, ids.len()),
+            (2 * float, rows * width),
+            (2 * float + size_of::<u32>(), count * width),
+            (2 * float + 2 * size_of::<i32>(), ids.len()),
+            (size_of::<f64>(), width),
         ],
     );
-    // Widening before the lookup sums the table's gradient in full precision too.
-    let mut rows = widen(table).select(0, ids.to_tensor());
-    if let Some(weights) = weights {
-        rows = rows * widen(weights).unsqueeze_dim(1);
-    }
-    let pooling = match mode {
-        BagMode::Sum => Pooling::Sum,
-        BagMode::Mean => Pooling::Mean,
-        BagMode::Max => Pooling::Max,
-        other => panic!("{op}: {other:?} needs a newer burn-kindling"),
+    let data = require(op, read(ids.to_tensor()));
+    let lookups = Lookups {
+        ids: data.iter::<i32>().map(|id| id as u32).collect(),
+        bags: match bags {
+            Bags::OfSize(size) => Sizes::Equal(size),
+            Bags::Ragged(segments) => Sizes::Ragged(segments.clone()),
+        },
+        width,
+        weighted: weights.is_some(),
+        spec,
     };
-    let pooled = match bags {
-        Bags::OfSize(size) => pool_equal(op, rows.reshape([count, size, width]), pooling),
-        Bags::Ragged(segments) => named_pool(op, rows, segments, pooling),
-    };
-    pooled.cast(dtype)
+    direct::run(
+        op,
+        lookups,
+        [table.into(), weights.into()],
+        ([count, width], spec.dtype),
+    )
 }
 
-#[track_caller]
-fn pool_equal(op: &str, bags: Tensor<3>, pooling: Pooling) -> Tensor<2> {
-    match pooling {
-        Pooling::Sum => bags.sum_dim(1).squeeze_dim(1),
-        Pooling::Mean => bags.mean_dim(1).squeeze_dim(1),
-        // Backends differ on NaNs and ties in `max_dim`.
-        _ => {
-            let [count, size, _] = bags.dims();
-            let segments = Segments::from_lengths(&vec![size; count], &bags.device());
-            named_pool(op, bags.flatten(0, 1), &require(op, segments), pooling)
+enum Sizes {
+    Equal(usize),
+    Ragged(Segments),
+}
+
+struct Lookups {
+    ids: Vec<u32>,
+    bags: Sizes,
+    width: usize,
+    weighted: bool,
+    spec: BagSpec,
+}
+
+/// In place of a winner's position, where a bag has none.
+const NO_WINNER: u32 = u32::MAX;
+
+impl Lookups {
+    /// Each bag's positions among the ids, and its elements in the result.
+    fn bags(&self) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
+        let spans: Box<dyn Iterator<Item = Range<usize>>> = match &self.bags {
+            &Sizes::Equal(size) => Box::new(
+                (0..self.ids.len())
+                    .step_by(size)
+                    .map(move |at| at..at + size),
+            ),
+            Sizes::Ragged(segments) => Box::new(segments.spans()),
+        };
+        spans.enumerate().map(|(bag, span)| (span, self.row(bag)))
+    }
+
+    fn row(&self, row: usize) -> Range<usize> {
+        row * self.width..(row + 1) * self.width
+    }
+
+    /// The positions in `span` that are not padding.
+    fn kept(&self, span: Range<usize>) -> impl Iterator<Item = usize> {
+        span.filter(|&position| Some(self.ids[position] as usize) != self.spec.padding_id)
+    }
+
+    /// The elements of the table that the id at `position` names, and its weight.
+    fn lookup<R: Real>(&self, position: usize, weights: &[R]) -> (Range<usize>, R) {
+        let weight = weights.get(position).copied().unwrap_or(R::one());
+        (self.row(self.ids[position] as usize), weight)
+    }
+
+    /// What each id in `span` counts for.
+    fn share(&self, span: Range<usize>) -> f64 {
+        match self.spec.mode {
+            BagMode::Mean => 1.0 / self.kept(span).count().max(1) as f64,
+            _ => 1.0,
+        }
+    }
+
+    fn sum<R: Real>(&self, table: &[R], weights: &[R], y: &mut [R]) {
+        let mut sums = vec![0.0; self.width];
+        for (span, pooled) in self.bags() {
+            for position in self.kept(span.clone()) {
+                let (row, weight) = self.lookup(position, weights);
+                for (sum, &value) in sums.iter_mut().zip(&table[row]) {
+                    *sum += (value * weight).wide();
+                }
+            }
+            let share = self.share(span);
+            for (pooled, sum) in y[pooled].iter_mut().zip(&mut sums) {
+                *pooled = R::of(std::mem::take(sum) * share);
+            }
+        }
+    }
+
+    fn find_winners<R: Real>(&self, table: &[R], weights: &[R], y: &mut [R]) -> Vec<u32> {
+        let mut positions = vec![NO_WINNER; y.len()];
+        for (span, pooled) in self.bags() {
+            let (winners, places) = (&mut y[pooled.clone()], &mut positions[pooled]);
+            for position in self.kept(span) {
+                let (row, weight) = self.lookup(position, weights);
+                for ((winner, place), &value) in
+                    winners.iter_mut().zip(&mut *places).zip(&table[row])
+                {
+                    let value = value * weight;
+                    let stays = (*place != NO_WINNER) & ((*winner >= value) | winner.is_nan());
+                    *winner = if stays { *winner } else { value };
+                    *place = if stays { *place } else { position as u32 };
+                }
+            }
+        }
+        positions
+    }
+}
+
+impl Loops<2> for Lookups {
+    type Saved = Vec<u32>;
+
+    fn reads_inputs(&self) -> [bool; 2] {
+        [self.weighted; 2]
+    }
+
+    fn forward<R: Real>(&self, [table, weights]: [&[R]; 2], [y]: [&mut [R]; 1]) -> Vec<u32> {
+        if self.spec.mode == BagMode::Max {
+            return self.find_winners(table, weights, y);
+        }
+        self.sum(table, weights, y);
+        Vec::new()
+    }
+
+    fn backward<R: Real>(
+        &self,
+        pass: Backward<'_, R, Vec<u32>, 2>,
+        [d_table, d_weights]: [&mut [R]; 2],
+    ) {
+        let ([table, weights], [dy]) = (pass.inputs, pass.grads);
+        let mut shares = vec![R::zero(); self.width];
+        for (span, pooled) in self.bags() {
+            let (dy, share) = (&dy[pooled.clone()], R::of(self.share(span.clone())));
+            for (slot, &grad) in shares.iter_mut().zip(dy) {
+                *slot = grad * share;
+            }
+            for position in self.kept(span) {
+                if self.spec.mode == BagMode::Max {
+                    for ((slot, &grad), &place) in
+                        shares.iter_mut().zip(dy).zip(&pass.saved[pooled.clone()])
+                    {
+                        *slot = if place as usize == position {
+                            grad
+                        } else {
+                            R::zero()
+                        };
+                    }
+                }
+                let (row, weight) = self.lookup(position, weights);
+                if pass.wanted[1] {
+                    let products = table[row.clone()].iter().zip(&shares);
+                    d_weights[position] = R::of(
+                        products
+                            .map(|(&value, &share)| (value * share).wide())
+                            .sum(),
+                    );
+                }
+                for (sum, &share) in d_table[row].iter_mut().zip(&shares) {
+                    *sum += share * weight;
+                }
+            }
         }
     }
 }
@@ -72,40 +199,34 @@ fn pool_equal(op: &str, bags: Tensor<3>, pooling: Pooling) -> Tensor<2> {
 #[track_caller]
 pub(super) fn hash_ids(op: &str, keys: Tensor<2, Int>, hashing: Hashing) -> Tensor<1, Int> {
     let (device, [tokens, features]) = (keys.device(), keys.dims());
-    if tokens * features == 0 {
+    let (functions, count) = (
+        features * hashing.hashes,
+        tokens * features * hashing.hashes,
+    );
+    if count == 0 {
         return Tensor::empty([0], (&device, DType::I32));
     }
     check_scratch(
         op,
-        &[(5 * size_of::<i32>(), tokens * features * hashing.hashes)],
+        &[
+            (3 * size_of::<i32>(), count),
+            (size_of::<i64>(), tokens * features),
+        ],
     );
-    let salts = (0..(features * hashing.hashes) as u32).map(|n| salt(hashing.seed, n) as i32);
-    let salts = TensorData::new(salts.collect(), [1, features, hashing.hashes]);
-    let salts = Tensor::<3, Int>::from_data(salts, (&device, DType::I32));
-
-    let salted = keys.cast(DType::I32).unsqueeze_dim::<3>(2) + salts;
-    let mixed = HASH_MULTIPLIERS.into_iter().fold(salted, |hash, factor| {
-        let product = hash * factor as i32;
-        // The mask undoes the sign extension of the shift.
-        let high = product
-            .clone()
-            .bitwise_right_shift_scalar(16)
-            .bitwise_and_scalar(0xffff);
-        product.bitwise_xor(high)
-    });
-    mixed
-        .bitwise_and_scalar(i32::MAX)
-        .remainder_scalar(hashing.limit as i32)
-        .flatten(0, 2)
+    // A well-spread constant for each hash function.
+    let salts = (1..=functions as u32).map(|number| mix(mix(hashing.seed).wrapping_add(number)));
+    let salts: Vec<u32> = salts.collect();
+    let (keys, mut ids) = (require(op, read(keys)), Vec::with_capacity(count));
+    for (key, salts) in integers(&keys).zip(salts.chunks_exact(hashing.hashes).cycle()) {
+        let hashes = salts.iter().map(|salt| mix(salt.wrapping_add(key as u32)));
+        ids.extend(hashes.map(|hash| ((hash & 0x7fff_ffff) % hashing.limit as u32) as i32));
+    }
+    Tensor::from_data(TensorData::new(ids, [count]), (&device, DType::I32))
 }
 
-/// A well-spread constant for the `n`th hash function under `seed`.
-fn salt(seed: u32, n: u32) -> u32 {
-    let mix = |value: u32| {
-        HASH_MULTIPLIERS.into_iter().fold(value, |hash, factor| {
-            let product = hash.wrapping_mul(factor);
-            product ^ (product >> 16)
-        })
-    };
-    mix(mix(seed).wrapping_add(n + 1))
+fn mix(value: u32) -> u32 {
+    HASH_MULTIPLIERS.into_iter().fold(value, |hash, factor| {
+        let product = hash.wrapping_mul(factor);
+        product ^ (product >> 16)
+    })
 }

@@ -4,6 +4,7 @@ use burn::backend::{DType, Shape, TensorMetadata};
 use burn_cubecl::kernel::matmul::{MatmulStrategy, matmul};
 use burn_cubecl::{CubeBackend, tensor::CubeTensor};
 use kindling_kernels::linear as kernels;
+use kindling_kernels::ragged::Reach;
 
 use super::backend::{LinearGradOps, LinearOps, Rows, projected};
 use crate::backend::cube::{LaunchContext, handle};
@@ -20,14 +21,16 @@ impl Rows<CubeBackend> {
     fn of(self, x: CubeTensor) -> CubeTensor {
         match self {
             Self::Plain => x,
-            Self::Windows(bounds, window) => CubeBackend::seq2col(x, bounds, window),
+            Self::Windows(bounds, window) => CubeBackend::seq2col(x, bounds, Reach::even(window)),
         }
     }
 
     fn backward(self, grad: CubeTensor) -> CubeTensor {
         match self {
             Self::Plain => grad,
-            Self::Windows(bounds, window) => CubeBackend::seq2col_backward(grad, bounds, window),
+            Self::Windows(bounds, window) => {
+                CubeBackend::seq2col_backward(grad, bounds, Reach::even(window))
+            }
         }
     }
 }

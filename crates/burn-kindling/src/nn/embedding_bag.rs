@@ -1,12 +1,12 @@
 use burn::config::Config;
 use burn::module::{Content, DisplaySettings, Module, ModuleDisplay, Param};
 use burn::nn::Initializer;
-use burn::tensor::{Device, Tensor};
+use burn::tensor::{DType, Device, Tensor};
 use kindling_kernels::embedding::LIMIT;
 
 use super::parameters::{check_sizes, floats};
 use crate::embedding::named_embedding_bag;
-use crate::{BagMode, Bags, Ids};
+use crate::{BagMode, BagOptions, Bags, Ids};
 
 const LAYER: &str = "EmbeddingBag";
 
@@ -24,6 +24,8 @@ pub struct EmbeddingBagConfig {
     /// How the table starts out.
     #[config(default = "Initializer::Normal { mean: 0.0, std: 1.0 }")]
     pub initializer: Initializer,
+    /// An id that is left out of every bag, as [`BagOptions::with_padding_id`] describes.
+    pub padding_id: Option<usize>,
 }
 
 impl EmbeddingBagConfig {
@@ -31,8 +33,8 @@ impl EmbeddingBagConfig {
     ///
     /// # Panics
     ///
-    /// Panics if `rows` is more than 2^31 - 1, or if the parameters are [too large](crate#limits)
-    /// for the device.
+    /// Panics if `rows` is more than 2^31 - 1, if `padding_id` is not below it, or if the parameters
+    /// are [too large](crate#limits) for the device.
     ///
     /// # Examples
     ///
@@ -49,10 +51,17 @@ impl EmbeddingBagConfig {
             rows <= LIMIT,
             "{LAYER}: `rows` must be at most {LIMIT}, not {rows}"
         );
+        if let Some(id) = self.padding_id {
+            assert!(
+                id < rows,
+                "{LAYER}: `padding_id` must be below `rows` ({rows}), not {id}"
+            );
+        }
         check_sizes(LAYER, device, &[&[rows, self.width]], 1);
         EmbeddingBag {
             weight: self.initializer.init([rows, self.width], device),
             mode: self.mode,
+            padding_id: self.padding_id,
         }
     }
 }
@@ -82,6 +91,8 @@ pub struct EmbeddingBag {
     pub weight: Param<Tensor<2>>,
     #[module(skip)]
     mode: BagMode,
+    #[module(skip)]
+    padding_id: Option<usize>,
 }
 
 impl EmbeddingBag {
@@ -106,14 +117,31 @@ impl EmbeddingBag {
     /// ```
     #[track_caller]
     pub fn forward<'a>(&self, ids: &Ids, bags: impl Into<Bags<'a>>) -> Tensor<2> {
-        named_embedding_bag(
-            LAYER,
-            floats(&self.weight),
-            ids,
-            None,
-            bags.into(),
-            self.mode,
-        )
+        self.pool(ids, bags.into(), self.options())
+    }
+
+    /// Like [`Self::forward`], but gives vectors of type `dtype`. An f32 table gives f16 or bf16
+    /// ones, and gets an f32 gradient.
+    ///
+    /// # Panics
+    ///
+    /// Panics in the same cases as [`embedding_bag_with`](crate::embedding_bag_with).
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use burn::nn::Initializer;
+    /// # use burn::tensor::DType;
+    /// # use burn_kindling::{Ids, nn::EmbeddingBagConfig};
+    /// # let device = burn::tensor::Device::flex();
+    /// let layer = EmbeddingBagConfig::new(10, 1).with_initializer(Initializer::Ones).init(&device);
+    /// let means = layer.forward_as(&Ids::from_slice(&[7, 4], 10, &device)?, 2, DType::BF16);
+    /// assert_eq!((means.dtype(), means.into_scalar::<f32>()), (DType::BF16, 1.0));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[track_caller]
+    pub fn forward_as<'a>(&self, ids: &Ids, bags: impl Into<Bags<'a>>, dtype: DType) -> Tensor<2> {
+        self.pool(ids, bags.into(), self.options().with_dtype(dtype))
     }
 
     /// Like [`Self::forward`], but multiplies each id's row by that id's weight before pooling.
@@ -144,13 +172,27 @@ impl EmbeddingBag {
         weights: Tensor<1>,
         bags: impl Into<Bags<'a>>,
     ) -> Tensor<2> {
-        named_embedding_bag(
-            LAYER,
-            floats(&self.weight),
+        self.pool(ids, bags.into(), self.options().with_weights(weights))
+    }
+
+    /// Like [`Self::forward_weighted`], but gives vectors of type `dtype`, as [`Self::forward_as`]
+    /// does. The weights have the table's type.
+    ///
+    /// # Panics
+    ///
+    /// Panics in the same cases as [`embedding_bag_with`](crate::embedding_bag_with).
+    #[track_caller]
+    pub fn forward_weighted_as<'a>(
+        &self,
+        ids: &Ids,
+        weights: Tensor<1>,
+        bags: impl Into<Bags<'a>>,
+        dtype: DType,
+    ) -> Tensor<2> {
+        self.pool(
             ids,
-            Some(weights),
             bags.into(),
-            self.mode,
+            self.options().with_weights(weights).with_dtype(dtype),
         )
     }
 
@@ -165,6 +207,17 @@ impl EmbeddingBag {
     pub fn rows(&self) -> usize {
         self.weight.shape()[0]
     }
+
+    fn options(&self) -> BagOptions {
+        self.padding_id
+            .into_iter()
+            .fold(BagOptions::new(self.mode), BagOptions::with_padding_id)
+    }
+
+    #[track_caller]
+    fn pool(&self, ids: &Ids, bags: Bags, options: BagOptions) -> Tensor<2> {
+        named_embedding_bag(LAYER, floats(&self.weight), ids, bags, options)
+    }
 }
 
 impl ModuleDisplay for EmbeddingBag {
@@ -174,10 +227,14 @@ impl ModuleDisplay for EmbeddingBag {
 
     fn custom_content(&self, content: Content) -> Option<Content> {
         let [rows, width] = self.weight.shape().dims();
-        content
+        let content = content
             .add("rows", &rows)
             .add("width", &width)
-            .add_debug_attribute("mode", &self.mode)
-            .optional()
+            .add_debug_attribute("mode", &self.mode);
+        match &self.padding_id {
+            Some(id) => content.add("padding_id", id),
+            None => content,
+        }
+        .optional()
     }
 }

@@ -1,13 +1,13 @@
 use burn::config::Config;
 use burn::module::{Content, DisplaySettings, Module, ModuleDisplay, Param};
 use burn::nn::Initializer;
-use burn::tensor::{Device, Int, Tensor};
+use burn::tensor::{DType, Device, Int, Tensor};
 use kindling_kernels::embedding::LIMIT;
 
 use super::parameters::{check_sizes, floats};
 use crate::check::element_count;
 use crate::embedding::named_embedding_bag;
-use crate::{BagMode, Ids};
+use crate::{BagMode, BagOptions, Ids};
 
 const LAYER: &str = "HashEmbed";
 
@@ -109,6 +109,34 @@ impl HashEmbed {
     /// ```
     #[track_caller]
     pub fn forward(&self, keys: Tensor<2, Int>) -> Tensor<2> {
+        self.embed(keys, BagOptions::new(BagMode::Sum))
+    }
+
+    /// Like [`Self::forward`], but gives vectors of type `dtype`. An f32 table gives f16 or bf16
+    /// ones, and gets an f32 gradient.
+    ///
+    /// # Panics
+    ///
+    /// Panics in the same cases as [`Self::forward`], and if the table cannot give that type.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use burn::nn::Initializer;
+    /// # use burn::tensor::{DType, Int, Tensor};
+    /// # use burn_kindling::nn::HashEmbedConfig;
+    /// # let device = burn::tensor::Device::flex();
+    /// let layer = HashEmbedConfig::new(1000, 1).with_initializer(Initializer::Ones).init(&device);
+    /// let vector = layer.forward_as(Tensor::<2, Int>::from_ints([[7]], &device), DType::BF16);
+    /// assert_eq!((vector.dtype(), vector.into_scalar::<f32>()), (DType::BF16, 4.0));
+    /// ```
+    #[track_caller]
+    pub fn forward_as(&self, keys: Tensor<2, Int>, dtype: DType) -> Tensor<2> {
+        self.embed(keys, BagOptions::new(BagMode::Sum).with_dtype(dtype))
+    }
+
+    #[track_caller]
+    fn embed(&self, keys: Tensor<2, Int>, options: BagOptions) -> Tensor<2> {
         let [tokens, features] = keys.dims();
         let [_, width] = self.weight.shape().dims();
         let columns = element_count(LAYER, &[features, width]);
@@ -116,9 +144,8 @@ impl HashEmbed {
             LAYER,
             floats(&self.weight),
             &self.hashed(keys),
-            None,
             self.hashes.into(),
-            BagMode::Sum,
+            options,
         );
         if features == 0 {
             // `reshape` would read the 0 as "unchanged".

@@ -1,10 +1,11 @@
 use burn::config::Config;
 use burn::module::{Content, DisplaySettings, Module, ModuleDisplay};
 use burn::nn::{Linear, LinearConfig};
-use burn::tensor::{Device, Tensor};
+use burn::tensor::{DType, Device, Tensor, module::linear};
 
-use super::parameters::{check_sizes, check_stock_linear, check_type};
-use crate::check::runs_kernels_for;
+use super::parameters::{check_sizes, check_stock_linear, check_type, floats};
+use crate::check::types::{computable, is_half};
+use crate::check::{require, runs_kernels_for};
 use crate::ragged::{named_pool, named_softmax};
 use crate::{Pooling, Segments, is_accelerated};
 
@@ -148,7 +149,12 @@ fn attend(scorer: &Linear, x: Tensor<2>, segments: &Segments) -> Tensor<2> {
     if rows == 0 {
         return named_pool(LAYER, x, segments, Pooling::Sum);
     }
-    let weight = scorer.weight.val();
+    let mut weight = scorer.weight.val();
+    if is_half(x.dtype()) && weight.dtype() == DType::F32 {
+        // One column costs nothing to round, and its gradient comes back as f32.
+        require(LAYER, computable(&x.device(), x.dtype()));
+        weight = weight.cast(x.dtype());
+    }
     // Burn's matmul takes operands of two float types on a CubeCL device, and on no other.
     if !is_accelerated(&x.device()) {
         check_type(LAYER, &x, &weight);
@@ -156,7 +162,11 @@ fn attend(scorer: &Linear, x: Tensor<2>, segments: &Segments) -> Tensor<2> {
     check_stock_linear(LAYER, &x, &weight);
     // The weighted rows are as large as `x`.
     runs_kernels_for(LAYER, &x, &[rows, width]);
-    let weights = named_softmax(LAYER, scorer.forward(x.clone()), segments);
+    let bias = scorer
+        .bias
+        .as_ref()
+        .map(|bias| floats(bias).cast(x.dtype()));
+    let weights = named_softmax(LAYER, linear(x.clone(), weight, bias), segments);
     named_pool(LAYER, x * weights, segments, Pooling::Sum)
 }
 

@@ -2,7 +2,7 @@ use burn::backend::autodiff::{Autodiff, checkpoint::strategy::CheckpointStrategy
 use burn::backend::fusion::custom::TensorSpec;
 use burn::backend::tensor::{FloatTensor, IntTensor};
 use burn::backend::{Backend, DType, Shape, TensorMetadata, backend_extension};
-use kindling_kernels::ragged::{Pooling, seq2col_shape};
+use kindling_kernels::ragged::{Pooling, Reach};
 
 use crate::backend::autodiff::{Node, narrowest_index};
 use crate::backend::bounds::Bounds;
@@ -11,11 +11,11 @@ use crate::check::require;
 
 #[backend_extension(Cube: cfg(feature = "_cube"), Fusion, Autodiff)]
 pub(crate) trait RaggedOps: Backend {
-    #[fusion(dtype = x, shape = Shape::new(require("seq2col", seq2col_shape(x, &bounds.counts, *window))))]
+    #[fusion(dtype = x, shape = Shape::new(require("seq2col", reach.shape(x, &bounds.counts))))]
     fn seq2col(
         x: FloatTensor<Self>,
         #[extension_type] bounds: Bounds<Self>,
-        window: usize,
+        reach: Reach,
     ) -> FloatTensor<Self>;
 
     #[fusion(dtype = x, shape = Shape::new([bounds.counts.segments(), x[1]]))]
@@ -45,11 +45,11 @@ pub(crate) trait RaggedOps: Backend {
 
 #[backend_extension(Cube: cfg(feature = "_cube"), Fusion)]
 pub(crate) trait RaggedGradOps: Backend {
-    #[fusion(dtype = grad, shape = Shape::new([grad[0], grad[1] / (2 * window + 1)]))]
+    #[fusion(dtype = grad, shape = Shape::new([grad[0], grad[1] / reach.slots()]))]
     fn seq2col_backward(
         grad: FloatTensor<Self>,
         #[extension_type] bounds: Bounds<Self>,
-        window: usize,
+        reach: Reach,
     ) -> FloatTensor<Self>;
 
     #[fusion(dtype = grad, shape = Shape::new([bounds.counts.rows(), grad[1]]))]
@@ -69,11 +69,11 @@ pub(crate) trait RaggedGradOps: Backend {
 }
 
 impl<B: RaggedOps + RaggedGradOps, C: CheckpointStrategy> RaggedOps for Autodiff<B, C> {
-    fn seq2col(x: FloatTensor<Self>, bounds: Bounds<Self>, window: usize) -> FloatTensor<Self> {
+    fn seq2col(x: FloatTensor<Self>, bounds: Bounds<Self>, reach: Reach) -> FloatTensor<Self> {
         let (bounds, kept) = bounds.for_both_passes();
         Node::<B, C, 1>::new([x]).recomputable(
-            move |[x]| B::seq2col(x, bounds.clone(), window),
-            move |pass| [Some(B::seq2col_backward(pass.grad, kept, window))],
+            move |[x]| B::seq2col(x, bounds.clone(), reach),
+            move |pass| [Some(B::seq2col_backward(pass.grad, kept, reach))],
         )
     }
 

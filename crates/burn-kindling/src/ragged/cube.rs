@@ -1,17 +1,17 @@
 use burn::backend::tensor::{FloatTensor, IntTensor};
 use burn::backend::{DType, cubecl::dtype_to_elem_type};
 use burn_cubecl::CubeBackend;
-use kindling_kernels::ragged::{self as kernels, Pooling};
+use kindling_kernels::ragged::{self as kernels, Pooling, Reach};
 
 use super::backend::{RaggedGradOps, RaggedOps};
 use crate::backend::bounds::Bounds;
 use crate::backend::cube::{LaunchContext, handle};
 
 impl RaggedOps for CubeBackend {
-    fn seq2col(x: FloatTensor<Self>, bounds: Bounds<Self>, window: usize) -> FloatTensor<Self> {
+    fn seq2col(x: FloatTensor<Self>, bounds: Bounds<Self>, reach: Reach) -> FloatTensor<Self> {
         let segments = bounds.segments();
         LaunchContext::of("seq2col", &x)
-            .run(|on| kernels::seq2col(on, &handle(x), &segments, window))
+            .run(|on| kernels::windows(on, &handle(x), &segments, reach))
     }
 
     fn segment_pool(
@@ -48,11 +48,11 @@ impl RaggedGradOps for CubeBackend {
     fn seq2col_backward(
         grad: FloatTensor<Self>,
         bounds: Bounds<Self>,
-        window: usize,
+        reach: Reach,
     ) -> FloatTensor<Self> {
         let segments = bounds.segments();
         LaunchContext::of("seq2col", &grad)
-            .run(|on| kernels::seq2col_backward(on, &handle(grad), &segments, window))
+            .run(|on| kernels::windows_backward(on, &handle(grad), &segments, reach))
     }
 
     fn segment_pool_backward(

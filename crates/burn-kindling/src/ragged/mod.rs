@@ -14,9 +14,11 @@
 //! | Pool each sequence to one row | [`segment_sum`], [`segment_mean`], [`segment_max`], [`segment_min`] |
 //! | Take one row of each sequence | [`segment_first`], [`segment_last`] |
 //! | Give each row a value of its sequence | [`segment_broadcast`] |
-//! | Turn scores into weights within each sequence | [`segment_softmax`] |
-//! | Put each row beside its neighbours | [`seq2col`] |
+//! | Turn scores into weights within each sequence | [`segment_softmax`], [`segment_log_softmax`], [`segment_logsumexp`] |
+//! | Put each row beside its neighbours | [`seq2col`], [`seq2col_with_reach`] |
 //! | Call a layer that needs a padded batch | [`pad`], [`padding_mask`], [`unpad`] |
+//! | Do these on other ranks, or on `Int` and `Bool` tensors | [`RaggedExt`], [`RaggedFloatExt`] |
+//! | Make a new batch from some of the sequences | [`Selection`] |
 //!
 //! The same `Segments` also restarts a [scan](crate::scans), groups ids into
 //! [bags](crate::embedding), and bounds a [convolution](crate::window_linear).
@@ -44,6 +46,7 @@
 pub(crate) mod backend;
 #[cfg(feature = "_cube")]
 mod cube;
+mod extension;
 mod gather;
 mod ranks;
 mod segments;
@@ -53,14 +56,18 @@ mod stock;
 use burn::backend::Dispatch;
 use burn::tensor::{Int, Tensor};
 pub use kindling_kernels::ragged::Pooling;
-use kindling_kernels::ragged::seq2col_shape;
+use kindling_kernels::ragged::Reach;
 
 use crate::check::{index_dtype, require, runs_ragged_kernels};
 use backend::RaggedOps;
-pub use gather::{PadOptions, pad, padding_mask, segment_first, segment_last, unpad};
+pub use extension::{RaggedExt, RaggedFloatExt};
+pub use gather::{
+    PadOptions, pad, padding_mask, padding_mask_truncated, segment_first, segment_last, unpad,
+    unpad_truncated,
+};
 pub use segments::{Segments, SegmentsError, Selection};
 pub(crate) use softmax::named_softmax;
-pub use softmax::segment_softmax;
+pub use softmax::{segment_log_softmax, segment_logsumexp, segment_softmax};
 
 /// Puts each row side by side with the `window` rows before it and the `window` rows after it.
 ///
@@ -90,6 +97,36 @@ pub fn seq2col(x: Tensor<2>, segments: &Segments, window: usize) -> Tensor<2> {
     named_seq2col("seq2col", x, segments, window)
 }
 
+/// Like [`seq2col`], with `before` rows before each row and `after` rows after it. With `after` at 0
+/// the window is causal.
+///
+/// The result has shape `[rows, (before + 1 + after) * width]`.
+///
+/// # Panics
+///
+/// Panics in the same cases as [`seq2col`].
+///
+/// # Examples
+///
+/// ```
+/// # use burn::tensor::{Device, Tensor};
+/// # use burn_kindling::{Segments, seq2col_with_reach};
+/// # let device = Device::flex();
+/// let segments = Segments::from_lengths(&[2, 1], &device).unwrap();
+/// let x = Tensor::<2>::from_floats([[1.0], [2.0], [3.0]], &device);
+/// let causal = seq2col_with_reach(x, &segments, 1, 0);
+/// assert_eq!(causal.into_data().try_to_vec::<f32>().unwrap(), [0.0, 1.0, 1.0, 2.0, 0.0, 3.0]);
+/// ```
+#[track_caller]
+pub fn seq2col_with_reach(
+    x: Tensor<2>,
+    segments: &Segments,
+    before: usize,
+    after: usize,
+) -> Tensor<2> {
+    named_windows("seq2col_with_reach", x, segments, Reach { before, after })
+}
+
 #[track_caller]
 pub(crate) fn named_seq2col(
     op: &str,
@@ -97,15 +134,20 @@ pub(crate) fn named_seq2col(
     segments: &Segments,
     window: usize,
 ) -> Tensor<2> {
-    let shape = require(op, seq2col_shape(&x.dims(), &segments.counts(), window));
+    named_windows(op, x, segments, Reach::even(window))
+}
+
+#[track_caller]
+fn named_windows(op: &str, x: Tensor<2>, segments: &Segments, reach: Reach) -> Tensor<2> {
+    let shape = require(op, reach.shape(&x.dims(), &segments.counts()));
     if runs_ragged_kernels(op, &x, segments, &shape) {
         Tensor::from_dispatch(Dispatch::seq2col(
             x.into_dispatch(),
             segments.bounds(),
-            window,
+            reach,
         ))
     } else {
-        stock::seq2col(op, x, segments, window)
+        stock::seq2col(op, x, segments, reach)
     }
 }
 
@@ -285,16 +327,20 @@ pub fn segment_min_with_indices(x: Tensor<2>, segments: &Segments) -> (Tensor<2>
 #[doc(alias = "repeat_interleave")]
 #[track_caller]
 pub fn segment_broadcast(x: Tensor<2>, segments: &Segments) -> Tensor<2> {
-    const OP: &str = "segment_broadcast";
-    let accelerated = runs_ragged_kernels(OP, &x, segments, &[segments.rows(), x.dims()[1]]);
-    require(OP, segments.counts().broadcast_shape("x", &x.dims()));
+    named_broadcast("segment_broadcast", x, segments)
+}
+
+#[track_caller]
+fn named_broadcast(op: &str, x: Tensor<2>, segments: &Segments) -> Tensor<2> {
+    let accelerated = runs_ragged_kernels(op, &x, segments, &[segments.rows(), x.dims()[1]]);
+    require(op, segments.counts().broadcast_shape("x", &x.dims()));
     if accelerated {
         Tensor::from_dispatch(Dispatch::segment_broadcast(
             x.into_dispatch(),
             segments.bounds(),
         ))
     } else {
-        stock::broadcast(OP, x, segments)
+        stock::broadcast(op, x, segments)
     }
 }
 
@@ -317,8 +363,9 @@ fn pool_with_indices(
             Dispatch::segment_winners(x.into_dispatch(), segments.bounds(), pooling, index);
         (Tensor::from_dispatch(winners), Tensor::from_dispatch(rows))
     } else {
-        let (winners, rows) = stock::winners(op, x, segments, pooling);
-        (winners, rows.cast(index))
+        let (winners, positions) = stock::pool(op, x, segments, pooling);
+        let [_, width] = winners.dims();
+        (winners, stock::winners(&positions, segments, width, index))
     }
 }
 
@@ -337,9 +384,9 @@ pub(crate) fn named_pool(
         ))
     } else {
         match pooling {
-            Pooling::Sum => stock::sum(op, x, segments),
-            Pooling::Mean => stock::mean(op, x, segments),
-            Pooling::Max | Pooling::Min => stock::winners(op, x, segments, pooling).0,
+            Pooling::Sum | Pooling::Mean | Pooling::Max | Pooling::Min => {
+                stock::pool(op, x, segments, pooling).0
+            }
             other => panic!("{op}: {other:?} needs a newer burn-kindling"),
         }
     }

@@ -1,7 +1,10 @@
+use burn::module::Param;
+use burn::nn::Initializer;
 use burn::tensor::{DType, Device, Int, Tensor, TensorData};
-use burn_kindling::nn::{EmbeddingBagConfig, HashEmbedConfig};
+use burn_kindling::nn::{EmbeddingBagConfig, HashEmbedConfig, SegmentPoolConfig};
 use burn_kindling::{
-    BagMode, Bags, Ids, IdsError, Segments, embedding_bag, weighted_embedding_bag,
+    BagMode, BagOptions, Bags, Ids, IdsError, Segments, embedding_bag, embedding_bag_with,
+    weighted_embedding_bag,
 };
 use kindling_catalogue::embedding::oracle;
 
@@ -187,4 +190,103 @@ fn the_layer_pools_its_table_and_prints_and_saves() {
     assert_portable(&config, EmbeddingBagConfig::init, |layer, device| {
         download(layer.forward(&ids(device), 4))
     });
+}
+
+#[test]
+fn a_padding_id_is_left_out_whatever_its_row_holds() {
+    let table = column(&[NAN, -2.0, -4.0, -INF]);
+    for (mode, pooled, table_grad) in [
+        (BagMode::Sum, [-6.0, 0.0, -INF], [0.0, 1.0, 1.0, 1.0]),
+        (BagMode::Mean, [-3.0, 0.0, -INF], [0.0, 0.5, 0.5, 1.0]),
+        (BagMode::Max, [-2.0, 0.0, -INF], [0.0, 1.0, 0.0, 1.0]),
+    ] {
+        for setting in in_f32() {
+            let layer = EmbeddingBagConfig::new(4, 1)
+                .with_mode(mode)
+                .with_padding_id(Some(0));
+            let ids = Ids::from_slice(&[0, 1, 2, 0, 0, 0, 0, 3, 0], 4, &setting.device).unwrap();
+            let options = BagOptions::new(mode).with_padding_id(0);
+            let op = |table| embedding_bag_with(table, &ids, 3, options.clone());
+            setting.gives(&table, op, &column(&pooled), &column(&table_grad));
+
+            let mut layer = layer.init(&setting.device);
+            layer.weight = Param::from_tensor(setting.tensor(&table));
+            assert_exact(
+                &download(layer.forward(&ids, 3)),
+                &column(&pooled),
+                "the layer",
+            );
+        }
+    }
+}
+
+#[test]
+fn f32_layers_take_and_give_halves() {
+    for Setting { device, dtype } in settings(&[DType::F16, DType::BF16]) {
+        let device = device.autodiff();
+        let hashed = HashEmbedConfig::new(1, 4)
+            .with_hashes(3)
+            .with_initializer(Initializer::Ones)
+            .init(&device);
+        let vectors = hashed.forward_as(Tensor::ones([1001, 1], &device), dtype);
+        assert_eq!(vectors.dtype(), dtype);
+        // Neither half type holds 3003.
+        let grad = hashed.weight.grad(&vectors.backward()).unwrap();
+        assert_eq!(
+            (grad.dtype(), download(grad).data),
+            (DType::F32, vec![3003.0; 4])
+        );
+
+        let bags = EmbeddingBagConfig::new(2, 4)
+            .with_initializer(Initializer::Ones)
+            .init(&device);
+        let ids = Ids::from_slice(&[0, 1, 1], 2, &device).unwrap();
+        let weights = Tensor::from_floats([1.0, 2.0, 3.0], &device);
+        let weighted = bags.forward_weighted_as(&ids, weights, 3, dtype);
+        assert_eq!(
+            (weighted.dtype(), download(weighted).data),
+            (dtype, vec![2.0; 4])
+        );
+
+        let pool = SegmentPoolConfig::new(vec![])
+            .with_attention_width(Some(4))
+            .init(&device);
+        let pooled = pool.forward(
+            bags.forward_as(&ids, 1, dtype),
+            &Segments::from_lengths(&[2, 1], &device).unwrap(),
+        );
+        let grads = pooled.clone().backward();
+        assert_eq!(
+            (pooled.dtype(), download(pooled).data),
+            (dtype, vec![1.0; 8])
+        );
+        let scorer = pool.attention.unwrap().weight;
+        assert_eq!(scorer.grad(&grads).unwrap().dtype(), DType::F32);
+        let grad = download(bags.weight.grad(&grads).unwrap());
+        assert_eq!(grad.data, [[0.5; 4], [1.5; 4]].concat());
+    }
+}
+
+#[test]
+fn bad_options_are_refused() {
+    for device in devices() {
+        let ids = Ids::from_slice(&[0], 1, &device).unwrap();
+        let call = |options| embedding_bag_with(Tensor::ones([3, 2], &device), &ids, 1, options);
+        let options = || BagOptions::new(BagMode::Sum);
+        assert_refused(
+            || call(options().with_padding_id(3)),
+            &["padding id is 3", "3 rows"],
+        );
+        for dtype in [DType::F64, DType::I32] {
+            assert_refused(
+                || call(options().with_dtype(dtype)),
+                &["embedding_bag_with", &format!("{dtype:?}")],
+            );
+        }
+        let config = EmbeddingBagConfig::new(3, 2).with_padding_id(Some(3));
+        assert_refused(
+            || config.init(&device),
+            &["EmbeddingBag: `padding_id`", "not 3"],
+        );
+    }
 }

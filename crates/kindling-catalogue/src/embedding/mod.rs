@@ -2,7 +2,7 @@
 
 pub mod oracle;
 
-use burn_kindling::{BagMode, Ids};
+use burn_kindling::{BagMode, BagOptions, Ids};
 use cubecl::prelude::{CubeElement, Scalar};
 use kindling_kernels::embedding::{self as kernels, Lookups, PooledGrad};
 use proptest::collection::vec;
@@ -40,6 +40,31 @@ pub(crate) fn embedding_bag() -> Entry {
         );
     }
     let mut conformance = Vec::new();
+    for mode in MODES {
+        // Half the ids are the padding id, so some of the small bags have no other.
+        let padded = |lengths, weighted| EmbeddingBag {
+            padding_id: Some(40 / 3),
+            ..EmbeddingBag::skewed([40, 8], lengths, mode, weighted)
+        };
+        conformance.push(padded(random_lengths(30, 0..=6), mode == BagMode::Sum).into());
+        for lengths in [random_lengths(30, 0..=6), vec![1, 1, 0, 2500, 1, 1, 1]] {
+            let is_quick = mode == BagMode::Max || lengths.len() == 30;
+            let case = Case::from(padded(lengths.clone(), true));
+            edges.push(if is_quick { case } else { case.on_gpu() });
+            for dtype in [DType::F16, DType::BF16] {
+                let op = EmbeddingBag {
+                    result: Some(dtype),
+                    ..EmbeddingBag::skewed([40, 8], lengths.clone(), mode, true)
+                };
+                let case = Case::from(op).mixed().in_types(&[dtype]);
+                edges.push(if mode == BagMode::Max {
+                    case
+                } else {
+                    case.on_gpu()
+                });
+            }
+        }
+    }
     for lengths in [vec![3, 0, 5, 1], Batch::for_conformance().lengths] {
         conformance.extend(MODES.map(|mode| plain([23, 6], lengths.clone(), mode)));
         conformance.push(weighted([23, 6], lengths, BagMode::Sum));
@@ -183,6 +208,11 @@ struct EmbeddingBag {
     mode: BagMode,
     #[serde(default)]
     weighted: bool,
+    #[serde(default)]
+    padding_id: Option<usize>,
+    /// The type of the result, in a `mixed` case.
+    #[serde(skip)]
+    result: Option<DType>,
     /// The stride at which the kernels find the ids, if they are not dense.
     #[serde(skip)]
     id_stride: Option<usize>,
@@ -196,6 +226,8 @@ impl EmbeddingBag {
             shape,
             mode,
             weighted,
+            padding_id: None,
+            result: None,
             id_stride: None,
             bags: Bags::skewed(lengths, shape[0]),
         }
@@ -229,8 +261,8 @@ impl Op for EmbeddingBag {
     fn inputs(&self) -> Vec<Operand> {
         let weights = self
             .weighted
-            .then(|| Operand::new("weights", &[self.bags.ids.len()]));
-        [Operand::new("x", &self.shape)]
+            .then(|| Operand::new("weights", &[self.bags.ids.len()]).parameter());
+        [Operand::new("x", &self.shape).parameter()]
             .into_iter()
             .chain(weights)
             .collect()
@@ -244,12 +276,27 @@ impl Op for EmbeddingBag {
         let ids = Ids::from_slice(&self.bags.ids, self.shape[0], device).expect("the ids are rows");
         let segments = Batch::new(&self.bags.lengths[..], 0).segments(device);
         let (size, mode) = (self.bags.common_size(), self.mode);
+        let options = self
+            .padding_id
+            .into_iter()
+            .fold(BagOptions::new(mode), BagOptions::with_padding_id);
+        let options = self
+            .result
+            .into_iter()
+            .fold(options, BagOptions::with_dtype);
+        let is_plain = self.padding_id.is_none() && self.result.is_none();
         Function::of(move |inputs| {
             let bags = size.map_or(
                 burn_kindling::Bags::from(&segments),
                 burn_kindling::Bags::from,
             );
             match (inputs.float(), inputs.optional()) {
+                (table, weights) if !is_plain => {
+                    let options = weights
+                        .into_iter()
+                        .fold(options.clone(), BagOptions::with_weights);
+                    burn_kindling::embedding_bag_with(table, &ids, bags, options)
+                }
                 (table, Some(weights)) => {
                     burn_kindling::weighted_embedding_bag(table, &ids, weights, bags, mode)
                 }
@@ -259,12 +306,19 @@ impl Op for EmbeddingBag {
     }
 
     fn oracle(&self, inputs: &[Array], incoming: &[Array]) -> Outcome {
-        let (table, weights) = (&inputs[0], inputs.get(1));
-        let grads =
-            oracle::embedding_bag_backward(table, weights, &self.bags, self.mode, &incoming[0]);
+        let (bags, kept) = self.bags.without(self.padding_id);
+        let of_kept = |weights: &Array| Array::from_fn(&[kept.len()], |i| weights.data[kept[i]]);
+        let (table, weights) = (&inputs[0], inputs.get(1).map(of_kept));
+        let (weights, mode) = (weights.as_ref(), self.mode);
+        let [of_table, of_kept] =
+            oracle::embedding_bag_backward(table, weights, &bags, mode, &incoming[0]);
+        let mut of_weights = Array::full(&[self.bags.ids.len()], 0.0);
+        for (position, grad) in kept.into_iter().zip(of_kept.data) {
+            of_weights.data[position] = grad;
+        }
         Outcome::new(
-            [oracle::embedding_bag(table, weights, &self.bags, self.mode)],
-            grads,
+            [oracle::embedding_bag(table, weights, &bags, mode)],
+            [of_table, of_weights],
         )
     }
 

@@ -27,6 +27,18 @@ impl Bags {
         Self { ids, lengths }
     }
 
+    /// These bags with `padding_id` taken out, and the positions of the ids that are left.
+    pub fn without(&self, padding_id: Option<usize>) -> (Self, Vec<usize>) {
+        let stays = |position: &usize| Some(self.ids[*position]) != padding_id;
+        let kept = Vec::from_iter((0..self.ids.len()).filter(stays));
+        let spans = ragged::spans(&self.lengths).into_iter();
+        let bags = Self {
+            ids: kept.iter().map(|&position| self.ids[position]).collect(),
+            lengths: spans.map(|span| span.filter(stays).count()).collect(),
+        };
+        (bags, kept)
+    }
+
     /// The size of every bag, if they have one.
     pub fn common_size(&self) -> Option<usize> {
         let size = *self.lengths.first()?;

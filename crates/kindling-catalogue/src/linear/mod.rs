@@ -35,7 +35,7 @@ pub(crate) fn tall_linear() -> Entry {
 pub(crate) fn window_linear() -> Entry {
     let new = |batch, window, outputs| WindowLinear {
         outputs,
-        windows: Seq2col { window, batch },
+        windows: Seq2col::even(window, batch),
     };
     let tall = || Case::from(new(Batch::new([300, 0, 1, 214], 4), 1, 8));
     let drawn = (Batch::drawn(), 0..=2usize, sizes::width());

@@ -15,4 +15,4 @@ pub(crate) use ends::{segment_first, segment_last};
 pub(crate) use padding::{pad, unpad};
 pub(crate) use pool::{segment_max, segment_mean, segment_min, segment_sum};
 pub(crate) use seq2col::{Seq2col, seq2col};
-pub(crate) use softmax::segment_softmax;
+pub(crate) use softmax::{segment_log_softmax, segment_logsumexp, segment_softmax};

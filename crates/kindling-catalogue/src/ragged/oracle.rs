@@ -15,13 +15,18 @@ pub fn spans(lengths: &[usize]) -> Vec<Range<usize>> {
 }
 
 /// Calls `link` with each element of `seq2col`'s result that is a copy, and the element it copies.
-fn links(lengths: &[usize], width: usize, window: usize, mut link: impl FnMut(usize, usize)) {
-    let slots = 2 * window + 1;
+fn links(
+    lengths: &[usize],
+    width: usize,
+    [before, after]: [usize; 2],
+    mut link: impl FnMut(usize, usize),
+) {
+    let slots = before + 1 + after;
     for span in spans(lengths) {
         for row in span.clone() {
             for slot in 0..slots {
                 if let Some(source) = (row + slot)
-                    .checked_sub(window)
+                    .checked_sub(before)
                     .filter(|s| span.contains(s))
                 {
                     for column in 0..width {
@@ -38,8 +43,13 @@ fn links(lengths: &[usize], width: usize, window: usize, mut link: impl FnMut(us
 
 /// Each row beside its neighbours.
 pub fn seq2col(x: &Array, lengths: &[usize], window: usize) -> Array {
-    let mut out = Array::full(&[x.shape[0], (2 * window + 1) * x.shape[1]], 0.0);
-    links(lengths, x.shape[1], window, |to, from| {
+    windows(x, lengths, [window; 2])
+}
+
+/// Each row beside so many neighbours before it and after it.
+pub fn windows(x: &Array, lengths: &[usize], reach: [usize; 2]) -> Array {
+    let mut out = Array::full(&[x.shape[0], (reach[0] + 1 + reach[1]) * x.shape[1]], 0.0);
+    links(lengths, x.shape[1], reach, |to, from| {
         out.data[to] = x.data[from]
     });
     out
@@ -47,9 +57,14 @@ pub fn seq2col(x: &Array, lengths: &[usize], window: usize) -> Array {
 
 /// The gradient of [`seq2col`].
 pub fn seq2col_backward(lengths: &[usize], window: usize, grad: &Array) -> Array {
-    let width = grad.shape[1] / (2 * window + 1);
+    windows_backward(lengths, [window; 2], grad)
+}
+
+/// The gradient of [`windows`].
+pub fn windows_backward(lengths: &[usize], reach: [usize; 2], grad: &Array) -> Array {
+    let width = grad.shape[1] / (reach[0] + 1 + reach[1]);
     let mut out = Array::full(&[grad.shape[0], width], 0.0);
-    links(lengths, width, window, |to, from| {
+    links(lengths, width, reach, |to, from| {
         out.data[from] += grad.data[to]
     });
     out
@@ -199,23 +214,59 @@ pub fn softmax_backward(x: &Array, lengths: &[usize], grad: &Array) -> Array {
     Array::from_fn(&x.shape, |i| weighted(i, grad.data[i] - means.data[i]))
 }
 
-/// Each segment's rows, then rows of `value` up to `length`. Its gradient is [`unpad`].
+/// The logarithm of the sum of each column's exponentials. A column with +inf gives NaN.
+pub fn logsumexp(x: &Array, lengths: &[usize]) -> Array {
+    pool(x, lengths, |column| {
+        let largest = column.iter().copied().fold(f64::MIN, f64::max);
+        largest + column.iter().map(|x| (x - largest).exp()).sum::<f64>().ln()
+    })
+}
+
+/// The gradient of [`logsumexp`]. A weight of 0 passes nothing on.
+pub fn logsumexp_backward(x: &Array, lengths: &[usize], grad: &Array) -> Array {
+    let (weights, grad) = (softmax(x, lengths), broadcast(grad, lengths));
+    Array::from_fn(&x.shape, |i| match weights.data[i] {
+        0.0 => 0.0,
+        weight => weight * grad.data[i],
+    })
+}
+
+/// The logarithm of [`softmax`].
+pub fn log_softmax(x: &Array, lengths: &[usize]) -> Array {
+    let log_sums = broadcast(&logsumexp(x, lengths), lengths);
+    Array::from_fn(&x.shape, |i| match log_sums.data[i] {
+        f64::NEG_INFINITY => f64::NEG_INFINITY,
+        log_sum => x.data[i] - log_sum,
+    })
+}
+
+/// The gradient of [`log_softmax`].
+pub fn log_softmax_backward(x: &Array, lengths: &[usize], grad: &Array) -> Array {
+    let through_sum = logsumexp_backward(x, lengths, &sum(grad, lengths));
+    Array::from_fn(&x.shape, |i| grad.data[i] - through_sum.data[i])
+}
+
+/// Each segment's first `length` rows, then rows of `value` up to that. Its gradient is [`unpad`].
 pub fn pad(x: &Array, lengths: &[usize], length: usize, value: f64) -> Array {
     let width = x.shape[1];
     let mut data = Vec::new();
     for span in spans(lengths) {
-        data.extend(&x.data[span.start * width..span.end * width]);
-        data.extend(vec![value; (length - span.len()) * width]);
+        let kept = span.len().min(length);
+        data.extend(&x.data[span.start * width..][..kept * width]);
+        data.extend(vec![value; (length - kept) * width]);
     }
     Array::new(&[lengths.len(), length, width], data)
 }
 
-/// The rows of a padded batch that belong to segments. Its gradient is [`pad`] with zeros.
+/// The rows of a padded batch that belong to segments, and zeros for any that were cut off. Its
+/// gradient is [`pad`] with zeros.
 pub fn unpad(x: &Array, lengths: &[usize]) -> Array {
     let (length, width) = (x.shape[1], x.shape[2]);
     let mut data = Vec::new();
-    for (segment, len) in lengths.iter().enumerate() {
-        data.extend(&x.data[segment * length * width..][..len * width]);
+    for (segment, &len) in lengths.iter().enumerate() {
+        let kept = len.min(length);
+        data.extend(&x.data[segment * length * width..][..kept * width]);
+        data.extend(vec![0.0; (len - kept) * width]);
     }
     Array::new(&[lengths.iter().sum(), width], data)
 }

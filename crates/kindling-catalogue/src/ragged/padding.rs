@@ -1,6 +1,6 @@
 use burn_kindling::PadOptions;
 use cubecl::prelude::Scalar;
-use kindling_kernels::ragged as kernels;
+use kindling_kernels::ragged::{self as kernels, DeviceSegments, RowCopy};
 
 use super::{Batch, oracle};
 use crate::prelude::*;
@@ -22,7 +22,12 @@ pub fn pad() -> Entry {
     Entry {
         kernels: kernel_cases(|padded| call(padded, -1.5, true)),
         examples: vec![("pad", call(Padded::tight(Batch::example()), 0.0, false))],
-        conformance: vec![call(Padded::tight(Batch::for_conformance()), -7.0, true)],
+        conformance: [
+            Padded::tight(Batch::for_conformance()),
+            Padded::cut(Batch::for_conformance(), 3),
+        ]
+        .map(|padded| call(padded, -7.0, true))
+        .into(),
         repeats: Box::new(move |rows| {
             vec![call(
                 Padded::tight(Batch::new(sizes::short_and(&[], rows), 40)),
@@ -54,7 +59,9 @@ pub fn unpad() -> Entry {
             .map(Case::mostly_on_gpu)
             .collect(),
         examples: vec![("unpad", call(Padded::tight(Batch::example())))],
-        conformance: vec![call(Padded::roomy(Batch::for_conformance(), 3))],
+        conformance: [Padded::roomy, Padded::cut]
+            .map(|padded| call(padded(Batch::for_conformance(), 3)))
+            .into(),
         benchmarks: Box::new(move |scale| benchmarks(scale, "from", call)),
         ..with_public_cases(
             Entry::new(Padded::drawn().prop_map(|padded| Unpad { padded })),
@@ -78,6 +85,7 @@ fn with_public_cases(entry: Entry, call: impl Fn(Padded) -> Case) -> Entry {
             .into_iter()
             .chain(Batch::empties())
             .flat_map(both)
+            .chain([0, 3].map(|length| call(Padded::cut(Batch::uneven(), length))))
             .collect(),
         ..entry
     }
@@ -93,10 +101,12 @@ fn kernel_cases(call: impl Fn(Padded) -> Case) -> Vec<Case> {
             case.mostly_on_gpu()
         }
     };
+    let cut = Batch::for_copying().map(|batch| call(Padded::cut(batch, 5)).on_gpu());
     Batch::for_copying()
         .into_iter()
         .enumerate()
         .map(case)
+        .chain(cut)
         .collect()
 }
 
@@ -117,7 +127,8 @@ fn benchmarks(scale: Scale, direction: &str, call: impl Fn(Padded) -> Case) -> V
     ]
 }
 
-/// A batch, and the length that it is padded to if that is not its longest segment's.
+/// A batch, and the length that it is padded to if that is not its longest segment's. A shorter
+/// one asks for truncation.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Padded {
     length: Option<usize>,
@@ -138,6 +149,38 @@ impl Padded {
             length: Some(batch.longest() + spare),
             batch,
         }
+    }
+
+    fn cut(batch: Batch, length: usize) -> Self {
+        Self {
+            length: Some(length),
+            batch,
+        }
+    }
+
+    fn is_truncated(&self) -> bool {
+        self.length() < self.batch.longest()
+    }
+
+    fn pad(
+        &self,
+        on: &KernelContext,
+        x: &TensorHandle,
+        segments: &DeviceSegments,
+        value: f64,
+    ) -> Launched {
+        let length = self.length();
+        Ok(vec![match self.is_truncated() {
+            true => kernels::copy_rows(on, x, segments, RowCopy::Pad { length, value })?,
+            false => kernels::pad(on, x, segments, length, value)?,
+        }])
+    }
+
+    fn unpad(&self, on: &KernelContext, x: &TensorHandle, segments: &DeviceSegments) -> Launched {
+        Ok(vec![match self.is_truncated() {
+            true => kernels::copy_rows(on, x, segments, RowCopy::Unpad)?,
+            false => kernels::unpad(on, x, segments)?,
+        }])
     }
 
     fn drawn() -> impl Strategy<Value = Self> {
@@ -186,11 +229,16 @@ impl Op for Pad {
         let (segments, length) = (self.padded.batch.segments(device), self.padded.length);
         let (options, mask) = (PadOptions::new().with_value(self.value), self.mask);
         let options = length.map_or(options, |length| options.with_length(length));
-        let length = length.unwrap_or(segments.longest());
+        let (length, truncated) = (self.padded.length(), self.padded.is_truncated());
+        let options = options.with_truncation(truncated);
+        let padding_mask = match truncated {
+            true => burn_kindling::padding_mask_truncated,
+            false => burn_kindling::padding_mask,
+        };
         Function::new(move |inputs| {
             let [x] = unpack(inputs);
             let padded = burn_kindling::pad(x.float(), &segments, options);
-            let mask = mask.then(|| burn_kindling::padding_mask(&segments, length).into());
+            let mask = mask.then(|| padding_mask(&segments, length).into());
             [padded.into()].into_iter().chain(mask).collect()
         })
     }
@@ -226,10 +274,13 @@ impl Op for Pad {
             on.segments(&self.padded.batch.lengths),
             self.padded.length(),
         );
-        Ok(vec![
-            kernels::pad(on, &inputs[0], &segments, length, self.value)?,
-            kernels::padding_mask(on, &segments, length, u32::elem_type_native())?,
-        ])
+        let mask = match self.padded.is_truncated() {
+            true => kernels::truncated_padding_mask,
+            false => kernels::padding_mask,
+        };
+        let mut outputs = self.padded.pad(on, &inputs[0], &segments, self.value)?;
+        outputs.push(mask(on, &segments, length, u32::elem_type_native())?);
+        Ok(outputs)
     }
 
     fn backward_kernels<'a>(
@@ -239,7 +290,7 @@ impl Op for Pad {
     ) -> Result<Option<Backward<'a>>, KernelError> {
         let segments = on.segments(&self.padded.batch.lengths);
         Backward::found(vec![], move |[grad]| {
-            Ok(vec![kernels::unpad(on, &grad, &segments)?])
+            self.padded.unpad(on, &grad, &segments)
         })
     }
 
@@ -274,7 +325,11 @@ impl Op for Unpad {
     }
 
     fn function(&self, device: &Device) -> Function {
-        self.padded.batch.function(device, burn_kindling::unpad)
+        let unpad = match self.padded.is_truncated() {
+            true => burn_kindling::unpad_truncated,
+            false => burn_kindling::unpad,
+        };
+        self.padded.batch.function(device, unpad)
     }
 
     fn oracle(&self, inputs: &[Array], incoming: &[Array]) -> Outcome {
@@ -295,11 +350,8 @@ impl Op for Unpad {
     }
 
     fn forward_kernels(&self, on: &KernelContext, inputs: Vec<TensorHandle>) -> Launched {
-        Ok(vec![kernels::unpad(
-            on,
-            &inputs[0],
-            &on.segments(&self.padded.batch.lengths),
-        )?])
+        self.padded
+            .unpad(on, &inputs[0], &on.segments(&self.padded.batch.lengths))
     }
 
     fn backward_kernels<'a>(
@@ -307,12 +359,9 @@ impl Op for Unpad {
         on: &'a KernelContext,
         _: Vec<TensorHandle>,
     ) -> Result<Option<Backward<'a>>, KernelError> {
-        let (segments, length) = (
-            on.segments(&self.padded.batch.lengths),
-            self.padded.length(),
-        );
+        let segments = on.segments(&self.padded.batch.lengths);
         Backward::found(vec![], move |[grad]| {
-            Ok(vec![kernels::pad(on, &grad, &segments, length, 0.0)?])
+            self.padded.pad(on, &grad, &segments, 0.0)
         })
     }
 

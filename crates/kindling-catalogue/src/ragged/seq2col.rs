@@ -1,12 +1,19 @@
 use burn::tensor::Bool;
-use kindling_kernels::ragged as kernels;
+use kindling_kernels::ragged::{self as kernels, Reach};
 
 use super::{Batch, oracle};
 use crate::prelude::*;
 use crate::samples::random_lengths;
 
 pub fn seq2col() -> Entry {
-    let call = |batch, window| Case::from(Seq2col { window, batch });
+    let call = |batch, window| Case::from(Seq2col::even(window, batch));
+    let reaching = |batch, window, after| {
+        Case::from(Seq2col {
+            window,
+            after: Some(after),
+            batch,
+        })
+    };
     let short = |width| Batch::new(random_lengths(40, 0..=9), width);
     let special = |width, window| {
         let case = call(short(width), window).with("x", |x| x.with_specials(50));
@@ -18,6 +25,10 @@ pub fn seq2col() -> Entry {
         // Wide rows that are not whole vectors have a backward kernel of their own.
         call(short(33), 1),
         call(short(33), 2).on_gpu(),
+        reaching(short(8), 2, 0),
+        reaching(short(33), 1, 5),
+        reaching(short(33), 6, 0).on_gpu(),
+        reaching(short(5), 0, 8).on_gpu(),
     ];
     edges.extend(Batch::empties().map(|batch| call(batch, 1)));
     Entry {
@@ -30,8 +41,14 @@ pub fn seq2col() -> Entry {
             special(1, 2).mostly_on_gpu(),
             special(6, 5).mostly_on_gpu(),
         ],
-        examples: vec![("seq2col", call(Batch::example(), 1))],
-        conformance: vec![call(Batch::for_conformance(), 2)],
+        examples: vec![
+            ("seq2col", call(Batch::example(), 1)),
+            ("seq2col_with_reach", reaching(Batch::example(), 2, 0)),
+        ],
+        conformance: vec![
+            call(Batch::for_conformance(), 2),
+            reaching(Batch::for_conformance(), 1, 3),
+        ],
         repeats: Box::new(move |rows| {
             [16, 33]
                 .map(|width| call(Batch::new(sizes::skewed(rows), width), 1))
@@ -47,7 +64,7 @@ pub fn seq2col() -> Entry {
             ]
         }),
         ..Entry::new(
-            (0..=3usize, Batch::drawn()).prop_map(|(window, batch)| Seq2col { window, batch }),
+            (0..=3usize, Batch::drawn()).prop_map(|(window, batch)| Seq2col::even(window, batch)),
         )
     }
 }
@@ -55,13 +72,31 @@ pub fn seq2col() -> Entry {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Seq2col {
     pub window: usize,
+    /// The reach after a row, if that is not `window` too.
+    #[serde(default)]
+    after: Option<usize>,
     #[serde(flatten)]
     pub batch: Batch,
 }
 
 impl Seq2col {
+    pub fn even(window: usize, batch: Batch) -> Self {
+        Self {
+            window,
+            after: None,
+            batch,
+        }
+    }
+
+    fn reach(&self) -> Reach {
+        Reach {
+            before: self.window,
+            after: self.after.unwrap_or(self.window),
+        }
+    }
+
     pub fn slots(&self) -> usize {
-        2 * self.window + 1
+        self.reach().slots()
     }
 }
 
@@ -78,16 +113,17 @@ impl Op for Seq2col {
     }
 
     fn function(&self, device: &Device) -> Function {
-        let window = self.window;
-        self.batch.function(device, move |x, segments| {
-            burn_kindling::seq2col(x, segments, window)
+        let (window, after) = (self.window, self.after);
+        self.batch.function(device, move |x, segments| match after {
+            None => burn_kindling::seq2col(x, segments, window),
+            Some(after) => burn_kindling::seq2col_with_reach(x, segments, window, after),
         })
     }
 
     fn oracle(&self, inputs: &[Array], incoming: &[Array]) -> Outcome {
-        let lengths = &self.batch.lengths;
-        let of_x = oracle::seq2col_backward(lengths, self.window, &incoming[0]);
-        Outcome::new([oracle::seq2col(&inputs[0], lengths, self.window)], [of_x])
+        let (lengths, reach) = (&self.batch.lengths, [self.window, self.reach().after]);
+        let of_x = oracle::windows_backward(lengths, reach, &incoming[0]);
+        Outcome::new([oracle::windows(&inputs[0], lengths, reach)], [of_x])
     }
 
     fn baselines(&self, device: &Device, dtype: DType) -> Vec<Baseline> {
@@ -103,8 +139,15 @@ impl Op for Seq2col {
             .map(|slot| baseline::row_mask(outside(slot), width, device))
             .collect();
         let shifted = Function::unary(move |x: Tensor<2>| {
-            let edge = Tensor::zeros([window, width], (&x.device(), x.dtype()));
-            let padded = Tensor::cat(vec![edge.clone(), x, edge], 0);
+            let edge =
+                |rows| (rows > 0).then(|| Tensor::zeros([rows, width], (&x.device(), x.dtype())));
+            let before = edge(window);
+            let after = if 2 * window + 1 == slots {
+                before.clone()
+            } else {
+                edge(slots - 1 - window)
+            };
+            let padded = Tensor::cat([before, Some(x), after].into_iter().flatten().collect(), 0);
             let slot = |(slot, mask): (usize, &Tensor<2, Bool>)| {
                 padded
                     .clone()
@@ -129,11 +172,11 @@ impl Op for Seq2col {
 
     fn forward_kernels(&self, on: &KernelContext, inputs: Vec<TensorHandle>) -> Launched {
         let segments = on.segments(&self.batch.lengths);
-        Ok(vec![kernels::seq2col(
+        Ok(vec![kernels::windows(
             on,
             &inputs[0],
             &segments,
-            self.window,
+            self.reach(),
         )?])
     }
 
@@ -144,11 +187,11 @@ impl Op for Seq2col {
     ) -> Result<Option<Backward<'a>>, KernelError> {
         let segments = on.segments(&self.batch.lengths);
         Backward::found(vec![], move |[grad]| {
-            Ok(vec![kernels::seq2col_backward(
+            Ok(vec![kernels::windows_backward(
                 on,
                 &grad,
                 &segments,
-                self.window,
+                self.reach(),
             )?])
         })
     }

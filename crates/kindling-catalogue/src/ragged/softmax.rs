@@ -1,25 +1,48 @@
-use burn::tensor::activation::softmax;
-use kindling_kernels::ragged as kernels;
+use burn::tensor::activation::{log_softmax, softmax};
+use kindling_kernels::ragged::{self as kernels, SoftmaxForm};
+use serde_json::json;
 
 use super::{Batch, oracle};
 use crate::prelude::*;
 use crate::samples::random_lengths;
 
 pub fn segment_softmax() -> Entry {
-    let call = |batch| Case::from(Softmax { batch });
+    entry("segment_softmax", Form::Weights)
+}
+
+pub fn segment_log_softmax() -> Entry {
+    entry("segment_log_softmax", Form::Logs)
+}
+
+pub fn segment_logsumexp() -> Entry {
+    entry("segment_logsumexp", Form::LogSum)
+}
+
+fn entry(name: &'static str, form: Form) -> Entry {
+    let call = move |batch| Case::from(Softmax { form, batch });
+    let many = call(Batch::many(1));
     let mut edges = vec![
         call(Batch::new([5, 1, 9], 8)).transposed(),
-        call(Batch::many(1)),
+        if form == Form::Weights {
+            many
+        } else {
+            many.on_gpu()
+        },
     ];
     edges.extend(Batch::empties().map(call));
     Entry {
         typical: vec![call(Batch::uneven())],
         edges,
-        kernels: kernel_cases(),
-        examples: vec![("segment_softmax", call(Batch::example()))],
+        kernels: kernel_cases(form),
+        implied: json!({ "form": form }),
+        examples: vec![(name, call(Batch::example()))],
         conformance: vec![call(Batch::for_conformance()).with("x", |x| x.ranging([-10.0, 10.0]))],
         repeats: Box::new(move |rows| {
-            let (skewed, short) = (sizes::skewed(rows), sizes::short_and(&[], rows));
+            let (mut skewed, mut short) = (sizes::skewed(rows), sizes::short_and(&[], rows));
+            // Results must be finite, which an empty segment's log sum is not.
+            for lengths in [&mut skewed, &mut short] {
+                lengths.retain(|&len| len > 0 || form != Form::LogSum);
+            }
             let batches = [
                 Batch::new(&skewed[..], 40),
                 Batch::new(skewed, 1),
@@ -38,11 +61,11 @@ pub fn segment_softmax() -> Entry {
                 .map(|(class, (name, batch))| class.of(name, call(batch)))
                 .into()
         }),
-        ..Entry::new(Batch::drawn().prop_map(|batch| Softmax { batch }))
+        ..Entry::new(Batch::drawn().prop_map(move |batch| Softmax { form, batch }))
     }
 }
 
-fn kernel_cases() -> Vec<Case> {
+fn kernel_cases(form: Form) -> Vec<Case> {
     // Some of the rows are masked out. NaN and +inf are rare, so that most long columns have none.
     let masked = |x: Operand| {
         x.with_specials(4000).sampled(|score| {
@@ -65,7 +88,7 @@ fn kernel_cases() -> Vec<Case> {
     };
     let call = |lengths: &[usize], width| {
         let batch = Batch::new(lengths, width);
-        Case::from(Softmax { batch })
+        Case::from(Softmax { form, batch })
             .with("x", masked)
             .with("y", varied)
     };
@@ -85,6 +108,14 @@ fn kernel_cases() -> Vec<Case> {
         call(&[1; 4099], 1).mostly_on_gpu(),
         call(&[3], 1).mostly_on_gpu(),
     ];
+    // The other forms walk the rows in the same way.
+    if form != Form::Weights {
+        let quick = |(number, case): (usize, Case)| match number {
+            0 | 4 => case.mostly_on_gpu(),
+            _ => case.on_gpu(),
+        };
+        return cases.into_iter().enumerate().map(quick).collect();
+    }
     let other = [Variant(DType::F32, Layout::Dense, Force::OtherCollectives)];
     let again = cases
         .clone()
@@ -94,8 +125,38 @@ fn kernel_cases() -> Vec<Case> {
     cases
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+enum Form {
+    Weights,
+    Logs,
+    LogSum,
+}
+
+impl Form {
+    fn for_kernels(self) -> SoftmaxForm {
+        match self {
+            Self::Weights => SoftmaxForm::Weights,
+            Self::Logs => SoftmaxForm::Logs,
+            Self::LogSum => SoftmaxForm::LogSum,
+        }
+    }
+
+    /// In stock ops, on `[segments, length, width]`.
+    fn of_groups(self, groups: Tensor<3>) -> Tensor<3> {
+        match self {
+            Self::Weights => softmax(groups, 1),
+            Self::Logs => log_softmax(groups, 1),
+            Self::LogSum => {
+                let largest = groups.clone().detach().max_dim(1);
+                (groups - largest.clone()).exp().sum_dim(1).log() + largest
+            }
+        }
+    }
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 struct Softmax {
+    form: Form,
     #[serde(flatten)]
     batch: Batch,
 }
@@ -106,38 +167,66 @@ impl Op for Softmax {
     }
 
     fn outputs(&self) -> Vec<Operand> {
-        vec![Operand::new("y", &self.batch.packed_shape())]
+        let shape = match self.form {
+            Form::LogSum => self.batch.pooled_shape(),
+            _ => self.batch.packed_shape(),
+        };
+        vec![Operand::new("y", &shape)]
     }
 
     fn function(&self, device: &Device) -> Function {
-        self.batch.function(device, burn_kindling::segment_softmax)
+        let op = match self.form {
+            Form::Weights => burn_kindling::segment_softmax,
+            Form::Logs => burn_kindling::segment_log_softmax,
+            Form::LogSum => burn_kindling::segment_logsumexp,
+        };
+        self.batch.function(device, op)
     }
 
     fn oracle(&self, inputs: &[Array], incoming: &[Array]) -> Outcome {
-        let (x, lengths) = (&inputs[0], &self.batch.lengths);
-        let of_x = oracle::softmax_backward(x, lengths, &incoming[0]);
-        Outcome::new([oracle::softmax(x, lengths)], [of_x])
+        let (x, lengths, grad) = (&inputs[0], &self.batch.lengths, &incoming[0]);
+        let (y, of_x) = match self.form {
+            Form::Weights => (
+                oracle::softmax(x, lengths),
+                oracle::softmax_backward(x, lengths, grad),
+            ),
+            Form::Logs => (
+                oracle::log_softmax(x, lengths),
+                oracle::log_softmax_backward(x, lengths, grad),
+            ),
+            Form::LogSum => (
+                oracle::logsumexp(x, lengths),
+                oracle::logsumexp_backward(x, lengths, grad),
+            ),
+        };
+        Outcome::new([y], [of_x])
     }
 
     fn baselines(&self, device: &Device, dtype: DType) -> Vec<Baseline> {
         const NAME: &str = "pad and softmax";
+        let form = self.form;
         if let Some(reshaped) = self
             .batch
-            .by_runs(|groups| softmax(groups, 1).flatten(0, 1))
+            .by_runs(move |groups| form.of_groups(groups).flatten(0, 1))
         {
             return vec![Baseline::new(NAME, reshaped)];
         }
         let longest = self.batch.longest();
         let pad = self.batch.stock_pad(longest, f64::NEG_INFINITY, device);
         let unpad = self.batch.stock_unpad(longest, device);
-        Baseline::new(NAME, Function::unary(move |x| unpad(softmax(pad(x), 1)))).gathering(dtype)
+        let padded = Function::unary(move |x| match form {
+            Form::LogSum => form.of_groups(pad(x)).flatten(0, 1),
+            _ => unpad(form.of_groups(pad(x))),
+        });
+        Baseline::new(NAME, padded).gathering(dtype)
     }
 
     fn forward_kernels(&self, on: &KernelContext, inputs: Vec<TensorHandle>) -> Launched {
-        Ok(vec![kernels::softmax(
+        Ok(vec![kernels::softmax_form(
             on,
             &inputs[0],
             &on.segments(&self.batch.lengths),
+            self.form.for_kernels(),
         )?])
     }
 
@@ -148,13 +237,21 @@ impl Op for Softmax {
     ) -> Result<Option<Backward<'a>>, KernelError> {
         let segments = on.segments(&self.batch.lengths);
         Backward::found(vec![], move |[grad]| {
-            Ok(vec![kernels::softmax_backward(
-                on, &inputs[0], &grad, &segments,
+            Ok(vec![kernels::softmax_form_backward(
+                on,
+                &inputs[0],
+                &grad,
+                &segments,
+                self.form.for_kernels(),
             )?])
         })
     }
 
     fn cost(&self, _: &KernelContext, dtype: DType) -> [Cost; 2] {
-        [2, 3].map(|tensors| self.batch.moving(tensors * self.batch.rows(), dtype))
+        let results = self.outputs()[0].shape[0];
+        [1, 2].map(|tensors| {
+            self.batch
+                .moving(tensors * self.batch.rows() + results, dtype)
+        })
     }
 }

@@ -14,6 +14,7 @@ pub(crate) mod online_softmax;
 pub(crate) mod operator;
 pub(crate) mod policy;
 pub(crate) mod pooling;
+pub(crate) mod prefix_sums;
 pub(crate) mod radix_sort;
 pub(crate) mod reduce;
 pub(crate) mod reduce_by_key;

@@ -3,7 +3,7 @@
 
 use cubecl::prelude::*;
 
-use super::math::{exp, reciprocal};
+use super::math::{exp, ln, reciprocal};
 use super::operator::{Max, Sum};
 use super::reduce::GroupReduce;
 
@@ -19,16 +19,24 @@ pub(crate) struct OnlineSoftmax<A: Float, N: Size> {
     pub grad_sum: Vector<A, N>,
     #[cube(comptime)]
     pub backward: bool,
+    /// Whether `grad_sum` is the plain sum of `grad` instead, as the logarithms' gradient needs.
+    #[cube(comptime)]
+    of_logs: bool,
 }
 
 #[cube]
 impl<A: Float, N: Size> OnlineSoftmax<A, N> {
     pub fn new(#[comptime] backward: bool) -> OnlineSoftmax<A, N> {
+        OnlineSoftmax::<A, N>::of(backward, false)
+    }
+
+    pub fn of(#[comptime] backward: bool, #[comptime] of_logs: bool) -> OnlineSoftmax<A, N> {
         OnlineSoftmax::<A, N> {
             largest: Vector::new(A::min_value()),
             sum: Vector::new(A::new(0.0f32)),
             grad_sum: Vector::new(A::new(0.0f32)),
             backward,
+            of_logs,
         }
     }
 
@@ -39,7 +47,7 @@ impl<A: Float, N: Size> OnlineSoftmax<A, N> {
         self.largest = largest;
         self.sum *= factor;
         if comptime!(self.backward) {
-            self.grad_sum = weighted::<A, N>(factor, self.grad_sum);
+            self.grad_sum = self.term(factor, self.grad_sum);
         }
         factor
     }
@@ -53,7 +61,8 @@ impl<A: Float, N: Size> OnlineSoftmax<A, N> {
     pub fn add(&mut self, e: Vector<A, N>, grad: Vector<A, N>) {
         self.sum += e;
         if comptime!(self.backward) {
-            self.grad_sum += weighted::<A, N>(e, grad);
+            let term = self.term(e, grad);
+            self.grad_sum += term;
         }
     }
 
@@ -64,7 +73,8 @@ impl<A: Float, N: Size> OnlineSoftmax<A, N> {
         let factor = exponentials::<A, N>(other.largest - largest);
         self.sum += factor * other.sum;
         if comptime!(self.backward) {
-            self.grad_sum += weighted::<A, N>(factor, other.grad_sum);
+            let term = self.term(factor, other.grad_sum);
+            self.grad_sum += term;
         }
     }
 
@@ -97,6 +107,31 @@ impl<A: Float, N: Size> OnlineSoftmax<A, N> {
         }
         inverses
     }
+
+    /// The logarithm of the sum, or 0 where every `e` is 0.
+    pub fn log_sum(&self) -> Vector<A, N> {
+        let mut logs = self.sum;
+        #[unroll]
+        for lane in 0..N::value() {
+            logs.insert(lane, log_sum::<A>(self.sum.extract(lane)));
+        }
+        logs
+    }
+
+    /// What `grad` adds to `grad_sum`, if it has this `weight`.
+    fn term(&self, weight: Vector<A, N>, grad: Vector<A, N>) -> Vector<A, N> {
+        if comptime!(self.of_logs) {
+            grad
+        } else {
+            weighted::<A, N>(weight, grad)
+        }
+    }
+}
+
+/// `ln(sum)`, or 0 where every `e` is 0.
+#[cube]
+pub(crate) fn log_sum<A: Float>(sum: A) -> A {
+    ln::<A>(select(sum == A::new(0.0f32), A::new(1.0f32), sum))
 }
 
 /// `1 / sum`. A sum is at least 1 unless every `e` is 0, and then any finite answer serves.

@@ -28,6 +28,11 @@ pub(crate) mod groups {
     pub const COALESCED_UNITS: usize = 32;
 }
 
+pub(crate) mod prefix_sums {
+    /// The consecutive terms that a unit adds up: a sector's worth.
+    pub const ITEMS: usize = 8;
+}
+
 pub(crate) mod radix_sort {
     pub const UNITS: usize = 512;
     /// The entries that a cube ranks at once.
@@ -79,6 +84,4 @@ pub(crate) mod scan {
 pub(crate) mod segments {
     /// Segments of more rows than this are listed, as candidates for splitting across cubes.
     pub const LONG_SEGMENT: usize = 256;
-    /// The consecutive terms that a unit adds up while a table is built: a sector's worth.
-    pub const PREFIX_ITEMS: usize = 8;
 }

@@ -4,6 +4,7 @@
 mod defined {
     cubecl::define_scalar!(pub Acc);
     cubecl::define_scalar!(pub Stored);
+    cubecl::define_scalar!(pub Loaded);
     cubecl::define_scalar!(pub IndexType);
     cubecl::define_size!(pub Width);
 }
@@ -14,6 +15,9 @@ pub type Acc = defined::Acc;
 
 /// The type of the tensors themselves.
 pub(crate) type Stored = defined::Stored;
+
+/// The type of an input, where that may differ from the result's.
+pub(crate) type Loaded = defined::Loaded;
 
 /// The integer type of a tensor of indices.
 pub(crate) type IndexType = defined::IndexType;

@@ -1,55 +1,48 @@
-use burn::backend::tensor::{BoolTensor, FloatTensor};
+use burn::backend::tensor::{BoolTensor, FloatTensor, IntTensor};
 use burn::backend::{DType, cubecl::dtype_to_elem_type};
-use burn_cubecl::CubeBackend;
-use kindling_kernels::ragged::{self as kernels, End};
+use burn_cubecl::{CubeBackend, tensor::CubeTensor};
+use kindling_kernels::ragged::{self as kernels, RowCopy};
 
 use super::backend::{GatherOps, UntrackedOps};
 use crate::backend::bounds::Bounds;
 use crate::backend::cube::{LaunchContext, handle};
 
-impl GatherOps for CubeBackend {
-    fn segment_end(x: FloatTensor<Self>, bounds: Bounds<Self>, end: End) -> FloatTensor<Self> {
-        let segments = bounds.segments();
-        LaunchContext::of("segment ends", &x)
-            .run(|on| kernels::end_rows(on, &handle(x), &segments, end))
-    }
+fn copy_rows(x: CubeTensor, bounds: Bounds<CubeBackend>, copy: RowCopy) -> CubeTensor {
+    let (dtype, segments) = (x.dtype, bounds.segments());
+    let mut copied = LaunchContext::of("copying rows", &x)
+        .run(|on| kernels::copy_rows(on, &handle(x), &segments, copy));
+    // Kernels know only the integers that Burn stores booleans as.
+    copied.dtype = dtype;
+    copied
+}
 
-    fn pad_segments(
+impl GatherOps for CubeBackend {
+    fn copy_float_rows(
         x: FloatTensor<Self>,
         bounds: Bounds<Self>,
-        length: usize,
-        value: f64,
+        copy: RowCopy,
     ) -> FloatTensor<Self> {
-        let segments = bounds.segments();
-        LaunchContext::of("pad", &x)
-            .run(|on| kernels::pad(on, &handle(x), &segments, length, value))
-    }
-
-    fn unpad_segments(x: FloatTensor<Self>, bounds: Bounds<Self>) -> FloatTensor<Self> {
-        let segments = bounds.segments();
-        LaunchContext::of("unpad", &x).run(|on| kernels::unpad(on, &handle(x), &segments))
+        copy_rows(x, bounds, copy)
     }
 }
 
 impl UntrackedOps for CubeBackend {
-    fn segment_end_backward(
-        grad: FloatTensor<Self>,
+    fn copy_int_rows(x: IntTensor<Self>, bounds: Bounds<Self>, copy: RowCopy) -> IntTensor<Self> {
+        copy_rows(x, bounds, copy)
+    }
+
+    fn copy_bool_rows(
+        x: BoolTensor<Self>,
         bounds: Bounds<Self>,
-        end: End,
-    ) -> FloatTensor<Self> {
-        let segments = bounds.segments();
-        LaunchContext::of("segment ends", &grad)
-            .run(|on| kernels::end_rows_backward(on, &handle(grad), &segments, end))
+        copy: RowCopy,
+    ) -> BoolTensor<Self> {
+        copy_rows(x, bounds, copy)
     }
 
     fn padding_mask(bounds: Bounds<Self>, length: usize, dtype: DType) -> BoolTensor<Self> {
-        let (context, segments) = (
-            LaunchContext::of("padding_mask", &bounds.table),
-            bounds.segments(),
-        );
         let stored = dtype_to_elem_type(dtype);
-        let mut mask = context.run(|on| kernels::padding_mask(on, &segments, length, stored));
-        // The kernel knows only the integers that Burn stores booleans as.
+        let mut mask = LaunchContext::of("padding_mask", &bounds.table)
+            .run(|on| kernels::truncated_padding_mask(on, &bounds.segments(), length, stored));
         mask.dtype = dtype;
         mask
     }

@@ -8,7 +8,7 @@ use super::{Origin, Segments, check_segments};
 use crate::check::{element_count, require, runs_kernels_for, same_device};
 use crate::embedding::named_embedding_bag;
 use crate::ragged::ranks::{as_kind, as_matrix, with_shape};
-use crate::{BagMode, Ids};
+use crate::{BagMode, BagOptions, Ids};
 
 /// Some of a batch's segments in a new order, and the way to gather their rows.
 ///
@@ -93,7 +93,8 @@ impl Selection {
             // Bags of one row have a gradient that needs no atomics.
             Rows::Listed(rows) if x.dtype().is_float() => {
                 let table = as_kind(as_matrix(x));
-                let taken = named_embedding_bag(OP, table, rows, None, 1.into(), BagMode::Sum);
+                let taken =
+                    named_embedding_bag(OP, table, rows, 1.into(), BagOptions::new(BagMode::Sum));
                 with_shape(as_kind::<2, _, K>(taken), shape)
             }
             Rows::Listed(_) if is_empty => with_shape(x, shape),

@@ -1,16 +1,20 @@
 use burn::backend::tensor::FloatTensor;
 use burn_cubecl::CubeBackend;
-use kindling_kernels::ragged as kernels;
+use kindling_kernels::ragged::{self as kernels, SoftmaxForm};
 
 use super::backend::{SoftmaxGradOps, SoftmaxOps};
 use crate::backend::bounds::Bounds;
 use crate::backend::cube::{LaunchContext, handle};
 
 impl SoftmaxOps for CubeBackend {
-    fn segment_softmax(x: FloatTensor<Self>, bounds: Bounds<Self>) -> FloatTensor<Self> {
+    fn segment_softmax(
+        x: FloatTensor<Self>,
+        bounds: Bounds<Self>,
+        form: SoftmaxForm,
+    ) -> FloatTensor<Self> {
         let segments = bounds.segments();
         LaunchContext::of("segment_softmax", &x)
-            .run(|on| kernels::softmax(on, &handle(x), &segments))
+            .run(|on| kernels::softmax_form(on, &handle(x), &segments, form))
     }
 }
 
@@ -19,9 +23,11 @@ impl SoftmaxGradOps for CubeBackend {
         x: FloatTensor<Self>,
         grad: FloatTensor<Self>,
         bounds: Bounds<Self>,
+        form: SoftmaxForm,
     ) -> FloatTensor<Self> {
         let segments = bounds.segments();
-        LaunchContext::of("segment_softmax", &x)
-            .run(|on| kernels::softmax_backward(on, &handle(x), &handle(grad), &segments))
+        LaunchContext::of("segment_softmax", &x).run(|on| {
+            kernels::softmax_form_backward(on, &handle(x), &handle(grad), &segments, form)
+        })
     }
 }

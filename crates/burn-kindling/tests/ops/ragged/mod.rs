@@ -1,6 +1,7 @@
 mod attention;
 mod broadcast;
 mod gather;
+mod ranks;
 mod softmax;
 
 use burn::tensor::{DType, Device, Int, Tensor};

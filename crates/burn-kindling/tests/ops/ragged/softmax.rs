@@ -1,4 +1,4 @@
-use burn_kindling::segment_softmax;
+use burn_kindling::{segment_log_softmax, segment_logsumexp, segment_softmax};
 
 use super::over;
 use crate::harness::*;
@@ -51,5 +51,44 @@ fn nan_and_infinity_spoil_only_their_own_segment() {
     let x_grad = weights.map(|weight| weight - 1.0);
     for setting in in_f32() {
         setting.gives(&x, over(&[3, 2, 1, 2], segment_softmax), &weights, &x_grad);
+    }
+}
+
+#[test]
+fn a_weight_that_rounds_to_zero_keeps_its_logarithm_and_its_gradient() {
+    let (op, x) = (over(&[2], segment_log_softmax), column(&[0.0, -104.0]));
+    for setting in in_f32() {
+        // The loss is minus the second logarithm.
+        setting.expect(
+            [&x],
+            |[x]| op(x),
+            &x,
+            &column(&[0.0, -1.0]),
+            [&column(&[1.0, -1.0])],
+        );
+    }
+}
+
+#[test]
+fn masked_and_empty_segments_have_logarithms_of_negative_infinity() {
+    let (lengths, x) = ([2, 0, 2], column(&[1e4, -INF, -INF, -INF]));
+    let (sums, logs) = (
+        over(&lengths, segment_logsumexp),
+        over(&lengths, segment_log_softmax),
+    );
+    for setting in in_f32() {
+        let (value, grad) = (column(&[1e4, -INF, -INF]), column(&[3.0, NAN, INF]));
+        setting.expect(
+            [&x],
+            |[x]| sums(x),
+            &value,
+            &grad,
+            [&column(&[3.0, 0.0, 0.0, 0.0])],
+        );
+        let (value, grad) = (
+            column(&[0.0, -INF, -INF, -INF]),
+            column(&[2.0, 0.0, 0.0, 0.0]),
+        );
+        setting.expect([&x], |[x]| logs(x), &value, &grad, [&column(&[0.0; 4])]);
     }
 }

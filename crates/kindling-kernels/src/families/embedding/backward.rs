@@ -3,6 +3,7 @@
 use cubecl::prelude::*;
 
 use super::lookups::{Batch, Lookups, matrix_dims};
+use super::padding::Padding;
 use super::policy::DOT_UNITS;
 use super::shares::{PooledGrad, Shares};
 use super::terms::{SortedShares, SortedSharesLaunch};
@@ -27,21 +28,35 @@ pub fn table_gradient(
     lookups: &Lookups,
     rows: usize,
 ) -> Result<TensorHandle, KernelError> {
-    let columns = pooled.check(lookups, rows)?;
-    let dtype = pooled.grad.dtype;
+    table_gradient_with(launcher, pooled, lookups, rows, pooled.grad.dtype, None)
+}
+
+/// As [`table_gradient`], for a table of type `dtype` whose row `padding_id` is never looked up.
+pub fn table_gradient_with(
+    launcher: &Launcher,
+    pooled: &PooledGrad,
+    lookups: &Lookups,
+    rows: usize,
+    dtype: ElemType,
+    padding_id: Option<usize>,
+) -> Result<TensorHandle, KernelError> {
+    let columns = pooled.check(lookups, rows, dtype)?;
     let out = Outputs::new(launcher, [rows, columns], dtype, Pooling::Sum, None)?;
     if lookups.count() == 0 || columns == 0 {
         out.clear(launcher)?;
     } else {
         let sorted = radix_sort(launcher, &lookups.ids, rows as u32 - 1)?;
-        let terms =
-            || SortedSharesLaunch::new(buffer(&sorted), pooled.arg(out.vectors), lookups.arg(rows));
+        let padding = Padding::new(launcher, lookups, padding_id, pooled.mode)?;
+        let terms = || {
+            let batch = lookups.arg_without_ids(rows, &padding);
+            SortedSharesLaunch::new(buffer(&sorted), pooled.arg(out.vectors), batch)
+        };
         let inputs = lookups.tensors().chain(pooled.tensors()).chain([&sorted]);
         let (count, inputs) = (lookups.count(), Vec::from_iter(inputs));
-        let index = index_type(pooled.winners.as_ref());
+        let types = [pooled.grad.dtype, index_type(pooled.winners.as_ref())];
         // SAFETY: the sort gives each position once, with its id held within the rows of `out`,
         // and `grad` has a row for each bag.
-        unsafe { reduce_by_key::<SortedShares>(launcher, count, terms, &inputs, index, &out)? };
+        unsafe { reduce_by_key::<SortedShares>(launcher, count, terms, &inputs, types, &out)? };
     }
     Ok(out.finish().0)
 }
@@ -72,9 +87,19 @@ pub fn weights_gradient(
     lookups: &Lookups,
     table: &TensorHandle,
 ) -> Result<TensorHandle, KernelError> {
+    weights_gradient_with(launcher, pooled, lookups, table, None)
+}
+
+/// As [`weights_gradient`], with 0 for each lookup of `padding_id`.
+pub fn weights_gradient_with(
+    launcher: &Launcher,
+    pooled: &PooledGrad,
+    lookups: &Lookups,
+    table: &TensorHandle,
+    padding_id: Option<usize>,
+) -> Result<TensorHandle, KernelError> {
     let [rows, _] = matrix_dims("table", table)?;
-    let columns = pooled.check(lookups, rows)?;
-    check::dtype("table", table, pooled.grad.dtype)?;
+    let columns = pooled.check(lookups, rows, table.dtype)?;
     check::shape("table", table, &[rows, columns])?;
 
     let out = Output::row_major(launcher, &[lookups.count()], table.dtype, 1);
@@ -89,6 +114,7 @@ pub fn weights_gradient(
         RowVectors::dividing(launcher, table.dtype, columns),
         launcher.units(),
     );
+    let padding = Padding::new(launcher, lookups, padding_id, pooled.mode)?;
     let breadth = columns / vectors.width;
     let group = breadth.next_power_of_two().min(DOT_UNITS).min(units);
     let tensors = lookups.tensors().chain(pooled.tensors());
@@ -106,12 +132,17 @@ pub fn weights_gradient(
             vectors.width,
             pooled.arg(vectors),
             Matrix::arg(table, vectors),
-            lookups.arg(rows),
+            lookups.arg(rows, &padding),
             out.arg(),
             breadth,
             group.ilog2() as usize,
             units,
-            [table.dtype, accumulator(table.dtype), index],
+            [
+                table.dtype,
+                pooled.grad.dtype,
+                accumulator(table.dtype),
+                index,
+            ],
         );
     }
     Ok(out.finish())
@@ -119,15 +150,15 @@ pub fn weights_gradient(
 
 /// A group of units multiplies one lookup's share of the gradient by its row.
 #[cube(launch_unchecked, address_type = "dynamic")]
-fn dot_with_rows<E: Float, A: Float, I: Int, N: Size>(
-    shares: &Shares<E, I, N>,
+fn dot_with_rows<E: Float, G: Float, A: Float, I: Int, N: Size>(
+    shares: &Shares<G, I, N>,
     table: &Matrix<E, N>,
     batch: &Batch<E>,
     out: &mut Target<E, Const<1>>,
     breadth: usize,
     group_log2: usize,
     #[comptime] units: usize,
-    #[define(E, A, I)] _types: [ElemType; 3],
+    #[define(E, G, A, I)] _types: [ElemType; 4],
 ) {
     let (unit, group) = (UNIT_POS as usize, 1usize << group_log2);
     let member = unit & (group - 1);
@@ -138,7 +169,7 @@ fn dot_with_rows<E: Float, A: Float, I: Int, N: Size>(
     let mut dot = A::new(0.0f32);
     for vector in range_stepped(member, breadth, group) {
         let row = Vector::<A, N>::cast_from(table.run(id, vector * N::value()));
-        let products = shares.of::<A>(batch, position, vector) * row;
+        let products = shares.of::<A, E>(batch, position, vector) * row;
         #[unroll]
         for lane in 0..N::value() {
             dot += products.extract(lane);
@@ -146,7 +177,11 @@ fn dot_with_rows<E: Float, A: Float, I: Int, N: Size>(
     }
 
     let mut dots = GroupReduce::<A, Const<1>>::raking(1usize, group, units, false);
-    let total = dots.reduce::<Sum>(Vector::new(dot));
+    let total = dots.reduce::<Sum>(Vector::new(select(
+        batch.padding.is(id),
+        A::new(0.0f32),
+        dot,
+    )));
     if dots.leads() {
         out.write(wanted, Vector::cast_from(total));
     }

@@ -4,15 +4,16 @@
 use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
-use super::lookups::{Lookups, matrix_dims};
+use super::lookups::{Lookups, check_types, matrix_dims};
 use super::mode::BagMode;
+use super::padding::Padding;
 use super::policy::{LOADS, SMALL_BAG};
 use super::terms::{BagRows, BagRowsLaunch};
 use crate::launch::{KernelError, Launcher, Matrix, TensorHandle, check};
 use crate::primitives::reduce_by_key::{
     Outputs, Partial, Results, Terms, TermsExpand, index_type, reduce_by_key,
 };
-use crate::primitives::types::{Acc, IndexType, Stored, Width};
+use crate::primitives::types::{Acc, IndexType, Loaded, Stored, Width};
 
 /// Pools the rows of `table` that each bag names. The table is `[rows, width]`, and the result is
 /// `[bags, width]`.
@@ -39,7 +40,8 @@ pub fn embedding_bag(
     lookups: &Lookups,
     mode: BagMode,
 ) -> Result<TensorHandle, KernelError> {
-    launch(launcher, table, lookups, mode, None).map(|(pooled, _)| pooled)
+    embedding_bag_with(launcher, table, lookups, mode, None, table.dtype, None)
+        .map(|(pooled, _)| pooled)
 }
 
 /// Finds each bag's maxima, and the places in the bag that they came from.
@@ -67,23 +69,36 @@ pub fn embedding_bag_with_indices(
     lookups: &Lookups,
     index: ElemType,
 ) -> Result<(TensorHandle, TensorHandle), KernelError> {
-    check::index_type(index, lookups.largest_bag().saturating_sub(1))?;
-    let (maxima, winners) = launch(launcher, table, lookups, BagMode::Max, Some(index))?;
+    let (mode, dtype) = (BagMode::Max, table.dtype);
+    let (maxima, winners) =
+        embedding_bag_with(launcher, table, lookups, mode, None, dtype, Some(index))?;
     Ok((maxima, winners.expect("winners were asked for")))
 }
 
-fn launch(
+/// As [`embedding_bag`], but it leaves out the lookups of `padding_id`, and its result has type
+/// `dtype`. Given an `index`, it also finds winners, as [`embedding_bag_with_indices`] does.
+pub fn embedding_bag_with(
     launcher: &Launcher,
     table: &TensorHandle,
     lookups: &Lookups,
     mode: BagMode,
+    padding_id: Option<usize>,
+    dtype: ElemType,
     index: Option<ElemType>,
 ) -> Result<(TensorHandle, Option<TensorHandle>), KernelError> {
     let [rows, columns] = matrix_dims("table", table)?;
     lookups.check(rows, table.dtype)?;
+    check_types("table", table.dtype, dtype)?;
+    let last_place = lookups.largest_bag().saturating_sub(1);
+    index.map_or(Ok(()), |index| check::index_type(index, last_place))?;
+    // A vector of the table's wider type must still be one load.
+    let launcher = &launcher
+        .clone()
+        .with_max_vector_width(launcher.vector_width(table.dtype));
+    let padding = Padding::new(launcher, lookups, padding_id, mode)?;
     let shape = [lookups.bag_count(), columns];
-    let out = Outputs::new(launcher, shape, table.dtype, mode.pooling(), index)?;
-    let terms = || BagRowsLaunch::new(Matrix::arg(table, out.vectors), lookups.arg(rows));
+    let out = Outputs::new(launcher, shape, dtype, mode.pooling(), index)?;
+    let terms = || BagRowsLaunch::new(Matrix::arg(table, out.vectors), lookups.arg(rows, &padding));
     let inputs: Vec<_> = lookups.tensors().chain([table]).collect();
     let index = index_type(out.winners());
     if lookups.count() == 0 || columns == 0 {
@@ -92,7 +107,14 @@ fn launch(
         // SAFETY: the bags cover exactly the ids, `out` has a row for each bag, and `Batch` holds
         // each id within the table.
         unsafe {
-            reduce_by_key::<BagRows>(launcher, lookups.count(), terms, &inputs, index, &out)?
+            reduce_by_key::<BagRows>(
+                launcher,
+                lookups.count(),
+                terms,
+                &inputs,
+                [table.dtype, index],
+                &out,
+            )?
         };
     } else {
         let grid = out.values.grid(launcher, 1, inputs)?;
@@ -100,7 +122,7 @@ fn launch(
         // SAFETY: a unit past the result does nothing, the bags cover exactly the ids, and `Batch`
         // holds each id within the table.
         unsafe {
-            pool_small_bags::launch_unchecked::<Stored, Acc, IndexType, Width>(
+            pool_small_bags::launch_unchecked::<Stored, Acc, Loaded, IndexType, Width>(
                 launcher.client(),
                 grid.count,
                 grid.dim,
@@ -108,7 +130,7 @@ fn launch(
                 terms(),
                 out.arg(),
                 out.breadth,
-                [stored, wide, index],
+                [stored, wide, table.dtype, index],
                 out.vectors.width,
             );
         }
@@ -117,11 +139,11 @@ fn launch(
 }
 
 #[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
-fn pool_small_bags<E: Float, A: Float, I: Int, V: Size>(
+fn pool_small_bags<E: Float, A: Float, L: Float, I: Int, V: Size>(
     terms: &BagRows,
     results: &mut Results,
     by_breadth: FastDivmod<usize>,
-    #[define(E, A, I)] _types: [ElemType; 3],
+    #[define(E, A, L, I)] _types: [ElemType; 4],
     #[define(V)] _width: usize,
 ) {
     let pooling = comptime!(results.pooling);
@@ -134,8 +156,13 @@ fn pool_small_bags<E: Float, A: Float, I: Int, V: Size>(
         while position < end {
             #[unroll]
             for _ in 0..LOADS {
-                let row = terms.term(position.min(end - 1), vector);
-                total.merge_if(position < end, &Partial::of(row, position), pooling);
+                let held = position.min(end - 1);
+                let row = terms.term(held, vector);
+                total.merge_if(
+                    (position < end) & !terms.is_skipped(held),
+                    &Partial::of(row, position),
+                    pooling,
+                );
                 position += 1;
             }
         }

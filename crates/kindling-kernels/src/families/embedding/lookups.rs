@@ -1,8 +1,10 @@
 //! Which rows are looked up, in which bags, and with what weights.
 
+use cubecl::ir::FloatKind;
 use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
+use super::padding::{Padding, PaddingArgs};
 use crate::launch::{KernelError, TensorHandle, buffer, check};
 use crate::primitives::segments::{Boundaries, DeviceSegments};
 
@@ -89,10 +91,28 @@ impl Lookups {
     }
 
     /// There must be some ids, and they must have passed [`Self::check`] with these `rows`.
-    pub(super) fn arg<E: Float>(&self, rows: usize) -> BatchLaunch<E> {
+    pub(super) fn arg<E: Float>(&self, rows: usize, padding: &Padding) -> BatchLaunch<E> {
+        self.bind(Some(&self.ids), rows, padding)
+    }
+
+    /// As [`Self::arg`], for a kernel that has the ids elsewhere and no binding to spare.
+    pub(super) fn arg_without_ids<E: Float>(
+        &self,
+        rows: usize,
+        padding: &Padding,
+    ) -> BatchLaunch<E> {
+        self.bind(None, rows, padding)
+    }
+
+    fn bind<E: Float>(
+        &self,
+        ids: Option<&TensorHandle>,
+        rows: usize,
+        padding: &Padding,
+    ) -> BatchLaunch<E> {
         let weights = self.weights.as_ref();
         BatchLaunch::new(
-            buffer(&self.ids),
+            ids.map(buffer).into(),
             self.ids.strides()[0],
             self.count(),
             rows - 1,
@@ -101,7 +121,22 @@ impl Lookups {
             self.segments().map(DeviceSegments::arg).into(),
             self.largest_bag(),
             self.largest_bag(),
+            padding.arg(),
         )
+    }
+}
+
+/// Checks that a table of type `table` can give rows of type `rows`: its own, or halves from f32.
+pub(super) fn check_types(
+    argument: &'static str,
+    table: ElemType,
+    rows: ElemType,
+) -> Result<(), KernelError> {
+    let is_half = matches!(rows, ElemType::Float(FloatKind::F16 | FloatKind::BF16));
+    if rows == table || (is_half && table == f32::elem_type_native()) {
+        Ok(())
+    } else {
+        Err(check::wrong_type(argument, table, &rows.to_string()))
     }
 }
 
@@ -119,7 +154,7 @@ pub(super) fn matrix_dims(
 /// [`Lookups`] on the device. A *position* is a lookup's number.
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct Batch<E: Float> {
-    ids: Box<[u32]>,
+    ids: ComptimeOption<Box<[u32]>>,
     id_stride: usize,
     pub count: usize,
     last_row: usize,
@@ -129,13 +164,14 @@ pub(super) struct Batch<E: Float> {
     /// Of every bag, if there are no segments.
     size: usize,
     by_size: FastDivmod<usize>,
+    pub padding: PaddingArgs,
 }
 
 #[cube]
 impl<E: Float> Batch<E> {
     /// A row of the table, whatever the ids hold.
     pub fn id(&self, position: usize) -> usize {
-        (self.ids[position * self.id_stride] as usize).min(self.last_row)
+        (self.ids.as_ref().unwrap()[position * self.id_stride] as usize).min(self.last_row)
     }
 
     pub fn bag(&self, position: usize) -> usize {
@@ -155,8 +191,9 @@ impl<E: Float> Batch<E> {
         }
     }
 
+    /// The ids that the mean of `bag` divides by.
     pub fn size(&self, bag: usize) -> usize {
-        self.start(bag + 1) - self.start(bag)
+        self.padding.kept_before(self.start(bag + 1)) - self.padding.kept_before(self.start(bag))
     }
 
     /// `values` times the weight at `position`, if there are weights.

@@ -11,6 +11,7 @@ mod forward;
 mod hash;
 mod lookups;
 mod mode;
+mod padding;
 mod policy;
 mod shares;
 mod terms;
@@ -19,7 +20,11 @@ mod terms;
 pub use crate::primitives::math::HASH_MULTIPLIERS;
 pub use backward::{table_gradient, weights_gradient};
 #[doc(hidden)]
+pub use backward::{table_gradient_with, weights_gradient_with};
+#[doc(hidden)]
 pub use clamp::clamp_ids;
+#[doc(hidden)]
+pub use forward::embedding_bag_with;
 pub use forward::{embedding_bag, embedding_bag_with_indices};
 pub use hash::{Hashing, hash_ids};
 pub use lookups::{Bags, LIMIT, Lookups};

@@ -2,7 +2,7 @@
 
 use cubecl::prelude::*;
 
-use super::lookups::{Batch, Lookups, matrix_dims};
+use super::lookups::{Batch, Lookups, check_types, matrix_dims};
 use super::mode::BagMode;
 use crate::launch::{KernelError, Matrix, RowVectors, TensorHandle, check};
 use crate::primitives::math::reciprocal;
@@ -19,10 +19,16 @@ pub struct PooledGrad {
 }
 
 impl PooledGrad {
-    /// Checks this and the `lookups` into a table of `rows` rows, and gives the table's width.
-    pub(super) fn check(&self, lookups: &Lookups, rows: usize) -> Result<usize, KernelError> {
+    /// Checks this and the `lookups` into a table of `rows` rows of `dtype`, and gives its width.
+    pub(super) fn check(
+        &self,
+        lookups: &Lookups,
+        rows: usize,
+        dtype: ElemType,
+    ) -> Result<usize, KernelError> {
         let [_, columns] = matrix_dims("grad", &self.grad)?;
-        lookups.check(rows, self.grad.dtype)?;
+        check_types("table", dtype, self.grad.dtype)?;
+        lookups.check(rows, dtype)?;
         check::shape("grad", &self.grad, &[lookups.bag_count(), columns])?;
         if self.winners.is_some() != (self.mode == BagMode::Max) {
             let mode = self.mode;
@@ -66,11 +72,16 @@ pub(super) struct Shares<E: Float, I: Int, N: Size> {
 #[cube]
 impl<E: Float, I: Int, N: Size> Shares<E, I, N> {
     /// The gradient of one vector of the weighted row at `position`.
-    pub fn of<A: Float>(&self, batch: &Batch<E>, position: usize, vector: usize) -> Vector<A, N> {
+    pub fn of<A: Float, W: Float>(
+        &self,
+        batch: &Batch<W>,
+        position: usize,
+        vector: usize,
+    ) -> Vector<A, N> {
         let (bag, column) = (batch.bag(position), vector * N::value());
         let mut share = Vector::<A, N>::cast_from(self.grad.run(bag, column));
         if comptime!(self.mean) {
-            share *= Vector::new(reciprocal::<A>(A::cast_from(batch.size(bag))));
+            share *= Vector::new(reciprocal::<A>(A::cast_from(batch.size(bag).max(1))));
         }
         #[comptime]
         if let ComptimeOption::Some(winners) = &self.winners {

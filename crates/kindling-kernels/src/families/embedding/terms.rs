@@ -7,13 +7,13 @@ use super::shares::Shares;
 use crate::launch::Matrix;
 use crate::primitives::radix_sort::Entry;
 use crate::primitives::reduce_by_key::{Terms, TermsExpand, lower_bound};
-use crate::primitives::types::{Acc, IndexType, Stored, Width};
+use crate::primitives::types::{Acc, IndexType, Loaded, Stored, Width};
 
 /// The weighted rows of the table, keyed by their bags.
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct BagRows {
-    table: Matrix<Stored, Width>,
-    batch: Batch<Stored>,
+    table: Matrix<Loaded, Width>,
+    batch: Batch<Loaded>,
 }
 
 #[cube]
@@ -33,8 +33,16 @@ impl Terms for BagRows {
             .weigh::<Acc, Width>(index, Vector::cast_from(row))
     }
 
+    fn is_skipped(&self, index: usize) -> bool {
+        self.batch.padding.is(self.batch.id(index))
+    }
+
     fn start(&self, key: usize) -> usize {
         self.batch.start(key)
+    }
+
+    fn size(&self, key: usize) -> usize {
+        self.batch.size(key)
     }
 }
 
@@ -43,7 +51,7 @@ impl Terms for BagRows {
 pub(super) struct SortedShares {
     /// Each lookup's id and position, sorted by id.
     entries: Box<[Entry]>,
-    shares: Shares<Stored, IndexType, Width>,
+    shares: Shares<Loaded, IndexType, Width>,
     batch: Batch<Stored>,
 }
 
@@ -59,11 +67,23 @@ impl Terms for SortedShares {
 
     fn term(&self, index: usize, vector: usize) -> Vector<Acc, Width> {
         let position = self.entries[index].extract(1usize) as usize;
-        let share = self.shares.of::<Acc>(&self.batch, position, vector);
+        let share = self.shares.of::<Acc, Stored>(&self.batch, position, vector);
         self.batch.weigh::<Acc, Width>(position, share)
+    }
+
+    fn is_skipped(&self, index: usize) -> bool {
+        self.batch.padding.is(self.key(index) as usize)
     }
 
     fn start(&self, key: usize) -> usize {
         lower_bound::<SortedShares>(self, key as u32)
+    }
+
+    fn size(&self, key: usize) -> usize {
+        select(
+            self.batch.padding.is(key),
+            0,
+            self.start(key + 1) - self.start(key),
+        )
     }
 }

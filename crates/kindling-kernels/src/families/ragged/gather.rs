@@ -28,6 +28,10 @@ pub(super) enum Route {
     Pad,
     /// `[segments, length, width]` to `[rows, width]`.
     Unpad,
+    /// The same, where a segment may be longer than `length`.
+    UnpadTruncated,
+    /// `[segments, width]` to `[rows, width]`, a copy for each row.
+    Broadcast,
     /// `[rows, width]` to `[segments, width]`.
     FromEnd(End),
     /// `[segments, width]` to `[rows, width]`.
@@ -51,6 +55,11 @@ pub(super) fn gather(
         return Ok(out.finish());
     }
 
+    let length = match route {
+        Route::Pad => shape[1],
+        Route::UnpadTruncated => input.shape()[1],
+        _ => 1,
+    };
     let stand_in = stand_in(launcher, input, &[1, columns])?;
     let input = stand_in.as_ref().unwrap_or(input);
     let (outer, inner, column) = match input.strides()[..] {
@@ -58,7 +67,6 @@ pub(super) fn gather(
         _ => (input.strides()[0], 0, input.strides()[1]),
     };
     let aligned = column == 1 && (outer | inner) % vectors.width == 0;
-    let length = if route == Route::Pad { shape[1] } else { 1 };
     let items = if vectors.straddle { 1 } else { ITEMS };
     let grid = out.grid(launcher, items, [input, &segments.table])?;
     // SAFETY: a row is read only where the table places it within the input, and `Target` keeps
@@ -73,6 +81,7 @@ pub(super) fn gather(
             Source::arg(input, vectors.width, aligned && !vectors.straddle),
             RouterLaunch::new(
                 columns,
+                length.max(1),
                 length,
                 shape.iter().product::<usize>() - 1,
                 outer,
@@ -95,6 +104,7 @@ pub(super) fn gather(
 struct Router {
     by_columns: FastDivmod<usize>,
     by_length: FastDivmod<usize>,
+    length: usize,
     last_position: usize,
     outer_stride: usize,
     /// Zero for a matrix.
@@ -133,6 +143,15 @@ impl Router {
                 let id = segments.id_of_rank(segments.rank(row), has_empty);
                 offset += id * self.outer_stride + (row - segments.start(id)) * self.inner_stride;
             }
+            Route::UnpadTruncated => {
+                let id = segments.id_of_rank(segments.rank(row), has_empty);
+                let place = row - segments.start(id);
+                offset += id * self.outer_stride + place * self.inner_stride;
+                exists = place < self.length;
+            }
+            Route::Broadcast => {
+                offset += segments.id_of_rank(segments.rank(row), has_empty) * self.outer_stride;
+            }
             Route::FromEnd(side) => {
                 let (start, end) = (segments.start(row), segments.end(row));
                 exists = start < end;
@@ -152,7 +171,7 @@ impl Router {
 
     /// Finds the offset for each of the `loads` loads of each vector in this unit's share, and
     /// gives a bit for each that exists.
-    fn origins<E: Float, N: Size>(
+    fn origins<E: Numeric, N: Size>(
         &self,
         segments: &Boundaries,
         out: &Target<E, N>,
@@ -174,7 +193,7 @@ impl Router {
 }
 
 #[cube(launch_unchecked, address_type = "dynamic")]
-fn gather_rows<E: Float, N: Size>(
+fn gather_rows<E: Numeric, N: Size>(
     input: &Source<E, N>,
     router: &Router,
     segments: &Boundaries,

@@ -120,10 +120,22 @@ pub fn padding_mask(
     length: usize,
     dtype: ElemType,
 ) -> Result<TensorHandle, KernelError> {
+    padded_shape(&segments.counts, length, 1)?;
+    truncated_padding_mask(launcher, segments, length, dtype)
+}
+
+/// As [`padding_mask`], where a segment may be longer than `length`.
+pub fn truncated_padding_mask(
+    launcher: &Launcher,
+    segments: &DeviceSegments,
+    length: usize,
+    dtype: ElemType,
+) -> Result<TensorHandle, KernelError> {
     if !matches!(dtype, ElemType::Int(_) | ElemType::UInt(_)) {
         return Err(check::wrong_type("mask", dtype, "an integer"));
     }
-    let [count, ..] = padded_shape(&segments.counts, length, 1)?;
+    let count = segments.counts.segments();
+    check::elements(&[count.max(1), length])?;
     let width = launcher.vector_width(dtype);
     let out = Output::row_major(launcher, &[count, length], dtype, width);
     if !out.is_empty() {

@@ -13,13 +13,13 @@ use crate::primitives::policy::reduce_by_key::LOADS;
 /// A cube for each tile merges the run that its tail starts. The cubes after those each take as
 /// many rows as they have units, and zero the ones that have no run.
 #[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
-pub(super) fn fix_up<T: Terms, E: Float, A: Float, I: Int, V: Size>(
+pub(super) fn fix_up<T: Terms, E: Float, A: Float, L: Float, I: Int, V: Size>(
     terms: &T,
     tiling: &Tiling,
     carries: &Carries,
     results: &mut Results,
     #[comptime] units: usize,
-    #[define(E, A, I)] _types: [ElemType; 3],
+    #[define(E, A, L, I)] _types: [ElemType; 4],
     #[define(V)] _width: usize,
 ) {
     let at = tiling.coordinates(results.breadth);

@@ -22,14 +22,14 @@ use cubecl::ir::ElemType;
 use self::carries::CarryBuffers;
 use self::tiling::Plan;
 use crate::launch::{KernelError, Launcher, TensorHandle};
-use crate::primitives::types::{Acc, IndexType, Stored, Width};
+use crate::primitives::types::{Acc, IndexType, Loaded, Stored, Width};
 
 pub(crate) use partial::Partial;
 pub(crate) use results::{Outputs, Results, index_type};
 pub(crate) use terms::{Terms, TermsExpand, lower_bound};
 
 /// Fills `out` from `count` terms. Neither may be empty. `terms` binds them to a launch, `inputs`
-/// are the tensors that it binds, and `index` is what the launch binds [`IndexType`] to.
+/// are the tensors that it binds, and the launch binds [`Loaded`] and [`IndexType`] to the two types.
 ///
 /// # Safety
 ///
@@ -40,7 +40,7 @@ pub(crate) unsafe fn reduce_by_key<T: Terms>(
     count: usize,
     terms: impl Fn() -> T::RuntimeArg,
     inputs: &[&TensorHandle],
-    index: ElemType,
+    [loaded, index]: [ElemType; 2],
     out: &Outputs,
 ) -> Result<(), KernelError> {
     let plan = Plan::new(launcher, count, out.breadth);
@@ -56,7 +56,7 @@ pub(crate) unsafe fn reduce_by_key<T: Terms>(
     // SAFETY: it asks only for terms that exist, and the caller vouches for those. A unit outside
     // the tiles or the row does nothing.
     unsafe {
-        tiles::reduce_tiles::launch_unchecked::<T, Stored, Acc, IndexType, Width>(
+        tiles::reduce_tiles::launch_unchecked::<T, Stored, Acc, Loaded, IndexType, Width>(
             launcher.client(),
             first.count,
             first.dim,
@@ -66,14 +66,14 @@ pub(crate) unsafe fn reduce_by_key<T: Terms>(
             carries.arg(),
             out.arg(),
             plan.units,
-            [stored, wide, index],
+            [stored, wide, loaded, index],
             out.vectors.width,
         );
     }
     let second = grid(plan.tiles + out.rows.div_ceil(plan.units))?;
     // SAFETY: as above, and it reads only carries that the first kernel wrote.
     unsafe {
-        fixup::fix_up::launch_unchecked::<T, Stored, Acc, IndexType, Width>(
+        fixup::fix_up::launch_unchecked::<T, Stored, Acc, Loaded, IndexType, Width>(
             launcher.client(),
             second.count,
             second.dim,
@@ -83,7 +83,7 @@ pub(crate) unsafe fn reduce_by_key<T: Terms>(
             carries.arg(),
             out.arg(),
             plan.units,
-            [stored, wide, index],
+            [stored, wide, loaded, index],
             out.vectors.width,
         );
     }

@@ -99,7 +99,11 @@ impl Results {
         let place = row * self.breadth + vector;
         let mut values = total.values;
         if comptime!(self.pooling == Pooling::Mean) {
-            values /= Vector::new(Acc::cast_from(terms.start(row + 1) - terms.start(row)));
+            values /= Vector::new(Acc::cast_from(terms.size(row).max(1)));
+        }
+        if comptime!(self.pooling.has_winner()) {
+            let unclaimed = total.origins.equal(&Vector::new(u32::MAX));
+            values = select_many(unclaimed, Vector::new(Acc::from_int(0)), values);
         }
         self.values[place] = Vector::cast_from(values);
         #[comptime]

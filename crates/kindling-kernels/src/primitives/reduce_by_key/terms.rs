@@ -19,9 +19,14 @@ pub(crate) trait Terms: LaunchArg + Sized + Send + Sync {
     /// One vector of a term that exists.
     fn term(&self, index: usize, vector: usize) -> Vector<Acc, Width>;
 
-    /// The number of terms whose key is below `key`, which may be one past the last row. Only means
-    /// and the indices of winners need it.
+    /// Whether a term that exists is left out. A row whose terms all are gets zeros.
+    fn is_skipped(&self, index: usize) -> bool;
+
+    /// The number of terms whose key is below `key`. Only the indices of winners need it.
     fn start(&self, key: usize) -> usize;
+
+    /// The number of terms of `key` that are not skipped. Only means need it.
+    fn size(&self, key: usize) -> usize;
 }
 
 /// The key at any `index`, even one that wrapped below zero.

@@ -14,13 +14,13 @@ use crate::primitives::types::{Acc, Width};
 /// A run belongs to the unit in whose chunk it starts. A chunk's *head* is the part that continues
 /// an earlier run, and goes through shared memory to that run's owner.
 #[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
-pub(super) fn reduce_tiles<T: Terms, E: Float, A: Float, I: Int, V: Size>(
+pub(super) fn reduce_tiles<T: Terms, E: Float, A: Float, L: Float, I: Int, V: Size>(
     terms: &T,
     tiling: &Tiling,
     carries: &mut Carries,
     results: &mut Results,
     #[comptime] units: usize,
-    #[define(E, A, I)] _types: [ElemType; 3],
+    #[define(E, A, L, I)] _types: [ElemType; 4],
     #[define(V)] _width: usize,
 ) {
     let pooling = comptime!(results.pooling);
@@ -37,10 +37,13 @@ pub(super) fn reduce_tiles<T: Terms, E: Float, A: Float, I: Int, V: Size>(
         for first in range_stepped(start, (start + CHUNK).min(terms.count()), LOADS) {
             let mut keys = Array::<u32>::new(LOADS);
             let mut values = Array::<Vector<Acc, Width>>::new(LOADS);
+            let mut skipped = 0u32;
             #[unroll]
             for load in 0..LOADS {
+                let index = (first + load).min(terms.count() - 1);
                 keys[load] = key_at::<T>(terms, first + load);
-                values[load] = terms.term((first + load).min(terms.count() - 1), at.vector);
+                values[load] = terms.term(index, at.vector);
+                skipped |= u32::cast_from(terms.is_skipped(index)) << load as u32;
             }
             #[unroll]
             for load in 0..LOADS {
@@ -55,7 +58,7 @@ pub(super) fn reduce_tiles<T: Terms, E: Float, A: Float, I: Int, V: Size>(
                     key = keys[load];
                 }
                 let term = Partial::of(values[load], first + load);
-                run.merge_if(inside, &term, pooling);
+                run.merge_if(inside & ((skipped >> load as u32) & 1 == 0), &term, pooling);
             }
         }
     }

@@ -6,11 +6,11 @@
 use cubecl::prelude::*;
 
 use super::counts::SegmentCounts;
-use super::prefix_sums::{Term, prefix_sums};
 use super::table::SegmentTable;
 use crate::launch::{KernelError, Launcher, Output, Strided, Target, TensorHandle, check};
 use crate::primitives::integers::count_below;
 use crate::primitives::policy::segments::LONG_SEGMENT;
+use crate::primitives::prefix_sums::{Term, prefix_sums};
 
 /// What a vector of integers says of some segments, and how it is repaired.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

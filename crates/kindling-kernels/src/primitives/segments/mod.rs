@@ -20,7 +20,6 @@
 mod build;
 mod counts;
 mod device;
-mod prefix_sums;
 mod table;
 
 pub use build::{Description, build_table};

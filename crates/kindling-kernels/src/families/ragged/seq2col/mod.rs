@@ -1,7 +1,7 @@
 //! Each row beside its neighbours, with zeros for those outside its own segment.
 //!
-//! A row of the wide matrix is `2 * window + 1` *slots*, each as wide as a narrow row. Both passes
-//! gather: a unit owns vectors of the dense result, and fetches what belongs in them.
+//! A row of the wide matrix is `before + 1 + after` *slots*, each as wide as a narrow row. Both
+//! passes gather: a unit owns vectors of the dense result, and fetches what belongs in them.
 
 mod tiled;
 
@@ -29,15 +29,65 @@ pub fn seq2col_shape(
     segments: &SegmentCounts,
     window: usize,
 ) -> Result<[usize; 2], KernelError> {
-    let columns = segments.packed_width("x", shape)?;
-    let wide = slots(window)?.saturating_mul(columns);
-    check::elements(&[segments.rows().max(1), wide])?;
-    Ok([segments.rows(), wide])
+    Reach::even(window).shape(shape, segments)
 }
 
-fn slots(window: usize) -> Result<usize, KernelError> {
-    let slots = window.checked_mul(2).map(|sides| sides + 1);
-    slots.ok_or_else(|| KernelError::Argument(format!("`window` ({window}) is too large")))
+/// The neighbours that a window takes on each side of its row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Reach {
+    pub before: usize,
+    pub after: usize,
+}
+
+impl Reach {
+    pub fn even(window: usize) -> Self {
+        Self {
+            before: window,
+            after: window,
+        }
+    }
+
+    /// The shape of the windows of an input of `shape`.
+    pub fn shape(
+        self,
+        shape: &[usize],
+        segments: &SegmentCounts,
+    ) -> Result<[usize; 2], KernelError> {
+        let columns = segments.packed_width("x", shape)?;
+        let wide = self.checked_slots()?.saturating_mul(columns);
+        check::elements(&[segments.rows().max(1), wide])?;
+        Ok([segments.rows(), wide])
+    }
+
+    /// The rows in a window. [`Self::shape`] checks that they can be counted.
+    pub fn slots(self) -> usize {
+        self.before + 1 + self.after
+    }
+
+    fn checked_slots(self) -> Result<usize, KernelError> {
+        let Self { before, after } = self;
+        let slots = before
+            .checked_add(after)
+            .and_then(|sides| sides.checked_add(1));
+        slots.ok_or_else(|| {
+            KernelError::Argument(match before == after {
+                true => format!("`window` ({before}) is too large"),
+                false => format!("`before` ({before}) and `after` ({after}) are too large"),
+            })
+        })
+    }
+
+    /// The reach from a row to those whose windows hold it.
+    fn mirrored(self) -> Self {
+        Self {
+            before: self.after,
+            after: self.before,
+        }
+    }
+
+    fn is_unrolled(self) -> bool {
+        self.slots() <= 2 * UNROLLED_WINDOW + 1
+    }
 }
 
 /// As [`RowVectors::new`], but a vector touches at most two slots.
@@ -72,8 +122,18 @@ pub fn seq2col(
     segments: &DeviceSegments,
     window: usize,
 ) -> Result<TensorHandle, KernelError> {
+    windows(launcher, x, segments, Reach::even(window))
+}
+
+/// As [`seq2col()`], with any reach on each side.
+pub fn windows(
+    launcher: &Launcher,
+    x: &TensorHandle,
+    segments: &DeviceSegments,
+    reach: Reach,
+) -> Result<TensorHandle, KernelError> {
     check::float("x", x)?;
-    let shape = seq2col_shape(x.shape(), &segments.counts, window)?;
+    let shape = reach.shape(x.shape(), &segments.counts)?;
     let columns = x.shape()[1];
     let vectors = slot_vectors(launcher, x.dtype, columns);
     let out = Output::row_major(launcher, &shape, x.dtype, vectors.width);
@@ -91,7 +151,7 @@ pub fn seq2col(
                 Matrix::arg(x, vectors),
                 segments.arg(),
                 out.arg(),
-                SlotsLaunch::new(columns, columns, window, vectors.straddle),
+                SlotsLaunch::new(columns, columns, reach, vectors.straddle),
                 items,
                 x.dtype,
             );
@@ -109,13 +169,23 @@ pub fn seq2col_backward(
     segments: &DeviceSegments,
     window: usize,
 ) -> Result<TensorHandle, KernelError> {
+    windows_backward(launcher, grad, segments, Reach::even(window))
+}
+
+/// The gradient of [`windows`].
+pub fn windows_backward(
+    launcher: &Launcher,
+    grad: &TensorHandle,
+    segments: &DeviceSegments,
+    reach: Reach,
+) -> Result<TensorHandle, KernelError> {
     check::float("grad", grad)?;
     let wide = segments.counts.packed_width("grad", grad.shape())?;
-    let (rows, columns) = (segments.counts.rows(), wide / slots(window)?);
-    check::shape("grad", grad, &[rows, columns * slots(window)?])?;
+    let (rows, columns) = (segments.counts.rows(), wide / reach.checked_slots()?);
+    check::shape("grad", grad, &[rows, columns * reach.slots()])?;
     let vectors = slot_vectors(launcher, grad.dtype, columns);
-    if vectors.straddle && columns >= FEWEST_TILED_COLUMNS && window <= UNROLLED_WINDOW {
-        return tiled::backward(launcher, grad, segments, window, columns);
+    if vectors.straddle && columns >= FEWEST_TILED_COLUMNS && reach.is_unrolled() {
+        return tiled::backward(launcher, grad, segments, reach.mirrored(), columns);
     }
     let out = Output::row_major(launcher, &[rows, columns], grad.dtype, vectors.width);
     if !out.is_empty() {
@@ -131,7 +201,7 @@ pub fn seq2col_backward(
                 Matrix::arg(grad, vectors),
                 segments.arg(),
                 out.arg(),
-                SlotsLaunch::new(columns, columns, window, vectors.straddle),
+                SlotsLaunch::new(columns, columns, reach.mirrored(), vectors.straddle),
                 [grad.dtype, accumulator(grad.dtype)],
             );
         }
@@ -144,7 +214,7 @@ struct Slots {
     columns: usize,
     by_columns: FastDivmod<usize>,
     #[cube(comptime)]
-    window: usize,
+    reach: Reach,
     #[cube(comptime)]
     straddle: bool,
 }
@@ -168,10 +238,10 @@ impl Slots {
         slot: usize,
         first_column: usize,
     ) -> Span {
-        let window = comptime!(self.window);
+        let before = comptime!(self.reach.before);
         let row = row.min(segments.rows - 1);
-        let exists = (row + slot >= window) & (row + slot < segments.rows + window);
-        let other = select(exists, row + slot, row + window) - window;
+        let exists = (row + slot >= before) & (row + slot < segments.rows + before);
+        let other = select(exists, row + slot, row + before) - before;
         Span {
             row: other,
             first_column,
@@ -215,7 +285,7 @@ fn seq2col_forward<E: Float, N: Size>(
     #[comptime] items: usize,
     #[define(E)] _dtype: ElemType,
 ) {
-    let count = comptime!(2 * slots.window + 1);
+    let count = comptime!(slots.reach.slots());
     let mut values = Array::<Vector<E, N>>::new(items);
     #[unroll]
     for item in 0..items {
@@ -235,8 +305,8 @@ fn seq2col_gradient<E: Float, A: Float, N: Size>(
     slots: &Slots,
     #[define(E, A)] _types: [ElemType; 2],
 ) {
-    let last = comptime!(2 * slots.window);
-    let unrolled = comptime!(slots.window <= UNROLLED_WINDOW);
+    let last = comptime!(slots.reach.slots() - 1);
+    let unrolled = comptime!(slots.reach.is_unrolled());
     let (row, column) = slots.by_columns.div_mod(out.position(0usize, 1usize));
     let mut sum = Vector::<A, N>::new(A::new(0.0f32));
     #[unroll(unrolled)]

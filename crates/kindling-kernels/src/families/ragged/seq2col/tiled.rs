@@ -5,17 +5,19 @@
 use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
+use super::Reach;
 use crate::families::ragged::policy::seq2col::TILE_ROWS;
 use crate::launch::{
     KernelError, Launcher, Matrix, Output, RowVectors, Target, TensorHandle, accumulator,
 };
 use crate::primitives::segments::{Boundaries, DeviceSegments};
 
+/// `reach` is from a row to those whose windows hold it.
 pub(super) fn backward(
     launcher: &Launcher,
     grad: &TensorHandle,
     segments: &DeviceSegments,
-    window: usize,
+    reach: Reach,
     columns: usize,
 ) -> Result<TensorHandle, KernelError> {
     let (rows, units) = (segments.counts.rows(), launcher.units());
@@ -39,7 +41,7 @@ pub(super) fn backward(
                 out.arg(),
                 columns,
                 columns,
-                window,
+                reach,
                 [grad.dtype, accumulator(grad.dtype)],
             );
         }
@@ -54,9 +56,11 @@ fn seq2col_gradient_in_tiles<E: Float, A: Float>(
     out: &mut Target<E, Const<1>>,
     columns: usize,
     by_columns: FastDivmod<usize>,
-    #[comptime] window: usize,
+    #[comptime] reach: Reach,
     #[define(E, A)] _types: [ElemType; 2],
 ) {
+    let before = comptime!(reach.before);
+    let last = comptime!(reach.slots() - 1);
     let unit = CUBE_POS * CUBE_DIM as usize + UNIT_POS as usize;
     let (number, column) = by_columns.div_mod(unit);
     let first = number * TILE_ROWS;
@@ -64,18 +68,18 @@ fn seq2col_gradient_in_tiles<E: Float, A: Float>(
         terminate!();
     }
     // Bit `i` is for the row `i` after the first that the tile draws on.
-    let missing = window - first.min(window);
-    let starts = segments.starts_from(first + missing - window) << missing as u32;
+    let missing = before - first.min(before);
+    let starts = segments.starts_from(first + missing - before) << missing as u32;
     let mut sums = Array::<A>::new(TILE_ROWS);
     #[unroll]
     for own in 0..TILE_ROWS {
         sums[own] = A::new(0.0f32);
         #[unroll]
-        for slot in 0..comptime!(2 * window + 1) {
-            let row = ((first + own + slot).max(window) - window).min(segments.rows - 1);
-            let value = grad.element(row, comptime!(2 * window - slot) * columns + column);
+        for slot in 0..comptime!(last + 1) {
+            let row = ((first + own + slot).max(before) - before).min(segments.rows - 1);
+            let value = grad.element(row, comptime!(last - slot) * columns + column);
             let between =
-                comptime!(((1u32 << slot.abs_diff(window)) - 1) << (own + slot.min(window) + 1));
+                comptime!(((1u32 << slot.abs_diff(before)) - 1) << (own + slot.min(before) + 1));
             sums[own] += select(starts & between == 0, A::cast_from(value), A::new(0.0f32));
         }
     }

@@ -49,9 +49,17 @@ impl<A: Float, N: Size> Workspace<A, N> {
         (row - self.origin + self.rows - 1) / self.rows
     }
 
+    /// The totals of no rows.
+    pub fn no_totals(&self) -> OnlineSoftmax<A, N> {
+        OnlineSoftmax::<A, N>::of(
+            comptime!(self.shape.backward),
+            comptime!(self.shape.of_logs()),
+        )
+    }
+
     pub fn get(&self, chunk: usize, vector: usize) -> OnlineSoftmax<A, N> {
         let (entries, place) = (self.entries.as_ref().unwrap(), self.place(chunk, vector));
-        let mut totals = OnlineSoftmax::<A, N>::new(comptime!(self.shape.backward));
+        let mut totals = self.no_totals();
         totals.largest = entries[place];
         totals.sum = entries[place + self.vectors];
         if comptime!(self.shape.backward) {
@@ -128,7 +136,6 @@ fn softmax_merge<A: Float, N: Size>(
     breadth: usize,
     #[define(A)] _dtype: ElemType,
 ) {
-    let shape = comptime!(workspace.shape);
     let (listed, unit) = (CUBE_POS / blocks, UNIT_POS as usize);
     let id = segments.long(listed.min(long_segments - 1));
     let (start, end) = (segments.start(id), segments.end(id));
@@ -137,7 +144,7 @@ fn softmax_merge<A: Float, N: Size>(
     let active = was_cut & (vector < workspace.vectors);
 
     let (first, past) = (workspace.chunk_from(start), workspace.chunk_from(end));
-    let mut totals = OnlineSoftmax::<A, N>::new(comptime!(shape.backward));
+    let mut totals = workspace.no_totals();
     let mut chunk = first + unit / breadth;
     while active & (chunk < past) {
         totals.merge(&workspace.get(chunk, vector));

@@ -7,11 +7,12 @@
 
 use cubecl::prelude::*;
 
+use super::SoftmaxForm;
 use crate::families::ragged::policy::softmax::{COLUMN_UNITS, RUN_BYTES};
 use crate::launch::{KernelError, Launcher, Output, Strided, Target, TensorHandle, accumulator};
 use crate::primitives::exchange::{BlockExchange, ExchangeShape, first_striped};
 use crate::primitives::math::exp;
-use crate::primitives::online_softmax::{inverse, weighted};
+use crate::primitives::online_softmax::{inverse, log_sum, weighted};
 use crate::primitives::operator::{Max, ReduceOp, Sum};
 use crate::primitives::policy::segments::LONG_SEGMENT;
 use crate::primitives::segments::{Boundaries, DeviceSegments, SegmentCounts};
@@ -26,12 +27,13 @@ fn run_rows(dtype: ElemType) -> usize {
     RUN_BYTES / dtype.size().max(2)
 }
 
-/// The softmax of `x`, which has rows, or with a `grad` its gradient.
+/// The weights of `x`, which has rows, or their logarithms. With a `grad`, it is their gradient.
 pub(super) fn launch(
     launcher: &Launcher,
     x: &TensorHandle,
     grad: Option<&TensorHandle>,
     segments: &DeviceSegments,
+    form: SoftmaxForm,
 ) -> Result<TensorHandle, KernelError> {
     let (units, width) = (
         launcher.units_up_to(COLUMN_UNITS),
@@ -58,6 +60,7 @@ pub(super) fn launch(
             segments.arg(),
             out.arg(),
             WindowsLaunch::new(step, margin, exchange_shape),
+            form == SoftmaxForm::Logs,
             [x.dtype, accumulator(x.dtype)],
         );
     }
@@ -200,6 +203,7 @@ fn softmax_column<E: Float, A: Float, N: Size, P: Size>(
     segments: &Boundaries,
     out: &mut Target<E, N>,
     windows: &Windows,
+    #[comptime] of_logs: bool,
     #[define(E, A)] _types: [ElemType; 2],
 ) {
     let (exchange_shape, width) = (comptime!(windows.exchange_shape), N::value());
@@ -230,15 +234,23 @@ fn softmax_column<E: Float, A: Float, N: Size, P: Size>(
     // Never -inf, so that an element of -inf is 0 even where all are.
     run.total::<Max, A, Const<1>>(&mut largest, A::min_value());
 
+    // Each row keeps its `e`, or for a logarithm the exponent of that.
     let mut exps = Array::<Vector<A, Const<1>>>::new(rows);
     let mut sums = Array::<Vector<A, P>>::new(rows);
     #[unroll]
     for row in 0..rows {
-        let e = exp::<A>((element::<E, A, N>(&vectors, row) - largest[row]).extract(0usize));
+        let exponent = element::<E, A, N>(&vectors, row) - largest[row];
+        let e = exp::<A>(exponent.extract(0usize));
         exps[row] = Vector::new(e);
+        if comptime!(of_logs && !backward) {
+            exps[row] = exponent;
+        }
         let mut terms = Vector::<A, P>::new(e);
         if backward {
-            let grad_sum = weighted::<A, Const<1>>(exps[row], element::<E, A, N>(&grads, row));
+            let mut grad_sum = element::<E, A, N>(&grads, row);
+            if comptime!(!of_logs) {
+                grad_sum = weighted::<A, Const<1>>(exps[row], grad_sum);
+            }
             terms.insert(1usize, grad_sum.extract(0usize));
         }
         sums[row] = terms;
@@ -253,7 +265,13 @@ fn softmax_column<E: Float, A: Float, N: Size, P: Size>(
             let row = comptime!(item * width + lane);
             let scale = inverse::<A>(sums[row].extract(0usize));
             let mut result = exps[row] * Vector::new(scale);
-            if backward {
+            if comptime!(of_logs && !backward) {
+                result = exps[row] - Vector::new(log_sum::<A>(sums[row].extract(0usize)));
+            } else if of_logs {
+                let grad_sum = Vector::new(sums[row].extract(1usize));
+                result =
+                    element::<E, A, N>(&grads, row) - weighted::<A, Const<1>>(result, grad_sum);
+            } else if backward {
                 let mean_grad = Vector::new(sums[row].extract(1usize) * scale);
                 result =
                     weighted::<A, Const<1>>(result, element::<E, A, N>(&grads, row) - mean_grad);

@@ -8,8 +8,10 @@
 use self::pass::Pass;
 use self::plan::Plan;
 use crate::families::ragged::policy::softmax::BACKWARD_WIDTH;
-use crate::launch::{KernelError, Launcher, Output, TensorHandle, accumulator, check, scratch};
-use crate::primitives::segments::DeviceSegments;
+use crate::launch::{
+    KernelError, Launcher, Output, TensorHandle, accumulator, check, scratch, stand_in,
+};
+use crate::primitives::segments::{DeviceSegments, SegmentCounts};
 
 mod chunks;
 mod column;
@@ -17,6 +19,18 @@ mod pass;
 mod plan;
 mod ranges;
 mod tile;
+mod writer;
+
+/// What is made of the exponentials of each column of each segment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum SoftmaxForm {
+    /// Each over their sum.
+    Weights,
+    /// The logarithm of each weight.
+    Logs,
+    /// The logarithm of their sum, so one row for each segment.
+    LogSum,
+}
 
 /// The softmax of each column of `x` within each segment.
 ///
@@ -42,7 +56,7 @@ pub fn softmax(
     x: &TensorHandle,
     segments: &DeviceSegments,
 ) -> Result<TensorHandle, KernelError> {
-    launch(launcher, x, None, segments)
+    softmax_form(launcher, x, segments, SoftmaxForm::Weights)
 }
 
 /// The gradient of [`softmax()`] with respect to `x`, given the gradient of its result.
@@ -55,29 +69,72 @@ pub fn softmax_backward(
     grad: &TensorHandle,
     segments: &DeviceSegments,
 ) -> Result<TensorHandle, KernelError> {
-    check::like("grad", grad, x)?;
-    launch(launcher, x, Some(grad), segments)
+    softmax_form_backward(launcher, x, grad, segments, SoftmaxForm::Weights)
+}
+
+/// As [`softmax()`], in any form.
+pub fn softmax_form(
+    launcher: &Launcher,
+    x: &TensorHandle,
+    segments: &DeviceSegments,
+    form: SoftmaxForm,
+) -> Result<TensorHandle, KernelError> {
+    launch(launcher, x, None, segments, form)
+}
+
+/// The gradient of [`softmax_form`].
+pub fn softmax_form_backward(
+    launcher: &Launcher,
+    x: &TensorHandle,
+    grad: &TensorHandle,
+    segments: &DeviceSegments,
+    form: SoftmaxForm,
+) -> Result<TensorHandle, KernelError> {
+    check::dtype("grad", grad, x.dtype)?;
+    let columns = segments.counts.packed_width("x", x.shape())?;
+    check::shape("grad", grad, &[form.rows(&segments.counts), columns])?;
+    launch(launcher, x, Some(grad), segments, form)
+}
+
+impl SoftmaxForm {
+    /// The rows in the result.
+    pub fn rows(self, counts: &SegmentCounts) -> usize {
+        match self {
+            Self::Weights | Self::Logs => counts.rows(),
+            Self::LogSum => counts.segments(),
+        }
+    }
 }
 
 fn launch(
     launcher: &Launcher,
     x: &TensorHandle,
-    grad: Option<&TensorHandle>,
+    incoming: Option<&TensorHandle>,
     segments: &DeviceSegments,
+    form: SoftmaxForm,
 ) -> Result<TensorHandle, KernelError> {
     check::float("x", x)?;
-    let columns = segments.counts.packed_width("x", x.shape())?;
-    if segments.counts.rows() > 0 && column::suits(launcher, x, &segments.counts) {
-        return column::launch(launcher, x, grad, segments);
+    let (counts, pools) = (&segments.counts, form == SoftmaxForm::LogSum);
+    let columns = counts.packed_width("x", x.shape())?;
+    if !pools && counts.rows() > 0 && column::suits(launcher, x, counts) {
+        return column::launch(launcher, x, incoming, segments, form);
     }
+    let (grad, segment_grad) = (incoming.filter(|_| !pools), incoming.filter(|_| pools));
     let width = launcher.vector_width_dividing(x.dtype, columns);
     let width = grad.map_or(width, |_| width.min(BACKWARD_WIDTH));
-    let out = Output::row_major(launcher, x.shape(), x.dtype, width);
+    let shape = [
+        incoming.map_or(form.rows(counts), |_| counts.rows()),
+        columns,
+    ];
+    check::elements(&shape)?;
+    let out = Output::row_major(launcher, &shape, x.dtype, width);
     if out.is_empty() {
         return Ok(out.finish());
     }
 
-    let plan = Plan::new(launcher, x, width, &segments.counts, grad.is_some());
+    let stand_in = stand_in(launcher, x, &[1, columns])?;
+    let x = stand_in.as_ref().unwrap_or(x);
+    let plan = Plan::new(launcher, x, width, counts, form, grad.is_some());
     let entries = [plan.chunks.max(1), plan.shape.totals(), columns];
     let pass = Pass {
         launcher,
@@ -88,12 +145,17 @@ fn launch(
         plan,
         x,
         grad,
+        segment_grad,
         segments,
     };
     if pass.plan.chunks > 0 {
         ranges::total_chunks(&pass)?;
         chunks::merge(&pass)?;
     }
-    ranges::normalize(&pass, &out)?;
+    if pools && incoming.is_none() {
+        ranges::log_sums(&pass, &out)?;
+    } else {
+        ranges::normalize(&pass, &out)?;
+    }
     Ok(out.finish())
 }

@@ -8,7 +8,10 @@ pub(super) struct Pass<'a> {
     pub launcher: &'a Launcher<'a>,
     pub plan: Plan,
     pub x: &'a TensorHandle,
+    /// The incoming gradient, if it has a row for each of `x`.
     pub grad: Option<&'a TensorHandle>,
+    /// The incoming gradient, if it has a row for each segment.
+    pub segment_grad: Option<&'a TensorHandle>,
     pub segments: &'a DeviceSegments,
     /// Each chunk's totals, if any segment might be cut.
     pub workspace: Option<TensorHandle>,
@@ -20,6 +23,7 @@ impl Pass<'_> {
             .into_iter()
             .chain(&self.workspace)
             .chain(self.grad)
+            .chain(self.segment_grad)
     }
 
     /// The storage and accumulator types.

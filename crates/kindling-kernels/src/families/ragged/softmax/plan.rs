@@ -8,6 +8,7 @@
 //! A segment too long for that is cut into *chunks* at even steps. One kernel totals each chunk, a
 //! second merges each segment's totals, and the last treats the chunks like short segments.
 
+use super::SoftmaxForm;
 use crate::families::ragged::policy::softmax::{
     BLOCK_BYTES, CHUNK_DEEPENING, CHUNK_ROWS_A_UNIT, NARROW_TILE_ROWS, TILE_ROWS, UNITS,
 };
@@ -18,6 +19,8 @@ use crate::primitives::segments::SegmentCounts;
 /// What kernels are compiled for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Shape {
+    pub form: SoftmaxForm,
+    /// Whether a gradient comes in for each row.
     pub backward: bool,
     /// Whether any segment might be cut.
     pub has_long: bool,
@@ -28,6 +31,10 @@ pub(super) struct Shape {
 }
 
 impl Shape {
+    pub fn of_logs(&self) -> bool {
+        self.form == SoftmaxForm::Logs
+    }
+
     /// The numbers that sum up one column of a range.
     pub fn totals(&self) -> usize {
         2 + usize::from(self.backward)
@@ -62,6 +69,7 @@ impl Plan {
         x: &TensorHandle,
         width: usize,
         counts: &SegmentCounts,
+        form: SoftmaxForm,
         backward: bool,
     ) -> Self {
         let units = launcher.units_up_to(UNITS);
@@ -98,6 +106,7 @@ impl Plan {
         let splits = counts.longest() > split_above;
         Self {
             shape: Shape {
+                form,
                 backward,
                 has_long: counts.long() > 0,
                 units,

@@ -1,14 +1,16 @@
-//! The kernels that walk the rows: one totals chunks, and one writes the results.
+//! The kernels that walk the rows: one totals chunks, one writes a result for each row, and one
+//! a result for each segment.
 
 use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
 use super::chunks::Workspace;
 use super::pass::Pass;
-use super::tile::{Inputs, RowSlice, Tile};
+use super::tile::{Inputs, RowSlice};
+use super::writer::Writer;
 use crate::launch::{KernelError, Output, Target};
-use crate::primitives::math::agree;
-use crate::primitives::online_softmax::{OnlineSoftmax, weighted};
+use crate::primitives::math::{agree, infinity};
+use crate::primitives::online_softmax::OnlineSoftmax;
 use crate::primitives::segments::Boundaries;
 
 pub(super) fn total_chunks(pass: &Pass) -> Result<(), KernelError> {
@@ -62,6 +64,30 @@ pub(super) fn normalize(pass: &Pass, out: &Output) -> Result<(), KernelError> {
     Ok(())
 }
 
+pub(super) fn log_sums(pass: &Pass, out: &Output) -> Result<(), KernelError> {
+    let plan = &pass.plan;
+    let cubes = plan.cubes(pass.segments.counts.segments(), plan.segment_depth);
+    let tensors = pass.tensors().chain([&out.tensor]);
+    let grid = pass.launcher.grid(cubes, plan.shape.units, tensors)?;
+    // SAFETY: as for `normalize`.
+    unsafe {
+        softmax_log_sums::launch_unchecked(
+            pass.launcher.client(),
+            grid.count,
+            grid.dim,
+            grid.address,
+            plan.width,
+            Inputs::arg(pass),
+            pass.segments.arg(),
+            Groups::arg(pass),
+            Workspace::arg(pass),
+            out.arg(),
+            pass.types(),
+        );
+    }
+    Ok(())
+}
+
 #[derive(CubeType, CubeLaunch)]
 struct Groups {
     by_blocks: FastDivmod<usize>,
@@ -78,9 +104,13 @@ struct Groups {
 #[derive(CubeType)]
 struct Task {
     slice: RowSlice,
+    /// Whether there is such a range, and such a vector in its rows.
+    exists: bool,
+    /// Whether the range is this group's to walk. A segment that is cut is not, though its chunks are.
     active: bool,
     /// The number of the chunk or segment.
     range: usize,
+    segment: usize,
     /// Where the range's whole segment starts.
     segment_start: usize,
 }
@@ -121,19 +151,22 @@ impl Groups {
         let (range, block) = self.by_blocks.div_mod(group);
         let vector = (block << self.breadth_log2) + (unit & (self.breadth() - 1));
 
+        let exists =
+            (range < select(of_chunks, self.chunks, self.segments)) & (vector < workspace.vectors);
+        let mut segment = 0usize;
         let mut segment_start = 0usize;
         let mut start = 0usize;
         let mut end = 0usize;
         let mut active = false;
-        if (range < select(of_chunks, self.chunks, self.segments)) & (vector < workspace.vectors) {
+        if exists {
             let cut = workspace.cut(range);
-            let mut id = range;
+            segment = range;
             if of_chunks {
-                id = segments.id(cut);
+                segment = segments.id(cut);
             }
-            segment_start = segments.start(id);
+            segment_start = segments.start(segment);
             start = segment_start;
-            end = segments.end(id);
+            end = segments.end(segment);
             active = agree(end - start > workspace.split_above, of_chunks);
             if of_chunks {
                 // A segment's first chunk reaches back to its start.
@@ -149,8 +182,10 @@ impl Groups {
         };
         Task {
             slice,
+            exists,
             active,
             range,
+            segment,
             segment_start,
         }
     }
@@ -184,7 +219,7 @@ fn softmax_totals<E: Float, A: Float, N: Size>(
     let shape = comptime!(workspace.shape);
     let task = groups.task::<A, N>(segments, &*workspace, CUBE_POS, true);
     let slice = &task.slice;
-    let mut totals = OnlineSoftmax::<A, N>::new(comptime!(shape.backward));
+    let mut totals = workspace.no_totals();
     add_rest::<E, A, N>(
         &mut totals,
         inputs,
@@ -222,7 +257,7 @@ fn softmax_results<E: Float, A: Float, N: Size>(
 
     let held = inputs.tile(slice, slice.first, tile_rows);
     let rest = slice.first + tile_rows * slice.step;
-    let mut totals = OnlineSoftmax::<A, N>::new(comptime!(shape.backward));
+    let mut totals = workspace.no_totals();
     if !of_chunks {
         add_rest::<E, A, N>(&mut totals, inputs, slice, rest, batch);
     }
@@ -240,11 +275,11 @@ fn softmax_results<E: Float, A: Float, N: Size>(
     }
 
     let inverse = totals.inverse();
-    let writer = Writer::<A, N> {
-        mean_grad: totals.grad_sum * inverse,
-        vectors: workspace.vectors,
-        backward: comptime!(shape.backward),
-    };
+    let mut writer = Writer::<A, N>::new(&totals, inverse, workspace.vectors, shape);
+    #[comptime]
+    if let ComptimeOption::Some(grad) = &inputs.segment_grad {
+        writer.shared_grad = Vector::cast_from(grad.run(task.segment, slice.vector * N::value()));
+    }
     writer.write::<E>(out, slice, &held, &exps, factor * inverse);
     let mut row = rest;
     while row < slice.end {
@@ -259,38 +294,41 @@ fn softmax_results<E: Float, A: Float, N: Size>(
     }
 }
 
-#[derive(CubeType)]
-struct Writer<A: Float, N: Size> {
-    /// The incoming gradient's mean under the weights.
-    mean_grad: Vector<A, N>,
-    /// The vectors in a row.
-    vectors: usize,
-    #[cube(comptime)]
-    backward: bool,
-}
-
-#[cube]
-impl<A: Float, N: Size> Writer<A, N> {
-    /// Writes the results for a tile, whose weights are `exps * scale`.
-    fn write<E: Float>(
-        &self,
-        out: &mut Target<E, N>,
-        slice: &RowSlice,
-        tile: &Tile<E, N>,
-        exps: &Array<Vector<A, N>>,
-        scale: Vector<A, N>,
-    ) {
-        #[unroll]
-        for item in 0..comptime!(tile.rows) {
-            let row = tile.first + item * slice.step;
-            if row < slice.end {
-                let mut result = exps[item] * scale;
-                if comptime!(self.backward) {
-                    let excess = Vector::cast_from(tile.grad[item]) - self.mean_grad;
-                    result = weighted::<A, N>(result, excess);
-                }
-                out.write(row * self.vectors + slice.vector, Vector::cast_from(result));
+#[cube(launch_unchecked, address_type = "dynamic")]
+fn softmax_log_sums<E: Float, A: Float, N: Size>(
+    inputs: &Inputs<E, N>,
+    segments: &Boundaries,
+    groups: &Groups,
+    workspace: &Workspace<A, N>,
+    out: &mut Target<E, N>,
+    #[define(E, A)] _types: [ElemType; 2],
+) {
+    let shape = comptime!(workspace.shape);
+    let task = groups.task::<A, N>(segments, workspace, CUBE_POS, false);
+    let slice = &task.slice;
+    let mut totals = workspace.no_totals();
+    add_rest::<E, A, N>(
+        &mut totals,
+        inputs,
+        slice,
+        slice.first,
+        comptime!(shape.tile_rows),
+    );
+    let mut group = workspace.group(groups.breadth(), groups.breadth() * slice.step);
+    totals.all_reduce(&mut group);
+    if task.exists & group.leads() {
+        if comptime!(shape.has_long) {
+            if !task.active {
+                let first = workspace.chunk_from(task.segment_start);
+                totals.extend_to(&workspace.get(first, slice.vector));
             }
         }
+        let nothing = totals.sum.equal(&Vector::new(A::new(0.0f32)));
+        let log_sum = totals.largest + totals.log_sum();
+        let result = select_many(nothing, Vector::new(-infinity::<A>()), log_sum);
+        out.write(
+            task.segment * workspace.vectors + slice.vector,
+            Vector::cast_from(result),
+        );
     }
 }

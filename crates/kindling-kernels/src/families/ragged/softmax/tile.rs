@@ -30,6 +30,7 @@ pub(super) struct Tile<E: Float, N: Size> {
 pub(super) struct Inputs<E: Float, N: Size> {
     x: Matrix<E, N>,
     grad: ComptimeOption<Matrix<E, N>>,
+    pub segment_grad: ComptimeOption<Matrix<E, N>>,
 }
 
 impl<E: Float, N: Size> Inputs<E, N> {
@@ -38,8 +39,12 @@ impl<E: Float, N: Size> Inputs<E, N> {
             width: pass.plan.width,
             straddle: false,
         };
-        let grad = pass.grad.map(|grad| Matrix::arg(grad, vectors));
-        InputsLaunch::new(Matrix::arg(pass.x, vectors), grad.into())
+        let matrix = |tensor| Matrix::arg(tensor, vectors);
+        InputsLaunch::new(
+            matrix(pass.x),
+            pass.grad.map(matrix).into(),
+            pass.segment_grad.map(matrix).into(),
+        )
     }
 }
 

@@ -1,4 +1,4 @@
-//! The running totals that a table is built from.
+//! Running counts over a vector of integers, such as a table of segments is built from.
 //!
 //! A cube scans one *tile* of terms. If there are several tiles, a first kernel totals each, and
 //! the prefix sums of those totals are their carries.
@@ -8,26 +8,28 @@ use cubecl::prelude::*;
 use crate::launch::{KernelError, Launcher, Output, Strided, Target, TensorHandle};
 use crate::primitives::integers::clamped;
 use crate::primitives::operator::{Operator, State};
-use crate::primitives::policy::segments::PREFIX_ITEMS;
+use crate::primitives::policy::prefix_sums::ITEMS;
 use crate::primitives::scan::{Aggregate, ScanGroup, scan_cube};
 use crate::primitives::types::{Acc, IndexType};
 
 /// What element `i` of a vector of integers adds to the total.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Term {
+pub(crate) enum Term {
     /// Itself, or 0 if it is negative.
     Value,
     /// The same, except that the last takes the total up to its limit.
     Length,
     /// 1 if it is the first or is not 0.
     Start,
+    /// 1 unless it is this.
+    OtherThan(u32),
     /// 1 if element `i + 1` exceeds it by more than this. The last element is no term.
     GapAbove(u32),
 }
 
 /// For each term and then for the end, the total of the terms before, held to `limit`. `values`
 /// must not be empty.
-pub(super) fn prefix_sums(
+pub(crate) fn prefix_sums(
     launcher: &Launcher,
     values: &TensorHandle,
     term: Term,
@@ -35,7 +37,7 @@ pub(super) fn prefix_sums(
 ) -> Result<TensorHandle, KernelError> {
     let count = values.shape()[0] - usize::from(matches!(term, Term::GapAbove(_)));
     let (units, word) = (launcher.units(), u32::elem_type_native());
-    let tiles = (count + 1).div_ceil(units * PREFIX_ITEMS);
+    let tiles = (count + 1).div_ceil(units * ITEMS);
     let group = ScanGroup {
         units,
         columns: 1,
@@ -91,6 +93,9 @@ impl<K: Int> Terms<K> {
             Term::Start => {
                 term = u32::cast_from((index == 0) | (term != 0));
             }
+            Term::OtherThan(skipped) => {
+                term = u32::cast_from(u32::cast_from(value) != skipped);
+            }
             Term::GapAbove(gap) => {
                 term = u32::cast_from(u32::cast_from(self.values.element(index + 1) - value) > gap);
             }
@@ -145,11 +150,11 @@ fn scan_tiles<K: Int, A: Int>(
     #[comptime] group: ScanGroup,
     #[define(K, A)] _types: [ElemType; 2],
 ) {
-    let first = (CUBE_POS * CUBE_DIM as usize + UNIT_POS as usize) * PREFIX_ITEMS;
-    let mut within_unit = Array::<u32>::new(PREFIX_ITEMS);
+    let first = (CUBE_POS * CUBE_DIM as usize + UNIT_POS as usize) * ITEMS;
+    let mut within_unit = Array::<u32>::new(ITEMS);
     let mut sum = 0u32;
     #[unroll]
-    for item in 0..PREFIX_ITEMS {
+    for item in 0..ITEMS {
         within_unit[item] = sum;
         sum = saturating_sum(sum, terms.get(first + item));
     }
@@ -168,7 +173,7 @@ fn scan_tiles<K: Int, A: Int>(
             carry = saturating_sum(carry, carries.element(CUBE_POS));
         }
         #[unroll]
-        for item in 0..PREFIX_ITEMS {
+        for item in 0..ITEMS {
             let total = saturating_sum(carry, within_unit[item]);
             out.write(first + item, Vector::new(total.min(terms.limit)));
         }

@@ -1,0 +1,62 @@
+//! An id that stands for no lookup.
+
+use cubecl::prelude::*;
+
+use super::lookups::{LIMIT, Lookups};
+use super::mode::BagMode;
+use crate::launch::{KernelError, Launcher, TensorHandle, buffer};
+use crate::primitives::prefix_sums::{Term, prefix_sums};
+
+pub(super) struct Padding {
+    id: Option<u32>,
+    /// For a mean: how many ids before each position are not padding.
+    kept: Option<TensorHandle>,
+}
+
+impl Padding {
+    pub fn new(
+        launcher: &Launcher,
+        lookups: &Lookups,
+        id: Option<usize>,
+        mode: BagMode,
+    ) -> Result<Self, KernelError> {
+        let (id, count) = (id.map(|id| id.min(LIMIT) as u32), lookups.count());
+        let kept = id
+            .filter(|_| mode == BagMode::Mean && count > 0)
+            .map(|id| prefix_sums(launcher, &lookups.ids, Term::OtherThan(id), count))
+            .transpose()?;
+        Ok(Self { id, kept })
+    }
+
+    pub fn arg(&self) -> PaddingArgsLaunch {
+        PaddingArgsLaunch::new(self.kept.as_ref().map(buffer).into(), self.id)
+    }
+}
+
+/// A [`Padding`] on the device. A model has one id for it, so kernels are compiled for that.
+#[derive(CubeType, CubeLaunch)]
+pub(super) struct PaddingArgs {
+    kept: ComptimeOption<Box<[u32]>>,
+    #[cube(comptime)]
+    id: Option<u32>,
+}
+
+#[cube]
+impl PaddingArgs {
+    pub fn is(&self, id: usize) -> bool {
+        if comptime!(self.id.is_some()) {
+            id == comptime!(self.id.unwrap() as usize)
+        } else {
+            false.runtime()
+        }
+    }
+
+    /// How many of the ids before `position` count towards a mean.
+    pub fn kept_before(&self, position: usize) -> usize {
+        #[comptime]
+        match &self.kept {
+            ComptimeOption::Some(kept) => kept[position] as usize,
+            ComptimeOption::None => position,
+        }
+    }
+}
