@@ -174,7 +174,7 @@ def results_of(version: Version, case: Case, inputs: Tensors, gradients: bool) -
 
 def is_right(found: Tensors, expected: Tensors, case: Case) -> bool:
     """By the Rust benchmark's limits, on the norm of the error over that of the result."""
-    allowed = 5e-2 if case.dtype != torch.float32 else 1e-2 if case.tuned else 1e-3
+    allowed = 5e-2 if case.dtype != torch.float32 else 1e-2 if case.multiplies else 1e-3
     pairs = zip(found, expected, strict=False)
     return all(
         float((ours.double() - right).norm() / right.norm()) <= allowed for ours, right in pairs

@@ -193,9 +193,9 @@ impl Runner {
         if self.options.no_peers {
             return Ok(Vec::new());
         }
-        let allowed = match (job.dtype, job.entry.tuned) {
+        let allowed = match (job.dtype, job.entry.multiplies) {
             (DType::F32, false) => 1e-3,
-            // Burn's matmul may round through TF32.
+            // A matmul may round through TF32.
             (DType::F32, true) => 1e-2,
             _ => 5e-2,
         };

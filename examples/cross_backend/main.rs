@@ -38,7 +38,7 @@ pub fn main() -> Result<()> {
     // The ops that run Burn's matmul are left out, as it takes seconds to tune itself.
     let entries = kindling_catalogue::entries().into_iter();
     let examples: Vec<_> = entries
-        .filter(|entry| !entry.tuned)
+        .filter(|entry| !entry.multiplies)
         .flat_map(|entry| entry.examples)
         .collect();
 

@@ -42,7 +42,7 @@
 //! | [`scans`] | Running sums, products and extrema, and linear recurrences |
 //! | [`transformers`] | Norms, rotary positions, gated activations and the cross-entropy loss |
 //! | [`embedding`] | Table look-ups pooled into bags, and hashed ids |
-//! | [`matmuls`] | Linear maps of very many rows, and of windows of rows |
+//! | [`matmuls`] | Linear maps of rows, of their windows, and of each segment apart |
 //! | [`normalization`] | Bias, activation, layer norm, dropout and residual as one op |
 //! | [`activations`] | Maxout, mish, GELU and other activations |
 //! | [`elementwise`] | Scale and bias for each channel, and fused binary ops |
@@ -60,7 +60,7 @@
 //! - Floats may be f32, f16, bf16 or f64. An op on f16 or bf16 computes in f32 and rounds once.
 //! - Parameters may stay f32 beside f16 or bf16 activations, and then get f32 gradients.
 //! - On one device, the same input in the same layout gives the same bits on every run. The
-//!   exceptions are dropout, and [`matmuls`], where Burn's tuner picks the algorithm.
+//!   exception is dropout.
 //! - No op reads its input back from the device.
 //! - A wrong argument panics at the call, as in Burn. The message names the function or layer that
 //!   you called, the argument and the numbers. Constructors that take data, such as
@@ -142,7 +142,10 @@ pub use self::{
         BagMode, BagOptions, Bags, Ids, IdsError, embedding_bag, embedding_bag_with,
         weighted_embedding_bag,
     },
-    matmuls::{tall_linear, window_linear},
+    matmuls::{
+        MatmulPrecision, linear, matmul_precision, segment_linear, set_matmul_precision,
+        tall_linear, window_linear, window_maxout,
+    },
     normalization::{Activation, NormOptions, activation_norm},
     patches::{PatchOptions, col2im, im2col},
     ragged::{

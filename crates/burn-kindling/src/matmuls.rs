@@ -1,14 +1,18 @@
-//! Linear maps of very many rows.
+//! Linear maps of very many rows, on tensor cores where a device has them.
+//!
+//! [`linear`] is a matmul and a bias. [`segment_linear`] gives each segment a matrix of its own.
+//! [`window_linear`] multiplies a window of neighbouring rows, which makes it a one-dimensional
+//! convolution that never crosses from one sequence into the next, and [`window_maxout`] adds a bias
+//! and a maxout to that.
 //!
 //! A packed batch often has tens of thousands of rows but a width of only a hundred or so. The
-//! gradient of a weight is then a sum over all those rows into a small matrix, and one ordinary
-//! matmul leaves most of a GPU idle while it works that out. [`tall_linear`] splits the rows into
-//! blocks, multiplies the blocks as one batch and adds up the results, which is known as split-K.
-//! [`window_linear`] does the same for a window of neighbouring rows, which makes it a
-//! one-dimensional convolution that never crosses from one sequence into the next.
+//! gradient of a weight is then a sum over all those rows into a small matrix, which would leave
+//! most of a GPU idle. So the backward pass splits the rows into blocks and adds up their products
+//! in a fixed order, which is known as split-K.
 //!
-//! The matmuls themselves are Burn's. Its tuner may choose TF32, and may choose another algorithm
-//! in another run, so the last bits of a result can differ between runs.
+//! Tiles are chosen by rule. Nothing is tuned at start-up, a new number of rows compiles nothing,
+//! and results repeat bit for bit. On NVIDIA's cards, f32 factors are rounded to TF32 unless
+//! [`set_matmul_precision`] asks otherwise.
 //!
 //! # Examples
 //!
@@ -29,4 +33,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-pub use crate::linear::{tall_linear, window_linear};
+pub use crate::linear::{
+    MatmulPrecision, linear, matmul_precision, segment_linear, set_matmul_precision, tall_linear,
+    window_linear, window_maxout,
+};

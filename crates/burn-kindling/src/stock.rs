@@ -41,10 +41,10 @@ pub(crate) fn widen<const D: usize>(x: Tensor<D>) -> Tensor<D> {
 }
 
 /// Two parameters in one type, which is f32 if only one of them was kept in f32.
-pub(crate) fn alike<const D: usize>(
+pub(crate) fn alike<const D: usize, const E: usize>(
     first: Tensor<D>,
-    second: Option<Tensor<D>>,
-) -> (Tensor<D>, Option<Tensor<D>>) {
+    second: Option<Tensor<E>>,
+) -> (Tensor<D>, Option<Tensor<E>>) {
     match second {
         Some(second) if second.dtype() != first.dtype() => (widen(first), Some(widen(second))),
         _ => (first, second),

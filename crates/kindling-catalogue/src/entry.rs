@@ -15,8 +15,9 @@ pub const FLOATS: [DType; 4] = [DType::F32, DType::F16, DType::BF16, DType::F64]
 pub struct Entry {
     /// The op's name in tests, result files and `twins`.
     pub name: &'static str,
-    /// Whether it runs Burn's matmul. See [`crate::for_each_op`].
-    pub tuned: bool,
+    /// Whether it has matrix products. Those may round f32 to TF32, and in stock Burn they tune
+    /// themselves for seconds on each new shape.
+    pub multiplies: bool,
     /// The types of its typical and its drawn cases.
     pub dtypes: &'static [DType],
     /// Draws cases for the property tests.
@@ -51,7 +52,7 @@ impl Entry {
     ) -> Self {
         Self {
             name: "",
-            tuned: false,
+            multiplies: false,
             dtypes: &FLOATS,
             strategy: strategy.prop_map(Case::from).boxed(),
             draws: 1,
@@ -92,7 +93,7 @@ impl Entry {
             "inputs": Vec::from_iter(case.inputs.iter().map(describe)),
             "outputs": Vec::from_iter(case.outputs.iter().map(describe)),
             "has_ties": case.has_ties,
-            "tuned": self.tuned,
+            "multiplies": self.multiplies,
         })
     }
 }

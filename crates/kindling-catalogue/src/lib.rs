@@ -41,9 +41,6 @@ pub use tensor::{AnyTensor, backward, download, upload};
 pub use variant::{Force, Layout, Variant};
 
 /// Calls the macro `$each` on every op, as `family::name`.
-///
-/// An op is marked `tuned` if it runs Burn's matmul, which tunes itself for seconds on each new
-/// shape and picks its own order of summing. Such an op has no kernel variants and no repeats.
 #[macro_export]
 macro_rules! for_each_op {
     ($each:ident) => {
@@ -86,8 +83,11 @@ macro_rules! for_each_op {
         $each!(transformer::rotary_at);
         $each!(transformer::cross_entropy);
         $each!(optim::fused_adamw);
-        $each!(linear::tall_linear, tuned);
-        $each!(linear::window_linear, tuned);
+        $each!(linear::linear);
+        $each!(linear::tall_linear);
+        $each!(linear::segment_linear);
+        $each!(linear::window_linear);
+        $each!(linear::window_maxout);
     };
 }
 
@@ -104,10 +104,13 @@ pub fn entry(name: &str) -> Option<Entry> {
 fn entries_where(wanted: impl Fn(&str) -> bool) -> Vec<Entry> {
     let mut entries = Vec::new();
     macro_rules! add {
-        ($family:ident::$op:ident $(, $mark:ident)?) => {
+        ($family:ident::$op:ident) => {
             let name = stringify!($op);
             if wanted(name) {
-                entries.push(Entry { name, $($mark: true,)? ..$family::$op() });
+                entries.push(Entry {
+                    name,
+                    ..$family::$op()
+                });
             }
         };
     }

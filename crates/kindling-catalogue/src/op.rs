@@ -37,9 +37,7 @@ pub trait Op: Debug + Settings + Send + Sync {
 
     /// Launches the kernels of inference, which may overwrite inputs that nothing else holds.
     /// The last outputs may be left out, if only training makes them.
-    fn forward_kernels(&self, _on: &KernelContext, _inputs: Vec<TensorHandle>) -> Launched {
-        panic!("an op with no kernels to call must be marked `tuned`")
-    }
+    fn forward_kernels(&self, on: &KernelContext, inputs: Vec<TensorHandle>) -> Launched;
 
     /// Launches what training needs of the forward pass, and gives the gradient kernels. An op that
     /// has none gives `None`.

@@ -1,6 +1,7 @@
 //! The variants of a kernel that tests force.
 
 use burn::tensor::DType;
+use kindling_kernels::TileKind;
 
 /// A type, a layout for every input, and an override of the launcher.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -74,6 +75,8 @@ pub enum Force {
     VaryingPlanes,
     /// Indices of 64 bits.
     WideAddresses,
+    /// This implementation of the tile interface.
+    Tiles(TileKind),
     /// WebGPU's default limits on buffers, shared memory and cube size.
     LeastLimits,
 }

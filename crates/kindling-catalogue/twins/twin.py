@@ -41,7 +41,7 @@ class Case:
     inputs: list[Operand]
     outputs: list[Operand]
     has_ties: bool
-    tuned: bool
+    multiplies: bool
     device: str
 
     @classmethod
@@ -53,7 +53,7 @@ class Case:
         )
         op, settings, dtype = fields["op"], fields["settings"], DTYPES[fields["dtype"]]
         return cls(
-            op, settings, dtype, inputs, outputs, fields["has_ties"], fields["tuned"], device
+            op, settings, dtype, inputs, outputs, fields["has_ties"], fields["multiplies"], device
         )
 
     def integers(self, setting: str) -> torch.Tensor:

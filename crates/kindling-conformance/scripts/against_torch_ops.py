@@ -32,7 +32,7 @@ def compare(kindling: Program, case: Case) -> None:
     twin, names = twin_of(case), [output.name for output in case.outputs]
     ways: list[Op] = [*filter(None, [twin.reference]), *twin.versions.values()]
     inputs = {operand.name: sample(operand, case.has_ties) for operand in case.inputs}
-    tolerance = matmul_tolerance(kindling) if case.tuned else None
+    tolerance = matmul_tolerance(kindling) if case.multiplies else None
     seeded = [output.name for output in case.outputs if output.differentiable]
     # A version that is written for speed may share a tied maximum's gradient out differently.
     for way in ways[:1] if case.has_ties else ways:

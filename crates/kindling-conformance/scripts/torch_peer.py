@@ -58,5 +58,5 @@ def agree(
 
 
 def matmul_tolerance(kindling: Program) -> float | None:
-    """Burn's matmul may round through TF32 on CUDA."""
+    """A matmul may round through TF32 on CUDA."""
     return 1e-2 if kindling.runtime == "cuda" else None

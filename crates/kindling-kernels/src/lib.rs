@@ -86,4 +86,4 @@ mod launch;
 mod primitives;
 
 pub use families::*;
-pub use launch::{KernelError, Launcher, TensorHandle, launches};
+pub use launch::{KernelError, Launcher, MatmulPrecision, TensorHandle, TileKind, launches};

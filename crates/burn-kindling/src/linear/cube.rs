@@ -1,96 +1,127 @@
-use burn::backend::ops::{FloatTensorOps, ModuleOps};
-use burn::backend::tensor::FloatTensor;
+use burn::backend::cubecl::dtype_to_elem_type;
+use burn::backend::ops::FloatTensorOps;
+use burn::backend::tensor::{FloatTensor, IntTensor};
 use burn::backend::{DType, Shape, TensorMetadata};
-use burn_cubecl::kernel::matmul::{MatmulStrategy, matmul};
 use burn_cubecl::{CubeBackend, tensor::CubeTensor};
-use kindling_kernels::linear as kernels;
-use kindling_kernels::ragged::Reach;
+use kindling_kernels::ragged::DeviceSegments;
+use kindling_kernels::{TensorHandle, linear as kernels, maxout};
 
-use super::backend::{LinearGradOps, LinearOps, Rows, projected};
+use super::backend::{Form, Inputs, LinearGradOps, LinearOps, Rows, Winners, as_matrix, projected};
 use crate::backend::cube::{LaunchContext, handle};
 use crate::backend::optional::MaybeFloat;
-use crate::check::require;
-use crate::ragged::backend::{RaggedGradOps, RaggedOps};
 
-/// Stands for any product with an empty factor. Burn's matmul would leave it unwritten.
-fn zeros(shape: Shape, like: &CubeTensor) -> CubeTensor {
-    CubeBackend::float_zeros(shape, &like.device, like.dtype.into())
-}
+const OP: &str = "linear";
 
 impl Rows<CubeBackend> {
-    fn of(self, x: CubeTensor) -> CubeTensor {
-        match self {
-            Self::Plain => x,
-            Self::Windows(bounds, window) => CubeBackend::seq2col(x, bounds, Reach::even(window)),
-        }
-    }
-
-    fn backward(self, grad: CubeTensor) -> CubeTensor {
-        match self {
-            Self::Plain => grad,
+    fn with<T>(self, launch: impl FnOnce(kernels::Rows) -> T) -> T {
+        let segments: DeviceSegments;
+        launch(match self {
+            Self::Plain => kernels::Rows::Plain,
             Self::Windows(bounds, window) => {
-                CubeBackend::seq2col_backward(grad, bounds, Reach::even(window))
+                segments = bounds.segments();
+                kernels::Rows::Windows(&segments, window)
             }
-        }
+            Self::Segments(bounds) => {
+                segments = bounds.segments();
+                kernels::Rows::Segments(&segments)
+            }
+        })
     }
+}
+
+/// All of a tensor's rows. It is copied only if they are not evenly spaced.
+pub(crate) fn matrix(tensor: CubeTensor) -> TensorHandle {
+    let shape = as_matrix(&tensor.shape());
+    match tensor.rank() {
+        2 => handle(tensor),
+        _ if shape.contains(&0) => reshaped(handle(tensor), shape.into()),
+        _ => handle(CubeBackend::float_reshape(tensor, shape.into())),
+    }
+}
+
+pub(crate) fn reshaped(dense: TensorHandle, shape: Shape) -> TensorHandle {
+    TensorHandle::new_contiguous(shape, dense.handle, dense.dtype)
+}
+
+fn forward(
+    [x, weight]: [CubeTensor; 2],
+    bias: MaybeFloat<CubeBackend>,
+    rows: Rows<CubeBackend>,
+    form: Form,
+    index: Option<DType>,
+) -> (CubeTensor, Option<CubeTensor>) {
+    let context = LaunchContext::of(OP, &x);
+    let shape = projected(&x.shape(), &weight.shape(), &form);
+    let (x, weight, bias) = (matrix(x), handle(weight), bias.handle());
+    let (y, winners) = context.launch(|on| {
+        let on = on.clone().with_matmul_precision(form.precision);
+        let (bias, index) = (bias.as_ref(), index.map(dtype_to_elem_type));
+        rows.with(|rows| {
+            kernels::forward_with_maxout(&on, &x, &weight, bias, rows, form.pieces, index)
+        })
+    });
+    let winners = winners.map(|winners| context.tensor(winners));
+    (context.tensor(reshaped(y, shape)), winners)
 }
 
 impl LinearOps for CubeBackend {
     fn project(
         x: FloatTensor<Self>,
         weight: FloatTensor<Self>,
+        bias: MaybeFloat<Self>,
         rows: Rows<Self>,
+        form: Form,
     ) -> FloatTensor<Self> {
-        let shapes = [x.shape(), weight.shape()];
-        if shapes.iter().any(|shape| shape.contains(&0)) {
-            return zeros(projected(&shapes[0], &shapes[1]), &x);
-        }
-        Self::float_matmul(rows.of(x), weight)
+        forward([x, weight], bias, rows, form, None).0
     }
 }
 
 impl LinearGradOps for CubeBackend {
+    fn project_with_winners(
+        x: FloatTensor<Self>,
+        weight: FloatTensor<Self>,
+        bias: MaybeFloat<Self>,
+        rows: Rows<Self>,
+        form: Form,
+        index: DType,
+    ) -> (FloatTensor<Self>, IntTensor<Self>) {
+        let (y, winners) = forward([x, weight], bias, rows, form, Some(index));
+        (y, winners.expect("there are several pieces"))
+    }
+
     fn project_backward(
         x: MaybeFloat<Self>,
         weight: MaybeFloat<Self>,
         grad: FloatTensor<Self>,
+        winners: Winners<Self>,
         rows: Rows<Self>,
-        shapes: [Shape; 2],
-    ) -> (MaybeFloat<Self>, MaybeFloat<Self>) {
-        if shapes.iter().any(|shape| shape.contains(&0)) {
-            let of = |input: usize, other: MaybeFloat<Self>| {
-                MaybeFloat::new(other.get().map(|_| zeros(shapes[input].clone(), &grad)))
+        form: Form,
+        inputs: Inputs,
+    ) -> (MaybeFloat<Self>, MaybeFloat<Self>, MaybeFloat<Self>) {
+        let context = LaunchContext::of(OP, &grad);
+        let (x, weight, grad) = (x.get().map(matrix), weight.handle(), matrix(grad));
+        let dtype = dtype_to_elem_type(inputs.parameters);
+        let (of_x, [of_weight, of_bias]) = context.launch(|on| {
+            let on = &on.clone().with_matmul_precision(form.precision);
+            // Both products read the pieces' gradient, and copy engines load it faster than units
+            // could make it again.
+            let grad = match winners {
+                Winners::Present(winners) => {
+                    maxout::backward(on, &handle(winners), &grad, form.pieces)?
+                }
+                Winners::Absent => grad,
             };
-            return (of(0, weight), of(1, x));
-        }
-        // In this order the windows are gone before their gradient, as large, is made.
-        let of_weight = x
-            .get()
-            .map(|x| weight_gradient(rows.clone().of(x), grad.clone()));
-        let of_x = weight
-            .get()
-            .map(|weight| rows.backward(Self::linear_x_backward(weight, grad)));
-        (MaybeFloat::new(of_x), MaybeFloat::new(of_weight))
+            rows.with(|rows| {
+                let of_x = weight.map(|weight| kernels::input_gradient(on, &weight, &grad, rows));
+                let (x, wants_bias) = (x.as_ref(), inputs.wants_bias);
+                let of_parameters =
+                    kernels::parameter_gradients(on, x, &grad, rows, dtype, wants_bias);
+                Ok((of_x.transpose()?, of_parameters?))
+            })
+        });
+        let of_x = of_x.map(|of_x| reshaped(of_x, inputs.x));
+        [of_x, of_weight, of_bias]
+            .map(|grad| context.maybe(grad))
+            .into()
     }
-}
-
-fn weight_gradient(x: CubeTensor, grad: CubeTensor) -> CubeTensor {
-    let ([rows, inputs], [_, outputs]) = (x.shape().dims(), grad.shape().dims());
-    let splits = kernels::split_k_count(rows, [inputs, outputs]);
-    if splits == 1 {
-        return CubeBackend::linear_weight_backward(x, grad);
-    }
-    let context = LaunchContext::of("tall_linear", &x);
-    let [x, grad] = [x, grad].map(handle);
-    let [left, right] =
-        [&x, &grad].map(|matrix| context.run(|_| kernels::split_k_view(matrix, splits)));
-    let wide = if left.dtype == DType::F64 {
-        DType::F64
-    } else {
-        DType::F32
-    };
-    let left = CubeBackend::float_swap_dims(left, 1, 2);
-    let products = matmul(left, right, None, MatmulStrategy::default(), wide);
-    let products = require("tall_linear", products);
-    context.run(|on| kernels::finish_weight_gradient(on, &handle(products), &x, &grad))
 }

@@ -1,32 +1,61 @@
-//! Burn's matmul, with a backward pass made for inputs of very many rows.
+//! Linear maps of rows, of their windows, and of each segment by a matrix of its own.
 
 mod backend;
 #[cfg(feature = "_cube")]
-mod cube;
+pub(crate) mod cube;
+mod precision;
+mod stock;
 
 use burn::backend::Dispatch;
 use burn::tensor::Tensor;
+use kindling_kernels::linear::MOST_FUSED_PIECES;
 use kindling_kernels::ragged::seq2col_shape;
 
 use crate::Segments;
-use crate::check::{
-    companion, element_count, other_result, require, runs_kernels_for, runs_ragged_kernels,
-};
+use crate::check::{other_result, parameter, require, runs_kernels_for, runs_ragged_kernels};
+use crate::maxout::named_maxout;
 use crate::ragged::named_seq2col;
-use crate::stock::{check_scratch, degenerate, working_size};
-use backend::{LinearOps, Rows};
+use crate::stock::{alike, widen};
+use backend::{Form, LinearOps, Rows};
+pub use precision::{MatmulPrecision, matmul_precision, set_matmul_precision};
 
-/// Multiplies each row of `x` by the matrix `weight`, with a backward pass made for very many rows.
+/// Multiplies each row of `x` by the matrix `weight`, and adds `bias`.
 ///
-/// `x` has shape `[..., inputs]`, `weight` has shape `[inputs, outputs]`, and the result has shape
-/// `[..., outputs]`. The forward pass is Burn's matmul. Where the weight is too small to keep a GPU
-/// busy, the backward pass computes its gradient by split-K: a batch of matmuls over blocks of
-/// rows, which are then added up.
+/// `x` has shape `[..., inputs]`, `weight` has shape `[inputs, outputs]`, `bias` has shape
+/// `[outputs]`, and the result has shape `[..., outputs]` and the type of `x`. The parameters may
+/// stay f32 beside an f16 or bf16 `x`, and then get f32 gradients. f32 may be multiplied as TF32,
+/// unless [`set_matmul_precision`] says otherwise.
 ///
 /// # Panics
 ///
-/// Panics if `weight` does not have a row for each column of `x`, if the types or devices differ,
-/// or if the result is [too large](crate#limits).
+/// Panics if the shapes, types or devices do not match, or if the result is [too
+/// large](crate#limits).
+///
+/// # Examples
+///
+/// ```
+/// use burn::tensor::Tensor;
+///
+/// # let device = burn::tensor::Device::flex();
+/// let x = Tensor::<2>::from_floats([[1.0, 2.0]], &device);
+/// let weight = Tensor::from_floats([[10.0], [100.0]], &device);
+/// let bias = Tensor::from_floats([0.5], &device);
+/// assert_eq!(burn_kindling::linear(x, weight, Some(bias)).into_scalar::<f32>(), 210.5);
+/// ```
+#[track_caller]
+pub fn linear<const D: usize>(
+    x: Tensor<D>,
+    weight: Tensor<2>,
+    bias: Option<Tensor<1>>,
+) -> Tensor<D> {
+    named_linear("linear", x, weight, bias)
+}
+
+/// [`linear`] with no bias.
+///
+/// # Panics
+///
+/// Panics in the same cases as [`linear`].
 ///
 /// # Examples
 ///
@@ -40,50 +69,50 @@ use backend::{LinearOps, Rows};
 /// ```
 #[track_caller]
 pub fn tall_linear<const D: usize>(x: Tensor<D>, weight: Tensor<2>) -> Tensor<D> {
-    named_tall_linear("tall_linear", x, weight)
+    named_linear("tall_linear", x, weight, None)
 }
 
+/// Multiplies the rows of each segment by a matrix of its own, as a mixture of experts does.
+///
+/// `x` has shape `[rows, inputs]`, `weights` has shape `[segments, inputs, outputs]`, and the result
+/// has shape `[rows, outputs]`. It takes one launch however many segments there are. The matrix of
+/// an empty segment gets a gradient of zeros. Types are as for [`linear`].
+///
+/// # Panics
+///
+/// Panics if `segments` does not cover the rows of `x`, if `weights` does not have a matrix of the
+/// right shape for each segment, or if the types or devices do not match. It also panics if the
+/// result is [too large](crate#limits).
+///
+/// # Examples
+///
+/// ```
+/// use burn::tensor::Tensor;
+/// use burn_kindling::{Segments, segment_linear};
+///
+/// # let device = burn::tensor::Device::flex();
+/// let segments = Segments::from_lengths(&[2, 1], &device).unwrap();
+/// let x = Tensor::<2>::from_floats([[1.0], [2.0], [3.0]], &device);
+/// let weights = Tensor::from_floats([[[10.0]], [[100.0]]], &device);
+/// let y = segment_linear(x, weights, &segments);
+/// assert_eq!(y.into_data().try_to_vec::<f32>().unwrap(), [10.0, 20.0, 300.0]);
+/// ```
 #[track_caller]
-pub(crate) fn named_tall_linear<const D: usize>(
-    op: &str,
-    x: Tensor<D>,
-    weight: Tensor<2>,
-) -> Tensor<D> {
-    let mut shape = x.dims();
-    let (inputs, outputs) = (shape[D - 1], weight.dims()[1]);
-    companion(op, "weight", &weight, &x, &[inputs, outputs]);
-    shape[D - 1] = outputs;
-    let accelerated = runs_kernels_for(op, &x, &shape);
-    if !accelerated {
-        let sizes = [&x.dims()[..], &weight.dims(), &shape].map(|shape| element_count(op, shape));
-        check_scratch(op, &sizes.map(|count| (working_size(x.dtype()), count)));
-    }
-    let rows: usize = shape[..D - 1].iter().product();
-    let project = |x, weight: Tensor<2>| Dispatch::project(x, weight.into_dispatch(), Rows::Plain);
-    // `reshape` would read a 0 as "unchanged".
-    match ([rows, inputs, outputs].contains(&0), accelerated) {
-        (true, true) => Tensor::from_dispatch(project(x.into_dispatch(), weight)),
-        (true, false) => degenerate(x, shape) + degenerate(weight, shape),
-        (false, true) => {
-            dense_operands(op, &x.dims(), &weight);
-            let product = project(x.reshape([rows, inputs]).into_dispatch(), weight);
-            Tensor::<2>::from_dispatch(product).reshape(shape)
-        }
-        (false, false) => x.reshape([rows, inputs]).matmul(weight).reshape(shape),
-    }
+pub fn segment_linear(x: Tensor<2>, weights: Tensor<3>, segments: &Segments) -> Tensor<2> {
+    named_segment_linear("segment_linear", x, weights, segments)
 }
 
 /// Convolves the rows of each segment with `weight`, taking `window` neighbours on each side.
 ///
-/// The result is that of [`seq2col`](crate::seq2col) followed by [`tall_linear`]. `x` has shape
+/// The result is that of [`seq2col`](crate::seq2col) followed by [`linear`]. `x` has shape
 /// `[rows, width]`, `weight` has shape `[(2 * window + 1) * width, outputs]`, and the result has
-/// shape `[rows, outputs]`. The backward pass makes the windows again from `x`, so training does
-/// not have to keep them.
+/// shape `[rows, outputs]`. On a CubeCL device the windows never reach memory: the matmul
+/// loads them straight from `x`, forward and backward.
 ///
 /// # Panics
 ///
 /// Panics if `segments` does not cover the rows of `x`, if `weight` has the wrong number of rows,
-/// or if the types or devices differ. It also panics if the windows or the result are [too
+/// or if the types or devices differ. It also panics if the result is [too
 /// large](crate#limits).
 ///
 /// # Examples
@@ -106,36 +135,178 @@ pub fn window_linear(
     segments: &Segments,
     window: usize,
 ) -> Tensor<2> {
-    named_window_linear("window_linear", x, weight, segments, window)
+    named_window_maxout("window_linear", x, weight, None, segments, window, 1)
+}
+
+/// [`window_linear`], a bias and [`maxout`](crate::maxout()) as one op.
+///
+/// `weight` has shape `[(2 * window + 1) * width, outputs * pieces]`, `bias` has a value for each of
+/// its columns, and the result has shape `[rows, outputs]`. On a CubeCL device, with up to four
+/// pieces, the forward pass stores neither the windows nor the pieces.
+///
+/// # Panics
+///
+/// Panics in the same cases as [`window_linear`], if `bias` does not match `weight`, and if `pieces`
+/// is 0 or does not divide the columns of `weight`.
+///
+/// # Examples
+///
+/// The larger of a row's two neighbours:
+///
+/// ```
+/// use burn::tensor::Tensor;
+/// use burn_kindling::{Segments, window_maxout};
+///
+/// # let device = burn::tensor::Device::flex();
+/// let x = Tensor::<2>::from_floats([[5.0], [1.0], [3.0]], &device);
+/// let weight = Tensor::from_floats([[1.0, 0.0], [0.0, 0.0], [0.0, 1.0]], &device);
+/// let y = window_maxout(x, weight, None, &Segments::single(3, &device), 1, 2);
+/// assert_eq!(y.into_data().try_to_vec::<f32>().unwrap(), [1.0, 5.0, 1.0]);
+/// ```
+#[track_caller]
+pub fn window_maxout(
+    x: Tensor<2>,
+    weight: Tensor<2>,
+    bias: Option<Tensor<1>>,
+    segments: &Segments,
+    window: usize,
+    pieces: usize,
+) -> Tensor<2> {
+    named_window_maxout("window_maxout", x, weight, bias, segments, window, pieces)
 }
 
 #[track_caller]
-pub(crate) fn named_window_linear(
+pub(crate) fn named_linear<const D: usize>(
+    op: &str,
+    x: Tensor<D>,
+    weight: Tensor<2>,
+    bias: Option<Tensor<1>>,
+) -> Tensor<D> {
+    named_linear_maxout(op, x, weight, bias, 1)
+}
+
+/// [`linear`], and then a maxout if there are several `pieces`.
+#[track_caller]
+pub(crate) fn named_linear_maxout<const D: usize>(
+    op: &str,
+    x: Tensor<D>,
+    weight: Tensor<2>,
+    bias: Option<Tensor<1>>,
+    pieces: usize,
+) -> Tensor<D> {
+    let mut shape = x.dims();
+    shape[D - 1] = check_parameters(op, &x, shape[D - 1], &weight, bias.as_ref(), pieces);
+    if runs_kernels_for(op, &x, &shape) {
+        return project(op, x, weight, bias, Rows::Plain, pieces);
+    }
+    let dtype = x.dtype();
+    maxout_of(op, stock::linear(op, x, weight, bias), pieces).cast(dtype)
+}
+
+#[track_caller]
+pub(crate) fn named_window_maxout(
     op: &str,
     x: Tensor<2>,
     weight: Tensor<2>,
+    bias: Option<Tensor<1>>,
     segments: &Segments,
     window: usize,
+    pieces: usize,
 ) -> Tensor<2> {
     let [rows, inputs] = require(op, seq2col_shape(&x.dims(), &segments.counts(), window));
-    let outputs = weight.dims()[1];
-    companion(op, "weight", &weight, &x, &[inputs, outputs]);
-    if !runs_ragged_kernels(op, &x, segments, &[rows, outputs]) {
-        return named_tall_linear(op, named_seq2col(op, x, segments, window), weight);
+    let outputs = check_parameters(op, &x, inputs, &weight, bias.as_ref(), pieces);
+    if runs_ragged_kernels(op, &x, segments, &[rows, outputs]) {
+        let windows = Rows::Windows(segments.bounds(), window);
+        return project(op, x, weight, bias, windows, pieces);
     }
-    if outputs > 0 {
-        dense_operands(op, &[rows, inputs], &weight);
-    }
-    let (x, weight) = (x.into_dispatch(), weight.into_dispatch());
-    let windows = Rows::Windows(segments.bounds(), window);
-    Tensor::from_dispatch(Dispatch::project(x, weight, windows))
+    let dtype = x.dtype();
+    let windows = named_seq2col(op, widen(x), segments, window);
+    maxout_of(op, stock::linear(op, windows, weight, bias), pieces).cast(dtype)
 }
 
-/// Checks that the device can hold both operands of a matmul, which may copy one that is a view.
 #[track_caller]
-fn dense_operands(op: &str, left: &[usize], weight: &Tensor<2>) {
-    let device = weight.device();
-    for shape in [left, &weight.dims()] {
-        other_result(op, &device, weight.dtype(), shape);
+pub(crate) fn named_segment_linear(
+    op: &str,
+    x: Tensor<2>,
+    weights: Tensor<3>,
+    segments: &Segments,
+) -> Tensor<2> {
+    let inputs = require(op, segments.counts().packed_width("x", &x.dims()));
+    let outputs = weights.dims()[2];
+    parameter(
+        op,
+        "weights",
+        &weights,
+        &x,
+        &[segments.len(), inputs, outputs],
+    );
+    match runs_ragged_kernels(op, &x, segments, &[segments.rows(), outputs]) {
+        true => project(op, x, weights, None, Rows::Segments(segments.bounds()), 1),
+        false => stock::segment_linear(op, x, weights, segments),
+    }
+}
+
+/// Checks that the parameters suit rows of `inputs`, and gives the columns of their product.
+#[track_caller]
+fn check_parameters<const D: usize>(
+    op: &str,
+    x: &Tensor<D>,
+    inputs: usize,
+    weight: &Tensor<2>,
+    bias: Option<&Tensor<1>>,
+    pieces: usize,
+) -> usize {
+    let outputs = weight.dims()[1];
+    parameter(op, "weight", weight, x, &[inputs, outputs]);
+    if let Some(bias) = bias {
+        parameter(op, "bias", bias, x, &[outputs]);
+    }
+    assert!(pieces > 0, "{op}: `pieces` must be at least 1, not 0");
+    assert!(
+        outputs.is_multiple_of(pieces),
+        "{op}: `weight` has {outputs} columns, which is not a multiple of `pieces` ({pieces})"
+    );
+    outputs
+}
+
+#[track_caller]
+fn project<const D: usize, const W: usize>(
+    op: &str,
+    x: Tensor<D>,
+    weight: Tensor<W>,
+    bias: Option<Tensor<1>>,
+    rows: Rows<Dispatch>,
+    pieces: usize,
+) -> Tensor<D> {
+    // Either factor may be a view that takes no memory until it is copied or differentiated.
+    let device = x.device();
+    other_result(op, &device, x.dtype(), &x.dims());
+    other_result(op, &device, weight.dtype(), &weight.dims());
+    let (weight, bias) = alike(weight, bias);
+    let fused = if pieces <= MOST_FUSED_PIECES {
+        pieces
+    } else {
+        1
+    };
+    let form = Form {
+        pieces: fused,
+        precision: matmul_precision(),
+    };
+    let y = Dispatch::project(
+        x.into_dispatch(),
+        weight.into_dispatch(),
+        bias.into(),
+        rows,
+        form,
+    );
+    maxout_of(op, Tensor::from_dispatch(y), pieces / fused)
+}
+
+/// A maxout, or nothing if there is one piece.
+#[track_caller]
+pub(crate) fn maxout_of<const D: usize>(op: &str, x: Tensor<D>, pieces: usize) -> Tensor<D> {
+    match pieces {
+        1 => x,
+        _ => named_maxout(op, x, pieces),
     }
 }

@@ -3,8 +3,7 @@ use burn::module::{Content, DisplaySettings, Module, ModuleDisplay};
 use burn::nn::{Linear, LinearConfig};
 use burn::tensor::{Device, Tensor};
 
-use super::parameters::{check_linear_sizes, project};
-use crate::maxout::named_maxout;
+use super::parameters::{check_linear_sizes, project_with_maxout};
 
 const LAYER: &str = "Maxout";
 
@@ -90,7 +89,7 @@ impl Maxout {
     /// ```
     #[track_caller]
     pub fn forward<const D: usize>(&self, x: Tensor<D>) -> Tensor<D> {
-        named_maxout(LAYER, project(LAYER, &self.linear, x), self.pieces)
+        project_with_maxout(LAYER, &self.linear, x, self.pieces)
     }
 }
 

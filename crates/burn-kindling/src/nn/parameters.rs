@@ -5,8 +5,7 @@ use burn::nn::Linear;
 use burn::tensor::{DType, Device, Tensor};
 
 use crate::check::{element_count, memory, require, runs_kernels_for, same_device, types};
-use crate::elementwise::named_bias;
-use crate::linear::named_tall_linear;
+use crate::linear::{maxout_of, named_linear_maxout};
 
 /// Checks that `device` can hold `copies` of the parameters that have these shapes. Burn allocates
 /// a parameter at its first use, which is far from the config that made it too large.
@@ -82,19 +81,26 @@ pub(super) fn check_stock_linear<const D: usize>(layer: &str, x: &Tensor<D>, wei
     runs_kernels_for(layer, x, &shape);
 }
 
-/// What `linear.forward` gives, with gradients that suit very many rows.
+/// What `linear.forward` gives, on Kindling's matmul.
 #[track_caller]
 pub(super) fn project<const D: usize>(layer: &str, linear: &Linear, x: Tensor<D>) -> Tensor<D> {
+    project_with_maxout(layer, linear, x, 1)
+}
+
+/// As [`project`], followed by a maxout if there are several `pieces`.
+#[track_caller]
+pub(super) fn project_with_maxout<const D: usize>(
+    layer: &str,
+    linear: &Linear,
+    x: Tensor<D>,
+    pieces: usize,
+) -> Tensor<D> {
     let weight = linear.weight.val();
     check_width(layer, &x, weight.dims()[0]);
     check_type(layer, &x, &weight);
     if is_quantized(&weight) {
         check_stock_linear(layer, &x, &weight);
-        return linear.forward(x);
+        return maxout_of(layer, linear.forward(x), pieces);
     }
-    let product = named_tall_linear(layer, x, weight);
-    match &linear.bias {
-        Some(bias) => named_bias(layer, product, floats(bias), D - 1),
-        None => product,
-    }
+    named_linear_maxout(layer, x, weight, linear.bias.as_ref().map(floats), pieces)
 }

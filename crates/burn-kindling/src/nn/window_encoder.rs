@@ -1,5 +1,7 @@
+use std::cell::OnceCell;
+
 use burn::config::Config;
-use burn::module::{Content, DisplaySettings, Module, ModuleDisplay, Param};
+use burn::module::{Content, DisplaySettings, Module, ModuleDisplay};
 use burn::nn::{Dropout, DropoutConfig, LayerNorm, LayerNormConfig, Linear, LinearConfig};
 use burn::tensor::{Device, Tensor, module};
 use kindling_kernels::norm::WIDEST_ROW;
@@ -9,7 +11,7 @@ use super::parameters::{
     check_linear_sizes, check_stock_linear, check_type, check_width, floats, is_quantized,
 };
 use crate::check::memory;
-use crate::linear::named_window_linear;
+use crate::linear::{maxout_of, named_window_maxout};
 use crate::norm::named_activation_norm;
 use crate::ragged::named_seq2col;
 use crate::{Activation, NormOptions, Segments};
@@ -17,6 +19,7 @@ use crate::{Activation, NormOptions, Segments};
 const LAYER: &str = "WindowEncoder";
 /// Roughly what a block takes on the host before its parameters are allocated.
 const BLOCK_BYTES: usize = 4096;
+const IDENTITY: Activation = Activation::Maxout { pieces: 1 };
 
 /// Configuration of a [`WindowEncoder`].
 #[derive(Config, Debug)]
@@ -154,29 +157,34 @@ impl WindowEncoder {
     pub fn forward(&self, mut x: Tensor<2>, segments: &Segments) -> Tensor<2> {
         let width = self.width;
         check_width(LAYER, &x, width);
+        let zeros = OnceCell::new();
         for WindowBlock { linear, norm } in &self.blocks {
-            let weight = linear.weight.val();
+            let (weight, bias) = (linear.weight.val(), linear.bias.as_ref().map(floats));
             check_type(LAYER, &x, &weight);
+            // A maxout is best done as the matmul stores, and any other activation as the norm loads.
+            let (early_bias, pieces, bias, activation) = match self.activation {
+                Activation::Maxout { pieces } => (bias, pieces, None, IDENTITY),
+                pointwise => (None, 1, bias, pointwise),
+            };
             let mixed = if is_quantized(&weight) {
                 let windows = named_seq2col(LAYER, x.clone(), segments, self.window);
                 check_stock_linear(LAYER, &windows, &weight);
-                module::linear(windows, weight, None)
+                maxout_of(LAYER, module::linear(windows, weight, early_bias), pieces)
             } else {
-                named_window_linear(LAYER, x.clone(), weight, segments, self.window)
+                let (x, window) = (x.clone(), self.window);
+                named_window_maxout(LAYER, x, weight, early_bias, segments, window, pieces)
             };
-            let or_zeros = |parameter: Option<&Param<Tensor<1>>>, len| match parameter {
-                Some(parameter) => floats(parameter),
-                None => Tensor::zeros([len], (&x.device(), x.dtype())),
-            };
-            let bias = or_zeros(linear.bias.as_ref(), mixed.dims()[1]);
-            let [gamma, beta] =
-                [Some(&norm.gamma), norm.beta.as_ref()].map(|own| or_zeros(own, width));
+            let gamma = floats(&norm.gamma);
+            let [bias, beta] = [bias, norm.beta.as_ref().map(floats)].map(|own| {
+                let make = || Tensor::zeros([width], (&x.device(), gamma.dtype()));
+                own.unwrap_or_else(|| zeros.get_or_init(make).clone())
+            });
 
             // As Burn's own dropout would decide, from the norm's result.
             let tracked = mixed.device().is_autodiff() || gamma.device().is_autodiff();
             let drops = tracked && self.dropout.training.is_enabled();
             let dropout = if drops { self.dropout.prob } else { 0.0 };
-            let options = NormOptions::new(self.activation).with_dropout(dropout);
+            let options = NormOptions::new(activation).with_dropout(dropout);
             x = named_activation_norm(LAYER, mixed, [bias, gamma, beta], Some(x), options);
         }
         x

@@ -8,7 +8,7 @@ use kindling_catalogue::{
 use crate::harness::*;
 
 macro_rules! tests {
-    ($family:ident::$op:ident $(, $mark:ident)?) => {
+    ($family:ident::$op:ident) => {
         mod $op {
             #[test]
             fn agrees_in_every_type() {

@@ -1,213 +1,253 @@
 //! Matrix products. Every product of the test data is exact, in TF32 too.
 
+mod baselines;
 pub mod oracle;
+mod product;
 
+use kindling_kernels::TileKind;
+
+use self::product::{Kind, Product};
 use crate::prelude::*;
-use crate::ragged::{Batch, Seq2col};
+use crate::ragged::Batch;
+use crate::samples::random_lengths;
 
+/// The lengths that the benchmarks call mixed.
+const MIXED: [usize; 6] = [2048, 37, 512, 1100, 200, 199];
+
+pub(crate) fn linear() -> Entry {
+    let call = |rows, inputs, outputs| Product::of_rows(Kind::Linear, rows, inputs, outputs);
+    let biased = move |rows, inputs, outputs| Case::from(call(rows, inputs, outputs).biased());
+    let drawn = (0..=600usize, sizes::width(), sizes::width(), any::<bool>());
+    Entry {
+        // The weight's gradient is split in three, with a short split last.
+        typical: vec![biased(515, 12, 8)],
+        edges: vec![
+            biased(70, 12, 8).mixed(),
+            biased(70, 12, 8)
+                .transposed()
+                .with("weight", Operand::transposed),
+            biased(70, 12, 8).tracking("bias"),
+            biased(0, 12, 8),
+            biased(3, 0, 8),
+            biased(3, 12, 0),
+        ],
+        kernels: [
+            vec![biased(150, 40, 24), biased(37, 13, 17).mostly_on_gpu()],
+            // Several tiles each way, and more steps than stages.
+            in_every_kind(biased(131, 392, 264)),
+            in_every_kind(biased(131, 75, 17)),
+            vec![biased(2200, 16, 520).on_gpu().only_in(&[Variant::DENSE])],
+        ]
+        .concat(),
+        examples: vec![("linear", biased(1030, 12, 8))],
+        repeats: Box::new(move |rows| vec![biased(rows, 48, 24)]),
+        benchmarks: Box::new(move |scale| {
+            let sizes = [
+                [32768, 288, 288],
+                [32768, 512, 512],
+                [32768, 768, 768],
+                [16384, 1024, 4096],
+            ];
+            let of = |[rows, inputs, outputs]: [usize; 3]| {
+                let op = call(scale.rows(rows), scale.size(inputs), scale.size(outputs));
+                (format!("{rows}x{inputs}x{outputs}"), op)
+            };
+            let mut cases = Vec::from(sizes.map(of));
+            let (name, op) = of(sizes[2]);
+            cases.push((format!("{name}, with a bias"), op.biased()));
+            cases
+                .into_iter()
+                .map(|(name, op)| Extra.of(name, op))
+                .collect()
+        }),
+        ..entry(
+            Kind::Linear,
+            drawn.prop_map(move |(rows, inputs, outputs, bias)| Product {
+                bias,
+                ..call(rows, inputs, outputs)
+            }),
+        )
+    }
+}
+
+/// It has the kernels of `linear`.
 pub(crate) fn tall_linear() -> Entry {
-    let call = |rows, inputs, outputs| {
-        Case::from(Linear {
-            rows,
-            inputs,
-            outputs,
-        })
-    };
+    let op = |rows, inputs, outputs| Product::of_rows(Kind::TallLinear, rows, inputs, outputs);
+    let call = move |rows, inputs, outputs| Case::from(op(rows, inputs, outputs));
     let drawn = (0..=600usize, sizes::width(), sizes::width());
     Entry {
         dtypes: &[DType::F32],
-        // The weight's gradient is split in two, with a row left over.
         typical: vec![call(515, 12, 8)],
         edges: vec![call(0, 12, 8), call(3, 0, 8)],
+        kernels: vec![call(150, 40, 24).on_gpu()],
         examples: vec![("tall_linear", call(1030, 12, 8))],
         benchmarks: Box::new(move |scale| {
             let width = scale.pick(288, 12);
             vec![Extra.of("32768x288x288", call(scale.pick(32768, 512), width, width))]
         }),
-        ..Entry::new(drawn.prop_map(|(rows, inputs, outputs)| Linear {
-            rows,
-            inputs,
-            outputs,
-        }))
+        ..entry(
+            Kind::TallLinear,
+            drawn.prop_map(move |(rows, inputs, outputs)| op(rows, inputs, outputs)),
+        )
+    }
+}
+
+pub(crate) fn segment_linear() -> Entry {
+    let op = |batch, outputs| Product::new(Kind::SegmentLinear, batch, outputs);
+    let call = move |batch, outputs| Case::from(op(batch, outputs));
+    let special = |case: Case| {
+        case.with("x", |x| x.with_specials(3000))
+            .with("y", |y| y.with_specials(3000))
+    };
+    let mut edges = vec![call(Batch::uneven(), 8).mixed(), call(Batch::uneven(), 0)];
+    edges.extend(Batch::empties().map(|batch| call(batch, 4)));
+    Entry {
+        dtypes: &[DType::F32, DType::BF16],
+        typical: vec![call(Batch::uneven(), 8)],
+        edges,
+        kernels: [
+            // No NaN or infinity may pass from one segment into another that shares its tile.
+            vec![special(call(Batch::new([0, 3, 1, 0, 140, 7, 64, 0], 24), 16)).mostly_on_gpu()],
+            in_every_kind(special(call(Batch::new([5, 0, 300, 128, 1, 67], 72), 136))),
+            vec![
+                call(Batch::new(random_lengths(300, 0..=3), 8), 8)
+                    .on_gpu()
+                    .only_in(&[Variant::DENSE]),
+            ],
+        ]
+        .concat(),
+        examples: vec![("segment_linear", call(Batch::example(), 8))],
+        benchmarks: Box::new(move |scale| {
+            let lengths = scale.pick(MIXED.repeat(4), vec![40, 3, 21]);
+            let op = op(Batch::new(lengths, scale.size(1024)), scale.size(2048));
+            vec![Extra.of("mixed, 1024x2048", op)]
+        }),
+        ..entry(
+            Kind::SegmentLinear,
+            (Batch::drawn(), sizes::width()).prop_map(move |(batch, outputs)| op(batch, outputs)),
+        )
     }
 }
 
 pub(crate) fn window_linear() -> Entry {
-    let new = |batch, window, outputs| WindowLinear {
-        outputs,
-        windows: Seq2col::even(window, batch),
+    let op = |batch, window, outputs| Product {
+        window,
+        ..Product::new(Kind::WindowLinear, batch, outputs)
     };
-    let tall = || Case::from(new(Batch::new([300, 0, 1, 214], 4), 1, 8));
+    let call = move |batch, window, outputs| Case::from(op(batch, window, outputs));
+    let tall = move || call(Batch::new([300, 0, 1, 214], 4), 1, 8);
     let drawn = (Batch::drawn(), 0..=2usize, sizes::width());
+    let mut edges = vec![tall().tracking("weight")];
+    edges.extend(Batch::empties().map(|batch| call(batch, 1, 4)));
     Entry {
         dtypes: &[DType::F32],
         typical: vec![tall()],
-        edges: vec![tall().tracking("weight")],
+        edges,
+        kernels: [
+            vec![call(Batch::new(random_lengths(30, 0..=9), 5), 2, 3).mostly_on_gpu()],
+            in_every_kind(call(Batch::new(random_lengths(20, 0..=30), 24), 3, 40)),
+        ]
+        .concat(),
         examples: vec![(
             "window_linear",
-            new(Batch::new(Batch::for_conformance().lengths, 4), 1, 8).into(),
+            call(Batch::new(Batch::for_conformance().lengths, 4), 1, 8),
         )],
-        // Its products have the shapes of `tall_linear`'s, so Burn tunes them once for both.
         benchmarks: Box::new(move |scale| {
             let [rows, width] = scale.pick([32768, 96], [512, 4]);
-            let op = new(Batch::new(sizes::up_to(80, rows), width), 1, 3 * width);
+            let op = op(Batch::new(sizes::up_to(80, rows), width), 1, 3 * width);
             vec![Extra.of("32768x96 to 288, window 1, lengths 1 to 80", op)]
         }),
-        ..Entry::new(drawn.prop_map(move |(batch, window, outputs)| new(batch, window, outputs)))
+        ..entry(
+            Kind::WindowLinear,
+            drawn.prop_map(move |(batch, window, outputs)| op(batch, window, outputs)),
+        )
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-struct Linear {
-    rows: usize,
-    inputs: usize,
-    outputs: usize,
-}
-
-impl Op for Linear {
-    fn inputs(&self) -> Vec<Operand> {
-        vec![
-            Operand::new("x", &[self.rows, self.inputs]),
-            Operand::new("weight", &[self.inputs, self.outputs]),
+pub(crate) fn window_maxout() -> Entry {
+    let op = |batch, window, results: usize, pieces| Product {
+        window,
+        pieces,
+        ..Product::new(Kind::WindowMaxout, batch, results * pieces).biased()
+    };
+    let call = move |batch, window, results, pieces| Case::from(op(batch, window, results, pieces));
+    let sentences = |width| Batch::new(random_lengths(20, 0..=30), width);
+    let drawn = (Batch::drawn(), 0..=2usize, sizes::width(), 1..=5usize);
+    let mut edges = vec![
+        call(Batch::uneven(), 1, 8, 3).mixed(),
+        // More pieces than a tile can hold side by side.
+        call(Batch::uneven(), 1, 4, 5),
+    ];
+    edges.extend(Batch::empties().map(|batch| call(batch, 1, 4, 2)));
+    Entry {
+        dtypes: &[DType::F32, DType::BF16],
+        typical: vec![call(Batch::uneven(), 1, 8, 3)],
+        edges,
+        kernels: [
+            vec![
+                call(sentences(8), 1, 21, 2)
+                    .with("x", |x| x.with_specials(500))
+                    .mostly_on_gpu(),
+            ],
+            in_every_kind(call(sentences(96), 1, 96, 3)),
+            in_every_kind(call(sentences(8), 0, 67, 4)),
         ]
-    }
-
-    fn outputs(&self) -> Vec<Operand> {
-        vec![Operand::new("y", &[self.rows, self.outputs])]
-    }
-
-    fn function(&self, _: &Device) -> Function {
-        Function::of(|inputs| burn_kindling::tall_linear(inputs.float::<2>(), inputs.float()))
-    }
-
-    fn oracle(&self, inputs: &[Array], incoming: &[Array]) -> Outcome {
-        let grads = oracle::matmul_backward(&inputs[0], &inputs[1], &incoming[0]);
-        Outcome::new([oracle::matmul(&inputs[0], &inputs[1])], grads)
-    }
-
-    fn baselines(&self, _: &Device, _: DType) -> Vec<Baseline> {
-        let Self {
-            rows,
-            inputs,
-            outputs,
-        } = *self;
-        let obvious = Function::of(|tensors| tensors.float::<2>().matmul(tensors.float()));
-        let mut versions = vec![Baseline::new("obvious", obvious)];
-        // With a copy of the weight for each batch of rows, autodiff splits K as `tall_linear` does.
-        let splits = kindling_kernels::linear::split_k_count(rows, [inputs, outputs]);
-        if rows.is_multiple_of(splits) {
-            let batched = Function::of(move |tensors| {
-                let x = tensors
-                    .float::<2>()
-                    .reshape([splits, rows / splits, inputs]);
-                let weights = tensors
-                    .float::<2>()
-                    .unsqueeze::<3>()
-                    .expand([splits, inputs, outputs]);
-                x.matmul(weights).reshape([rows, outputs])
-            });
-            versions.push(Baseline::new("batched", batched));
-        }
-        versions
-    }
-
-    fn cost(&self, _: &KernelContext, dtype: DType) -> [Cost; 2] {
-        product_cost(self, self.inputs, dtype)
-    }
-
-    fn is_linear(&self) -> bool {
-        true
+        .concat(),
+        examples: vec![(
+            "window_maxout",
+            call(Batch::new(Batch::for_conformance().lengths, 4), 1, 8, 3),
+        )],
+        benchmarks: Box::new(move |scale| {
+            let of = |width| {
+                let batch = Batch::up_to(scale, [32768, width], 80);
+                let name = format!("32768x{width}, window 1, 3 pieces, lengths 1 to 80");
+                Extra.of(name, op(batch, 1, scale.size(width), 3))
+            };
+            [96, 256].map(of).into()
+        }),
+        ..entry(
+            Kind::WindowMaxout,
+            drawn.prop_map(move |(batch, window, results, pieces)| {
+                op(batch, window, results, pieces)
+            }),
+        )
     }
 }
 
-/// The cost of `product`, if its left factor is made from rows of `stored_width`.
-fn product_cost(product: &Linear, stored_width: usize, dtype: DType) -> [Cost; 2] {
-    let Linear {
-        rows,
-        inputs,
-        outputs,
-    } = *product;
-    // The backward pass reads both factors and writes their gradients, in two products.
-    [1, 2].map(|times| Cost {
-        bytes: (times * (rows * stored_width + inputs * outputs) + rows * outputs) * dtype.size(),
-        flops: times * 2 * rows * inputs * outputs,
-    })
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-struct WindowLinear {
-    outputs: usize,
-    #[serde(flatten)]
-    windows: Seq2col,
-}
-
-impl WindowLinear {
-    fn product(&self) -> Linear {
-        let [rows, width] = self.windows.batch.packed_shape();
-        Linear {
-            rows,
-            inputs: self.windows.slots() * width,
-            outputs: self.outputs,
-        }
+fn entry(kind: Kind, strategy: impl Strategy<Value = Product> + 'static) -> Entry {
+    Entry {
+        multiplies: true,
+        implied: serde_json::json!({ "kind": kind }),
+        ..Entry::new(strategy)
     }
 }
 
-impl Op for WindowLinear {
-    fn inputs(&self) -> Vec<Operand> {
-        vec![
-            self.windows.inputs().remove(0),
-            self.product().inputs().remove(1),
-        ]
-    }
-
-    fn outputs(&self) -> Vec<Operand> {
-        self.product().outputs()
-    }
-
-    fn function(&self, device: &Device) -> Function {
-        let (segments, window) = (self.windows.batch.segments(device), self.windows.window);
-        Function::of(move |inputs| {
-            burn_kindling::window_linear(inputs.float(), inputs.float(), &segments, window)
-        })
-    }
-
-    fn oracle(&self, inputs: &[Array], incoming: &[Array]) -> Outcome {
-        use crate::ragged::oracle::{seq2col, seq2col_backward};
-        let (lengths, window) = (&self.windows.batch.lengths, self.windows.window);
-        let factors = [seq2col(&inputs[0], lengths, window), inputs[1].clone()];
-        let mut outcome = self.product().oracle(&factors, incoming);
-        outcome.grads[0] = seq2col_backward(lengths, window, &outcome.grads[0]);
-        outcome
-    }
-
-    /// Each way of making the windows, before each way of multiplying them.
-    fn baselines(&self, device: &Device, dtype: DType) -> Vec<Baseline> {
-        let mut versions = Vec::new();
-        for windows in self.windows.baselines(device, dtype) {
-            for product in self.product().baselines(device, dtype) {
-                let (name, unfold) = (
-                    format!("{}, {}", windows.name, product.name),
-                    windows.function.clone(),
-                );
-                let function = Function::new(move |inputs| {
-                    let [x, weight] = unpack(inputs);
-                    product
-                        .function
-                        .apply([unfold.apply(vec![x]), vec![weight]].concat())
-                });
-                let mut version = Baseline::new(&name, function);
-                version.trains = windows.trains;
-                versions.push(version);
-            }
-        }
-        versions
-    }
-
-    fn cost(&self, _: &KernelContext, dtype: DType) -> [Cost; 2] {
-        product_cost(&self.product(), self.windows.batch.width, dtype)
-    }
-
-    fn is_linear(&self) -> bool {
-        true
-    }
+/// `case` on every kind of tile, in each way that tensor cores load and multiply: both sizes of
+/// element, with either dim contiguous or neither, and with f32 parameters beside halves.
+fn in_every_kind(case: Case) -> Vec<Case> {
+    let kinds = [
+        TileKind::Wgmma,
+        TileKind::Mma,
+        TileKind::Cooperative,
+        TileKind::Plain,
+    ];
+    let variants = |forms: &[(DType, Layout)]| {
+        let of = |kind| {
+            forms
+                .iter()
+                .map(move |&(dtype, layout)| Variant(dtype, layout, Force::Tiles(kind)))
+        };
+        Vec::from_iter(kinds.into_iter().flat_map(of))
+    };
+    let alike = variants(&[
+        (DType::F32, Layout::Dense),
+        (DType::F32, Layout::Transposed),
+        (DType::BF16, Layout::Padded),
+        (DType::BF16, Layout::Transposed),
+    ]);
+    let mixed = variants(&[(DType::F16, Layout::Dense)]);
+    vec![
+        case.clone().only_in(&alike).on_gpu(),
+        case.mixed().only_in(&mixed).on_gpu(),
+    ]
 }

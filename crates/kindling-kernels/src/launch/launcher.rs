@@ -12,6 +12,7 @@ use super::error::KernelError;
 use super::policy::{
     DEFAULT_UNITS, LEAST_LIMITS, MAX_VECTOR_WIDTH, UNITS_PER_MULTIPROCESSOR, VECTOR_BYTES,
 };
+use super::tile_kind::{MatmulPrecision, TileKind};
 
 static LAUNCHES: AtomicU64 = AtomicU64::new(0);
 
@@ -52,6 +53,8 @@ pub struct Launcher<'a> {
     planes: bool,
     is_software: bool,
     min_address: AddressType,
+    pub(super) fastest_tiles: TileKind,
+    pub(super) precision: MatmulPrecision,
 }
 
 /// The geometry of one launch.
@@ -73,6 +76,8 @@ impl<'a> Launcher<'a> {
                 && hardware.plane_size_min == hardware.plane_size_max,
             is_software: device::is_software(client.properties()),
             min_address: AddressType::U32,
+            fastest_tiles: TileKind::Wgmma,
+            precision: MatmulPrecision::default(),
         }
     }
 

@@ -12,6 +12,7 @@ mod policy;
 mod prefetch;
 mod source;
 mod target;
+mod tile_kind;
 
 pub(crate) use buffer::buffer;
 pub use cubecl::std::tensor::TensorHandle;
@@ -23,5 +24,6 @@ pub(crate) use layout::{Axis, Order};
 pub(crate) use matrix::{Matrix, RowVectors, rows_are_vectors};
 pub(crate) use policy::PREFETCH_BYTES;
 pub(crate) use prefetch::Prefetch;
-pub(crate) use source::{Source, Strided, read_or};
+pub(crate) use source::{Source, Strided, read_or, starts_aligned};
 pub(crate) use target::{Output, Target, scratch, stand_in};
+pub use tile_kind::{MatmulPrecision, TileKind};

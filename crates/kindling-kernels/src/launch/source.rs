@@ -15,7 +15,7 @@ pub(crate) struct Source<E: Scalar, N: Size> {
 }
 
 /// Whether the buffer starts on a vector boundary; a slice of another tensor may not.
-fn starts_aligned(tensor: &TensorHandle, width: usize) -> bool {
+pub(crate) fn starts_aligned(tensor: &TensorHandle, width: usize) -> bool {
     tensor.handle.offset_start.unwrap_or(0) as usize % (width * tensor.dtype.size()) == 0
 }
 

@@ -33,6 +33,38 @@ pub(crate) mod prefix_sums {
     pub const ITEMS: usize = 8;
 }
 
+pub(crate) mod matmul {
+    /// Two warpgroups of 64 rows. While one waits for its product, the other keeps the cores busy.
+    pub const TENSOR_ROWS: usize = 128;
+    /// The most that one `wgmma` makes. It takes 128 registers of each unit.
+    pub const WGMMA_COLUMNS: usize = 256;
+    /// `mma` passes both factors through registers, and older cards have less shared memory.
+    pub const MMA_COLUMNS: usize = 128;
+    pub const COOPERATIVE_COLUMNS: usize = 64;
+    /// The rows, and the most columns, that one unit of a plain tile holds.
+    pub const PLAIN_SIDE: usize = 8;
+    /// The same on a software device, which takes longer to compile a kernel than to run it.
+    pub const SOFTWARE_SIDE: usize = 4;
+    /// The depth of one step, where shared memory is scarce and nothing is loaded ahead.
+    pub const SHALLOW_DEPTH: usize = 16;
+    /// What a tile costs whatever its width, in columns: mostly the loading of its left factor.
+    pub const TILE_OVERHEAD: usize = 32;
+    /// More stages than this hide no more latency.
+    pub const MOST_STAGES: usize = 6;
+    /// Successive cubes go down this many rows of tiles, so that the cache holds both factors.
+    pub const BAND: usize = 16;
+    /// Where cubes are not persistent, this many on each multiprocessor hide each other's loads.
+    pub const CUBES_PER_MULTIPROCESSOR: usize = 2;
+    /// Split-K takes the fewest splits that keep this many percent of the device busy.
+    pub const BUSY_PERCENT: usize = 85;
+    /// A shorter split writes more than it saves.
+    pub const SHORTEST_SPLIT: usize = 256;
+    /// The partial sums that a unit has in flight.
+    pub const LOADS: usize = 4;
+    /// The side of the square that a cube repacks.
+    pub const REPACK_SIDE: usize = 32;
+}
+
 pub(crate) mod radix_sort {
     pub const UNITS: usize = 512;
     /// The entries that a cube ranks at once.
@@ -84,4 +116,18 @@ pub(crate) mod scan {
 pub(crate) mod segments {
     /// Segments of more rows than this are listed, as candidates for splitting across cubes.
     pub const LONG_SEGMENT: usize = 256;
+}
+
+pub(crate) mod tile {
+    /// Two warpgroups.
+    pub const NVIDIA_UNITS: usize = 256;
+    pub const COOPERATIVE_PLANES: usize = 4;
+    /// Each unit adds to the cost of a software device's barriers.
+    pub const SOFTWARE_UNITS: usize = 64;
+    /// The loads that a unit has in flight.
+    pub const LOADS: usize = 8;
+    /// The registers of a loader and of a multiplier, where the one only starts bulk copies and
+    /// where it moves data itself. A loader and two multipliers must come to 504.
+    pub const BULK_REGISTERS: [usize; 2] = [40, 232];
+    pub const MANUAL_REGISTERS: [usize; 2] = [88, 208];
 }

@@ -5,6 +5,7 @@ mod defined {
     cubecl::define_scalar!(pub Acc);
     cubecl::define_scalar!(pub Stored);
     cubecl::define_scalar!(pub Loaded);
+    cubecl::define_scalar!(pub Written);
     cubecl::define_scalar!(pub IndexType);
     cubecl::define_size!(pub Width);
 }
@@ -18,6 +19,9 @@ pub(crate) type Stored = defined::Stored;
 
 /// The type of an input, where that may differ from the result's.
 pub(crate) type Loaded = defined::Loaded;
+
+/// The type of a result, where that may differ from the inputs'.
+pub(crate) type Written = defined::Written;
 
 /// The integer type of a tensor of indices.
 pub(crate) type IndexType = defined::IndexType;

@@ -16,7 +16,6 @@ macro_rules! tests {
             agree_in(fixture, stringify!($op));
         }
     };
-    ($family:ident::$op:ident, tuned) => {};
 }
 
 for_each_op!(tests);

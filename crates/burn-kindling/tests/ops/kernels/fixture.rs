@@ -59,6 +59,16 @@ impl Fixture {
             ));
             return None;
         }
+        if let Force::Tiles(kind) = force
+            && let launcher = Launcher::new(&client).with_tiles_up_to(kind)
+            && launcher.tile_kind(dtype_to_elem_type(dtype)) != kind
+        {
+            announce_once(format!(
+                "{} has no {kind:?} tiles of {dtype:?}, so those are not tested",
+                client.name()
+            ));
+            return None;
+        }
         if std::env::var_os(FRESH_BUFFERS).is_some() {
             announce_once("every buffer is an allocation of its own".to_owned());
             // SAFETY: the mode is never left, so no thread can undo another's.
@@ -87,6 +97,7 @@ impl Fixture {
             Force::VaryingPlanes => launcher.with_varying_planes(),
             Force::LeastLimits => launcher.with_least_limits(),
             Force::WideAddresses => launcher.with_wide_addresses(),
+            Force::Tiles(kind) => launcher.with_tiles_up_to(kind),
         }
     }
 

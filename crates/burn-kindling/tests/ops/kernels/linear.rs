@@ -1,8 +1,9 @@
 use burn::tensor::DType;
 use kindling_catalogue::linear::oracle as linear;
-use kindling_kernels::linear::finish_weight_gradient;
+use kindling_kernels::linear::{Rows, finish_weight_gradient, forward};
+use kindling_kernels::{MatmulPrecision, TileKind};
 
-use super::fixture::{Fixture, in_every_variant};
+use super::fixture::{Fixture, Force, Layout, in_every_variant};
 use crate::harness::*;
 
 in_every_variant!(weight_gradient);
@@ -28,4 +29,34 @@ fn weight_gradient(fixture: &Fixture) {
     });
     let found = finish_weight_gradient(&fixture.launcher(), &products, &x, &grad).unwrap();
     fixture.check(&found, &expected, "weight gradient");
+}
+
+#[test]
+fn f32_is_rounded_to_tf32_only_on_tensor_cores_and_only_if_allowed() {
+    // TF32 has ten bits after the point. Truncating this to those would give 1.
+    let (factor, rounded) = (1.0 + 3.0 / 4096.0, 1.0 + 1.0 / 1024.0);
+    let identity = Array::from_fn(&[32, 32], |i| f64::from(i / 32 == i % 32));
+    let full = Array::full(&[32, 32], factor);
+    let forces = [Force::Nothing, Force::Tiles(TileKind::Mma)];
+    let layouts = [Layout::Dense, Layout::Transposed, Layout::Gapped];
+    let variants = forces
+        .into_iter()
+        .flat_map(|force| layouts.map(|layout| (layout, force)));
+    for fixture in variants.filter_map(|(layout, force)| Fixture::new(DType::F32, layout, force)) {
+        let [identity, full] = [&identity, &full].map(|matrix| fixture.input(matrix).0);
+        for precision in [MatmulPrecision::Tf32, MatmulPrecision::Exact] {
+            let launcher = fixture.launcher().with_matmul_precision(precision);
+            let rounds = launcher.tile_kind(full.dtype) >= TileKind::Mma;
+            assert!(!rounds || precision == MatmulPrecision::Tf32);
+            let expected = Array::full(&[32, 32], if rounds { rounded } else { factor });
+            for [x, weight] in [[&full, &identity], [&identity, &full]] {
+                let y = forward(&launcher, x, weight, None, Rows::Plain).unwrap();
+                assert_exact(
+                    &fixture.read(&y),
+                    &expected,
+                    &format!("{precision:?}, {fixture:?}"),
+                );
+            }
+        }
+    }
 }

@@ -53,7 +53,6 @@ macro_rules! test {
             repeat(stringify!($op));
         }
     };
-    ($family:ident::$op:ident, tuned) => {};
 }
 
 for_each_op!(test);

@@ -25,10 +25,7 @@ fn eight_threads_get_the_bits_that_one_does() {
     let (rows, rounds) = if is_gpu() { (8000, 5) } else { (FEW_ROWS, 1) };
     // The quick tier takes a sample of the ops, as the threads' queues are the same for them all.
     let stride = if runs(Tier::Gpu, &device()) { 1 } else { 6 };
-    let entries = entries()
-        .into_iter()
-        .filter(|entry| !entry.tuned)
-        .step_by(stride);
+    let entries = entries().into_iter().step_by(stride);
     let cases: Vec<_> = entries.flat_map(|entry| cases_of(&entry, rows)).collect();
     let jobs = |seed: usize| -> Vec<_> {
         let job = |case| with_its_bits(Job::new(case, seed as u64));

@@ -7,14 +7,14 @@ mod laws;
 mod trial;
 mod view;
 
-use burn::tensor::{DType, Device};
+use burn::tensor::DType;
 use kindling_catalogue::{Tier, entry, for_each_op};
 
 use self::trial::for_all;
 use crate::harness::{devices, runs};
 
 macro_rules! test {
-    ($family:ident::$op:ident $(, $mark:ident)?) => {
+    ($family:ident::$op:ident) => {
         #[test]
         fn $op() {
             obeys_the_laws(stringify!($op));
@@ -27,12 +27,7 @@ for_each_op!(test);
 fn obeys_the_laws(op: &str) {
     let entry = entry(op).unwrap();
     let has_gradients = entry.typical[0].differentiable_outputs().next().is_some();
-    // On a CubeCL device, Burn would tune its matmul afresh for nearly every case.
-    for device in if entry.tuned {
-        vec![Device::flex()]
-    } else {
-        devices()
-    } {
+    for device in devices() {
         // The last two laws mostly guard against a mistake that the oracle shares with the op, which
         // shows on every device.
         let every_law = runs(Tier::Gpu, &device);

@@ -1,4 +1,4 @@
-//! The tuning of the split-K weight gradient.
+//! The tuning of split-K around a caller's own matmul.
 
 /// The side of the tile that one cube of a matmul is taken to compute.
 pub const MATMUL_TILE: usize = 128;

@@ -1,0 +1,86 @@
+use cubecl::ir::ElemType;
+
+use super::rows::{Rows, result, zeros};
+use crate::launch::{KernelError, Launcher, TensorHandle, check};
+use crate::primitives::matmul::{Contraction, Projection, stack_right};
+use crate::primitives::tile::{Matrices, Write};
+
+/// The gradient of `x`, given that of `x * weight`.
+pub fn input_gradient(
+    launcher: &Launcher,
+    weight: &TensorHandle,
+    grad: &TensorHandle,
+    rows: Rows,
+) -> Result<TensorHandle, KernelError> {
+    let [count, outputs] = rows.check("grad", grad)?;
+    let inputs = weight.shape().iter().nth_back(1).copied().unwrap_or(0);
+    let (taps, width) = (rows.taps(), inputs / rows.taps());
+    check::shape("weight", weight, &rows.weight_shape(width, outputs))?;
+    check::parameter("weight", weight, grad.dtype)?;
+
+    result(launcher, &[count, width], grad.dtype, outputs, |of_x| {
+        let Matrices { sizes, strides, .. } = Matrices::of(weight);
+        let turned = |batches, batch_stride| {
+            let strides = [batch_stride, strides[2], strides[1]];
+            TensorHandle::new(
+                weight.handle.clone(),
+                [batches, outputs, width],
+                strides,
+                weight.dtype,
+            )
+        };
+        // A convolution's gradient is another: of mirrored windows, with each tap's matrix turned.
+        let right = match taps {
+            1 => turned(sizes[0], strides[0]),
+            _ => stack_right(launcher, &turned(taps, width * strides[1]), grad.dtype)?,
+        };
+        let projection = Projection {
+            segments: rows.segments(),
+            ..Projection::new(rows.left(grad, true), &right)
+        };
+        projection.write(launcher, of_x, Write::Assign)
+    })
+}
+
+/// The gradient of the weight if `x` is given, and that of the bias if it is wanted, both of `dtype`.
+pub fn parameter_gradients(
+    launcher: &Launcher,
+    x: Option<&TensorHandle>,
+    grad: &TensorHandle,
+    rows: Rows,
+    dtype: ElemType,
+    wants_bias: bool,
+) -> Result<[Option<TensorHandle>; 2], KernelError> {
+    let [count, outputs] = rows.check("grad", grad)?;
+    if !dtype.is_float() {
+        return Err(check::wrong_type("weight", dtype, "a float"));
+    }
+    if wants_bias && rows.segments().is_some() {
+        let cause = "a product with a matrix for each segment has no bias";
+        return Err(KernelError::Argument(cause.into()));
+    }
+    let width = x.map_or(Ok([count, 0]), |x| rows.check("x", x))?[1];
+    if let Some(x) = x {
+        check::shape("x", x, &[count, width])?;
+        check::dtype("x", x, grad.dtype)?;
+    }
+
+    // The contraction below fills it.
+    let of_bias = wants_bias.then(|| result(launcher, &[outputs], dtype, count, |_| Ok(())));
+    let of_bias = of_bias.transpose()?;
+    let contract = |x: &TensorHandle, rows: Rows| {
+        let shape = rows.weight_shape(x.shape()[1], outputs);
+        result(launcher, &shape, dtype, count, |of_weight| {
+            let contraction = Contraction {
+                segments: rows.segments(),
+                column_sums: of_bias.as_ref(),
+                ..Contraction::new(rows.left(x, false), grad)
+            };
+            contraction.write(launcher, of_weight, Write::Assign)
+        })
+    };
+    if wants_bias && width == 0 {
+        contract(&zeros(launcher, [count, 1], grad.dtype)?, Rows::Plain)?;
+    }
+    Ok([x.map(|x| contract(x, rows)).transpose()?, of_bias])
+}

@@ -1,0 +1,104 @@
+//! Which instructions a device has for multiplying tiles.
+
+use cubecl::ir::features::MmaConfig;
+use cubecl::ir::{ElemType, FloatKind};
+
+use super::launcher::Launcher;
+
+/// The units and the shared memory that the NVIDIA kinds need, and that every such card has.
+const NVIDIA_UNITS: usize = 512;
+const NVIDIA_SHARED_BYTES: usize = 96 << 10;
+
+/// An implementation of the tile interface. They stand in order of speed.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum TileKind {
+    /// Ordinary arithmetic, which every runtime has.
+    Plain,
+    /// CubeCL's cooperative matrices.
+    Cooperative,
+    /// NVIDIA's `mma` and asynchronous copies, from Ampere on.
+    Mma,
+    /// Hopper's `wgmma` and its tensor memory accelerator (TMA).
+    Wgmma,
+}
+
+impl TileKind {
+    pub(crate) fn is_nvidia(self) -> bool {
+        self >= Self::Mma
+    }
+}
+
+/// How matrix products treat f32 factors. Sums are kept in f32 either way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum MatmulPrecision {
+    /// On NVIDIA's tensor cores, each factor is first rounded to TF32, which keeps 11 bits of the
+    /// 24. Elsewhere this is the same as [`Self::Exact`].
+    #[default]
+    Tf32,
+    /// Factors keep all their bits, so tensor cores go unused.
+    Exact,
+}
+
+impl Launcher<'_> {
+    /// Multiplies f32 matrices with `precision`.
+    pub fn with_matmul_precision(mut self, precision: MatmulPrecision) -> Self {
+        self.precision = precision;
+        self
+    }
+
+    /// Multiplies tiles with `kind`, or where the device lacks that, with the next slower kind.
+    #[doc(hidden)]
+    pub fn with_tiles_up_to(mut self, kind: TileKind) -> Self {
+        self.fastest_tiles = kind;
+        self
+    }
+
+    /// The kind that multiplies tiles of `dtype`.
+    #[doc(hidden)]
+    pub fn tile_kind(&self, dtype: ElemType) -> TileKind {
+        let is_half = matches!(dtype, ElemType::Float(FloatKind::F16 | FloatKind::BF16));
+        let is_tf32 = dtype == FloatKind::F32.into() && self.precision == MatmulPrecision::Tf32;
+        let nvidia = self.nvidia_architecture().filter(|_| is_half || is_tf32);
+        let offered = |kind: &TileKind| match kind {
+            // Later architectures do not have `wgmma`.
+            TileKind::Wgmma => nvidia == Some(90),
+            TileKind::Mma => nvidia >= Some(80),
+            TileKind::Cooperative => self.cooperative_side(dtype).is_some(),
+            TileKind::Plain => true,
+        };
+        [TileKind::Wgmma, TileKind::Mma, TileKind::Cooperative]
+            .into_iter()
+            .filter(|kind| *kind <= self.fastest_tiles)
+            .find(offered)
+            .unwrap_or(TileKind::Plain)
+    }
+
+    /// The side of the square cooperative matrices that multiply `dtype` into f32, if there are any.
+    pub(crate) fn cooperative_side(&self, dtype: ElemType) -> Option<usize> {
+        self.plane().filter(|plane| (8..=64).contains(plane))?;
+        let offered = &self.client().features().matmul.cmma;
+        let side = [16, 8].into_iter().find(|&side| {
+            offered.contains(&MmaConfig {
+                a_type: dtype,
+                b_type: dtype,
+                cd_type: FloatKind::F32.into(),
+                m: side,
+                n: side,
+                k: side,
+            })
+        });
+        side.map(|side| side as usize)
+    }
+
+    /// The compute capability, such as 90, if kernels here can hold PTX. CubeCL's features cannot
+    /// tell, since its LLVM compiler withdraws those that it has no code for.
+    fn nvidia_architecture(&self) -> Option<u32> {
+        let has_room = self.units_up_to(NVIDIA_UNITS) == NVIDIA_UNITS
+            && self.shared_bytes() >= NVIDIA_SHARED_BYTES;
+        let fingerprint = &self.client().properties().identity.fingerprint;
+        let number = fingerprint.strip_prefix("ptx_sm")?.parse().ok();
+        number.filter(|_| cfg!(feature = "cuda") && has_room)
+    }
+}

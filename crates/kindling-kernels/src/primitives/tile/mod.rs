@@ -1,0 +1,43 @@
+//! The tile interface: load a tile, multiply and accumulate, reduce or map its rows, store.
+//!
+//! A kernel that is written on it runs as any [`TileKind`]. Its operands have the type `Stored` and
+//! its sums the type `Acc`, and its launch binds `Width` to [`Tiles::width`].
+//!
+//! | Type | What it is |
+//! |---|---|
+//! | [`Tiles`] | How a cube is divided into units that multiply and units that load |
+//! | [`TileReader`], [`TileSource`] | A tensor to load tiles from, on the host and in a kernel |
+//! | [`SharedTile`] | A factor in shared memory |
+//! | [`Ring`] | The barriers that pass shared tiles from the loaders to the multipliers |
+//! | [`Accumulator`] | A tile of sums in registers, of which each unit owns some rows and columns |
+//! | [`RegisterTile`] | An accumulator as the left factor of a further product |
+//! | [`TileWriter`], [`TileTarget`] | A tensor to store tiles to |
+//!
+//! [`TileKind`]: crate::launch::TileKind
+
+mod accumulator;
+mod cooperative;
+mod matrices;
+mod ptx;
+mod reader;
+mod register;
+mod ring;
+mod rows;
+mod shared;
+mod source;
+mod target;
+mod tensor_cores;
+mod tiles;
+
+pub(crate) use accumulator::{Accumulator, AccumulatorShape};
+pub(crate) use matrices::{Block, Matrices, Place, Placement, PlacementExpand};
+pub(crate) use reader::{Access, TileReader};
+#[allow(unused_imports)]
+pub(crate) use register::RegisterTile;
+pub(crate) use ring::{Ring, Slot, in_roles};
+#[allow(unused_imports)]
+pub(crate) use rows::{RowReduce, exp2};
+pub(crate) use shared::SharedTile;
+pub(crate) use source::TileSource;
+pub(crate) use target::{Staging, TileTarget, TileWriter, Write};
+pub(crate) use tiles::{LINE_BYTES, Tiles};

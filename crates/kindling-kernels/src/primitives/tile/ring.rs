@@ -1,0 +1,240 @@
+//! Passing tiles from the units that load them to those that multiply them.
+//!
+//! A kernel's loop is written once, and each [`Role`] takes its part of it:
+//!
+//! ```text
+//! let slot = ring.slot(turn);
+//! if role.loads      { slot.acquire(); load the tiles of slot.stage; slot.commit(); }
+//! if role.multiplies { slot.wait(); multiply them; slot.release(); }
+//! ```
+//!
+//! With NVIDIA's tiles, loaders run several stages ahead, which is known as warp specialization.
+//! With the others, the same units do both in turn, and every one must reach every call.
+
+use cubecl::prelude::*;
+
+use super::ptx;
+use super::tiles::{Tiles, WARP};
+use crate::launch::TileKind;
+use crate::primitives::policy::tile::{BULK_REGISTERS, MANUAL_REGISTERS, NVIDIA_UNITS};
+
+const BARRIER_BYTES: u32 = 8;
+
+/// The part that a unit takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Role {
+    pub loads: bool,
+    pub multiplies: bool,
+}
+
+/// Runs `body` in each unit's role. No [`sync_cube`] may follow where units have different ones.
+pub(crate) fn in_roles(_tiles: Tiles, _body: impl FnMut(Role)) {
+    cubecl::unexpanded!()
+}
+
+/// `#[cube]` cannot take a closure, so this is what it would make of [`in_roles`].
+pub(crate) mod in_roles {
+    use cubecl::frontend::branch::{if_else_expand, if_expand};
+
+    use super::*;
+
+    pub fn expand(scope: &Scope, tiles: Tiles, mut body: impl FnMut(&Scope, Role)) {
+        let role = |loads, multiplies| Role { loads, multiplies };
+        if !tiles.loads_ahead() {
+            return body(scope, role(true, true));
+        }
+        // `setmaxnreg` takes effect only in the two arms of one branch.
+        if_else_expand(scope, is_loader::expand(scope, tiles), |scope| {
+            if_expand(scope, start_loading::expand(scope, tiles), |scope| {
+                body(scope, role(true, false));
+                stop_loading::expand(scope);
+            });
+        })
+        .or_else(scope, |scope| {
+            start_multiplying::expand(scope, tiles);
+            body(scope, role(false, true));
+            stop_multiplying::expand(scope, tiles);
+        });
+    }
+}
+
+/// The registers of a loader and of a multiplier, where the first must give up some to the second.
+fn registers(tiles: Tiles) -> Option<[usize; 2]> {
+    let split = match tiles.loaders {
+        1 => BULK_REGISTERS,
+        _ => MANUAL_REGISTERS,
+    };
+    (tiles.kind == TileKind::Wgmma && tiles.units == NVIDIA_UNITS).then_some(split)
+}
+
+/// This unit's warp. The broadcast shows the compiler that a warp agrees on it.
+#[cube]
+pub(super) fn warp() -> usize {
+    plane_broadcast(UNIT_POS / WARP as u32, 0u32) as usize
+}
+
+#[cube]
+fn is_loader(#[comptime] tiles: Tiles) -> bool {
+    ptx::one_cube_per_multiprocessor();
+    warp() >= comptime!(tiles.units / WARP)
+}
+
+/// Whether this unit of the loaders' warpgroup has anything to do.
+#[cube]
+fn start_loading(#[comptime] tiles: Tiles) -> bool {
+    if comptime!(registers(tiles).is_some()) {
+        ptx::set_registers("dec", comptime!(registers(tiles).unwrap_or_default()[0]));
+    }
+    (UNIT_POS as usize) < comptime!(tiles.units + tiles.loaders)
+}
+
+#[cube]
+fn start_multiplying(#[comptime] tiles: Tiles) {
+    if comptime!(registers(tiles).is_some()) {
+        ptx::set_registers("inc", comptime!(registers(tiles).unwrap_or_default()[1]));
+    }
+}
+
+/// A unit must outlive the copies that it started.
+#[cube]
+fn stop_loading() {
+    ptx::wait_for_async_copies();
+}
+
+#[cube]
+fn stop_multiplying(#[comptime] tiles: Tiles) {
+    if comptime!(tiles.kind == TileKind::Wgmma) {
+        ptx::wait_for_bulk_stores();
+    }
+}
+
+/// For each of some stages, a barrier that tells when it is full and one for when it is empty.
+#[derive(CubeType)]
+pub(crate) struct Ring {
+    barriers: u32,
+    #[cube(comptime)]
+    tiles: Tiles,
+    #[cube(comptime)]
+    stages: usize,
+}
+
+#[cube]
+impl Ring {
+    /// Every unit of the cube must call it, before [`in_roles`].
+    pub fn new(#[comptime] tiles: Tiles, #[comptime] stages: usize) -> Ring {
+        let mut barriers = 0u32;
+        if comptime!(tiles.loads_ahead()) {
+            let words = Shared::<[u64]>::new_slice(comptime!(2 * stages));
+            barriers = ptx::shared_address::<u64>(words.as_slice());
+            if UNIT_POS < comptime!(stages as u32) {
+                let full = barriers + UNIT_POS * 2 * BARRIER_BYTES;
+                ptx::barrier_init(full, comptime!(tiles.loaders as u32).runtime());
+                let warps = comptime!((tiles.units / WARP) as u32);
+                ptx::barrier_init(full + BARRIER_BYTES, warps.runtime());
+                fence_async_proxy(tiles);
+            }
+            sync_cube();
+        }
+        Ring {
+            barriers,
+            tiles,
+            stages,
+        }
+    }
+
+    /// Both roles number their uses of the ring from 0, and `turn` is one of those.
+    pub fn slot(&self, turn: u32) -> Slot {
+        let stages = comptime!(self.stages as u32);
+        Slot {
+            stage: (turn % stages) as usize,
+            full: self.barriers + turn % stages * 2 * BARRIER_BYTES,
+            parity: turn / stages % 2,
+            tiles: comptime!(self.tiles),
+        }
+    }
+}
+
+/// One use of a stage.
+#[derive(CubeType)]
+pub(crate) struct Slot {
+    pub stage: usize,
+    pub(super) full: u32,
+    parity: u32,
+    #[cube(comptime)]
+    pub(super) tiles: Tiles,
+}
+
+#[cube]
+impl Slot {
+    /// Waits until the stage may be written.
+    pub fn acquire(&self) {
+        self.wait_at(self.full + BARRIER_BYTES, self.parity ^ 1);
+    }
+
+    /// Hands the stage over, as of when the loads that were started have landed.
+    pub fn commit(&self) {
+        let tiles = comptime!(self.tiles);
+        if comptime!(tiles.loaders > 1) {
+            ptx::barrier_track_async_copies(self.full);
+            fence_async_proxy(tiles);
+        }
+        if comptime!(tiles.loads_ahead()) {
+            ptx::barrier_arrive(self.full);
+        }
+    }
+
+    /// Waits until the stage may be read.
+    pub fn wait(&self) {
+        self.wait_at(self.full, self.parity);
+        // An asynchronous copy lands after its loader's fence.
+        if comptime!(self.tiles.loaders > 1) {
+            fence_async_proxy(comptime!(self.tiles));
+        }
+    }
+
+    /// Hands the stage back. Products must have finished with it.
+    pub fn release(&self) {
+        if comptime!(self.tiles.loads_ahead()) {
+            // Units may have read the stage themselves, and a bulk copy may be the next to write it.
+            fence_async_proxy(comptime!(self.tiles));
+            sync_plane();
+            if UNIT_POS as usize % WARP == 0 {
+                ptx::barrier_arrive(self.full + BARRIER_BYTES);
+            }
+        }
+    }
+
+    /// This unit's number among those that load.
+    pub(super) fn loader(&self) -> usize {
+        let tiles = comptime!(self.tiles);
+        UNIT_POS as usize - comptime!(if tiles.loads_ahead() { tiles.units } else { 0 })
+    }
+
+    fn wait_at(&self, barrier: u32, parity: u32) {
+        if comptime!(self.tiles.loads_ahead()) {
+            let suspends = comptime!(self.tiles.kind == TileKind::Wgmma);
+            ptx::barrier_wait(barrier, parity, suspends);
+        } else {
+            sync_cube();
+        }
+    }
+}
+
+/// A barrier of the multipliers alone, after which products see what they wrote to shared tiles.
+#[cube]
+pub(super) fn sync_multipliers(#[comptime] tiles: Tiles) {
+    if comptime!(tiles.loads_ahead()) {
+        fence_async_proxy(tiles);
+        ptx::sync_units(comptime!(tiles.units as u32).runtime());
+    } else {
+        sync_cube();
+    }
+}
+
+/// Orders ordinary writes to shared memory before `wgmma` and bulk copies read it.
+#[cube]
+pub(super) fn fence_async_proxy(#[comptime] tiles: Tiles) {
+    if comptime!(tiles.kind == TileKind::Wgmma) {
+        ptx::fence_async_proxy();
+    }
+}
