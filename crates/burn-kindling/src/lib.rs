@@ -147,7 +147,7 @@ pub use self::{
         tall_linear, window_linear, window_maxout,
     },
     normalization::{Activation, NormOptions, activation_norm},
-    patches::{PatchOptions, col2im, im2col},
+    patches::{PatchOptions, col2im, col2im1d, col2im3d, im2col, im2col1d, im2col3d},
     ragged::{
         PadOptions, Pooling, RaggedExt, RaggedFloatExt, Segments, SegmentsError, Selection, pad,
         padding_mask, padding_mask_truncated, segment_broadcast, segment_first, segment_last,

@@ -9,7 +9,7 @@ use crate::Array;
 #[macro_export]
 macro_rules! with_rank {
     ($rank:expr, $D:ident => $body:expr) => {
-        $crate::with_rank!($rank, $D in [1, 2, 3, 4] => $body)
+        $crate::with_rank!($rank, $D in [1, 2, 3, 4, 5] => $body)
     };
     ($rank:expr, $D:ident in [$($each:literal),+] => $body:expr) => {
         match $rank {

@@ -26,8 +26,6 @@ def run(checks: Checks, kindling: Program) -> None:
         [(inputs, [expected, *_])] = test.data_sets
         if others or node.op_type not in OPERATORS:
             checks.leave_out(test.name, "it is a graph of other operators")
-        elif node.op_type == "Col2Im" and len(inputs[1]) != 2:
-            checks.leave_out(test.name, f"its image has {len(inputs[1])} dims, and col2im takes 2")
         else:
             seen.add(node.op_type)
             with checks.case(test.name):
@@ -49,16 +47,17 @@ def evaluate(kindling: Program, node: Any, inputs: list[Array]) -> Array:
     elif node.op_type in onnx_rows.OPERATORS:
         results = {"y": onnx_rows.OPERATORS[node.op_type](kindling, attributes, *inputs)}
     elif node.op_type == "Col2Im":
-        top, left, bottom, right = attributes.pop("pads", [0] * 4)
+        dims = len(inputs[1])
+        pads = attributes.pop("pads", [0] * 2 * dims)
         batch, taps, _ = inputs[0].shape
         results = kindling.run(
             "col2im",
             x,
             images=[batch, taps // inputs[2].prod().item(), *inputs[1].tolist()],
             kernel=inputs[2].tolist(),
-            stride=attributes.pop("strides", [1, 1]),
-            dilation=attributes.pop("dilations", [1, 1]),
-            padding=[[top, bottom], [left, right]],
+            stride=attributes.pop("strides", [1] * dims),
+            dilation=attributes.pop("dilations", [1] * dims),
+            padding=[pads[axis::dims] for axis in range(dims)],
         )
     else:
         results = kindling.run("mish", x)

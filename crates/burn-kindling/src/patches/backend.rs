@@ -12,7 +12,7 @@ pub(super) trait PatchOps: Backend {
     #[fusion(dtype = x, shape = Shape::new(require("im2col", geometry.columns_shape(x))))]
     fn im2col(x: FloatTensor<Self>, geometry: Geometry, pad_value: f64) -> FloatTensor<Self>;
 
-    #[fusion(dtype = columns, shape = Shape::new(require("col2im", geometry.images_shape(columns))))]
+    #[fusion(dtype = columns, shape = Shape::from(require("col2im", geometry.folded_shape(columns))))]
     fn col2im(columns: FloatTensor<Self>, geometry: Geometry) -> FloatTensor<Self>;
 }
 

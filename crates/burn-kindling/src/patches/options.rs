@@ -1,3 +1,5 @@
+use std::array;
+
 use kindling_kernels::KernelError;
 use kindling_kernels::patches::{Geometry, Window};
 use serde::{Deserialize, Serialize};
@@ -7,8 +9,9 @@ use crate::check::require;
 /// The size and the placement of the patches in [`im2col`](super::im2col) and
 /// [`col2im`](super::col2im).
 ///
-/// Every pair of numbers gives the height first, and then the width. The numbers are checked when
-/// an op uses them.
+/// `N` is the number of axes: 2 for images, 1 for signals and 3 for volumes. Every array of numbers
+/// gives the outermost axis first, so a pair is the height and then the width. The numbers are
+/// checked when an op uses them.
 ///
 /// ```
 /// # use burn_kindling::PatchOptions;
@@ -17,22 +20,26 @@ use crate::check::require;
 /// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct PatchOptions {
-    kernel: [usize; 2],
-    stride: [usize; 2],
-    dilation: [usize; 2],
-    padding: Padding,
+#[serde(bound(
+    serialize = "[usize; N]: Serialize, [[usize; 2]; N]: Serialize",
+    deserialize = "[usize; N]: Deserialize<'de>, [[usize; 2]; N]: Deserialize<'de>"
+))]
+pub struct PatchOptions<const N: usize = 2> {
+    kernel: [usize; N],
+    stride: [usize; N],
+    dilation: [usize; N],
+    padding: Padding<[[usize; 2]; N]>,
     #[serde(with = "kindling_kernels::any_float")]
     pub(super) pad_value: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-enum Padding {
-    Sides([[usize; 2]; 2]),
+enum Padding<Sides> {
+    Sides(Sides),
     Same,
 }
 
-impl PatchOptions {
+impl<const N: usize> PatchOptions<N> {
     /// Takes patches of size `kernel` at every position where they fit, with no padding.
     ///
     /// ```
@@ -40,12 +47,12 @@ impl PatchOptions {
     /// let options = PatchOptions::new([3, 3]);
     /// assert_eq!(options.positions([8, 8]), [6, 6]);
     /// ```
-    pub fn new(kernel: [usize; 2]) -> Self {
+    pub fn new(kernel: [usize; N]) -> Self {
         Self {
             kernel,
-            stride: [1, 1],
-            dilation: [1, 1],
-            padding: Padding::Sides([[0; 2]; 2]),
+            stride: [1; N],
+            dilation: [1; N],
+            padding: Padding::Sides([[0; 2]; N]),
             pad_value: 0.0,
         }
     }
@@ -57,7 +64,7 @@ impl PatchOptions {
     /// let options = PatchOptions::new([3, 3]).with_stride([2, 1]);
     /// assert_eq!(options.positions([8, 8]), [3, 6]);
     /// ```
-    pub fn with_stride(mut self, stride: [usize; 2]) -> Self {
+    pub fn with_stride(mut self, stride: [usize; N]) -> Self {
         self.stride = stride;
         self
     }
@@ -69,33 +76,31 @@ impl PatchOptions {
     /// let options = PatchOptions::new([3, 3]).with_dilation([2, 1]);
     /// assert_eq!(options.positions([8, 8]), [4, 6]);
     /// ```
-    pub fn with_dilation(mut self, dilation: [usize; 2]) -> Self {
+    pub fn with_dilation(mut self, dilation: [usize; N]) -> Self {
         self.dilation = dilation;
         self
     }
 
-    /// Pads the image by this many rows at both the top and the bottom, and by this many columns at
-    /// both the left and the right.
+    /// Pads each axis by this much on both of its sides.
     ///
     /// ```
     /// # use burn_kindling::PatchOptions;
     /// let options = PatchOptions::new([3, 3]).with_padding([1, 0]);
     /// assert_eq!(options.positions([8, 8]), [8, 6]);
     /// ```
-    pub fn with_padding(self, [height, width]: [usize; 2]) -> Self {
-        self.with_uneven_padding([height; 2], [width; 2])
+    pub fn with_padding(self, padding: [usize; N]) -> Self {
+        self.with_padding_sides(padding.map(|side| [side; 2]))
     }
 
-    /// Pads each side by its own amount. `vertical` is `[top, bottom]`, and `horizontal` is
-    /// `[left, right]`.
+    /// Pads each axis by its own `[before, after]`.
     ///
     /// ```
     /// # use burn_kindling::PatchOptions;
-    /// let options = PatchOptions::new([3, 3]).with_uneven_padding([0, 1], [2, 1]);
-    /// assert_eq!(options.positions([8, 8]), [7, 9]);
+    /// let causal = PatchOptions::new([3]).with_padding_sides([[2, 0]]);
+    /// assert_eq!(causal.positions([8]), [8]);
     /// ```
-    pub fn with_uneven_padding(mut self, vertical: [usize; 2], horizontal: [usize; 2]) -> Self {
-        self.padding = Padding::Sides([vertical, horizontal]);
+    pub fn with_padding_sides(mut self, sides: [[usize; 2]; N]) -> Self {
+        self.padding = Padding::Sides(sides);
         self
     }
 
@@ -129,7 +134,7 @@ impl PatchOptions {
         self
     }
 
-    /// Returns how many patches an image of `size` has along its height and along its width.
+    /// Returns how many patches an image of `size` has along each axis.
     ///
     /// # Panics
     ///
@@ -142,13 +147,14 @@ impl PatchOptions {
     /// assert_eq!(PatchOptions::new([2, 3]).positions([4, 4]), [3, 2]);
     /// ```
     #[track_caller]
-    pub fn positions(&self, size: [usize; 2]) -> [usize; 2] {
-        require("PatchOptions::positions", self.geometry(size)).positions()
+    pub fn positions(&self, size: [usize; N]) -> [usize; N] {
+        let sweeps = require("PatchOptions::positions", self.geometry(size)).sweeps();
+        array::from_fn(|axis| sweeps[sweeps.len() - N + axis].positions)
     }
 
     /// Checks that some image fits these options, by trying the smallest that could.
     pub(crate) fn check(&self) -> Result<(), KernelError> {
-        let smallest = [0, 1].map(|axis| match self.padding {
+        let smallest = array::from_fn(|axis| match self.padding {
             Padding::Same => 1,
             Padding::Sides(sides) => {
                 let reach = self.kernel[axis]
@@ -162,7 +168,7 @@ impl PatchOptions {
         self.geometry(smallest).map(drop)
     }
 
-    pub(crate) fn geometry(&self, size: [usize; 2]) -> Result<Geometry, KernelError> {
+    pub(crate) fn geometry(&self, size: [usize; N]) -> Result<Geometry, KernelError> {
         let window = |axis: usize| {
             let (kernel, stride, dilation) =
                 (self.kernel[axis], self.stride[axis], self.dilation[axis]);
@@ -177,6 +183,20 @@ impl PatchOptions {
                 Padding::Same => padded([0; 2]).with_same_padding(size[axis]),
             }
         };
-        Geometry::new(size, [window(0), window(1)])
+        Geometry::along(size, array::from_fn(window))
+    }
+}
+
+impl PatchOptions {
+    /// Pads each side by its own amount. `vertical` is `[top, bottom]`, and `horizontal` is
+    /// `[left, right]`.
+    ///
+    /// ```
+    /// # use burn_kindling::PatchOptions;
+    /// let options = PatchOptions::new([3, 3]).with_uneven_padding([0, 1], [2, 1]);
+    /// assert_eq!(options.positions([8, 8]), [7, 9]);
+    /// ```
+    pub fn with_uneven_padding(self, vertical: [usize; 2], horizontal: [usize; 2]) -> Self {
+        self.with_padding_sides([vertical, horizontal])
     }
 }

@@ -1,17 +1,14 @@
 use burn::tensor::ops::ConvOptions;
 use burn::tensor::{DType, Device, Tensor, module::conv2d};
-use burn_kindling::{PatchOptions, col2im, im2col};
+use burn_kindling::{PatchOptions, col2im, col2im1d, col2im3d, im2col, im2col1d, im2col3d};
 use kindling_catalogue::Tier;
 use kindling_catalogue::patches::oracle::Patches;
 
 use crate::harness::*;
 
-const PLAIN: Patches = Patches {
-    kernel: [3, 3],
-    stride: [1, 1],
-    dilation: [1, 1],
-    padding: [[1; 2]; 2],
-};
+fn plain() -> Patches {
+    Patches::square(3, 1, 1, 1)
+}
 
 #[test]
 fn same_padding_keeps_a_patch_for_each_stride() {
@@ -25,7 +22,7 @@ fn same_padding_keeps_a_patch_for_each_stride() {
 fn an_infinite_pixel_stays_in_its_own_entries() {
     let x = Array::from_fn(&[1, 1, 3, 3], |i| if i == 4 { INF } else { 1.0 });
     for setting in in_f32() {
-        let columns = download(im2col(setting.tensor(&x), PLAIN.options()));
+        let columns = download(im2col(setting.tensor(&x), plain().options()));
         assert_eq!(
             columns
                 .data
@@ -34,7 +31,7 @@ fn an_infinite_pixel_stays_in_its_own_entries() {
                 .count(),
             9
         );
-        assert_exact(&columns, &PLAIN.im2col(&x, 0.0), "columns");
+        assert_exact(&columns, &plain().im2col(&x, 0.0), "columns");
     }
 }
 
@@ -110,9 +107,41 @@ fn bad_geometry_is_refused() {
 }
 
 #[test]
+fn signals_and_volumes_are_refused_by_their_own_axes() {
+    for device in devices() {
+        let ones = |shape| Tensor::<3>::ones(shape, &device);
+        assert_refused(
+            || im2col1d(ones([1, 1, 3]), PatchOptions::new([4])),
+            &["im2col1d", "kernel of 4", "length of 3"],
+        );
+        assert_refused(
+            || col2im1d(ones([1, 2, 3]), [3], PatchOptions::new([2])),
+            &["col2im1d", "[1, 2, 3]", "2 columns"],
+        );
+        assert_refused(
+            || im2col3d(Tensor::ones([1, 1, 2, 3, 3], &device), PatchOptions::new([3; 3])),
+            &["im2col3d", "kernel of 3", "depth of 2"],
+        );
+        // The number of its patches does not fit a word.
+        assert_refused(
+            || col2im3d(ones([1; 3]), [1 << 30; 3], PatchOptions::new([1; 3])),
+            &["col2im3d", "too large"],
+        );
+    }
+}
+
+#[test]
+fn options_of_another_number_of_axes_do_not_load() {
+    let options = PatchOptions::new([2, 3, 4]).with_padding_sides([[1, 0], [0, 0], [2, 3]]);
+    let json = serde_json::to_string(&options).unwrap();
+    assert_eq!(serde_json::from_str::<PatchOptions<3>>(&json).unwrap(), options);
+    assert!(serde_json::from_str::<PatchOptions>(&json).is_err());
+}
+
+#[test]
 fn options_survive_json_even_with_an_infinite_pad_value() {
     for options in [
-        PLAIN.options(),
+        plain().options(),
         PatchOptions::new([2, 3])
             .with_same_padding()
             .with_pad_value(-INF),

@@ -86,6 +86,8 @@ const GROWING: &[Op] = ops! { b:
     mish_with_threshold(b.x(), 1.0);
     im2col(b.like([1, 1, b.rows(), Batch::WIDTH]), PatchOptions::new([1, 2]));
     col2im(b.like([1, 1, b.rows() * Batch::WIDTH]), [b.rows(), Batch::WIDTH], PatchOptions::new([1, 1]));
+    im2col1d(b.like([1, b.rows(), Batch::WIDTH]), PatchOptions::new([2]));
+    im2col3d(b.like([1, 1, 1, b.rows(), Batch::WIDTH]), PatchOptions::new([1, 1, 2]));
     scale_bias(b.x(), b.row(), b.row(), 1);
     scale(b.x(), b.row(), 1);
     bias(b.x(), b.row(), 1);

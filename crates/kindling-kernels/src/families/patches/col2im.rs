@@ -1,7 +1,8 @@
 use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
-use super::geometry::{Geometry, Vertical};
+use super::axis::{Depth, OuterAxis};
+use super::geometry::Geometry;
 use super::line::{Footprint, Lines};
 use super::policy::{COALESCED_BYTES, UNROLLED_TAPS};
 use crate::launch::{KernelError, Launcher, Output, Target, TensorHandle, accumulator, check};
@@ -9,16 +10,18 @@ use crate::launch::{KernelError, Launcher, Output, Target, TensorHandle, accumul
 /// Folds columns of patches back into images, and adds up the values where patches overlap.
 ///
 /// `columns` is `[batch, channels * taps, patches]`, and the result is `[batch, channels, height,
-/// width]`. The example of [`im2col`](super::im2col()) shows both functions.
+/// width]`, or has the one or three axes of `geometry`. The example of [`im2col`](super::im2col())
+/// shows both functions.
 pub fn col2im(
     launcher: &Launcher,
     columns: &TensorHandle,
     geometry: &Geometry,
 ) -> Result<TensorHandle, KernelError> {
     check::float("columns", columns)?;
-    let shape = geometry.images_shape(columns.shape())?;
-    let ([_, channels, height, width], [down, across]) = (shape, geometry.windows());
-    let patches_across = geometry.positions()[1];
+    let shape = geometry.folded_shape(columns.shape())?;
+    let (channels, [height, width]) = (shape[1], geometry.size());
+    let ([down, across], [patches_down, patches_across]) = (geometry.windows(), geometry.positions());
+    let [depth, vertical, _] = geometry.sweeps();
     let footprint = Footprint::new(launcher, columns.dtype, across, [width, patches_across]);
     let out = Output::row_major(launcher, &shape, columns.dtype, footprint.width);
     if out.is_empty() {
@@ -32,6 +35,7 @@ pub fn col2im(
         strides[2] * patches_across,
         strides[2],
     ];
+    let slice_stride = strides[2] * patches_down;
     let coalesced = if strides[1] < strides[3] {
         1 << (channels | (COALESCED_BYTES / columns.dtype.size())).trailing_zeros()
     } else {
@@ -57,9 +61,10 @@ pub fn col2im(
             grid.dim,
             grid.address,
             footprint.width,
-            Lines::arg(columns, strides, patches_across, footprint.width),
+            Lines::arg(columns, strides, slice_stride, patches_across, footprint.width),
             out.arg(),
-            geometry.vertical(),
+            OuterAxis::arg(vertical),
+            Depth::arg(depth, depth.size, slice_stride).into(),
             JobsLaunch::new(
                 jobs,
                 vectors,
@@ -99,7 +104,8 @@ struct Jobs {
 fn fold<E: Float, A: Float, N: Size>(
     columns: &Lines<E, N>,
     out: &mut Target<E, N>,
-    vertical: &Vertical,
+    vertical: &OuterAxis,
+    depth: &ComptimeOption<Depth>,
     jobs: &Jobs,
     #[comptime] footprint: Footprint,
     #[comptime] unroll_rows: bool,
@@ -111,10 +117,7 @@ fn fold<E: Float, A: Float, N: Size>(
     }
     let coalesced = comptime!(jobs.coalesced);
     let (rest, own) = jobs.by_row_jobs.div_mod(job / coalesced);
-    let (planes, row) = jobs.by_rows.div_mod(rest);
-    let plane = planes * coalesced + job % coalesced;
-    let image_row = plane * jobs.rows + row;
-    let (batch, channel) = jobs.by_channels.div_mod(plane);
+    let (slices, row) = jobs.by_rows.div_mod(rest);
     let held = comptime!(if footprint.unrolled.is_some() {
         footprint.stride
     } else {
@@ -126,37 +129,39 @@ fn fold<E: Float, A: Float, N: Size>(
         sums[pixel] = A::new(0.0f32);
     }
 
-    // Without dilation, only every `stride`th row of taps can reach this row.
-    let spacing = comptime!(if vertical.dilation == 1 {
-        vertical.stride
-    } else {
-        1
-    });
-    let padded = row + vertical.padding;
-    #[unroll(unroll_rows)]
-    for turn in 0..comptime!(vertical.kernel.div_ceil(spacing)) {
-        let tap_row = padded % spacing + turn * spacing;
-        let reached = tap_row * comptime!(vertical.dilation);
-        let patch_row = (padded - reached) / comptime!(vertical.stride);
-        let on_stride = (padded - reached) % comptime!(vertical.stride) == 0;
-        let exists = (tap_row < comptime!(vertical.kernel))
-            & (padded >= reached)
-            & on_stride
-            & (patch_row < vertical.positions);
-        let first_tap =
-            (channel * comptime!(vertical.kernel) + tap_row) * comptime!(footprint.kernel);
-        if exists | unroll_rows {
-            add_taps::<E, A, N>(
-                &mut sums,
-                columns,
-                (batch, first_tap, patch_row),
-                exists,
-                own,
-                jobs.left_padding,
-                footprint,
-            );
+    // Slices are counted through all channels and images.
+    let slice = #[comptime]
+    match depth {
+        ComptimeOption::Some(depth) => {
+            let (planes, own_slice) = depth.by_slices.div_mod(slices);
+            let plane = planes * coalesced + job % coalesced;
+            let (batch, channel) = jobs.by_channels.div_mod(plane);
+            for turn in 0..depth.axis.turns() {
+                let (tap, position, exists) = depth.axis.over(own_slice, turn);
+                if exists {
+                    let taps = TapSlice {
+                        batch,
+                        number: channel * comptime!(depth.axis.kernel) + tap,
+                        offset: position * depth.stride,
+                    };
+                    add_rows::<E, A, N>(&mut sums, columns, vertical, jobs, &taps, (row, own), footprint, unroll_rows);
+                }
+            }
+            plane * depth.axis.size + own_slice
         }
-    }
+        ComptimeOption::None => {
+            let plane = slices * coalesced + job % coalesced;
+            let (batch, channel) = jobs.by_channels.div_mod(plane);
+            let taps = TapSlice {
+                batch,
+                number: channel,
+                offset: 0usize,
+            };
+            add_rows::<E, A, N>(&mut sums, columns, vertical, jobs, &taps, (row, own), footprint, unroll_rows);
+            plane
+        }
+    };
+    let image_row = slice * jobs.rows + row;
 
     #[unroll]
     for item in 0..held {
@@ -174,24 +179,68 @@ fn fold<E: Float, A: Float, N: Size>(
     }
 }
 
-/// Adds what one row of taps gives this unit's pixels. `line` is the batch, the row's first tap
-/// and the row of patches.
+/// One slice of one channel's taps, at one slice of the patches.
+#[derive(CubeType)]
+struct TapSlice {
+    batch: usize,
+    /// Counted through all channels.
+    number: usize,
+    /// Of the slice of patches, within a row of the columns.
+    offset: usize,
+}
+
+/// Adds what `taps` give this unit's pixels, which are at `place`: a row, and a job within it.
+#[cube]
+fn add_rows<E: Float, A: Float, N: Size>(
+    sums: &mut Array<A>,
+    columns: &Lines<E, N>,
+    vertical: &OuterAxis,
+    jobs: &Jobs,
+    taps: &TapSlice,
+    place: (usize, usize),
+    #[comptime] footprint: Footprint,
+    #[comptime] unroll_rows: bool,
+) {
+    let (row, own) = place;
+    #[unroll(unroll_rows)]
+    for turn in 0..vertical.turns() {
+        let (tap_row, patch_row, exists) = vertical.over(row, turn);
+        let first_tap =
+            (taps.number * comptime!(vertical.kernel) + tap_row) * comptime!(footprint.kernel);
+        if exists | unroll_rows {
+            add_taps::<E, A, N>(
+                sums,
+                columns,
+                taps,
+                (first_tap, patch_row),
+                exists,
+                own,
+                jobs.left_padding,
+                footprint,
+            );
+        }
+    }
+}
+
+/// Adds what one row of taps gives this unit's pixels. `line` is the row's first tap and the row of
+/// patches.
 #[cube]
 fn add_taps<E: Float, A: Float, N: Size>(
     sums: &mut Array<A>,
     columns: &Lines<E, N>,
-    line: (usize, usize, usize),
+    taps: &TapSlice,
+    line: (usize, usize),
     exists: bool,
     own: usize,
     left_padding: usize,
     #[comptime] footprint: Footprint,
 ) {
-    let (batch, first_tap, patch_row) = line;
+    let (first_tap, patch_row) = line;
     let (zero, stride) = (E::new(0.0f32), comptime!(footprint.stride));
     if comptime!(footprint.unrolled.is_some()) {
         #[unroll]
         for tap in 0..comptime!(footprint.kernel) {
-            let start = columns.start(batch, first_tap + tap, patch_row);
+            let start = columns.start(taps.batch, first_tap + tap, patch_row) + taps.offset;
             #[unroll]
             for lane in 0..N::value() {
                 // This tap reaches every `stride`th pixel, from neighbouring patches.
@@ -212,7 +261,7 @@ fn add_taps<E: Float, A: Float, N: Size>(
         for tap in 0..comptime!(footprint.kernel) {
             let (padded, reached) = (own + left_padding, tap * comptime!(footprint.dilation));
             let hits = exists & (padded >= reached) & ((padded - reached) % stride == 0);
-            let start = columns.start(batch, first_tap + tap, patch_row);
+            let start = columns.start(taps.batch, first_tap + tap, patch_row) + taps.offset;
             sums[0] += A::cast_from(
                 columns
                     .vector(start, hits, (padded - reached) / stride, 0usize, zero)

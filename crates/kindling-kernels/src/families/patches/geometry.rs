@@ -1,7 +1,5 @@
 //! Where the patches fall, from checked arithmetic.
 
-use cubecl::prelude::*;
-
 use crate::launch::{KernelError, check};
 
 /// How a kernel moves along one axis of an image.
@@ -82,12 +80,40 @@ impl Window {
 /// Keeps every sum of two coordinates within 32 bits.
 const LARGEST: usize = 1 << 30;
 
-/// An image's size and the windows that move over it, checked against each other.
+/// The names of the axes of a volume. An image has the last two, and a signal the last.
+const AXES: [&str; 3] = ["depth", "height", "width"];
+
+/// A window that has been checked against the axis that it moves along.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Sweep {
+    pub size: usize,
+    pub window: Window,
+    pub positions: usize,
+}
+
+impl Sweep {
+    /// What stands in for an axis that the input lacks.
+    const ABSENT: Self = Self {
+        size: 1,
+        window: Window {
+            kernel: 1,
+            stride: 1,
+            dilation: 1,
+            padding: [0; 2],
+        },
+        positions: 1,
+    };
+}
+
+/// An image's size and the windows that move over it, checked against each other. The image may
+/// also be a signal of one dim, or a volume of three.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Geometry {
-    size: [usize; 2],
-    windows: [Window; 2],
-    positions: [usize; 2],
+    /// Along each of [`AXES`].
+    sweeps: [Sweep; 3],
+    dims: usize,
 }
 
 impl Geometry {
@@ -108,60 +134,84 @@ impl Geometry {
     /// # Ok::<(), kindling_kernels::KernelError>(())
     /// ```
     pub fn new(size: [usize; 2], windows: [Window; 2]) -> Result<Self, KernelError> {
-        let along = |axis: usize, name| {
-            windows[axis]
-                .positions(name, size[axis])
-                .map_err(KernelError::Argument)
-        };
-        let positions = [along(0, "height")?, along(1, "width")?];
-        Ok(Self {
-            size,
-            windows,
-            positions,
-        })
+        Self::along(size, windows)
     }
 
-    /// The image's height and width.
+    /// As [`Self::new`], along one, two or three axes. The outermost comes first.
+    ///
+    /// ```
+    /// # use kindling_kernels::patches::{Geometry, Window};
+    /// let window = Window { kernel: 2, stride: 1, dilation: 1, padding: [0, 0] };
+    /// let geometry = Geometry::along([3, 4, 5], [window; 3])?;
+    /// assert_eq!(geometry.columns_shape(&[7, 1, 3, 4, 5])?, [7, 8, 2 * 3 * 4]);
+    /// assert_eq!(geometry.folded_shape(&[7, 8, 24])?, [7, 1, 3, 4, 5]);
+    /// # Ok::<(), kindling_kernels::KernelError>(())
+    /// ```
+    pub fn along<const N: usize>(size: [usize; N], windows: [Window; N]) -> Result<Self, KernelError> {
+        const { assert!(1 <= N && N <= 3, "patches have one, two or three dims") };
+        let mut sweeps = [Sweep::ABSENT; 3];
+        for (axis, (size, window)) in (3 - N..).zip(size.into_iter().zip(windows)) {
+            let name = if N == 1 { "length" } else { AXES[axis] };
+            let positions = window.positions(name, size).map_err(KernelError::Argument)?;
+            sweeps[axis] = Sweep { size, window, positions };
+        }
+        Ok(Self { sweeps, dims: N })
+    }
+
+    /// The image's height and width. A signal has a height of 1.
     pub fn size(&self) -> [usize; 2] {
-        self.size
+        [1, 2].map(|axis| self.sweeps[axis].size)
     }
 
     /// The windows along the height and the width.
     pub fn windows(&self) -> [Window; 2] {
-        self.windows
+        [1, 2].map(|axis| self.sweeps[axis].window)
     }
 
     /// How many patches there are along the height and the width.
     pub fn positions(&self) -> [usize; 2] {
-        self.positions
+        [1, 2].map(|axis| self.sweeps[axis].positions)
     }
 
-    fn taps(&self) -> usize {
-        self.windows[0].kernel * self.windows[1].kernel
+    /// Along the depth, the height and the width. An axis that the input lacks has size 1.
+    #[doc(hidden)]
+    pub fn sweeps(&self) -> [Sweep; 3] {
+        self.sweeps
+    }
+
+    /// The sizes of the axes that the input has.
+    fn own_size(&self) -> impl Iterator<Item = usize> {
+        self.sweeps[3 - self.dims..].iter().map(|sweep| sweep.size)
+    }
+
+    /// The taps of the kernel, and the patches of one image.
+    fn counts(&self) -> Result<[usize; 2], KernelError> {
+        let taps = check::elements(&self.sweeps.map(|sweep| sweep.window.kernel))?;
+        let patches = check::elements(&self.sweeps.map(|sweep| sweep.positions))?;
+        Ok([taps, patches])
     }
 
     /// The shape of [`im2col`](super::im2col())'s result for images of `shape`.
     pub fn columns_shape(&self, shape: &[usize]) -> Result<[usize; 3], KernelError> {
         match *shape {
-            [batch, channels, height, width] if [height, width] == self.size => {
-                let patches = self.positions[0] * self.positions[1];
-                check::elements(&[batch.max(1), channels.max(1), self.taps(), patches])?;
-                Ok([batch, channels * self.taps(), patches])
+            [batch, channels, ref size @ ..] if self.own_size().eq(size.iter().copied()) => {
+                let [taps, patches] = self.counts()?;
+                check::elements(&[batch.max(1), channels.max(1), taps, patches])?;
+                Ok([batch, channels * taps, patches])
             }
-            _ => Err(check::wrong_shape(
-                "x",
-                shape,
-                format!("a batch of images of size {:?}", self.size),
-            )),
+            _ => {
+                let expected = format!("a batch of images of size {:?}", Vec::from_iter(self.own_size()));
+                Err(check::wrong_shape("x", shape, expected))
+            }
         }
     }
 
     /// The shape of [`col2im`](super::col2im())'s result for columns of `shape`.
-    pub fn images_shape(&self, shape: &[usize]) -> Result<[usize; 4], KernelError> {
-        let (taps, patches) = (self.taps(), self.positions[0] * self.positions[1]);
+    pub fn folded_shape(&self, shape: &[usize]) -> Result<Vec<usize>, KernelError> {
+        let [taps, patches] = self.counts()?;
         match *shape {
             [batch, rows, columns] if rows % taps == 0 && columns == patches => {
-                let images = [batch, rows / taps, self.size[0], self.size[1]];
+                let images = Vec::from_iter([batch, rows / taps].into_iter().chain(self.own_size()));
                 check::elements(&images).map(|_| images)
             }
             _ => {
@@ -171,34 +221,10 @@ impl Geometry {
         }
     }
 
-    /// The axis of the height, as kernels take it.
-    pub(super) fn vertical(&self) -> VerticalLaunch {
-        let Window {
-            kernel,
-            stride,
-            dilation,
-            padding,
-        } = self.windows[0];
-        VerticalLaunch::new(
-            self.size[0],
-            self.positions[0],
-            padding[0],
-            kernel,
-            stride,
-            dilation,
-        )
+    /// As [`Self::folded_shape`], for images of two dims.
+    pub fn images_shape(&self, shape: &[usize]) -> Result<[usize; 4], KernelError> {
+        self.folded_shape(shape)?.try_into().map_err(|_| {
+            KernelError::Argument(format!("these images have {} dims, and not 2", self.dims))
+        })
     }
-}
-
-#[derive(CubeType, CubeLaunch)]
-pub(super) struct Vertical {
-    pub size: usize,
-    pub positions: usize,
-    pub padding: usize,
-    #[cube(comptime)]
-    pub kernel: usize,
-    #[cube(comptime)]
-    pub stride: usize,
-    #[cube(comptime)]
-    pub dilation: usize,
 }

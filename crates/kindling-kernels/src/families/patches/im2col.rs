@@ -1,7 +1,8 @@
 use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
-use super::geometry::{Geometry, Vertical};
+use super::axis::{Depth, OuterAxis};
+use super::geometry::Geometry;
 use super::line::{Footprint, Lines};
 use super::policy::COALESCED_CHANNELS;
 use crate::launch::{
@@ -11,7 +12,8 @@ use crate::launch::{
 /// Copies each patch of the images `x` into a column, so that one matmul can act as a convolution.
 ///
 /// `x` is `[batch, channels, height, width]`, and the result is a dense `[batch, channels * taps,
-/// patches]`. A tap that falls in the padding reads `pad_value`.
+/// patches]`. A tap that falls in the padding reads `pad_value`. If `geometry` has one axis or
+/// three, so has `x` after its channels.
 ///
 /// ```
 /// # use kindling_kernels::patches::{Geometry, Window, col2im, im2col};
@@ -45,9 +47,13 @@ pub fn im2col(
         return Ok(out.finish());
     }
 
-    let stand_in = stand_in(launcher, x, &[1, 1, 1, footprint.width])?;
+    let stand_in = stand_in(launcher, x, &[1, 1, footprint.width])?;
     let source = stand_in.as_ref().unwrap_or(x);
-    let strides: [usize; 4] = std::array::from_fn(|dim| source.strides()[dim]);
+    let (outer, own) = source.strides().split_at(2);
+    let mut inner = [0; 3];
+    inner[3 - own.len()..].copy_from_slice(own);
+    let (strides, slice_stride) = ([outer[0], outer[1], inner[1], inner[2]], inner[0]);
+    let [depth, height, _] = geometry.sweeps();
     let channels = x.shape()[1];
     let coalesced = if strides[1] < strides[3] {
         1 << COALESCED_CHANNELS.min(channels).ilog2()
@@ -67,9 +73,10 @@ pub fn im2col(
             grid.dim,
             grid.address,
             footprint.width,
-            Lines::arg(source, strides, geometry.size()[1], footprint.width),
+            Lines::arg(source, strides, slice_stride, geometry.size()[1], footprint.width),
             out.arg(),
-            geometry.vertical(),
+            OuterAxis::arg(height),
+            Depth::arg(depth, depth.positions, slice_stride).into(),
             JobsLaunch::new(
                 jobs,
                 vectors,
@@ -103,11 +110,56 @@ struct Jobs {
     coalesced: usize,
 }
 
+/// A job's place along the depth.
+#[derive(CubeType)]
+struct JobSlice {
+    /// What is left of the job's number.
+    rest: usize,
+    position: usize,
+    positions: usize,
+    tap: usize,
+    taps: usize,
+    /// Of the slice of the input that is under the tap.
+    offset: usize,
+    exists: bool,
+}
+
+#[cube]
+fn slice_of(depth: &ComptimeOption<Depth>, job: usize) -> JobSlice {
+    #[comptime]
+    match depth {
+        ComptimeOption::Some(depth) => {
+            let taps = comptime!(depth.axis.kernel);
+            let (rest, position) = depth.by_slices.div_mod(job);
+            let under = depth.axis.under(position, rest % taps);
+            JobSlice {
+                rest: rest / taps,
+                position,
+                positions: depth.axis.positions,
+                tap: rest % taps,
+                taps: taps.runtime(),
+                offset: under * depth.stride,
+                exists: under < depth.axis.size,
+            }
+        }
+        ComptimeOption::None => JobSlice {
+            rest: job,
+            position: 0usize,
+            positions: 1usize,
+            tap: 0usize,
+            taps: 1usize,
+            offset: 0usize,
+            exists: true.runtime(),
+        },
+    }
+}
+
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn unfold<E: Float, N: Size>(
     x: &Lines<E, N>,
     out: &mut Target<E, N>,
-    vertical: &Vertical,
+    vertical: &OuterAxis,
+    depth: &ComptimeOption<Depth>,
     jobs: &Jobs,
     pad_value: InputScalar,
     #[comptime] footprint: Footprint,
@@ -117,23 +169,24 @@ fn unfold<E: Float, N: Size>(
     let (coalesced, tap_rows) = (comptime!(jobs.coalesced), comptime!(vertical.kernel));
     let (rest, vector) = jobs.by_vectors.div_mod(job / coalesced);
     let (rest, patch_row) = jobs.by_rows.div_mod(rest);
-    let (batch, group) = jobs.by_groups.div_mod(rest / tap_rows);
+    let slice = slice_of(depth, rest / tap_rows);
+    let (batch, group) = jobs.by_groups.div_mod(slice.rest);
     let (channel, tap_row) = (group * coalesced + job % coalesced, rest % tap_rows);
     if (job >= jobs.count) | (channel >= jobs.channels) {
         terminate!();
     }
-    let row = patch_row * comptime!(vertical.stride) + tap_row * comptime!(vertical.dilation)
-        - vertical.padding;
+    let row = vertical.under(patch_row, tap_row);
     let (start, exists, pad) = (
-        x.start(batch, channel, row),
-        row < vertical.size,
+        x.start(batch, channel, row) + slice.offset,
+        slice.exists & (row < vertical.size),
         pad_value.get::<E>(),
     );
 
-    let plane = vertical.positions * jobs.vectors;
-    let first_tap =
-        ((batch * jobs.channels + channel) * tap_rows + tap_row) * comptime!(footprint.kernel);
-    let first = first_tap * plane + patch_row * jobs.vectors + vector;
+    let plane = slice.positions * vertical.positions * jobs.vectors;
+    let tap_slice = (batch * jobs.channels + channel) * slice.taps + slice.tap;
+    let first_tap = (tap_slice * tap_rows + tap_row) * comptime!(footprint.kernel);
+    let first =
+        first_tap * plane + (slice.position * vertical.positions + patch_row) * jobs.vectors + vector;
     let own = vector * comptime!(footprint.stride);
     if comptime!(footprint.unrolled.is_some()) {
         let mut taps = Array::<Vector<E, N>>::new(comptime!(footprint.kernel));

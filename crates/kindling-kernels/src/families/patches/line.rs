@@ -68,15 +68,17 @@ pub(super) struct Lines<E: Float, N: Size> {
 }
 
 impl<E: Float, N: Size> Lines<E, N> {
-    /// `strides` are those of the batch, a plane of it, a row of that and an element of that.
+    /// `strides` are those of the batch, a plane of it, a row of that and an element of that. A volume's
+    /// slices are `slice_stride` apart, which the caller adds to [`Self::start`].
     pub fn arg(
         tensor: &TensorHandle,
         strides: [usize; 4],
+        slice_stride: usize,
         row_len: usize,
         width: usize,
     ) -> LinesLaunch<E, N> {
         let [batch, plane, row, step] = strides;
-        let contiguous = width == 1 || (step == 1 && (batch | plane | row) % width == 0);
+        let contiguous = width == 1 || (step == 1 && (batch | plane | slice_stride | row) % width == 0);
         LinesLaunch::new(
             Source::arg(tensor, width, contiguous),
             batch,

@@ -49,12 +49,7 @@ fn maxout() {
 fn im2col_and_col2im() {
     // With overlapping patches only the columns are huge; with a stride the images are too.
     for (shape, kernel, stride) in [([3, 3, 23, 40], 3, 1), ([5, 3, 62, 62], 2, 2)] {
-        let host = patches_oracle::Patches {
-            kernel: [kernel; 2],
-            stride: [stride; 2],
-            dilation: [1; 2],
-            padding: [[1; 2]; 2],
-        };
+        let host = patches_oracle::Patches::square(kernel, stride, 1, 1);
         let window = Window {
             kernel,
             stride,
