@@ -46,6 +46,7 @@
 //! | [`normalization`] | Bias, activation, layer norm, dropout and residual as one op |
 //! | [`activations`] | Maxout, mish, GELU and other activations |
 //! | [`elementwise`] | Scale and bias for each channel, and fused binary ops |
+//! | [`sorting`] | Stable sorts, along a dim or within segments, and the largest few values |
 //! | [`patches`] | Images to columns of patches, and back |
 //! | [`nn`] | Layers built from these ops, which save and load like Burn's |
 //! | [`optim`] | AdamW as one op for each parameter, or a few for a whole model |
@@ -105,6 +106,7 @@ pub mod ragged;
 pub mod scans;
 pub mod training_steps;
 pub mod transformers;
+pub mod sorting;
 
 mod backend;
 mod capture;
@@ -124,6 +126,7 @@ mod pointwise;
 mod random;
 mod rotary;
 mod scan;
+mod sort;
 mod stock;
 
 pub use backend::{is_accelerated, kernel_launches};
@@ -164,6 +167,7 @@ pub use self::{
         LossOptions, LossReduction, RotaryOptions, add_layer_norm, add_rms_norm, cross_entropy,
         geglu, geglu_tanh, layer_norm, rms_norm, rotary, rotary_at, swiglu,
     },
+    sorting::{SortOptions, sort, top_k},
 };
 
 #[doc(no_inline)]

@@ -26,4 +26,5 @@ pages! {
     scans: "ops/scans.md",
     segments: "ops/segments.md",
     transformers: "ops/transformers.md",
+    sorting: "ops/sorting.md",
 }

@@ -25,6 +25,7 @@ pub mod ragged;
 pub mod samples;
 pub mod scan;
 mod sizes;
+mod sort;
 mod tensor;
 pub mod tolerance;
 pub mod transformer;
@@ -71,6 +72,8 @@ macro_rules! for_each_op {
         $each!(scan::gated_recurrence);
         $each!(patches::im2col);
         $each!(patches::col2im);
+        $each!(sort::sort);
+        $each!(sort::top_k);
         $each!(elementwise::scale_bias);
         $each!(elementwise::affine);
         $each!(elementwise::pairwise);

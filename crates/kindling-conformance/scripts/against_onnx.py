@@ -12,7 +12,7 @@ from onnx.backend.test.case import node as node_tests
 from program import Program
 
 SCANS = {"CumSum": "cumsum", "CumProd": "cumprod"}
-OPERATORS = [*SCANS, "Mish", "Col2Im", *onnx_rows.OPERATORS]
+OPERATORS = [*SCANS, "Mish", "Col2Im", "TopK", *onnx_rows.OPERATORS]
 
 
 def run(checks: Checks, kindling: Program) -> None:
@@ -23,21 +23,24 @@ def run(checks: Checks, kindling: Program) -> None:
     seen = set()
     for test in node_tests._NodeTestCases:
         node, *others = test.model.graph.node
-        [(inputs, [expected, *_])] = test.data_sets
+        [(inputs, outputs)] = test.data_sets
         if others or node.op_type not in OPERATORS:
             checks.leave_out(test.name, "it is a graph of other operators")
         else:
             seen.add(node.op_type)
             with checks.case(test.name):
-                y = evaluate(kindling, node, inputs)
-                assert y.dtype == expected.dtype, f"the result is {y.dtype}, not {expected.dtype}"
-                expect(y, expected)
-                np.testing.assert_allclose(y, expected, test.rtol, test.atol)
+                results = evaluate(kindling, node, inputs)
+                y, dtype = results[0], outputs[0].dtype
+                assert y.dtype == dtype, f"the result is {y.dtype}, not {dtype}"
+                # Kindling does not return a norm's statistics, which come last.
+                for result, expected in zip(results, outputs[: len(results)], strict=True):
+                    expect(result, expected)
+                    np.testing.assert_allclose(result, expected, test.rtol, test.atol)
     if absent := set(OPERATORS) - seen:
         raise SystemExit(f"onnx {onnx.__version__} has no tests of {sorted(absent)}")
 
 
-def evaluate(kindling: Program, node: Any, inputs: list[Array]) -> Array:
+def evaluate(kindling: Program, node: Any, inputs: list[Array]) -> list[Array]:
     attributes = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
     x = {"x": inputs[0]}
     if node.op_type in SCANS:
@@ -59,7 +62,16 @@ def evaluate(kindling: Program, node: Any, inputs: list[Array]) -> Array:
             dilation=attributes.pop("dilations", [1] * dims),
             padding=[pads[axis::dims] for axis in range(dims)],
         )
+    elif node.op_type == "TopK":
+        k, dim = inputs[1].item(), attributes.pop("axis", -1) % inputs[0].ndim
+        # Unsorted results may come in any order, and so in sorted order.
+        attributes.pop("sorted", None)
+        if attributes.pop("largest", 1):
+            results = kindling.run("top_k", x, dim=dim, descending=True, k=k)
+        else:
+            whole = kindling.run("sort", x, dim=dim, descending=False)
+            results = {name: array.take(range(k), dim) for name, array in whole.items()}
     else:
         results = kindling.run("mish", x)
     assert not attributes, f"attributes that were not translated: {attributes}"
-    return results["y"]
+    return [results[name] for name in ("y", "indices") if name in results]

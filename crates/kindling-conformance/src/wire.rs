@@ -51,15 +51,17 @@ pub enum Element {
     Float64,
     Int32,
     Int64,
+    Uint64,
 }
 
 impl Element {
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 6] = [
         Self::Float16,
         Self::Float32,
         Self::Float64,
         Self::Int32,
         Self::Int64,
+        Self::Uint64,
     ];
 
     pub fn dtype(self) -> DType {
@@ -69,6 +71,7 @@ impl Element {
             Self::Float64 => DType::F64,
             Self::Int32 => DType::I32,
             Self::Int64 => DType::I64,
+            Self::Uint64 => DType::U64,
         }
     }
 }

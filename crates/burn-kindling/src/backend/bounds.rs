@@ -2,10 +2,11 @@
 
 use burn::backend::autodiff::{Autodiff, checkpoint::strategy::CheckpointStrategy};
 use burn::backend::tensor::IntTensor;
-use burn::backend::{Backend, ExtensionType};
+use burn::backend::{Backend, Dispatch, ExtensionType};
 use kindling_kernels::ragged::SegmentCounts;
 
 use super::burn;
+use crate::Segments;
 
 /// A table of segments on the device, with the counts that describe it. Kernels trust the two to
 /// agree, so only `Segments` makes one.
@@ -26,5 +27,37 @@ impl<B: Backend, C: CheckpointStrategy> Bounds<Autodiff<B, C>> {
     pub fn for_both_passes(self) -> (Bounds<B>, Bounds<B>) {
         let inner = self.inner();
         (inner.clone(), inner)
+    }
+}
+
+/// The [`Bounds`] of an op whose segments are optional.
+#[derive(Clone, ExtensionType)]
+#[extension_type(fusion)]
+pub(crate) enum MaybeBounds<B: Backend> {
+    Absent,
+    Present(#[extension_type] Bounds<B>),
+}
+
+impl<B: Backend> MaybeBounds<B> {
+    pub fn get(self) -> Option<Bounds<B>> {
+        match self {
+            Self::Absent => None,
+            Self::Present(bounds) => Some(bounds),
+        }
+    }
+}
+
+impl MaybeBounds<Dispatch> {
+    pub fn of(segments: Option<&Segments>) -> Self {
+        segments.map_or(Self::Absent, |segments| Self::Present(segments.bounds()))
+    }
+}
+
+impl<B: Backend, C: CheckpointStrategy> MaybeBounds<Autodiff<B, C>> {
+    pub fn inner(self) -> MaybeBounds<B> {
+        match self {
+            Self::Absent => MaybeBounds::Absent,
+            Self::Present(bounds) => MaybeBounds::Present(bounds.inner()),
+        }
     }
 }

@@ -33,3 +33,4 @@ mod scan;
 mod segments;
 mod training_steps;
 mod transformer;
+mod sort;

@@ -19,6 +19,7 @@ pub mod ragged;
 #[doc(hidden)]
 pub mod rotary;
 pub mod scan;
+pub mod sort;
 
 #[doc(inline)]
 pub use activation::mish;

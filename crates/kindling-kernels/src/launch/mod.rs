@@ -20,7 +20,7 @@ pub(crate) use device::may_assume_no_nan;
 pub use error::KernelError;
 pub(crate) use launcher::{Grid, accumulator};
 pub use launcher::{Launcher, launches};
-pub(crate) use layout::{Axis, Order};
+pub(crate) use layout::{Axis, Layout, Order};
 pub(crate) use matrix::{Matrix, RowVectors, rows_are_vectors};
 pub(crate) use policy::PREFETCH_BYTES;
 pub(crate) use prefetch::Prefetch;

@@ -84,6 +84,8 @@ const GROWING: &[Op] = ops! { b:
     maxout_with_indices(b.x(), 1);
     mish(b.x());
     mish_with_threshold(b.x(), 1.0);
+    sort(b.x(), SortOptions::dim(1));
+    top_k(b.x(), Batch::WIDTH, 1);
     im2col(b.like([1, 1, b.rows(), Batch::WIDTH]), PatchOptions::new([1, 2]));
     col2im(b.like([1, 1, b.rows() * Batch::WIDTH]), [b.rows(), Batch::WIDTH], PatchOptions::new([1, 1]));
     im2col1d(b.like([1, b.rows(), Batch::WIDTH]), PatchOptions::new([2]));

@@ -14,12 +14,13 @@ pub(super) fn scatter(
     entries: &Entries,
     counts: &[u32],
     target: &mut [Entry],
-    counted_partitions: usize,
+    counted: u32,
     #[comptime] shape: Shape,
 ) {
     let (items, words) = (comptime!(shape.items), comptime!(shape.words()));
     let (start, end) = entries.partition();
-    let mut places = first_places(entries, counts, counted_partitions, shape);
+    let (row_start, _) = entries.row();
+    let mut places = first_places(entries, counts, counted != 0, shape);
     let masks = Shared::<[Atomic<u32>]>::new_slice(comptime!(words * shape.max_radix));
 
     let mut tile = start;
@@ -55,7 +56,8 @@ pub(super) fn scatter(
         #[unroll]
         for item in 0..items {
             if tile + slot(item) < end {
-                target[(masks[cells[item]].load() + ranks[item]) as usize] = held[item];
+                let place = masks[cells[item]].load() + ranks[item];
+                target[row_start + place as usize] = held[item];
             }
         }
         sync_cube();

@@ -5,6 +5,9 @@
 //! which saves launching a scan, and then scatters its partition a *tile* at a time. A small input
 //! skips the upsweep too: every cube counts all of it.
 //!
+//! The entries may be several *rows* of one length, which are each sorted on their own. No partition
+//! crosses a row, so a cube adds up only the histograms of its row.
+//!
 //! The only atomics are integer sums and unions in shared memory, whose order cannot matter.
 
 mod downsweep;
@@ -15,7 +18,7 @@ pub(crate) use pass::Entry;
 
 use cubecl::prelude::*;
 
-use self::pass::{Entries, Shape};
+use self::pass::{Entries, Partitions, Shape};
 use crate::launch::{KernelError, Launcher, TensorHandle, buffer, scratch};
 use crate::primitives::policy::radix_sort::{RECOUNTED_TILES, TILE_COST};
 
@@ -29,18 +32,29 @@ pub(crate) fn radix_sort(
     input: &TensorHandle,
     largest_key: u32,
 ) -> Result<TensorHandle, KernelError> {
-    let (shape, count) = (Shape::new(launcher), input.shape()[0]);
+    radix_sort_rows(launcher, input.clone(), input.shape()[0], largest_key)
+}
+
+/// As [`radix_sort`], within each row of `row_len` entries.
+pub(crate) fn radix_sort_rows(
+    launcher: &Launcher,
+    mut source: TensorHandle,
+    row_len: usize,
+    largest_key: u32,
+) -> Result<TensorHandle, KernelError> {
+    let (shape, count) = (Shape::new(launcher), source.shape()[0]);
     let bits = largest_key.max(1).ilog2() + 1;
     let passes = bits.div_ceil(shape.max_radix.ilog2());
     let digit_bits = bits.div_ceil(passes);
 
-    let tiles = count.div_ceil(shape.tile());
-    let partition = tiles.div_ceil((tiles * TILE_COST).isqrt()) * shape.tile();
-    let (partitions, counted) = (count.div_ceil(partition), tiles > RECOUNTED_TILES);
+    let (rows, row_tiles) = (count / row_len, row_len.div_ceil(shape.tile()));
+    let wanted = (rows * row_tiles * TILE_COST).isqrt().div_ceil(rows);
+    let len = row_tiles.div_ceil(wanted) * shape.tile();
+    let in_row = row_len.div_ceil(len);
+    let (partitions, counted) = (rows * in_row, in_row > 1 && rows * row_tiles > RECOUNTED_TILES);
 
     let words = |shape: &[usize]| scratch(launcher, shape, u32::elem_type_native());
     let counts = words(&[partitions, 1 << digit_bits]);
-    let mut source = input.clone();
     for pass in 0..passes {
         let target = words(&[count, 2]);
         let entries = || {
@@ -49,7 +63,7 @@ pub(crate) fn radix_sort(
                 largest_key,
                 pass * digit_bits,
                 digit_bits,
-                partition,
+                Partitions { row_len, in_row, len },
             )
         };
         let grid = || launcher.grid(partitions, shape.units, [&source, &target, &counts]);
@@ -80,7 +94,7 @@ pub(crate) fn radix_sort(
                 entries(),
                 buffer(&counts),
                 buffer(&target),
-                if counted { partitions } else { 0 },
+                u32::from(counted),
                 shape,
             );
         }

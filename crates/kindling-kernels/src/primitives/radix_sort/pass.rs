@@ -44,6 +44,15 @@ impl Shape {
     }
 }
 
+/// How rows are divided.
+#[derive(Clone, Copy)]
+pub(super) struct Partitions {
+    pub row_len: usize,
+    pub in_row: usize,
+    /// The entries in a partition.
+    pub len: usize,
+}
+
 /// The input of a pass, and the digit that it sorts by.
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct Entries {
@@ -51,10 +60,13 @@ pub(super) struct Entries {
     stride: usize,
     /// From a key to its value. Zero for bare keys, whose values are their positions.
     to_value: usize,
-    pub count: usize,
+    count: usize,
     largest_key: u32,
     shift: u32,
     pub radix: usize,
+    row_len: usize,
+    last_row: usize,
+    pub partitions_in_row: usize,
     partition: usize,
 }
 
@@ -65,7 +77,7 @@ impl Entries {
         largest_key: u32,
         shift: u32,
         bits: u32,
-        partition: usize,
+        partitions: Partitions,
     ) -> EntriesLaunch {
         EntriesLaunch::new(
             buffer(source),
@@ -75,17 +87,37 @@ impl Entries {
             largest_key,
             shift,
             1 << bits,
-            partition,
+            partitions.row_len,
+            source.shape()[0] / partitions.row_len - 1,
+            partitions.in_row,
+            partitions.len,
         )
     }
 }
 
 #[cube]
 impl Entries {
+    /// This cube's row; the last, if the grid overshot.
+    fn row_number(&self) -> usize {
+        (CUBE_POS / self.partitions_in_row).min(self.last_row)
+    }
+
+    /// The entries of this cube's row.
+    pub fn row(&self) -> (usize, usize) {
+        let start = self.row_number() * self.row_len;
+        (start, start + self.row_len)
+    }
+
+    /// The first partition of this cube's row.
+    pub fn first_partition(&self) -> usize {
+        self.row_number() * self.partitions_in_row
+    }
+
     /// This cube's entries; none, if the grid overshot.
     pub fn partition(&self) -> (usize, usize) {
-        let start = (CUBE_POS * self.partition).min(self.count);
-        (start, (start + self.partition).min(self.count))
+        let (first, end) = self.row();
+        let start = (first + (CUBE_POS - self.first_partition()) * self.partition).min(end);
+        (start, (start + self.partition).min(end))
     }
 
     /// The key at `index`, or the last one if that is past the end.

@@ -21,14 +21,14 @@ pub(super) fn count_digits(entries: &Entries, counts: &mut [u32], #[comptime] sh
     }
 }
 
-/// For each digit, the place of this partition's first entry with it: after all smaller digits, and
-/// after earlier partitions. With no `counted_partitions` the cube counts the entries itself.
+/// For each digit, the place in its row of this partition's first entry with it: after all smaller
+/// digits, and after earlier partitions. Unless they are `counted`, the cube counts the row itself.
 /// Every unit of the cube must call it.
 #[cube]
 pub(super) fn first_places(
     entries: &Entries,
     counts: &[u32],
-    counted_partitions: usize,
+    counted: bool,
     #[comptime] shape: Shape,
 ) -> Shared<[u32]> {
     let (unit, units, radix) = (UNIT_POS as usize, CUBE_DIM as usize, entries.radix);
@@ -37,12 +37,13 @@ pub(super) fn first_places(
     zero(&earlier, radix);
     zero(&later, radix);
     sync_cube();
-    if counted_partitions == 0 {
-        let (start, _) = entries.partition();
-        entries.count_into(&earlier, 0usize, start);
-        entries.count_into(&later, start, entries.count);
+    if counted {
+        add_counts(entries, counts, &earlier, &later);
     } else {
-        add_counts(counts, counted_partitions, radix, &earlier, &later);
+        let (row_start, row_end) = entries.row();
+        let (start, _) = entries.partition();
+        entries.count_into(&earlier, row_start, start);
+        entries.count_into(&later, start, row_end);
     }
     sync_cube();
 
@@ -64,26 +65,27 @@ pub(super) fn first_places(
     places
 }
 
-/// Adds the rows of `counts` before this partition's to `earlier`, and the rest to `later`.
+/// Adds the counts of this row's earlier partitions to `earlier`, and of its others to `later`.
 #[cube]
 fn add_counts(
+    entries: &Entries,
     counts: &[u32],
-    partitions: usize,
-    radix: usize,
     earlier: &Shared<[Atomic<u32>]>,
     later: &Shared<[Atomic<u32>]>,
 ) {
+    let radix = entries.radix;
     // A multiple of the radix, so that a unit's sums are of one digit.
     let step = radix.max(CUBE_DIM as usize);
-    let (own, len) = (CUBE_POS * radix, partitions * radix);
+    let start = entries.first_partition() * radix;
+    let (own, end) = (CUBE_POS * radix, start + entries.partitions_in_row * radix);
     for first in range_stepped(UNIT_POS as usize, step, CUBE_DIM as usize) {
         let mut before = 0u32;
         let mut all = 0u32;
-        let mut cell = first;
-        while cell < len {
+        let mut cell = start + first;
+        while cell < end {
             #[unroll]
             for _ in 0..COUNT_LOADS {
-                let count = select(cell < len, counts[cell.min(len - 1)], 0u32);
+                let count = select(cell < end, counts[cell.min(end - 1)], 0u32);
                 before += select(cell < own, count, 0u32);
                 all += count;
                 cell += step;
