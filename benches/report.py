@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
+from reporting.flex_tables import flex_tables
 from reporting.loss_chart import loss_chart
 from reporting.model_results import ModelResults
 from reporting.model_tables import model_tables
@@ -14,6 +15,7 @@ from reporting.op_charts import scan_length_chart, shares_chart
 from reporting.op_tables import tables
 from reporting.regressions import compare, kindling_times
 from reporting.results import Results
+from reporting.wording import runtime_of
 
 RESULTS_FOLDER = Path(__file__).resolve().parent.parent / "docs" / "results"
 
@@ -23,7 +25,11 @@ T = TypeVar("T")
 def op_files(fields: dict[str, Any]) -> dict[str, str]:
     if "cases" not in fields:
         return {}
+    if fields.get("compiler") == "Flex":
+        return {"tables-flex.md": flex_tables(fields)}
     results = Results.parse(fields)
+    if runtime_of(fields) == "wgpu":
+        return {"tables-wgpu.md": tables(results)}
     # A partial run would otherwise leave an earlier run's chart beside its own tables.
     if not (results.by_length and any(r.share_target for r in results.select("f32", "forward"))):
         raise ValueError("it lacks the rows of a chart; run the op benchmark on every case")

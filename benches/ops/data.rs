@@ -40,6 +40,15 @@ pub fn random(operand: &Operand, storage: Storage, dtype: DType, device: &Device
     tensor
 }
 
+/// `inputs`, with each that has a gradient made a new leaf of autodiff.
+pub fn leaves(inputs: &[AnyTensor], operands: &[Operand]) -> Vec<AnyTensor> {
+    let leaf = |(input, operand): (&AnyTensor, &Operand)| match operand.differentiable {
+        true => input.clone().tracked(),
+        false => input.clone(),
+    };
+    inputs.iter().zip(operands).map(leaf).collect()
+}
+
 /// The tensor as the kernels take it.
 pub fn handle(tensor: &AnyTensor) -> TensorHandle {
     const ON_CUBE: &str = "a CubeCL tensor";

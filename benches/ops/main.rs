@@ -2,7 +2,11 @@
 //! `benches/torch_peers.py` then completes.
 
 mod copy;
+mod core_clock;
 mod data;
+mod flex;
+mod heap;
+mod isolate;
 mod report;
 mod runner;
 mod seed;
@@ -10,11 +14,13 @@ mod timer;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use burn::tensor::DType;
 use clap::{Parser, value_parser};
-use kindling_catalogue::{Benchmark, Class, Entry, Scale};
+use kindling_bench::results::Machine;
+use kindling_catalogue::{Benchmark, Case, Class, Entry, Scale};
 use kindling_support::device::{self, DeviceChoice};
 
 use self::report::Report;
@@ -41,6 +47,15 @@ struct Args {
     /// As --merge, and run only the cases that the file lacks
     #[arg(long, requires = "out")]
     resume: bool,
+    /// Time each case in a process of its own, as wgpu on an NVIDIA GPU needs
+    #[arg(long, requires = "out")]
+    isolate: bool,
+    /// Run only the case with this "op/case/dtype", as a child of --isolate
+    #[arg(long, hide = true)]
+    only: Option<String>,
+    /// Time each public function's small example, in place of the benchmark's cases
+    #[arg(long, conflicts_with = "tiny")]
+    examples: bool,
     #[command(flatten)]
     options: Options,
     /// Milliseconds to spend measuring each figure
@@ -79,11 +94,16 @@ impl Job<'_> {
 pub fn main() -> Result<()> {
     let args = Args::parse();
     let scale = if args.tiny { Scale::Tiny } else { Scale::Full };
-    let entries = kindling_catalogue::entries();
-    let benchmarks: Vec<_> = entries
-        .iter()
-        .map(|entry| (entry.benchmarks)(scale))
-        .collect();
+    let mut entries = kindling_catalogue::entries();
+    if let Some(label) = &args.only {
+        // Some ops' cases take a while to build.
+        entries.retain(|entry| label.split('/').next() == Some(entry.name));
+    }
+    let cases_of = |entry: &Entry| match args.examples {
+        true => examples(entry),
+        false => (entry.benchmarks)(scale),
+    };
+    let benchmarks: Vec<_> = entries.iter().map(cases_of).collect();
     let mut jobs = Vec::new();
     for (entry, benchmarks) in entries.iter().zip(&benchmarks) {
         for benchmark in benchmarks {
@@ -100,9 +120,13 @@ pub fn main() -> Result<()> {
         let matches = |parts: &[String]| parts.iter().any(|part| job.label().contains(part));
         (args.filters.is_empty() || matches(&args.filters)) && !matches(&args.skip)
     });
+    jobs.retain(|job| args.only.as_ref().is_none_or(|label| *label == job.label()));
     ensure!(!jobs.is_empty(), "no case matches; --list prints them all");
     if !args.list {
-        return time(&args, &jobs);
+        return match &args.out {
+            Some(out) if args.isolate && args.only.is_none() => isolate::run(&args, &jobs, out),
+            _ => time(&args, &jobs),
+        };
     }
     for job in jobs {
         let mut description = job.entry.describe(&job.benchmark.case, job.dtype);
@@ -113,16 +137,34 @@ pub fn main() -> Result<()> {
     Ok(())
 }
 
+fn examples(entry: &Entry) -> Vec<Benchmark> {
+    let benchmark = |(function, case): &(&str, Case)| Benchmark {
+        name: format!("example of {function}"),
+        class: Class::Extra,
+        case: case.clone(),
+    };
+    entry.examples.iter().map(benchmark).collect()
+}
+
 fn time(args: &Args, jobs: &[Job]) -> Result<()> {
     let device = match args.tiny {
         true => device::select_for_models(args.device)?,
         false => device::select(args.device)?,
     };
-    let mut runner = Runner::new(device, args.millis, args.options)?;
-    let copy_gb_per_s = copy::gb_per_s(&mut runner, args.tiny);
-    let mut report = Report::new(&runner.client, copy_gb_per_s, args.tiny);
-    if let Some(path) = args.out.as_ref().filter(|_| args.merge || args.resume) {
+    let mut runner = burn_kindling::is_accelerated(&device)
+        .then(|| Runner::new(device.clone(), args.millis, args.options))
+        .transpose()?;
+    let machine = runner.as_ref().map_or_else(Machine::host, |runner| Machine::of(&runner.client));
+    let mut report = Report::new(machine, args.tiny);
+    let is_child = args.only.is_some();
+    if let Some(path) = args.out.as_ref().filter(|_| args.merge || args.resume || is_child) {
         report.adopt(path)?;
+    }
+    // The children of one run share the first one's figure, so that their floors are alike.
+    if let Some(runner) = &mut runner
+        && !(is_child && report.copy_gb_per_s.is_some())
+    {
+        report.copy_gb_per_s = Some(copy::gb_per_s(runner, args.tiny).round());
     }
 
     let mut failures = Vec::new();
@@ -131,7 +173,11 @@ fn time(args: &Args, jobs: &[Job]) -> Result<()> {
         if args.resume && report.has(job) {
             continue;
         }
-        if !runner.device.supports_dtype(job.dtype) {
+        // Flex's table is of f32, and has no chart.
+        if runner.is_none() && (job.dtype != DType::F32 || job.benchmark.class == Class::Chart) {
+            continue;
+        }
+        if !device.supports_dtype(job.dtype) {
             eprintln!(
                 "{label}: left out, as the device has no {}",
                 job.dtype.name()
@@ -139,7 +185,11 @@ fn time(args: &Args, jobs: &[Job]) -> Result<()> {
             continue;
         }
         // One case that fails should not cost the rest of a long run.
-        match catch_unwind(AssertUnwindSafe(|| runner.run(job))) {
+        let run = || match &mut runner {
+            Some(runner) => runner.run(job),
+            None => Ok(flex::run(job, &device, Duration::from_millis(args.millis))),
+        };
+        match catch_unwind(AssertUnwindSafe(run)) {
             Ok(Ok(passes)) => {
                 let failed = passes.iter().flat_map(|pass| &pass.failed);
                 failures.extend(failed.map(|version| format!("{label}: {version} panicked")));
@@ -153,7 +203,7 @@ fn time(args: &Args, jobs: &[Job]) -> Result<()> {
             report.write(path)?;
         }
     }
-    report.print();
+    report.print(jobs);
     ensure!(failures.is_empty(), "{}", failures.join("\n"));
     Ok(())
 }

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use cubecl::prelude::Client;
 use kindling_bench::results::{self, HOST_COST, MODELS, Machine};
 use kindling_catalogue::{Class, Cost};
 use serde::Serialize;
@@ -16,6 +15,8 @@ use super::Job;
 pub struct Figures {
     pub microseconds: f64,
     pub peak_bytes: u64,
+    /// The GPU's core clock just after the timing, under the same load.
+    pub clock_mhz: Option<u32>,
 }
 
 /// What was measured of one pass of one case.
@@ -60,6 +61,8 @@ struct Row<'a> {
     us: BTreeMap<&'a str, f64>,
     peak_bytes: BTreeMap<&'a str, u64>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    clock_mhz: BTreeMap<&'a str, u32>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     burn_versions: BTreeMap<String, f64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     wrong: Vec<String>,
@@ -71,7 +74,9 @@ struct Row<'a> {
 pub struct Report {
     #[serde(flatten)]
     machine: Machine,
-    copy_gb_per_s: f64,
+    /// Flex has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub copy_gb_per_s: Option<f64>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     tiny: bool,
     /// PyTorch's version, if the file that this goes on from has its figures.
@@ -82,10 +87,10 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn new(client: &Client, copy_gb_per_s: f64, tiny: bool) -> Self {
+    pub fn new(machine: Machine, tiny: bool) -> Self {
         Self {
-            machine: Machine::of(client),
-            copy_gb_per_s: copy_gb_per_s.round(),
+            machine,
+            copy_gb_per_s: None,
             tiny,
             torch: None,
             cases: Vec::new(),
@@ -99,15 +104,19 @@ impl Report {
         let Some(Value::Array(cases)) = earlier.remove("cases") else {
             return Ok(());
         };
+        let is_on_wgpu = |compiler: &str| compiler.starts_with("wgpu");
+        let compiler = earlier.get("compiler").and_then(Value::as_str);
         ensure!(
             earlier
                 .get("gpu")
                 .is_some_and(|gpu| *gpu == *self.machine.gpu)
+                && compiler.is_some_and(is_on_wgpu) == is_on_wgpu(&self.machine.compiler)
                 && earlier.contains_key("tiny") == self.tiny,
-            "{} has results of another device or size, so these cannot join them",
+            "{} has results of another device, runtime or size, so these cannot join them",
             path.display()
         );
         (self.cases, self.torch) = (cases, earlier.remove("torch"));
+        self.copy_gb_per_s = earlier.get("copy_gb_per_s").and_then(Value::as_f64);
         Ok(())
     }
 
@@ -135,6 +144,9 @@ impl Report {
                 peak_bytes: both()
                     .map(|(name, figures)| (name, figures.peak_bytes))
                     .collect(),
+                clock_mhz: both()
+                    .filter_map(|(name, figures)| Some((name, figures.clock_mhz?)))
+                    .collect(),
                 burn_versions: pass
                     .stock
                     .into_iter()
@@ -155,24 +167,25 @@ impl Report {
     pub fn write(&self, path: &Path) -> Result<()> {
         let ours: Map<_, _> = serde_json::from_value(serde_json::to_value(self)?)?;
         results::update(path, |fields| {
-            fields.retain(|key, _| key == MODELS || key == HOST_COST);
+            remove_op_results(fields);
             fields.extend(ours);
         })
     }
 
-    pub fn print(&self) {
-        println!(
-            "\n{}: a copy runs at {} GB/s",
-            self.machine.gpu, self.copy_gb_per_s
-        );
+    /// Prints the rows of `jobs`.
+    pub fn print(&self, jobs: &[Job]) {
+        let copy = self.copy_gb_per_s.map(|speed| format!(": a copy runs at {speed} GB/s"));
+        println!("\n{}{}", self.machine.gpu, copy.unwrap_or_default());
         println!("| share | kindling us | burn us | pass | dtype | op | case |");
-        for row in &self.cases {
+        let is_wanted = |row: &&Value| jobs.iter().any(|job| is_of(row, job));
+        for row in self.cases.iter().filter(is_wanted) {
             let [op, case, dtype, pass] =
                 ["op", "case", "dtype", "pass"].map(|key| row[key].as_str().unwrap_or(""));
             let ours = row["us"]["kindling"].as_f64().unwrap_or(f64::NAN);
             let floor = row["bytes"]
                 .as_f64()
-                .map(|bytes| bytes / self.copy_gb_per_s / 1e3);
+                .zip(self.copy_gb_per_s)
+                .map(|(bytes, speed)| bytes / speed / 1e3);
             let share = floor.map_or(String::new(), |floor| format!("{:.2}", floor / ours));
             let burn = row["us"]
                 .get("burn")
@@ -182,6 +195,25 @@ impl Report {
             );
         }
     }
+}
+
+/// Leaves only the model benchmark's part in the file.
+pub fn clear(path: &Path) -> Result<()> {
+    results::update(path, remove_op_results)
+}
+
+/// Whether the file has the rows of `job`.
+pub fn file_has(path: &Path, job: &Job) -> Result<bool> {
+    let mut found = false;
+    results::update(path, |fields| {
+        let rows = fields.get("cases").and_then(Value::as_array);
+        found = rows.is_some_and(|rows| rows.iter().any(|row| is_of(row, job)));
+    })?;
+    Ok(found)
+}
+
+fn remove_op_results(fields: &mut Map<String, Value>) {
+    fields.retain(|key, _| key == MODELS || key == HOST_COST);
 }
 
 fn is_of(row: &Value, job: &Job) -> bool {

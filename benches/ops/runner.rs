@@ -1,5 +1,6 @@
 //! One case, run by Kindling and by each way of writing it in stock Burn.
 
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use anyhow::{Result, ensure};
@@ -15,7 +16,7 @@ use kindling_kernels::Launcher;
 use super::data::{self, settle};
 use super::report::{Figures, Pass};
 use super::timer::Timer;
-use super::{Job, seed};
+use super::{Job, core_clock, seed};
 
 /// A stock version whose forward pass is this many times slower than another's is not trained.
 const HOPELESS: f64 = 20.0;
@@ -33,6 +34,9 @@ pub struct Options {
     /// Also print the kernels behind each figure, with their times on the device
     #[arg(long)]
     profile: bool,
+    /// Also record the core clock beside each figure, from nvidia-smi
+    #[arg(long)]
+    clock: bool,
 }
 
 pub struct Runner {
@@ -55,6 +59,9 @@ impl Runner {
     pub fn new(device: Device, millis: u64, options: Options) -> Result<Self> {
         let client = client_of(&device)?;
         seed::check(&device)?;
+        if options.clock {
+            core_clock::megahertz(&client, std::thread::yield_now)?;
+        }
         let timer = Timer::new(device.clone(), client.clone(), millis);
         Ok(Self {
             device,
@@ -158,11 +165,7 @@ impl Runner {
 
         let root = data::uniform(1, [0.0, 1.0], job.dtype, &device);
         let train = |version: &Version| {
-            let leaf = |(input, operand): (&AnyTensor, &Operand)| match operand.differentiable {
-                true => input.clone().tracked(),
-                false => input.clone(),
-            };
-            let leaves: Vec<_> = version.inputs.iter().zip(&case.inputs).map(leaf).collect();
+            let leaves = data::leaves(&version.inputs, &case.inputs);
             let outputs = version.function.apply(leaves.clone());
             let _grads = seed::backward(&outputs, &incoming, &root);
             flush();
@@ -248,10 +251,12 @@ impl Runner {
         call: impl Fn(&Version),
         unflushed: Option<fn(&Version)>,
     ) {
+        let mut clocks = BTreeMap::new();
         for version in stock {
             let figure = format!("{}/{}", pass.name, version.name);
             match catch_unwind(AssertUnwindSafe(|| {
                 let time = self.microseconds(&figure, || call(version));
+                clocks.insert(&version.name, self.clock_mhz(|| call(version)));
                 unflushed.map_or(time, |unflushed| {
                     self.or_unflushed(&figure, time, || call(version), || unflushed(version))
                 })
@@ -271,6 +276,7 @@ impl Runner {
             pass.fastest_stock = Some(Figures {
                 microseconds,
                 peak_bytes: peak_bytes.unwrap_or(0),
+                clock_mhz: clocks[&version.name],
             });
         }
     }
@@ -291,6 +297,7 @@ impl Runner {
 
     fn measure(&mut self, figure: &str, mut call: impl FnMut()) -> Figures {
         let microseconds = self.microseconds(figure, &mut call);
+        let clock_mhz = self.clock_mhz(&mut call);
         let peak_bytes = if self.options.no_peers {
             0
         } else {
@@ -299,7 +306,14 @@ impl Runner {
         Figures {
             microseconds,
             peak_bytes,
+            clock_mhz,
         }
+    }
+
+    /// The core clock while `call` runs, if it was asked for.
+    fn clock_mhz(&self, mut call: impl FnMut()) -> Option<u32> {
+        let mut read = || core_clock::megahertz(&self.client, || self.timer.keep_busy(&mut call));
+        self.options.clock.then(|| read().expect("nvidia-smi answered at the start"))
     }
 
     /// The lower of `time`, which `flushed` took, and the time without a flush after each call.

@@ -1,11 +1,12 @@
 //! Time and memory of a call that only queues work.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use burn::tensor::Device;
 use criterion::{Criterion, SamplingMode};
 use cubecl::future::block_on;
 use cubecl::prelude::Client;
+use cubecl::server::ProfileError;
 use kindling_bench::launches;
 
 const SAMPLES: usize = 10;
@@ -20,6 +21,7 @@ const SLOW: Duration = Duration::from_millis(2);
 const SLOW_BATCH: Duration = Duration::from_millis(10);
 /// Enough calls in a row for Fusion to skip or merge some, if it is going to.
 const COUNTED_CALLS: usize = 16;
+const MOST_BUSY_CALLS: u64 = 256;
 const HEALTHY: &str = "the device runs the benchmark";
 
 pub struct Timer {
@@ -89,6 +91,13 @@ impl Timer {
         measured
     }
 
+    /// Loads the device with `call` for a short while, as timing it does.
+    pub fn keep_busy(&self, call: &mut impl FnMut()) {
+        let once = self.clock.batch(0, 1, call);
+        let calls = SLOW_BATCH.div_duration_f64(once) as u64;
+        self.clock.batch(0, calls.clamp(1, MOST_BUSY_CALLS), call);
+    }
+
     /// Prints where the device spends one `call`.
     pub fn print_kernels(&self, mut call: impl FnMut()) {
         let work = || (0..SAMPLES).for_each(|_| call());
@@ -108,17 +117,23 @@ impl Timer {
 }
 
 impl Clock {
-    /// The time that `calls` take by the device's own clock, gaps between them included.
+    /// The time that `calls` take by the device's own clock, gaps between them included. wgpu's
+    /// clock sees nothing of calls that launch no kernel, such as Burn's sort, so the host times those.
     fn batch(&self, lead_in: u64, calls: u64, call: &mut impl FnMut()) -> Duration {
         let mut run = |calls| {
             (0..calls).for_each(|_| call());
             self.device.flush().expect(HEALTHY);
         };
         run(lead_in);
+        let start = Instant::now();
         let window = self.client.profile_start().expect(HEALTHY);
         run(calls);
-        let elapsed = self.client.profile_end(window).expect(HEALTHY);
+        let elapsed = self.client.profile_end(window);
         self.device.sync().expect(HEALTHY);
-        block_on(elapsed.resolve()).expect(HEALTHY).duration()
+        if let Err(ProfileError::NotMeasured { .. }) = elapsed {
+            return start.elapsed();
+        }
+        let ticks = block_on(elapsed.expect(HEALTHY).resolve());
+        ticks.expect(HEALTHY).duration()
     }
 }

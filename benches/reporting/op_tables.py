@@ -1,7 +1,7 @@
 """The op benchmark's tables."""
 
 from .markdown import GENERATED, LEFT, MISSING, Column, show_megabytes, show_share, show_time, table
-from .results import ALLOWED_LAG, SHARE_TARGETS, Results, Row
+from .results import ALLOWED_LAG, Results, Row
 from .wording import listed, name_of, peers_among
 
 OpColumn = Column[Row]
@@ -18,6 +18,11 @@ def time_of(contestant: str) -> OpColumn:
 def peak_of(contestant: str) -> OpColumn:
     heading = f"{name_of(contestant)}, MB"
     return OpColumn(heading, lambda row: show_megabytes(row.peak_bytes.get(contestant)))
+
+
+def clock_of(contestant: str) -> OpColumn:
+    heading = f"{name_of(contestant)}, MHz"
+    return OpColumn(heading, lambda row: str(row.clock_mhz.get(contestant, MISSING)))
 
 
 CASE = [
@@ -47,7 +52,7 @@ def figures(rows: list[Row]) -> str:
     ]
     if rows[0].pass_name == "train":
         columns += map(peak_of, ("kindling", "burn"))
-    return table(rows, columns)
+    return table(rows, [*columns, *map(clock_of, ("kindling", "burn"))])
 
 
 def key(results: Results) -> str:
@@ -56,6 +61,8 @@ def key(results: Results) -> str:
         if results.train_has_loss
         else "This is both passes through autodiff, from a given incoming gradient, with no loss."
     )
+    has_clocks = any(row.clock_mhz for row in results.rows)
+    clock = "\n| MHz | This is the GPU's core clock while that call ran. |" if has_clocks else ""
     return f"""\
 Times are in microseconds. A dash marks a figure that was not measured, and "wrong" a \
 call that gave wrong values and so was not timed.
@@ -68,12 +75,14 @@ call that gave wrong values and so was not timed.
 | obvious Burn | This is the call that one would try first. |
 | forward | This is one call of the public function. |
 | backward | This is the gradient alone, from a given incoming gradient. |
-| train | {train} MB is its peak memory. |"""
+| train | {train} MB is its peak memory. |{clock}"""
 
 
 def targets_section(results: Results) -> list[str]:
     rows = results.rows
-    shares = listed([f"{share:.2f} in {name} cases" for name, share in SHARE_TARGETS.items()])
+    shares = listed(
+        [f"{share:.2f} in {name} cases" for name, share in results.share_targets.items()]
+    )
     targets = (
         f"A forward or backward pass should reach a share of {shares}; other cases have no share "
         f"to reach. It should also take at most {ALLOWED_LAG:.0%} longer than the fastest peer. "
@@ -104,5 +113,6 @@ def tables(results: Results) -> str:
         for pass_name in dict.fromkeys(row.pass_name for row in results.rows):
             if rows := results.select(dtype, pass_name):
                 blocks += [f"## {dtype} {pass_name}", figures(rows)]
-    blocks += ["## f32 forward, by length", figures(list(results.by_length.values()))]
+    if results.by_length:
+        blocks += ["## f32 forward, by length", figures(list(results.by_length.values()))]
     return "\n\n".join(blocks) + "\n"

@@ -8,6 +8,7 @@ from .wording import name_of, peers_among, provenance, runtime_of
 
 # A case of any other class has no share to reach.
 SHARE_TARGETS = {"main": 0.90, "awkward": 0.70}
+WGPU_SHARE_TARGETS = {"main": 0.90, "awkward": 0.65}
 # How much longer than the fastest peer a pass other than `train` may take.
 ALLOWED_LAG = 0.03
 
@@ -28,9 +29,13 @@ class Row:
     bytes_moved: int
     flops: int
     copy_gb_per_s: float
+    share_targets: dict[str, float]
+    clock_mhz: dict[str, int]
 
     @classmethod
-    def parse(cls, fields: dict[str, Any], copy_gb_per_s: float) -> "Row":
+    def parse(
+        cls, fields: dict[str, Any], copy_gb_per_s: float, share_targets: dict[str, float]
+    ) -> "Row":
         return cls(
             op=fields["op"],
             case=fields["case"],
@@ -44,6 +49,8 @@ class Row:
             bytes_moved=0 if fields["pass"] == "train" else fields.get("bytes") or 0,
             flops=fields.get("flops") or 0,
             copy_gb_per_s=copy_gb_per_s,
+            share_targets=share_targets,
+            clock_mhz=fields.get("clock_mhz", {}),
         )
 
     @property
@@ -68,7 +75,7 @@ class Row:
 
     @property
     def share_target(self) -> float | None:
-        return SHARE_TARGETS.get(self.case_class) if self.bytes_moved else None
+        return self.share_targets.get(self.case_class) if self.bytes_moved else None
 
     def misses(self) -> list[str]:
         """A sentence for each target that this row misses."""
@@ -89,6 +96,7 @@ class Results:
     runtime: str
     provenance: str
     copy_gb_per_s: float
+    share_targets: dict[str, float]
     # It does in the files of the first release, whose rows have no `flops`.
     train_has_loss: bool
     # Every row but the scan chart's.
@@ -98,12 +106,14 @@ class Results:
 
     @classmethod
     def parse(cls, fields: dict[str, Any]) -> "Results":
-        rows = [Row.parse(row, fields["copy_gb_per_s"]) for row in fields["cases"]]
+        targets = WGPU_SHARE_TARGETS if runtime_of(fields) == "wgpu" else SHARE_TARGETS
+        rows = [Row.parse(row, fields["copy_gb_per_s"], targets) for row in fields["cases"]]
         points = {int(r.case.removeprefix("2^")): r for r in rows if r.case_class == "chart"}
         return cls(
             gpu=fields["gpu"],
             runtime=runtime_of(fields),
             provenance=provenance(fields),
+            share_targets=targets,
             train_has_loss=not any("flops" in row for row in fields["cases"]),
             copy_gb_per_s=fields["copy_gb_per_s"],
             rows=[row for row in rows if row.case_class != "chart"],

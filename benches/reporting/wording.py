@@ -48,7 +48,8 @@ def fraction_of(ratio: float, whole: str) -> str:
 def runtime_of(fields: dict[str, Any]) -> str:
     """A result file names the compiler on CUDA, and elsewhere the runtime. Flex has neither."""
     compiler: str = fields.get("compiler", "Flex")
-    return "CUDA" if compiler.startswith(("llvm", "nvrtc")) else compiler
+    # wgpu adds its shader language, as in "wgpu<wgsl>".
+    return "CUDA" if compiler.startswith(("llvm", "nvrtc")) else compiler.partition("<")[0]
 
 
 def provenance(fields: dict[str, Any]) -> str:

@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
+use std::{env, fs, thread};
 
 use anyhow::{Context, Result};
 use cubecl::prelude::Client;
@@ -34,6 +34,16 @@ impl Machine {
             gpu: client.properties().identity.name.clone(),
             commit: commit(),
             compiler: compiler(client),
+        }
+    }
+
+    /// This build, on Flex.
+    pub fn host() -> Self {
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        Self {
+            gpu: format!("{cores}-core {} CPU", env::consts::ARCH),
+            commit: commit(),
+            compiler: "Flex".to_owned(),
         }
     }
 }
