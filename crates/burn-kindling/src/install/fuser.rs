@@ -1,13 +1,13 @@
-//! Claiming the cumulative ops in Burn's search for fusions.
+//! Claiming the ops that have a [`StandIn`] in Burn's search for fusions.
 //!
 //! The search divides queued ops into blocks, and lets the best fuser take the head of each.
-//! Claiming only a head that is a cumulative op would miss most, as Burn runs unfused:
+//! Claiming only a head that is such an op would miss most, as Burn runs unfused:
 //!
 //! - the op after a head that is not worth fusing, as in `(x * 2).cumsum(0)`;
 //! - at a read, all that follows a fused head;
 //! - every block, if the ops left over from some cannot be put in order.
 //!
-//! So once a search has met a cumulative op, this fuser claims each of its blocks whole, and
+//! So once a search has met such an op, this fuser claims each of its blocks whole, and
 //! [`Program`] hands the other ops back to the other fusers. Any other search is left alone.
 
 use std::sync::Arc;
@@ -19,12 +19,16 @@ use burn_cubecl::fusion::{self, CubeFuser, CubeOptimization, OptimizationProvide
 use burn_fusion::{FuserProperties, FuserStatus, OperationFuser};
 
 use super::InstallError;
-use super::program::{Program, as_scan};
+use super::program::Program;
+use super::stand_in::StandIn;
 
-pub(super) fn register() -> Result<(), InstallError> {
+pub(super) fn register(stand_in: StandIn) -> Result<(), InstallError> {
     match fusion::register(Provider) {
-        // The name is ours, so another copy of this crate has installed itself.
-        Ok(()) | Err(RegistryError::DuplicateOptimization { .. }) => Ok(()),
+        // One fuser serves every stand-in, so it may be there already.
+        Ok(()) | Err(RegistryError::DuplicateOptimization { .. }) => {
+            stand_in.install();
+            Ok(())
+        }
         Err(RegistryError::ServiceRunning) => Err(InstallError::TooLate),
     }
 }
@@ -38,7 +42,7 @@ impl OptimizationProvider for Provider {
         CubeFuser::new(Fuser {
             device: device.clone(),
             seen: Vec::new(),
-            met_scan: Arc::default(),
+            met_ours: Arc::default(),
         })
     }
 }
@@ -48,14 +52,14 @@ struct Fuser {
     device: CubeDevice,
     seen: Vec<OperationIr>,
     /// Shared with the clones that serve the other blocks of the same search.
-    met_scan: Arc<AtomicBool>,
+    met_ours: Arc<AtomicBool>,
 }
 
 impl OperationFuser<CubeOptimization> for Fuser {
     fn fuse(&mut self, operation: &OperationIr) {
         self.seen.push(operation.clone());
-        if as_scan(operation).is_some() {
-            self.met_scan.store(true, Ordering::Relaxed);
+        if StandIn::of(operation).is_some() {
+            self.met_ours.store(true, Ordering::Relaxed);
         }
     }
 
@@ -65,10 +69,10 @@ impl OperationFuser<CubeOptimization> for Fuser {
 
     fn reset(&mut self) {
         self.seen.clear();
-        self.met_scan = Arc::default();
+        self.met_ours = Arc::default();
     }
 
-    /// Waiting for more ops gains a scan nothing, and would delay every program. A block shows its
+    /// Waiting for more ops gains our kernels nothing, and would delay every program. A block shows its
     /// ops to closed fusers too.
     fn status(&self) -> FuserStatus {
         FuserStatus::Closed
@@ -78,7 +82,7 @@ impl OperationFuser<CubeOptimization> for Fuser {
         // It must win, as it includes whatever the others would have made of the head.
         FuserProperties {
             score: u64::from(u32::MAX),
-            ready: !self.seen.is_empty() && self.met_scan.load(Ordering::Relaxed),
+            ready: !self.seen.is_empty() && self.met_ours.load(Ordering::Relaxed),
         }
     }
 

@@ -1,16 +1,31 @@
-//! Running Burn's own cumulative ops on Kindling's scan, as an optimization in Burn's Fusion.
+//! Running some of Burn's own ops on Kindling's kernels, as an optimization in Burn's Fusion.
 
 #[cfg(all(feature = "fusion", feature = "_cube"))]
 mod fuser;
 #[cfg(all(feature = "fusion", feature = "_cube"))]
 mod program;
+#[cfg(all(feature = "fusion", feature = "_cube"))]
+mod scans;
+#[cfg(all(feature = "fusion", feature = "_cube"))]
+mod stand_in;
+#[cfg(all(feature = "fusion", feature = "_cube"))]
+mod top_k;
 
 use std::sync::OnceLock;
 
-#[cfg(all(feature = "fusion", feature = "_cube"))]
-use fuser::register;
+/// Installs the stand-in of `$module` at the first call, and gives that call's outcome at each.
+macro_rules! install_once {
+    ($module:ident) => {{
+        static OUTCOME: OnceLock<Result<(), InstallError>> = OnceLock::new();
+        #[cfg(all(feature = "fusion", feature = "_cube"))]
+        let register = || fuser::register($module::STAND_IN);
+        #[cfg(not(all(feature = "fusion", feature = "_cube")))]
+        let register = || Err(InstallError::NoFusion);
+        OUTCOME.get_or_init(register).clone()
+    }};
+}
 
-/// The reason that [`install`] changed nothing.
+/// The reason that [`install`], or another function like it, changed nothing.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum InstallError {
@@ -58,11 +73,34 @@ pub enum InstallError {
 /// # Ok::<(), burn_kindling::InstallError>(())
 /// ```
 pub fn install() -> Result<(), InstallError> {
-    static OUTCOME: OnceLock<Result<(), InstallError>> = OnceLock::new();
-    OUTCOME.get_or_init(register).clone()
+    install_once!(scans)
 }
 
-#[cfg(not(all(feature = "fusion", feature = "_cube")))]
-fn register() -> Result<(), InstallError> {
-    Err(InstallError::NoFusion)
+/// Makes Burn's own `topk`, `topk_with_indices` and `argtopk` run on Kindling's
+/// [`top_k`](crate::top_k).
+///
+/// They then follow its rules: NaN is the largest value, and the earliest element wins a tie. Their
+/// gradients stay Burn's. Call it at start-up, with or without [`install`], whose other conditions
+/// hold here too.
+///
+/// Burn's `sort` and `argsort` cannot be replaced in this way, because they read their tensor back
+/// without going through Fusion. Call [`sort`](crate::sort()) instead.
+///
+/// # Errors
+///
+/// It returns an error in the same cases as [`install`].
+///
+/// # Examples
+///
+/// ```
+/// use burn::tensor::Tensor;
+///
+/// burn_kindling::install_top_k()?;
+/// # let device = burn::tensor::Device::flex();
+/// let best = Tensor::<1>::from_floats([3.0, 9.0, 5.0], &device).topk(2, 0);
+/// best.to_data().assert_eq(&[9, 5].into(), false);
+/// # Ok::<(), burn_kindling::InstallError>(())
+/// ```
+pub fn install_top_k() -> Result<(), InstallError> {
+    install_once!(top_k)
 }

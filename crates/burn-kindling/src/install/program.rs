@@ -1,30 +1,14 @@
-//! Running the ops that the fuser claimed: cumulative ones on our scan, the rest as Burn would.
+//! Running the ops that the fuser claimed: some on our kernels, and the rest as Burn would.
 
-use burn::backend::ir::{DimOpIr, NumericOperationIr, OperationIr, TensorIr};
+use burn::backend::ir::OperationIr;
 use burn_cubecl::fusion::{
     CubeFusionHandle, CubeOptimization, FallbackOperation, FusedOperation, FusionCubeRuntime,
 };
-use burn_cubecl::{CubeBackend, CubeDevice};
+use burn_cubecl::CubeDevice;
 use burn_fusion::stream::Context;
 use burn_fusion::{FuserStatus, FusionRuntime};
-use kindling_kernels::scan::{ScanOp, ScanSpec, scan};
 
-use crate::backend::cube::{LaunchContext, handle, row_major_under_fusion};
-
-/// The scan that `operation` is, if it is one.
-pub(super) fn as_scan(operation: &OperationIr) -> Option<(ScanOp, &DimOpIr)> {
-    let (OperationIr::NumericFloat(_, numeric) | OperationIr::NumericInt(_, numeric)) = operation
-    else {
-        return None;
-    };
-    match numeric {
-        NumericOperationIr::CumSum(operands) => Some((ScanOp::Sum, operands)),
-        NumericOperationIr::CumProd(operands) => Some((ScanOp::Prod, operands)),
-        NumericOperationIr::CumMax(operands) => Some((ScanOp::Max, operands)),
-        NumericOperationIr::CumMin(operands) => Some((ScanOp::Min, operands)),
-        _ => None,
-    }
-}
+use super::stand_in::StandIn;
 
 /// Ops in Fusion's relative form, which Burn caches and runs again on other tensors and shapes.
 pub(super) struct Program {
@@ -35,7 +19,7 @@ pub(super) struct Program {
 }
 
 enum Step {
-    Scan(ScanOp, DimOpIr),
+    Ours(StandIn),
     Fused(CubeOptimization),
     Unfused,
 }
@@ -44,7 +28,7 @@ impl Step {
     fn len(&self) -> usize {
         match self {
             Self::Fused(optimization) => optimization.num_ops_fused(),
-            Self::Scan(..) | Self::Unfused => 1,
+            Self::Ours(_) | Self::Unfused => 1,
         }
     }
 }
@@ -79,7 +63,7 @@ impl FusedOperation for Program {
             .get_or_insert_with(|| plan(&self.device, &self.operations))
         {
             match step {
-                Step::Scan(op, operands) => run_scan(context, *op, operands),
+                Step::Ours(stand_in) => (stand_in.run)(context, &self.operations[done]),
                 Step::Fused(optimization) => {
                     optimization.run(context, &|index| fallback(done + index))
                 }
@@ -101,8 +85,8 @@ impl FusedOperation for Program {
 fn plan(device: &CubeDevice, mut operations: &[OperationIr]) -> Vec<Step> {
     let mut steps = Vec::new();
     while let Some(head) = operations.first() {
-        let step = match as_scan(head) {
-            Some((op, operands)) => Step::Scan(op, operands.clone()),
+        let step = match StandIn::of(head) {
+            Some(stand_in) => Step::Ours(stand_in),
             None => best_fusion(device, operations).map_or(Step::Unfused, Step::Fused),
         };
         operations = &operations[step.len()..];
@@ -111,13 +95,13 @@ fn plan(device: &CubeDevice, mut operations: &[OperationIr]) -> Vec<Step> {
     steps
 }
 
-/// What Burn's search would make of the head of `operations`. It is shown no scan, so our own
-/// fuser is never ready.
+/// What Burn's search would make of the head of `operations`. It is shown no op that we take,
+/// so our own fuser is never ready.
 fn best_fusion(device: &CubeDevice, operations: &[OperationIr]) -> Option<CubeOptimization> {
     let mut fusers = FusionCubeRuntime::fusers(device.clone());
     for operation in operations
         .iter()
-        .take_while(|operation| as_scan(operation).is_none())
+        .take_while(|operation| StandIn::of(operation).is_none())
     {
         fusers.iter_mut().for_each(|fuser| fuser.fuse(operation));
         if fusers
@@ -132,22 +116,4 @@ fn best_fusion(device: &CubeDevice, operations: &[OperationIr]) -> Option<CubeOp
     // Reversed, so that the first wins a tie.
     let (_, mut best) = worthwhile.rev().max_by_key(|(bid, _)| bid.score)?;
     Some(best.finish())
-}
-
-fn run_scan(context: &mut Context<CubeFusionHandle>, op: ScanOp, operands: &DimOpIr) {
-    // The status must be this op's own. Only at a tensor's last use does it hand the buffer over,
-    // which is what lets the scan work in place.
-    let input = TensorIr {
-        status: operands.input.status,
-        ..context.tensors[&operands.input.id].clone()
-    };
-    let output = context.tensors[&operands.out.id].id;
-    // This backend has one tensor type, so the float accessors serve integers too.
-    let x = context.handles.get_float_tensor::<CubeBackend>(&input);
-    let dims = [operands.axis];
-    let scanned =
-        LaunchContext::of("scan", &x).run(|on| scan(on, handle(x), op, &ScanSpec::new(&dims)));
-    context
-        .handles
-        .register_float_tensor::<CubeBackend>(&output, row_major_under_fusion(scanned));
 }

@@ -1,7 +1,7 @@
 //! `install` changes the whole process and must come before any tensor op, so each test here runs
 //! its body in a process of its own.
 
-use burn_kindling::{InstallError, install};
+use burn_kindling::{InstallError, install, install_top_k};
 
 use crate::harness::*;
 
@@ -10,6 +10,7 @@ use crate::harness::*;
 fn without_fusion_it_says_so() {
     alone(|| {
         assert_eq!(install(), Err(InstallError::NoFusion));
+        assert_eq!(install_top_k(), Err(InstallError::NoFusion));
         let sums = burn::tensor::Tensor::<1>::ones([3], &device()).cumsum(0);
         assert_eq!(download(sums).data, [1.0, 2.0, 3.0]);
         assert_eq!(burn_kindling::kernel_launches(), 0);
@@ -62,6 +63,38 @@ mod with_fusion {
             agree(&device, 0, |device| {
                 vec![download(matrix([3, 5], device).cumsum(1))]
             });
+        });
+    }
+
+    #[test]
+    fn one_install_does_not_bring_another_or_let_it_come_late() {
+        on_cube(|device| {
+            install_top_k().unwrap();
+            agree(&device, 0, |device| vec![download(matrix([3, 5], device).cumsum(1))]);
+            assert_eq!(install(), Err(InstallError::TooLate));
+        });
+    }
+
+    #[test]
+    fn each_form_of_topk_runs_our_kernel() {
+        on_cube(|device| {
+            install().unwrap();
+            install_top_k().unwrap();
+            // The second round runs what Fusion has cached, on another shape.
+            for shape in [[3, 9], [5, 20]] {
+                agree(&device, 5, |device| {
+                    let distinct = kindling_catalogue::samples::distinct(&shape, [-99.0, 99.0], 1);
+                    let x: Tensor<2> = upload(&distinct, DType::F32, device);
+                    let (values, indices) = (x.clone() * 2).topk_with_indices(4, 1);
+                    vec![
+                        download(values),
+                        download(indices),
+                        download(x.clone().topk(3, 1).cumsum(1)),
+                        download(x.clone().argtopk(2, 1)),
+                        download(x.int().topk(2, 1)),
+                    ]
+                });
+            }
         });
     }
 
