@@ -23,7 +23,10 @@ pub fn run(job: &Job, device: &Device, budget: Duration) -> Vec<Pass> {
         bytes: case.inputs.iter().chain(&case.outputs).map(bytes).sum(),
         flops: 0,
     };
-    let (ours, mut baselines) = (case.op.function(device), case.op.baselines(device, job.dtype));
+    let (ours, mut baselines) = (
+        case.op.function(device),
+        case.op.baselines(device, job.dtype),
+    );
 
     let mut time = |name, trains: bool| {
         let call = |function: &Function, inputs: &[AnyTensor]| {
@@ -43,10 +46,15 @@ pub fn run(job: &Job, device: &Device, budget: Duration) -> Vec<Pass> {
                 pass.failed.push(baseline.name.clone());
                 continue;
             };
-            if pass.stock.values().all(|&other| figures.microseconds < other) {
+            if pass
+                .stock
+                .values()
+                .all(|&other| figures.microseconds < other)
+            {
                 pass.fastest_stock = Some(figures);
             }
-            pass.stock.insert(baseline.name.clone(), figures.microseconds);
+            pass.stock
+                .insert(baseline.name.clone(), figures.microseconds);
         }
         pass
     };

@@ -23,8 +23,12 @@ pub fn run(args: &Args, jobs: &[Job], out: &Path) -> Result<()> {
             continue;
         }
         let mut child = Command::new(&program);
-        child.args(["--only", &job.label()]).args(env::args_os().skip(1));
-        let status = child.status().with_context(|| format!("cannot run {}", program.display()))?;
+        child
+            .args(["--only", &job.label()])
+            .args(env::args_os().skip(1));
+        let status = child
+            .status()
+            .with_context(|| format!("cannot run {}", program.display()))?;
         if !status.success() {
             failures.push(format!("{}: {status}", job.label()));
         }

@@ -154,10 +154,16 @@ fn time(args: &Args, jobs: &[Job]) -> Result<()> {
     let mut runner = burn_kindling::is_accelerated(&device)
         .then(|| Runner::new(device.clone(), args.millis, args.options))
         .transpose()?;
-    let machine = runner.as_ref().map_or_else(Machine::host, |runner| Machine::of(&runner.client));
+    let machine = runner
+        .as_ref()
+        .map_or_else(Machine::host, |runner| Machine::of(&runner.client));
     let mut report = Report::new(machine, args.tiny);
     let is_child = args.only.is_some();
-    if let Some(path) = args.out.as_ref().filter(|_| args.merge || args.resume || is_child) {
+    if let Some(path) = args
+        .out
+        .as_ref()
+        .filter(|_| args.merge || args.resume || is_child)
+    {
         report.adopt(path)?;
     }
     // The children of one run share the first one's figure, so that their floors are alike.

@@ -174,7 +174,9 @@ impl Report {
 
     /// Prints the rows of `jobs`.
     pub fn print(&self, jobs: &[Job]) {
-        let copy = self.copy_gb_per_s.map(|speed| format!(": a copy runs at {speed} GB/s"));
+        let copy = self
+            .copy_gb_per_s
+            .map(|speed| format!(": a copy runs at {speed} GB/s"));
         println!("\n{}{}", self.machine.gpu, copy.unwrap_or_default());
         println!("| share | kindling us | burn us | pass | dtype | op | case |");
         let is_wanted = |row: &&Value| jobs.iter().any(|job| is_of(row, job));

@@ -313,7 +313,9 @@ impl Runner {
     /// The core clock while `call` runs, if it was asked for.
     fn clock_mhz(&self, mut call: impl FnMut()) -> Option<u32> {
         let mut read = || core_clock::megahertz(&self.client, || self.timer.keep_busy(&mut call));
-        self.options.clock.then(|| read().expect("nvidia-smi answered at the start"))
+        self.options
+            .clock
+            .then(|| read().expect("nvidia-smi answered at the start"))
     }
 
     /// The lower of `time`, which `flushed` took, and the time without a flush after each call.

@@ -104,9 +104,9 @@ pub mod optim;
 pub mod patches;
 pub mod ragged;
 pub mod scans;
+pub mod sorting;
 pub mod training_steps;
 pub mod transformers;
-pub mod sorting;
 
 mod backend;
 mod capture;
@@ -163,11 +163,11 @@ pub use self::{
         gated_recurrence_with_state, linear_recurrence, linear_recurrence_with_state, logcumsumexp,
         scan,
     },
+    sorting::{SortOptions, sort, top_k},
     transformers::{
         LossOptions, LossReduction, RotaryOptions, add_layer_norm, add_rms_norm, cross_entropy,
         geglu, geglu_tanh, layer_norm, rms_norm, rotary, rotary_at, swiglu,
     },
-    sorting::{SortOptions, sort, top_k},
 };
 
 #[doc(no_inline)]

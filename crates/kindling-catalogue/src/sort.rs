@@ -16,12 +16,22 @@ pub(crate) fn sort() -> Entry {
     let along = Sort::along;
     let halves = [DType::F16, DType::BF16].map(|half| Variant(half, Layout::Dense, Force::Nothing));
     let wide = Variant(DType::F64, Layout::Dense, Force::Nothing);
-    let drawn = (sizes::shape(), 0..3usize, any::<bool>(), option::of(sizes::lengths()));
+    let drawn = (
+        sizes::shape(),
+        0..3usize,
+        any::<bool>(),
+        option::of(sizes::lengths()),
+    );
     Entry {
         draws: 2,
         typical: vec![along(&[3, 37], 1).into()],
         edges: vec![
-            Case::from(along(&[9, 2, 5], 0).descending().within(&[0, 4, 1, 0, 4, 0])).transposed(),
+            Case::from(
+                along(&[9, 2, 5], 0)
+                    .descending()
+                    .within(&[0, 4, 1, 0, 4, 0]),
+            )
+            .transposed(),
             along(&[4, 1], 1).into(),
             along(&[0, 3], 0).within(&[0, 0]).into(),
             along(&[0, 3], 1).into(),
@@ -30,14 +40,25 @@ pub(crate) fn sort() -> Entry {
             along(&[5, 70], 1).special(),
             along(&[3, 100, 4], 1).descending().special().on_gpu(),
             along(&[2, 4096], 1).special().on_gpu(),
-            along(&[90, 3], 0).within(&[30, 0, 1, 59]).special().on_gpu(),
+            along(&[90, 3], 0)
+                .within(&[30, 0, 1, 59])
+                .special()
+                .on_gpu(),
             // Radix passes, with one cube for each line, and then with several.
-            along(&[40, 300], 1).descending().special().only_in(&[SMALL_CUBES]),
-            along(&[9000, 2], 0).special().only_in(&[SMALL_CUBES, Variant::LEAST, wide]),
+            along(&[40, 300], 1)
+                .descending()
+                .special()
+                .only_in(&[SMALL_CUBES]),
+            along(&[9000, 2], 0)
+                .special()
+                .only_in(&[SMALL_CUBES, Variant::LEAST, wide]),
             along(&[5000], 0).descending().special().only_in(&halves),
             along(&[3, 5000], 1).special().on_gpu(),
             // Too uneven to pad in a cube.
-            along(&[2, 1200], 1).within(&sizes::skewed(1200)).special().only_in(&[SMALL_CUBES]),
+            along(&[2, 1200], 1)
+                .within(&sizes::skewed(1200))
+                .special()
+                .only_in(&[SMALL_CUBES]),
         ],
         examples: vec![("sort", along(&[160, 64], 1).into())],
         conformance: vec![
@@ -52,20 +73,28 @@ pub(crate) fn sort() -> Entry {
         }),
         benchmarks: Box::new(move |scale| {
             vec![
-                Extra.of("64M flat", along(&[scale.pick(1 << 26, 5000)], 0).values_only()),
-                Extra.of("16384x4096", along(&scale.shape([16384, 4096]), 1).values_only()),
+                Extra.of(
+                    "64M flat",
+                    along(&[scale.pick(1 << 26, 5000)], 0).values_only(),
+                ),
+                Extra.of(
+                    "16384x4096",
+                    along(&scale.shape([16384, 4096]), 1).values_only(),
+                ),
             ]
         }),
-        ..Entry::new(drawn.prop_map(move |(mut shape, dim, descending, lengths)| {
-            if let Some(lengths) = &lengths {
-                shape[dim] = lengths.iter().sum();
-            }
-            Sort {
-                descending,
-                lengths,
-                ..along(&shape, dim)
-            }
-        }))
+        ..Entry::new(
+            drawn.prop_map(move |(mut shape, dim, descending, lengths)| {
+                if let Some(lengths) = &lengths {
+                    shape[dim] = lengths.iter().sum();
+                }
+                Sort {
+                    descending,
+                    lengths,
+                    ..along(&shape, dim)
+                }
+            }),
+        )
     }
 }
 
@@ -95,7 +124,9 @@ pub(crate) fn top_k() -> Entry {
         ],
         examples: vec![("top_k", top(4, &[160, 64], 1).into())],
         conformance: vec![top(7, &[5, 50], 1).into(), top(3, &[9000, 2], 0).into()],
-        repeats: Box::new(move |rows| vec![top(8, &[rows, 40], 1).into(), top(50, &[8, rows], 1).into()]),
+        repeats: Box::new(move |rows| {
+            vec![top(8, &[rows, 40], 1).into(), top(50, &[8, rows], 1).into()]
+        }),
         benchmarks: Box::new(move |scale| {
             let of = |k, shape| top(k, &scale.pick(shape, [16, 64]), 1).values_only();
             vec![
@@ -133,15 +164,24 @@ impl Sort {
     }
 
     fn descending(self) -> Self {
-        Self { descending: true, ..self }
+        Self {
+            descending: true,
+            ..self
+        }
     }
 
     fn within(self, lengths: &[usize]) -> Self {
-        Self { lengths: Some(lengths.into()), ..self }
+        Self {
+            lengths: Some(lengths.into()),
+            ..self
+        }
     }
 
     fn values_only(self) -> Self {
-        Self { drops_indices: true, ..self }
+        Self {
+            drops_indices: true,
+            ..self
+        }
     }
 
     fn special(self) -> Case {
@@ -158,12 +198,20 @@ impl Sort {
         shape
     }
 
-    fn results(&self, values: impl Into<AnyTensor>, indices: impl Into<AnyTensor>) -> Vec<AnyTensor> {
+    fn results(
+        &self,
+        values: impl Into<AnyTensor>,
+        indices: impl Into<AnyTensor>,
+    ) -> Vec<AnyTensor> {
         let indices = (!self.drops_indices).then(|| indices.into());
         [values.into()].into_iter().chain(indices).collect()
     }
 
-    fn apply<const D: usize, K: Numeric>(&self, x: Tensor<D, K>, options: &SortOptions) -> Vec<AnyTensor> {
+    fn apply<const D: usize, K: Numeric>(
+        &self,
+        x: Tensor<D, K>,
+        options: &SortOptions,
+    ) -> Vec<AnyTensor> {
         let (values, indices) = match self.k {
             Some(k) => burn_kindling::top_k(x, k, self.dim),
             None => burn_kindling::sort(x, options.clone()),
@@ -171,7 +219,11 @@ impl Sort {
         self.results(values, indices)
     }
 
-    fn launch(&self, on: &KernelContext, x: &TensorHandle) -> Result<[TensorHandle; 2], KernelError> {
+    fn launch(
+        &self,
+        on: &KernelContext,
+        x: &TensorHandle,
+    ) -> Result<[TensorHandle; 2], KernelError> {
         let mut spec = SortSpec::new(self.dim);
         (spec.descending, spec.keep) = (self.descending, self.k);
         let segments = self.lengths.as_ref().map(|lengths| on.segments(lengths));
@@ -181,7 +233,11 @@ impl Sort {
     /// NaN is the largest value, and the zeros are equal.
     fn compare(&self, a: f64, b: f64) -> Ordering {
         let rising = a.partial_cmp(&b).unwrap_or(a.is_nan().cmp(&b.is_nan()));
-        if self.descending { rising.reverse() } else { rising }
+        if self.descending {
+            rising.reverse()
+        } else {
+            rising
+        }
     }
 }
 
@@ -193,11 +249,17 @@ impl Op for Sort {
     fn outputs(&self) -> Vec<Operand> {
         let shape = self.output_shape();
         let indices = (!self.drops_indices).then(|| Operand::index("indices", &shape));
-        [Operand::new("y", &shape)].into_iter().chain(indices).collect()
+        [Operand::new("y", &shape)]
+            .into_iter()
+            .chain(indices)
+            .collect()
     }
 
     fn function(&self, device: &Device) -> Function {
-        let (call, mut options) = (self.clone(), SortOptions::dim(self.dim).with_descending(self.descending));
+        let (call, mut options) = (
+            self.clone(),
+            SortOptions::dim(self.dim).with_descending(self.descending),
+        );
         if let Some(lengths) = &self.lengths {
             let segments = Segments::from_lengths(lengths, device);
             options = options.with_segments(&segments.expect("the lengths are within the limit"));
@@ -270,12 +332,20 @@ impl Op for Sort {
         let segments = self.lengths.as_ref().map(|lengths| on.segments(lengths));
         Backward::found(vec![], move |[grad]| {
             let (dim, len) = (self.dim, self.len());
-            Ok(vec![kernels::backward(on, &indices, &grad, segments.as_ref(), dim, len)?])
+            Ok(vec![kernels::backward(
+                on,
+                &indices,
+                &grad,
+                segments.as_ref(),
+                dim,
+                len,
+            )?])
         })
     }
 
     fn cost(&self, _: &KernelContext, dtype: DType) -> [Cost; 2] {
-        let [read, kept] = [&self.shape, &self.output_shape()].map(|shape| shape.iter().product::<usize>());
+        let [read, kept] =
+            [&self.shape, &self.output_shape()].map(|shape| shape.iter().product::<usize>());
         [Cost::moving((read + kept) * dtype.size() + kept * size_of::<i32>()); 2]
     }
 }

@@ -1,10 +1,10 @@
 //! Running the ops that the fuser claimed: some on our kernels, and the rest as Burn would.
 
 use burn::backend::ir::OperationIr;
+use burn_cubecl::CubeDevice;
 use burn_cubecl::fusion::{
     CubeFusionHandle, CubeOptimization, FallbackOperation, FusedOperation, FusionCubeRuntime,
 };
-use burn_cubecl::CubeDevice;
 use burn_fusion::stream::Context;
 use burn_fusion::{FuserStatus, FusionRuntime};
 

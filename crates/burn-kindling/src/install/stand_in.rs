@@ -27,7 +27,10 @@ impl StandIn {
     /// The installed one that takes `operation`, if any.
     pub fn of(operation: &OperationIr) -> Option<Self> {
         let installed = INSTALLED.read().expect(UNPOISONED);
-        installed.iter().copied().find(|stand_in| (stand_in.takes)(operation))
+        installed
+            .iter()
+            .copied()
+            .find(|stand_in| (stand_in.takes)(operation))
     }
 }
 
@@ -42,7 +45,13 @@ pub(super) fn input(context: &mut Context<CubeFusionHandle>, relative: &TensorIr
     context.handles.get_float_tensor::<CubeBackend>(&tensor)
 }
 
-pub(super) fn set_output(context: &mut Context<CubeFusionHandle>, relative: &TensorIr, tensor: CubeTensor) {
+pub(super) fn set_output(
+    context: &mut Context<CubeFusionHandle>,
+    relative: &TensorIr,
+    tensor: CubeTensor,
+) {
     let id = context.tensors[&relative.id].id;
-    context.handles.register_float_tensor::<CubeBackend>(&id, tensor);
+    context
+        .handles
+        .register_float_tensor::<CubeBackend>(&id, tensor);
 }

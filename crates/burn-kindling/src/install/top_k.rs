@@ -24,18 +24,30 @@ struct TopK<'a> {
 impl<'a> TopK<'a> {
     fn of(operation: &'a OperationIr) -> Option<Self> {
         use NumericOperationIr as Numeric;
-        let (OperationIr::NumericFloat(_, numeric) | OperationIr::NumericInt(_, numeric)) = operation
+        let (OperationIr::NumericFloat(_, numeric) | OperationIr::NumericInt(_, numeric)) =
+            operation
         else {
             return None;
         };
         let (x, k, dim, values, indices) = match numeric {
             Numeric::TopK(op) => (&op.input, op.accumulator_len, op.axis, Some(&op.out), None),
             Numeric::ArgTopK(op) => (&op.input, op.accumulator_len, op.axis, None, Some(&op.out)),
-            Numeric::TopKWithIndices(op) => (&op.tensor, op.k, op.dim, Some(&op.out), Some(&op.out_indices)),
+            Numeric::TopKWithIndices(op) => (
+                &op.tensor,
+                op.k,
+                op.dim,
+                Some(&op.out),
+                Some(&op.out_indices),
+            ),
             _ => return None,
         };
         let spec = SortSpec::top(k, dim);
-        Some(Self { x, spec, values, indices })
+        Some(Self {
+            x,
+            spec,
+            values,
+            indices,
+        })
     }
 }
 

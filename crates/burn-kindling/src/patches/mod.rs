@@ -209,7 +209,15 @@ pub(crate) fn named_im2col<const D: usize, const N: usize>(
         Tensor::from_dispatch(Dispatch::im2col(x.into_dispatch(), geometry, pad_value))
     } else {
         let result = (shape, x.dtype());
-        direct::run(op, Unfold { geometry, pad_value }, [x.into()], result)
+        direct::run(
+            op,
+            Unfold {
+                geometry,
+                pad_value,
+            },
+            [x.into()],
+            result,
+        )
     }
 }
 

@@ -56,7 +56,9 @@ fn unfold<R: Real>(geometry: &Geometry, images: &[R], columns: &mut [R]) {
             let pixels = &images[first..first + entries.len()];
             columns[entries].copy_from_slice(pixels);
         } else {
-            let pairs = columns[entries].iter_mut().zip(images[first..].chunks(stride));
+            let pairs = columns[entries]
+                .iter_mut()
+                .zip(images[first..].chunks(stride));
             pairs.for_each(|(entry, pixels)| *entry = pixels[0]);
         }
     });
@@ -68,7 +70,9 @@ fn fold<R: Real>(geometry: &Geometry, columns: &[R], images: &mut [R]) {
         let (entries, pixels) = (columns[entries].iter(), &mut images[first..]);
         // The first loop is vectorised.
         if stride == 1 {
-            entries.zip(pixels).for_each(|(entry, pixel)| *pixel += *entry);
+            entries
+                .zip(pixels)
+                .for_each(|(entry, pixel)| *pixel += *entry);
         } else {
             let pairs = entries.zip(pixels.chunks_mut(stride));
             pairs.for_each(|(entry, pixels)| pixels[0] += *entry);
@@ -96,7 +100,10 @@ fn for_each_run(geometry: &Geometry, len: usize, mut visit: impl FnMut(Range<usi
                 let row = slice * height.size + under(height, patch_row, down);
                 let start =
                     line * patches + (patch_slice * height.positions + patch_row) * width.positions;
-                visit(start + run.start..start + run.end, row * width.size + column);
+                visit(
+                    start + run.start..start + run.end,
+                    row * width.size + column,
+                );
             }
         }
     }
@@ -104,7 +111,12 @@ fn for_each_run(geometry: &Geometry, len: usize, mut visit: impl FnMut(Range<usi
 
 /// The positions at which `tap` is not in the padding.
 fn inside(sweep: Sweep, tap: usize) -> Range<usize> {
-    let Sweep { size, window, positions, .. } = sweep;
+    let Sweep {
+        size,
+        window,
+        positions,
+        ..
+    } = sweep;
     let first_reaching = |padded: usize| {
         let distance = padded.saturating_sub(tap * window.dilation);
         distance.div_ceil(window.stride).min(positions)

@@ -39,9 +39,17 @@ pub(super) trait SortGradOps: Backend {
     ) -> FloatTensor<Self>;
 }
 
-fn results(x: &TensorSpec, _: &MaybeBoundsMetadata, spec: &SortSpec, index: &DType) -> (TensorSpec, TensorSpec) {
+fn results(
+    x: &TensorSpec,
+    _: &MaybeBoundsMetadata,
+    spec: &SortSpec,
+    index: &DType,
+) -> (TensorSpec, TensorSpec) {
     let shape = resized(&x.shape, spec.dim, spec.keep.unwrap_or(x.shape[spec.dim]));
-    (TensorSpec::new(shape.clone(), x.dtype), TensorSpec::new(shape, *index))
+    (
+        TensorSpec::new(shape.clone(), x.dtype),
+        TensorSpec::new(shape, *index),
+    )
 }
 
 fn resized(shape: &Shape, dim: usize, size: usize) -> Shape {
@@ -61,7 +69,11 @@ impl<B: SortOps + SortGradOps, C: CheckpointStrategy> SortOps for Autodiff<B, C>
         let kept = segments.clone();
         Node::<B, C, 1>::new([x]).retained_with(
             |[x]| B::sort_floats(x, segments, spec, index),
-            move |pass| [Some(B::sort_backward(pass.saved, pass.grad, kept, spec.dim, len))],
+            move |pass| {
+                [Some(B::sort_backward(
+                    pass.saved, pass.grad, kept, spec.dim, len,
+                ))]
+            },
         )
     }
 

@@ -73,7 +73,14 @@ impl SortGradOps for CubeBackend {
     ) -> FloatTensor<Self> {
         let segments = segments.get().map(Bounds::segments);
         LaunchContext::of("sort", &grad).run(|on| {
-            kernels::backward(on, &handle(indices), &handle(grad), segments.as_ref(), dim, len)
+            kernels::backward(
+                on,
+                &handle(indices),
+                &handle(grad),
+                segments.as_ref(),
+                dim,
+                len,
+            )
         })
     }
 }

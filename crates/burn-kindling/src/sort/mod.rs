@@ -97,7 +97,13 @@ fn named_sort<const D: usize, K: Numeric>(
     let accelerated = runs_kernels_for(op, &x, &shape);
     let index = index_dtype(op, &device, dims[spec.dim], &shape);
     if !accelerated {
-        return stock::sort(op, x, spec, segments, (array::from_fn(|dim| shape[dim]), index));
+        return stock::sort(
+            op,
+            x,
+            spec,
+            segments,
+            (array::from_fn(|dim| shape[dim]), index),
+        );
     }
 
     #[cfg(feature = "_cube")]
@@ -108,5 +114,8 @@ fn named_sort<const D: usize, K: Numeric>(
     } else {
         Dispatch::sort_ints(x, segments, spec, index)
     };
-    (Tensor::from_dispatch(values), Tensor::from_dispatch(indices))
+    (
+        Tensor::from_dispatch(values),
+        Tensor::from_dispatch(indices),
+    )
 }

@@ -24,13 +24,22 @@ pub(super) fn sort<const D: usize, K: Numeric>(
 ) -> (Tensor<D, K>, Tensor<D, Int>) {
     let (dims, dtype, device) = (x.dims(), x.dtype(), x.device());
     let (len, elements) = (dims[spec.dim], x.shape().num_elements());
-    check_scratch(op, &[(size_of::<Entry>(), len.min(elements)), (2 * INDEX, elements)]);
+    check_scratch(
+        op,
+        &[
+            (size_of::<Entry>(), len.min(elements)),
+            (2 * INDEX, elements),
+        ],
+    );
     let lines = Lines {
         len,
         keep: shape[spec.dim],
         inner: dims[spec.dim + 1..].iter().product(),
         descending: spec.descending,
-        pieces: segments.map_or_else(|| Vec::from_iter([0..len]), |segments| segments.spans().collect()),
+        pieces: segments.map_or_else(
+            || Vec::from_iter([0..len]),
+            |segments| segments.spans().collect(),
+        ),
     };
     let indices = |indices: &[u32]| -> Tensor<D, Int> {
         Tensor::from_data(TensorData::new(indices.to_vec(), shape), (&device, index))
@@ -46,7 +55,10 @@ pub(super) fn sort<const D: usize, K: Numeric>(
         let (values, order) = lines.sort_integers(&data);
         let values = match dtype {
             DType::U64 => TensorData::new(values, shape),
-            _ => TensorData::new(Vec::from_iter(values.into_iter().map(u64::cast_signed)), shape),
+            _ => TensorData::new(
+                Vec::from_iter(values.into_iter().map(u64::cast_signed)),
+                shape,
+            ),
         };
         let values = Tensor::<D, Int>::from_data(values, (&device, dtype));
         (values.into_dispatch(), indices(&order))
@@ -83,7 +95,8 @@ impl Lines {
         let (mut indices, mut entries) = (vec![0; sorted.len()], Vec::new());
         self.for_each_piece(sorted.len(), |from, to, len| {
             let value = |position: usize| x[from + position * self.inner];
-            let entry = |position| Entry::from(key(value(position)) ^ flip) << 64 | position as Entry;
+            let entry =
+                |position| Entry::from(key(value(position)) ^ flip) << 64 | position as Entry;
             entries.clear();
             entries.extend((0..len).map(entry));
             if self.keep < len {

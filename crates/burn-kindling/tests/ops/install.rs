@@ -70,7 +70,9 @@ mod with_fusion {
     fn one_install_does_not_bring_another_or_let_it_come_late() {
         on_cube(|device| {
             install_top_k().unwrap();
-            agree(&device, 0, |device| vec![download(matrix([3, 5], device).cumsum(1))]);
+            agree(&device, 0, |device| {
+                vec![download(matrix([3, 5], device).cumsum(1))]
+            });
             assert_eq!(install(), Err(InstallError::TooLate));
         });
     }

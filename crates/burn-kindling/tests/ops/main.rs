@@ -31,6 +31,6 @@ mod ragged;
 mod refusals;
 mod scan;
 mod segments;
+mod sort;
 mod training_steps;
 mod transformer;
-mod sort;

@@ -119,7 +119,12 @@ fn signals_and_volumes_are_refused_by_their_own_axes() {
             &["col2im1d", "[1, 2, 3]", "2 columns"],
         );
         assert_refused(
-            || im2col3d(Tensor::ones([1, 1, 2, 3, 3], &device), PatchOptions::new([3; 3])),
+            || {
+                im2col3d(
+                    Tensor::ones([1, 1, 2, 3, 3], &device),
+                    PatchOptions::new([3; 3]),
+                )
+            },
             &["im2col3d", "kernel of 3", "depth of 2"],
         );
         // The number of its patches does not fit a word.
@@ -134,7 +139,10 @@ fn signals_and_volumes_are_refused_by_their_own_axes() {
 fn options_of_another_number_of_axes_do_not_load() {
     let options = PatchOptions::new([2, 3, 4]).with_padding_sides([[1, 0], [0, 0], [2, 3]]);
     let json = serde_json::to_string(&options).unwrap();
-    assert_eq!(serde_json::from_str::<PatchOptions<3>>(&json).unwrap(), options);
+    assert_eq!(
+        serde_json::from_str::<PatchOptions<3>>(&json).unwrap(),
+        options
+    );
     assert!(serde_json::from_str::<PatchOptions>(&json).is_err());
 }
 

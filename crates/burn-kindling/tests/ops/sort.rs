@@ -27,7 +27,11 @@ fn nan_is_largest_and_zeros_keep_their_order_and_their_signs() {
                 let expected = Array::from_fn(&[len], |rank| order[rank] as f64);
                 assert_exact(&download(indices), &expected, &context);
                 let expected = expected.map(|index| x.data[index as usize]);
-                assert_eq!(bits(&download(values).data), bits(&expected.data), "{context}");
+                assert_eq!(
+                    bits(&download(values).data),
+                    bits(&expected.data),
+                    "{context}"
+                );
             }
         }
     }
@@ -44,12 +48,21 @@ fn integers_sort_to_the_ends_of_their_range() {
     ];
     for (dtype, least, most) in types {
         // The neighbours of the ends differ from them by less than an f64 can tell.
-        let cycle = [most, least + 1, 0, most - 1, least, (least + most) / 2 - 1, most];
+        let cycle = [
+            most,
+            least + 1,
+            0,
+            most - 1,
+            least,
+            (least + most) / 2 - 1,
+            most,
+        ];
         let data = |values: &[i128]| {
             let (values, len) = (values.iter().copied(), [values.len()]);
             match dtype {
                 DType::U64 => TensorData::new(Vec::from_iter(values.map(|it| it as u64)), len),
-                _ => TensorData::new(Vec::from_iter(values.map(|it| it as i64)), len).convert_dtype(dtype),
+                _ => TensorData::new(Vec::from_iter(values.map(|it| it as i64)), len)
+                    .convert_dtype(dtype),
             }
         };
         // Radix passes differ only by the size of the type and its sign, which these two cover.
@@ -76,7 +89,12 @@ fn the_earliest_of_equal_values_are_the_top_and_take_the_gradient() {
     let x = Array::from_fn(&[LONG], |i| f64::from(i % 1200 == 7));
     let x_grad = Array::from_fn(&[LONG], |i| f64::from(i == 7 || i == 1207));
     for setting in in_f32() {
-        setting.gives(&x, |x: Tensor<1>| top_k(x, 2, 0).0, &vector(&[1.0; 2]), &x_grad);
+        setting.gives(
+            &x,
+            |x: Tensor<1>| top_k(x, 2, 0).0,
+            &vector(&[1.0; 2]),
+            &x_grad,
+        );
     }
 }
 
@@ -86,8 +104,14 @@ fn misuse_is_refused() {
         let x = || Tensor::<2>::ones([3, 4], &device);
         assert_refused(|| top_k(x(), 5, -1), &["top_k: ", "`k` is 5", "size 4"]);
         assert_refused(|| top_k(x(), 1, usize::MAX), &["top_k: ", "out of range"]);
-        assert_refused(|| sort(x(), SortOptions::dim(-3)), &["sort: ", "dim -3", "[3, 4]"]);
-        assert_refused(|| SortOptions::dim(usize::MAX), &["SortOptions: ", "out of range"]);
+        assert_refused(
+            || sort(x(), SortOptions::dim(-3)),
+            &["sort: ", "dim -3", "[3, 4]"],
+        );
+        assert_refused(
+            || SortOptions::dim(usize::MAX),
+            &["SortOptions: ", "out of range"],
+        );
         let segments = Segments::from_lengths(&[1, 1], &device).unwrap();
         assert_refused(
             || sort(x(), SortOptions::dim(0).with_segments(&segments)),

@@ -113,9 +113,14 @@ impl Patching {
                 let along = |outer: usize| (0..count).map(move |index| outer * size + index * step);
                 outer.into_iter().flat_map(along).collect()
             };
-            (taps, patches) = (extended(taps, kernel, dilation), extended(patches, count, stride));
+            (taps, patches) = (
+                extended(taps, kernel, dilation),
+                extended(patches, count, stride),
+            );
         }
-        let pixels = taps.iter().flat_map(|tap| patches.iter().map(move |patch| tap + patch));
+        let pixels = taps
+            .iter()
+            .flat_map(|tap| patches.iter().map(move |patch| tap + patch));
         let shape = [padded[0] * padded[1], taps.len() * patches.len()];
         let pixels = baseline::indices(pixels, device).unsqueeze::<2>();
         (pixels.expand(shape), padded)

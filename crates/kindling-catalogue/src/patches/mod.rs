@@ -17,7 +17,15 @@ use crate::prelude::*;
 pub(crate) fn im2col() -> Entry {
     Entry {
         repeats: Box::new(|rows| {
-            vec![Patching::new(false, &[rows / 8, 1, 8, 8], Patches::square(3, 1, 1, 0), 0.0).into()]
+            vec![
+                Patching::new(
+                    false,
+                    &[rows / 8, 1, 8, 8],
+                    Patches::square(3, 1, 1, 0),
+                    0.0,
+                )
+                .into(),
+            ]
         }),
         ..entry(["im2col1d", "im2col", "im2col3d"], false)
     }
@@ -46,14 +54,27 @@ fn entry(names: [&'static str; 3], folds: bool) -> Entry {
     // The odd unit of padding comes last, and no padding is below zero.
     let same = Patching {
         same_padding: true,
-        ..Patching::new(folds, &[1, 2, 5, 8], Patches::of([4, 1], [2, 3], [1, 1], [[1, 2], [0, 0]]), 1.5)
+        ..Patching::new(
+            folds,
+            &[1, 2, 5, 8],
+            Patches::of([4, 1], [2, 3], [1, 1], [[1, 2], [0, 0]]),
+            1.5,
+        )
     };
     let uneven_volume = Patches::of([3, 2, 2], [2, 1, 2], [1, 2, 1], [[2, 1], [0, 1], [1, 0]]);
     let edges = [
-        call(&[2, 3, 7, 9], Patches::of([2, 3], [3, 2], [2, 1], [[0, 3], [2, 1]]), 1.5),
+        call(
+            &[2, 3, 7, 9],
+            Patches::of([2, 3], [3, 2], [2, 1], [[0, 3], [2, 1]]),
+            1.5,
+        ),
         same.into(),
         call(&[0, 2, 4, 4], plain(2), 1.5),
-        call(&[2, 1, 0, 4], Patches::of([3; 2], [1; 2], [1; 2], [[2, 2], [1, 1]]), 1.5),
+        call(
+            &[2, 1, 0, 4],
+            Patches::of([3; 2], [1; 2], [1; 2], [[2, 2], [1, 1]]),
+            1.5,
+        ),
         call(&[2, 3, 11], Patches::of([3], [2], [2], [[4, 1]]), 1.5),
         call(&[2, 2, 5, 3, 3], uneven_volume.clone(), 1.5),
         call(&[2, 1, 0, 3, 3], uneven_volume.clone(), 1.5).on_gpu(),
@@ -65,10 +86,19 @@ fn entry(names: [&'static str; 3], folds: bool) -> Entry {
     let transposed = Variant(DType::F32, Layout::Transposed, Force::Nothing);
     let compared = [
         (&[2, 3, 9, 12][..], plain(2)),
-        (&[2, 3, 9, 12], Patches::of([2, 3], [2, 3], [1, 1], [[0, 0], [0, 0]])),
-        (&[2, 3, 9, 12], Patches::of([3, 2], [2, 1], [2, 3], [[2, 2], [1, 1]])),
+        (
+            &[2, 3, 9, 12],
+            Patches::of([2, 3], [2, 3], [1, 1], [[0, 0], [0, 0]]),
+        ),
+        (
+            &[2, 3, 9, 12],
+            Patches::of([3, 2], [2, 1], [2, 3], [[2, 2], [1, 1]]),
+        ),
         (&[2, 3, 17], Patches::of([3], [2], [2], [[3, 3]])),
-        (&[2, 3, 6, 5, 7], Patches::of([2, 3, 2], [2, 1, 3], [3, 1, 2], [[1, 1], [0, 0], [2, 2]])),
+        (
+            &[2, 3, 6, 5, 7],
+            Patches::of([2, 3, 2], [2, 1, 3], [3, 1, 2], [[1, 1], [0, 0], [2, 2]]),
+        ),
     ];
     Entry {
         draws: 3,
@@ -76,13 +106,28 @@ fn entry(names: [&'static str; 3], folds: bool) -> Entry {
         edges: edges.map(viewed).into(),
         kernels: vec![
             special(&[2, 3, 5, 16], plain(2)),
-            special(&[1, 2, 9, 16], Patches::of([4, 5], [2, 2], [1, 2], [[2, 0], [4, 3]])).mostly_on_gpu(),
-            special(&[1, 2, 6, 7], Patches::of([2, 2], [3, 3], [2, 1], [[0, 1], [0, 0]])).mostly_on_gpu(),
+            special(
+                &[1, 2, 9, 16],
+                Patches::of([4, 5], [2, 2], [1, 2], [[2, 0], [4, 3]]),
+            )
+            .mostly_on_gpu(),
+            special(
+                &[1, 2, 6, 7],
+                Patches::of([2, 2], [3, 3], [2, 1], [[0, 1], [0, 0]]),
+            )
+            .mostly_on_gpu(),
             // Channels that do not fill their last group, where units take several side by side.
-            special(&[2, 11, 3, 8], Patches::of([2, 3], [1, 1], [1, 1], [[0, 1], [1, 1]]))
-                .quick_in(&[Variant::PADDED, transposed]),
+            special(
+                &[2, 11, 3, 8],
+                Patches::of([2, 3], [1, 1], [1, 1], [[0, 1], [1, 1]]),
+            )
+            .quick_in(&[Variant::PADDED, transposed]),
             // Too wide to unroll.
-            special(&[3, 1, 2, 140], Patches::of([1, 130], [1, 3], [1, 1], [[0, 0], [2, 0]])).mostly_on_gpu(),
+            special(
+                &[3, 1, 2, 140],
+                Patches::of([1, 130], [1, 3], [1, 1], [[0, 0], [2, 0]]),
+            )
+            .mostly_on_gpu(),
             special(&[2, 3, 16], plain(1)).mostly_on_gpu(),
             special(&[2, 4, 5, 3, 8], uneven_volume).quick_in(&[Variant::PADDED, transposed]),
             special(&[1, 2, 7, 2, 4], Patches::cubic(3, [2, 2, 3, 1])).on_gpu(),
@@ -92,20 +137,35 @@ fn entry(names: [&'static str; 3], folds: bool) -> Entry {
             (names[0], call(&[2, 4, 400], plain(1), 0.0)),
             (names[2], call(&[2, 3, 4, 4, 4], plain(3), 0.0)),
         ],
-        conformance: compared.map(|(images, patches)| call(images, patches, 0.0)).into(),
+        conformance: compared
+            .map(|(images, patches)| call(images, patches, 0.0))
+            .into(),
         benchmarks: Box::new(move |scale| {
             let usual = |patches| call(&scale.pick([64, 64, 56, 56], [2, 4, 8, 8]), patches, 0.0);
-            let stem = call(&scale.pick([128, 3, 224, 224], [2, 3, 8, 8]), Patches::square(7, 2, 1, 3), 0.0);
+            let stem = call(
+                &scale.pick([128, 3, 224, 224], [2, 3, 8, 8]),
+                Patches::square(7, 2, 1, 3),
+                0.0,
+            );
             let channels_last = usual(plain(2)).with("x", |x| x.stored(Storage::ChannelsLast));
             let signals = scale.pick([32, 128, 4096], [2, 4, 32]);
             let volumes = scale.pick([4, 16, 16, 56, 56], [2, 2, 4, 4, 4]);
             vec![
                 Main.of("64x64x56x56, 3x3, padding 1", usual(plain(2))),
                 Awkward.of("128x3x224x224, 7x7, stride 2", stem),
-                Awkward.of("64x64x56x56, 3x3, dilation 2", usual(Patches::square(3, 1, 2, 2))),
+                Awkward.of(
+                    "64x64x56x56, 3x3, dilation 2",
+                    usual(Patches::square(3, 1, 2, 2)),
+                ),
                 Awkward.of("64x64x56x56, 3x3, channels-last", channels_last),
-                Main.of("32x128x4096, 5, padding 2", call(&signals, Patches::cubic(1, [5, 1, 1, 2]), 0.0)),
-                Main.of("4x16x16x56x56, 3x3x3, padding 1", call(&volumes, plain(3), 0.0)),
+                Main.of(
+                    "32x128x4096, 5, padding 2",
+                    call(&signals, Patches::cubic(1, [5, 1, 1, 2]), 0.0),
+                ),
+                Main.of(
+                    "4x16x16x56x56, 3x3x3, padding 1",
+                    call(&volumes, plain(3), 0.0),
+                ),
             ]
         }),
         implied: json!({ "folds": folds }),
@@ -115,10 +175,22 @@ fn entry(names: [&'static str; 3], folds: bool) -> Entry {
 
 fn drawn(folds: bool) -> impl Strategy<Value = Patching> {
     let axis = |longest: usize, widest: usize| {
-        (1..=longest, 1..=widest, 1..=3usize, 1..=2usize, uniform2(0..widest))
+        (
+            1..=longest,
+            1..=widest,
+            1..=3usize,
+            1..=2usize,
+            uniform2(0..widest),
+        )
     };
-    let outer_axes = prop_oneof![1 => vec(axis(1, 1), 0), 2 => vec(axis(9, 4), 1), 1 => vec(axis(4, 2), 2)];
-    let drawn = ([1..=2usize, 1..=4], outer_axes, axis(20, 4), select(&[0.0, 1.5]));
+    let outer_axes =
+        prop_oneof![1 => vec(axis(1, 1), 0), 2 => vec(axis(9, 4), 1), 1 => vec(axis(4, 2), 2)];
+    let drawn = (
+        [1..=2usize, 1..=4],
+        outer_axes,
+        axis(20, 4),
+        select(&[0.0, 1.5]),
+    );
     drawn.prop_map(move |(planes, outer_axes, width, value)| {
         let (mut images, mut patches) = (planes.to_vec(), Patches::cubic(0, [0; 4]));
         for (size, kernel, stride, dilation, padding) in outer_axes.into_iter().chain([width]) {
@@ -231,7 +303,10 @@ impl Patching {
         unfold: fn(Tensor<D>, PatchOptions<N>) -> Tensor<3>,
         fold: fn(Tensor<3>, [usize; N], PatchOptions<N>) -> Tensor<D>,
     ) -> Function {
-        let (mut options, size) = (self.patches.options().with_pad_value(self.pad_value), self.size());
+        let (mut options, size) = (
+            self.patches.options().with_pad_value(self.pad_value),
+            self.size(),
+        );
         if self.same_padding {
             options = options.with_same_padding();
         }
@@ -248,7 +323,11 @@ impl Op for Patching {
         let columns = self.columns();
         vec![Operand::new(
             "x",
-            if self.folds { &columns[..] } else { &self.images },
+            if self.folds {
+                &columns[..]
+            } else {
+                &self.images
+            },
         )]
     }
 
@@ -256,7 +335,11 @@ impl Op for Patching {
         let columns = self.columns();
         vec![Operand::new(
             "y",
-            if self.folds { &self.images[..] } else { &columns },
+            if self.folds {
+                &self.images[..]
+            } else {
+                &columns
+            },
         )]
     }
 
@@ -289,7 +372,8 @@ impl Op for Patching {
     }
 
     fn forward_kernels(&self, on: &KernelContext, inputs: Vec<TensorHandle>) -> Launched {
-        let geometry = with_rank!(self.dims(), N in [1, 2, 3] => self.patches.geometry(self.size::<N>()));
+        let geometry =
+            with_rank!(self.dims(), N in [1, 2, 3] => self.patches.geometry(self.size::<N>()));
         Ok(vec![match self.folds {
             true => kernels::col2im(on, &inputs[0], &geometry)?,
             false => kernels::im2col(on, &inputs[0], &geometry, self.pad_value)?,

@@ -28,7 +28,11 @@ impl Patches {
     /// The shape of the columns of images of `shape`.
     pub fn columns(&self, shape: &[usize]) -> [usize; 3] {
         let taps: usize = self.kernel.iter().product();
-        [shape[0], shape[1] * taps, self.positions(shape).iter().product()]
+        [
+            shape[0],
+            shape[1] * taps,
+            self.positions(shape).iter().product(),
+        ]
     }
 
     /// The pixel behind each entry of the columns.

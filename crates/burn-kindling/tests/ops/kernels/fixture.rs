@@ -178,6 +178,7 @@ macro_rules! in_every_variant {
             f64(F64, Dense, Nothing),
             scalars(F32, Dense, Scalars),
             small_cubes(F32, Dense, SmallCubes),
+            least_limits(F32, Dense, LeastLimits),
             wide_addresses(F32, Padded, WideAddresses),
         }
     };

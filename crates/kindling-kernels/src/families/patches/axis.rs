@@ -21,8 +21,19 @@ pub(super) struct OuterAxis {
 
 impl OuterAxis {
     pub fn arg(sweep: Sweep) -> OuterAxisLaunch {
-        let Sweep { size, window, positions } = sweep;
-        OuterAxisLaunch::new(size, positions, window.padding[0], window.kernel, window.stride, window.dilation)
+        let Sweep {
+            size,
+            window,
+            positions,
+        } = sweep;
+        OuterAxisLaunch::new(
+            size,
+            positions,
+            window.padding[0],
+            window.kernel,
+            window.stride,
+            window.dilation,
+        )
     }
 }
 

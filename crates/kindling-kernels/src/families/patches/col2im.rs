@@ -20,7 +20,8 @@ pub fn col2im(
     check::float("columns", columns)?;
     let shape = geometry.folded_shape(columns.shape())?;
     let (channels, [height, width]) = (shape[1], geometry.size());
-    let ([down, across], [patches_down, patches_across]) = (geometry.windows(), geometry.positions());
+    let ([down, across], [patches_down, patches_across]) =
+        (geometry.windows(), geometry.positions());
     let [depth, vertical, _] = geometry.sweeps();
     let footprint = Footprint::new(launcher, columns.dtype, across, [width, patches_across]);
     let out = Output::row_major(launcher, &shape, columns.dtype, footprint.width);
@@ -61,7 +62,13 @@ pub fn col2im(
             grid.dim,
             grid.address,
             footprint.width,
-            Lines::arg(columns, strides, slice_stride, patches_across, footprint.width),
+            Lines::arg(
+                columns,
+                strides,
+                slice_stride,
+                patches_across,
+                footprint.width,
+            ),
             out.arg(),
             OuterAxis::arg(vertical),
             Depth::arg(depth, depth.size, slice_stride).into(),
@@ -144,7 +151,16 @@ fn fold<E: Float, A: Float, N: Size>(
                         number: channel * comptime!(depth.axis.kernel) + tap,
                         offset: position * depth.stride,
                     };
-                    add_rows::<E, A, N>(&mut sums, columns, vertical, jobs, &taps, (row, own), footprint, unroll_rows);
+                    add_rows::<E, A, N>(
+                        &mut sums,
+                        columns,
+                        vertical,
+                        jobs,
+                        &taps,
+                        (row, own),
+                        footprint,
+                        unroll_rows,
+                    );
                 }
             }
             plane * depth.axis.size + own_slice
@@ -157,7 +173,16 @@ fn fold<E: Float, A: Float, N: Size>(
                 number: channel,
                 offset: 0usize,
             };
-            add_rows::<E, A, N>(&mut sums, columns, vertical, jobs, &taps, (row, own), footprint, unroll_rows);
+            add_rows::<E, A, N>(
+                &mut sums,
+                columns,
+                vertical,
+                jobs,
+                &taps,
+                (row, own),
+                footprint,
+                unroll_rows,
+            );
             plane
         }
     };

@@ -147,13 +147,22 @@ impl Geometry {
     /// assert_eq!(geometry.folded_shape(&[7, 8, 24])?, [7, 1, 3, 4, 5]);
     /// # Ok::<(), kindling_kernels::KernelError>(())
     /// ```
-    pub fn along<const N: usize>(size: [usize; N], windows: [Window; N]) -> Result<Self, KernelError> {
+    pub fn along<const N: usize>(
+        size: [usize; N],
+        windows: [Window; N],
+    ) -> Result<Self, KernelError> {
         const { assert!(1 <= N && N <= 3, "patches have one, two or three dims") };
         let mut sweeps = [Sweep::ABSENT; 3];
         for (axis, (size, window)) in (3 - N..).zip(size.into_iter().zip(windows)) {
             let name = if N == 1 { "length" } else { AXES[axis] };
-            let positions = window.positions(name, size).map_err(KernelError::Argument)?;
-            sweeps[axis] = Sweep { size, window, positions };
+            let positions = window
+                .positions(name, size)
+                .map_err(KernelError::Argument)?;
+            sweeps[axis] = Sweep {
+                size,
+                window,
+                positions,
+            };
         }
         Ok(Self { sweeps, dims: N })
     }
@@ -200,7 +209,10 @@ impl Geometry {
                 Ok([batch, channels * taps, patches])
             }
             _ => {
-                let expected = format!("a batch of images of size {:?}", Vec::from_iter(self.own_size()));
+                let expected = format!(
+                    "a batch of images of size {:?}",
+                    Vec::from_iter(self.own_size())
+                );
                 Err(check::wrong_shape("x", shape, expected))
             }
         }
@@ -211,7 +223,8 @@ impl Geometry {
         let [taps, patches] = self.counts()?;
         match *shape {
             [batch, rows, columns] if rows % taps == 0 && columns == patches => {
-                let images = Vec::from_iter([batch, rows / taps].into_iter().chain(self.own_size()));
+                let images =
+                    Vec::from_iter([batch, rows / taps].into_iter().chain(self.own_size()));
                 check::elements(&images).map(|_| images)
             }
             _ => {

@@ -73,7 +73,13 @@ pub fn im2col(
             grid.dim,
             grid.address,
             footprint.width,
-            Lines::arg(source, strides, slice_stride, geometry.size()[1], footprint.width),
+            Lines::arg(
+                source,
+                strides,
+                slice_stride,
+                geometry.size()[1],
+                footprint.width,
+            ),
             out.arg(),
             OuterAxis::arg(height),
             Depth::arg(depth, depth.positions, slice_stride).into(),
@@ -185,8 +191,9 @@ fn unfold<E: Float, N: Size>(
     let plane = slice.positions * vertical.positions * jobs.vectors;
     let tap_slice = (batch * jobs.channels + channel) * slice.taps + slice.tap;
     let first_tap = (tap_slice * tap_rows + tap_row) * comptime!(footprint.kernel);
-    let first =
-        first_tap * plane + (slice.position * vertical.positions + patch_row) * jobs.vectors + vector;
+    let first = first_tap * plane
+        + (slice.position * vertical.positions + patch_row) * jobs.vectors
+        + vector;
     let own = vector * comptime!(footprint.stride);
     if comptime!(footprint.unrolled.is_some()) {
         let mut taps = Array::<Vector<E, N>>::new(comptime!(footprint.kernel));

@@ -78,7 +78,8 @@ impl<E: Float, N: Size> Lines<E, N> {
         width: usize,
     ) -> LinesLaunch<E, N> {
         let [batch, plane, row, step] = strides;
-        let contiguous = width == 1 || (step == 1 && (batch | plane | slice_stride | row) % width == 0);
+        let contiguous =
+            width == 1 || (step == 1 && (batch | plane | slice_stride | row) % width == 0);
         LinesLaunch::new(
             Source::arg(tensor, width, contiguous),
             batch,

@@ -34,7 +34,12 @@ pub fn backward(
     check::elements(&shape)?;
 
     let (keep, count) = (grad.shape()[dim], grad.shape().num_elements());
-    let out = Output::row_major(launcher, &shape, grad.dtype, launcher.vector_width(grad.dtype));
+    let out = Output::row_major(
+        launcher,
+        &shape,
+        grad.dtype,
+        launcher.vector_width(grad.dtype),
+    );
     if keep < len && !out.is_empty() {
         out.clear(launcher)?;
     }

@@ -131,7 +131,11 @@ fn wide_key<E: Numeric>(value: E) -> u64 {
     if is_float::<E>() {
         let bits = u64::reinterpret(f64::cast_from(value));
         let magnitude = bits & comptime!(!WIDE_SIGN);
-        let ordinary = select(bits >= WIDE_SIGN, WIDE_SIGN - magnitude, WIDE_SIGN + magnitude);
+        let ordinary = select(
+            bits >= WIDE_SIGN,
+            WIDE_SIGN - magnitude,
+            WIDE_SIGN + magnitude,
+        );
         select(magnitude > WIDE_INFINITY, u64::MAX, ordinary)
     } else if comptime!(dtype.is_signed_int()) {
         u64::reinterpret(i64::cast_from(value)) ^ WIDE_SIGN

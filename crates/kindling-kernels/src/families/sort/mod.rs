@@ -78,7 +78,9 @@ pub fn takes_radix_passes(
     let (len, tile) = (shape[spec.dim], TileShape::largest(launcher, dtype).len());
     match segments {
         Some(counts) => {
-            let slots = counts.segments().saturating_mul(merge::span_of(counts.longest()));
+            let slots = counts
+                .segments()
+                .saturating_mul(merge::span_of(counts.longest()));
             counts.longest() > tile || slots > tile.max(policy::MOST_PADDING * len)
         }
         None => len > tile && spec.keep.unwrap_or(len) > tile / policy::LEAST_NARROWING,

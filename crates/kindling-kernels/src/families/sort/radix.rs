@@ -26,7 +26,9 @@ pub(super) fn sort(
     let words = key.size() / size_of::<u32>();
     launcher.check_addressable(2 * count)?;
     let mut entries = scratch(launcher, &[count, 2], u32::elem_type_native());
-    let grid = |jobs: usize, entries: &TensorHandle| launcher.grid(jobs.div_ceil(units), units, [x, entries]);
+    let grid = |jobs: usize, entries: &TensorHandle| {
+        launcher.grid(jobs.div_ceil(units), units, [x, entries])
+    };
 
     for word in 0..words {
         let grid = grid(count, &entries)?;

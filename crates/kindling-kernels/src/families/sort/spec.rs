@@ -57,10 +57,17 @@ impl SortSpec {
         let size = || format!("dim {dim} of shape {shape:?} has size {len}");
         let keep = self.keep.unwrap_or(len);
         match segments.map(|counts| counts.rows()) {
-            _ if len > LONGEST_LINE => refuse(format!("{}, which is past the limit of {LONGEST_LINE}", size())),
+            _ if len > LONGEST_LINE => refuse(format!(
+                "{}, which is past the limit of {LONGEST_LINE}",
+                size()
+            )),
             _ if keep > len => refuse(format!("`k` is {keep}, but {}", size())),
-            Some(rows) if rows != len => refuse(format!("{}, but `segments` has {rows} rows", size())),
-            Some(_) if keep != len => refuse("a sort within `segments` keeps every result".to_owned()),
+            Some(rows) if rows != len => {
+                refuse(format!("{}, but `segments` has {rows} rows", size()))
+            }
+            Some(_) if keep != len => {
+                refuse("a sort within `segments` keeps every result".to_owned())
+            }
             _ => {
                 let mut shape = shape.to_vec();
                 shape[dim] = keep;

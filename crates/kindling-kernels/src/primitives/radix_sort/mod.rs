@@ -51,7 +51,10 @@ pub(crate) fn radix_sort_rows(
     let wanted = (rows * row_tiles * TILE_COST).isqrt().div_ceil(rows);
     let len = row_tiles.div_ceil(wanted) * shape.tile();
     let in_row = row_len.div_ceil(len);
-    let (partitions, counted) = (rows * in_row, in_row > 1 && rows * row_tiles > RECOUNTED_TILES);
+    let (partitions, counted) = (
+        rows * in_row,
+        in_row > 1 && rows * row_tiles > RECOUNTED_TILES,
+    );
 
     let words = |shape: &[usize]| scratch(launcher, shape, u32::elem_type_native());
     let counts = words(&[partitions, 1 << digit_bits]);
@@ -63,7 +66,11 @@ pub(crate) fn radix_sort_rows(
                 largest_key,
                 pass * digit_bits,
                 digit_bits,
-                Partitions { row_len, in_row, len },
+                Partitions {
+                    row_len,
+                    in_row,
+                    len,
+                },
             )
         };
         let grid = || launcher.grid(partitions, shape.units, [&source, &target, &counts]);

@@ -190,7 +190,10 @@ fn sort_pieces<E: Numeric, I: Int, K: Int>(
         let piece = pieces.get(own);
         let within = (piece.start + position).min(pieces.line_len - 1);
         let key = x.key::<K>(x.offset(piece.line, within));
-        tile.set_key(item * units + unit, select(position < piece.len, key, K::max_value()));
+        tile.set_key(
+            item * units + unit,
+            select(position < piece.len, key, K::max_value()),
+        );
     }
     tile.sort(pieces.span, pieces.kept);
 

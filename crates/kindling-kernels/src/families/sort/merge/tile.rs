@@ -158,8 +158,8 @@ impl<K: Int> SortTile<K> {
         let mut high = diagonal.min(run);
         while low < high {
             let middle = (low + high) / 2;
-            let precedes =
-                self.keys[padded(left + middle)] <= self.keys[padded(right + diagonal - 1 - middle)];
+            let precedes = self.keys[padded(left + middle)]
+                <= self.keys[padded(right + diagonal - 1 - middle)];
             low = select(precedes, middle + 1, low);
             high = select(precedes, high, middle);
         }
@@ -170,7 +170,8 @@ impl<K: Int> SortTile<K> {
         let mut right_key = self.keys[padded(in_right)];
         #[unroll]
         for item in 0..ITEMS {
-            let from_right = (in_right < right + run) & ((in_left == right) | (right_key < left_key));
+            let from_right =
+                (in_right < right + run) & ((in_left == right) | (right_key < left_key));
             let taken = select(from_right, in_right, in_left);
             own.keys[item] = select(from_right, right_key, left_key);
             own.positions[item] = self.positions[padded(taken)];
