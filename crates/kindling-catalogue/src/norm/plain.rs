@@ -24,14 +24,15 @@ pub fn rms_norm() -> Entry {
             call(&[3, 0], false),
         ],
         kernels: vec![
-            call(&[70, 37], true).mostly_on_gpu(),
+            varied(call(&[70, 37], true)).mostly_on_gpu(),
             // A row that spans several planes, and rows that fill a cube or pass the registers.
             call(&[9, 576], false).only_in(&planes),
             call(&[9, 576], false)
                 .only_in(&[Variant(DType::F32, Layout::Dense, Force::VaryingPlanes)])
                 .on_gpu(),
             call(&[3, 8192], true).only_in(&least).on_gpu(),
-            call(&[2, 20_002], false).on_gpu(),
+            varied(call(&[9, 2048], true)).on_gpu(),
+            varied(call(&[2, 20_002], false)).on_gpu(),
         ],
         ..entry(false, ["rms_norm", "add_rms_norm"])
     }
@@ -40,18 +41,7 @@ pub fn rms_norm() -> Entry {
 pub fn layer_norm() -> Entry {
     let new = |shape: &[usize], residual| Norm::new(true, shape, residual);
     let call = |shape: &[usize], residual| Case::from(new(shape, residual));
-    // A row of equal values has no deviation, and a gradient that is all cancellation.
-    let direct = |shape: &[usize], residual| {
-        let unrepeated = |operand: Operand| {
-            operand.laid_out(|layout| match layout {
-                Layout::RepeatedColumns => Layout::Gapped,
-                other => other,
-            })
-        };
-        call(shape, residual)
-            .with("x", unrepeated)
-            .with("y", unrepeated)
-    };
+    let direct = |shape: &[usize], residual| varied(call(shape, residual));
     let unbiased = Norm {
         bias: false,
         ..new(&[5, 24], false)
@@ -74,6 +64,17 @@ pub fn layer_norm() -> Entry {
         ],
         ..entry(true, ["layer_norm", "add_layer_norm"])
     }
+}
+
+/// Keeps rows from being one value repeated, whose gradient would be all cancellation.
+fn varied(case: Case) -> Case {
+    let unrepeated = |operand: Operand| {
+        operand.laid_out(|layout| match layout {
+            Layout::RepeatedColumns => Layout::Gapped,
+            other => other,
+        })
+    };
+    case.with("x", unrepeated).with("y", unrepeated)
 }
 
 /// What the two entries share. `names` are their functions, without a residual and with one.
