@@ -106,7 +106,8 @@ impl ScaleBias {
         }
     }
 
-    /// Scales and shifts each channel of `x`, which keeps its shape.
+    /// Scales and shifts each channel of `x`, which keeps its shape and type. A layer in f32 also
+    /// takes an f16 or bf16 `x`.
     ///
     /// # Panics
     ///

@@ -358,3 +358,20 @@ fn pairwise_merge_takes_its_ops_from_json() {
     );
     assert_portable(&config, |config, _| config.init(), run);
 }
+
+#[test]
+fn scale_bias_keeps_f32_parameters_beside_half_activations() {
+    for Setting { device, dtype } in settings(&[DType::F16, DType::BF16]) {
+        let device = device.autodiff();
+        let layer = ScaleBiasConfig::new(8).init(&device);
+        // Neither half type can hold this count of rows.
+        let y = layer.forward(upload::<2, _>(&Array::full(&[2049, 8], 1.0), dtype, &device));
+        assert_eq!(y.dtype(), dtype);
+        let grads = y.backward();
+        for parameter in [&layer.weight, layer.bias.as_ref().unwrap()] {
+            let grad = parameter.grad(&grads).unwrap();
+            assert_eq!(grad.dtype(), DType::F32);
+            assert_exact(&download(grad), &Array::full(&[8], 2049.0), "a gradient");
+        }
+    }
+}
