@@ -1,7 +1,7 @@
 use burn::backend::autodiff::{Autodiff, checkpoint::strategy::CheckpointStrategy};
 use burn::backend::fusion::custom::TensorSpec;
 use burn::backend::tensor::FloatTensor;
-use burn::backend::{Backend, Shape, TensorMetadata, backend_extension};
+use burn::backend::{Backend, DType, Shape, TensorMetadata, backend_extension};
 use kindling_kernels::elementwise::Formula;
 
 use crate::backend::autodiff::Node;
@@ -28,9 +28,13 @@ pub(super) trait ElementwiseOps: Backend {
 
 #[backend_extension(Cube: cfg(feature = "_cube"), Fusion)]
 pub(super) trait ElementwiseGradOps: Backend {
-    #[fusion(meta = |_x, _y, grad, _formula, wanted| {
-        let spec = |shape: Shape| MaybeFloatMetadata::Present(TensorSpec::new(shape, grad.dtype));
-        <(_, _, _)>::from(wanted.clone().map(|shape| shape.map_or(MaybeFloatMetadata::Absent, spec)))
+    #[fusion(meta = |_x, _y, grad, formula, wanted| {
+        let of_parameters = if formula.f32_parameters { DType::F32 } else { grad.dtype };
+        let spec = |operand: usize, dtype| match wanted[operand].clone() {
+            Some(shape) => MaybeFloatMetadata::Present(TensorSpec::new(shape, dtype)),
+            None => MaybeFloatMetadata::Absent,
+        };
+        (spec(0, grad.dtype), spec(1, of_parameters), spec(2, of_parameters))
     })]
     fn elementwise_backward(
         #[extension_type] x: MaybeFloat<Self>,

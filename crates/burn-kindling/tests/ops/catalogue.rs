@@ -118,12 +118,15 @@ fn differentiate(
         .enumerate()
         .filter(|(_, input)| input.differentiable)
     {
-        let found = leaves[number].grad(&grads).expect("a gradient").download();
+        let found = leaves[number].grad(&grads).expect("a gradient");
+        // Under Fusion this is the type that the op declared, which reading back does not check.
+        let dtype = input.dtype(*dtype);
+        assert_eq!(found.dtype(), dtype, "`{}` in {context}", input.name);
         assert_agrees(
             input,
-            &found,
+            &found.download(),
             &expected.grads[number],
-            input.dtype(*dtype),
+            dtype,
             &context,
         );
     }

@@ -365,7 +365,11 @@ fn scale_bias_keeps_f32_parameters_beside_half_activations() {
         let device = device.autodiff();
         let layer = ScaleBiasConfig::new(8).init(&device);
         // Neither half type can hold this count of rows.
-        let y = layer.forward(upload::<2, _>(&Array::full(&[2049, 8], 1.0), dtype, &device));
+        let y = layer.forward(upload::<2, _>(
+            &Array::full(&[2049, 8], 1.0),
+            dtype,
+            &device,
+        ));
         assert_eq!(y.dtype(), dtype);
         let grads = y.backward();
         for parameter in [&layer.weight, layer.bias.as_ref().unwrap()] {
