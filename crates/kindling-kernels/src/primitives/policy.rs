@@ -130,4 +130,7 @@ pub(crate) mod tile {
     /// where it moves data itself. A loader and two multipliers must come to 504.
     pub const BULK_REGISTERS: [usize; 2] = [40, 232];
     pub const MANUAL_REGISTERS: [usize; 2] = [88, 208];
+    /// What a unit of any other kind may use. GPUs allow about 256, but then keep too few units
+    /// resident to hide their loads.
+    pub const PORTABLE_REGISTERS: usize = 192;
 }

@@ -12,6 +12,7 @@
 //! | [`Accumulator`] | A tile of sums in registers, of which each unit owns some rows and columns |
 //! | [`RegisterTile`] | An accumulator as the left factor of a further product |
 //! | [`TileWriter`], [`TileTarget`] | A tensor to store tiles to |
+//! | [`Vote`] | A flag that the multipliers pass back to the whole cube |
 //!
 //! [`TileKind`]: crate::launch::TileKind
 
@@ -28,16 +29,16 @@ mod source;
 mod target;
 mod tensor_cores;
 mod tiles;
+mod vote;
 
 pub(crate) use accumulator::{Accumulator, AccumulatorShape};
 pub(crate) use matrices::{Block, Matrices, Place, Placement, PlacementExpand};
 pub(crate) use reader::{Access, TileReader};
-#[allow(unused_imports)]
 pub(crate) use register::RegisterTile;
-pub(crate) use ring::{Ring, Slot, in_roles};
-#[allow(unused_imports)]
+pub(crate) use ring::{Ring, Role, Slot, in_roles};
 pub(crate) use rows::{RowReduce, exp2};
 pub(crate) use shared::SharedTile;
 pub(crate) use source::TileSource;
 pub(crate) use target::{Staging, TileTarget, TileWriter, Write};
 pub(crate) use tiles::{LINE_BYTES, Tiles};
+pub(crate) use vote::Vote;

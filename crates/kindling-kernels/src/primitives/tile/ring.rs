@@ -16,9 +16,14 @@ use cubecl::prelude::*;
 use super::ptx;
 use super::tiles::{Tiles, WARP};
 use crate::launch::TileKind;
-use crate::primitives::policy::tile::{BULK_REGISTERS, MANUAL_REGISTERS, NVIDIA_UNITS};
+use crate::primitives::policy::tile::{
+    BULK_REGISTERS, MANUAL_REGISTERS, NVIDIA_UNITS, PORTABLE_REGISTERS,
+};
 
 const BARRIER_BYTES: u32 = 8;
+/// The registers of one of NVIDIA's multiprocessors, and the most that one unit can have.
+const REGISTER_FILE: usize = 1 << 16;
+const MOST_REGISTERS: usize = 255;
 
 /// The part that a unit takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -67,6 +72,18 @@ fn registers(tiles: Tiles) -> Option<[usize; 2]> {
     (tiles.kind == TileKind::Wgmma && tiles.units == NVIDIA_UNITS).then_some(split)
 }
 
+impl Tiles {
+    /// The registers that a multiplier can count on.
+    pub fn registers(self) -> usize {
+        let even_share = (REGISTER_FILE / self.cube_units() / 8 * 8).min(MOST_REGISTERS);
+        match registers(self) {
+            Some([_, of_multiplier]) => of_multiplier,
+            None if self.loads_ahead() => even_share,
+            None => PORTABLE_REGISTERS,
+        }
+    }
+}
+
 /// This unit's warp. The broadcast shows the compiler that a warp agrees on it.
 #[cube]
 pub(super) fn warp() -> usize {
@@ -102,7 +119,7 @@ fn stop_loading() {
 }
 
 #[cube]
-fn stop_multiplying(#[comptime] tiles: Tiles) {
+pub(super) fn stop_multiplying(#[comptime] tiles: Tiles) {
     if comptime!(tiles.kind == TileKind::Wgmma) {
         ptx::wait_for_bulk_stores();
     }

@@ -81,6 +81,23 @@ impl Tiles {
         }
     }
 
+    /// The same tensor cores with half the multipliers, if there can be so few.
+    pub fn halved(self) -> Option<Self> {
+        let fewest = if self.kind.is_nvidia() {
+            WARPGROUP
+        } else {
+            self.plane()
+        };
+        let units = self.units / 2;
+        (units >= fewest).then_some(Self { units, ..self })
+    }
+
+    /// What barriers and placeholders may take of the shared memory. Each one can push a swizzled
+    /// tile on to the next KiB.
+    pub fn spare_bytes(self) -> usize {
+        if self.kind.is_nvidia() { 8 << 10 } else { 256 }
+    }
+
     /// Leaves the loading to one unit, if all of a kernel's readers only start bulk copies.
     pub fn loading_in_bulk(self, all_in_bulk: bool) -> Self {
         let loaders = if all_in_bulk { 1 } else { self.loaders };
