@@ -40,7 +40,7 @@
 //! |---|---|
 //! | [`ragged`] | Pooling, windows, softmax and padding over packed sequences |
 //! | [`scans`] | Running sums, products and extrema, and linear recurrences |
-//! | [`transformers`] | Norms, rotary positions, gated activations and the cross-entropy loss |
+//! | [`transformers`] | Attention, norms, rotary positions, gated activations and the cross-entropy loss |
 //! | [`embedding`] | Table look-ups pooled into bags, and hashed ids |
 //! | [`matmuls`] | Linear maps of rows, of their windows, and of each segment apart |
 //! | [`normalization`] | Bias, activation, layer norm, dropout and residual as one op |
@@ -108,6 +108,7 @@ pub mod sorting;
 pub mod training_steps;
 pub mod transformers;
 
+mod attend;
 mod backend;
 mod capture;
 mod check;
@@ -116,6 +117,7 @@ mod dropout;
 mod gated;
 mod install;
 mod linear;
+mod linear_cross_entropy;
 #[cfg(doctest)]
 mod manual;
 mod maxout;
@@ -165,8 +167,9 @@ pub use self::{
     },
     sorting::{SortOptions, sort, top_k},
     transformers::{
-        LossOptions, LossReduction, RotaryOptions, add_layer_norm, add_rms_norm, cross_entropy,
-        geglu, geglu_tanh, layer_norm, rms_norm, rotary, rotary_at, swiglu,
+        AttentionOptions, LossOptions, LossReduction, RotaryOptions, add_layer_norm, add_rms_norm,
+        attention, cross_attention, cross_entropy, geglu, geglu_tanh, layer_norm,
+        linear_cross_entropy, rms_norm, rotary, rotary_at, swiglu,
     },
 };
 

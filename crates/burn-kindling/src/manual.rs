@@ -17,6 +17,7 @@ pages! {
     conformance: "conformance.md",
     ops: "ops/README.md",
     activations: "ops/activations.md",
+    attention: "ops/attention.md",
     elementwise: "ops/elementwise.md",
     embedding: "ops/embedding.md",
     linear: "ops/linear.md",

@@ -5,11 +5,12 @@
 //! | Normalize each row | [`rms_norm`] and [`layer_norm`] |
 //! | Add the residual, and then normalize | [`add_rms_norm`] and [`add_layer_norm`] |
 //! | Give queries and keys their positions | [`rotary()`] and [`rotary_at`] |
+//! | Attend within each sequence | [`attention()`] and [`cross_attention`] |
 //! | Gate the feed-forward block | [`swiglu`], [`geglu`] and [`geglu_tanh`] |
-//! | Score the predictions | [`cross_entropy()`] |
+//! | Score the predictions | [`cross_entropy()`] and [`linear_cross_entropy()`] |
 //!
-//! Each of these makes one pass over its rows forward, and one backward. Parameters may stay f32
-//! beside f16 or bf16 activations.
+//! The ops that hold no matmul make one pass over their rows forward, and one backward. Parameters
+//! may stay f32 beside f16 or bf16 activations.
 //!
 //! # Examples
 //!
@@ -34,7 +35,9 @@
 
 pub use kindling_kernels::cross_entropy::{LossOptions, LossReduction};
 
+pub use crate::attend::{AttentionOptions, attention, cross_attention};
 pub use crate::cross_entropy::cross_entropy;
 pub use crate::gated::{geglu, geglu_tanh, swiglu};
+pub use crate::linear_cross_entropy::linear_cross_entropy;
 pub use crate::norm::{add_layer_norm, add_rms_norm, layer_norm, rms_norm};
 pub use crate::rotary::{RotaryOptions, rotary, rotary_at};

@@ -10,6 +10,7 @@
 
 pub mod activation;
 mod array;
+pub mod attention;
 mod baseline;
 mod case;
 pub mod elementwise;
@@ -85,6 +86,9 @@ macro_rules! for_each_op {
         $each!(transformer::rotary);
         $each!(transformer::rotary_at);
         $each!(transformer::cross_entropy);
+        $each!(transformer::linear_cross_entropy);
+        $each!(attention::attention);
+        $each!(attention::cross_attention);
         $each!(optim::fused_adamw);
         $each!(linear::linear);
         $each!(linear::tall_linear);

@@ -71,3 +71,8 @@ def cross_entropy(case: Case) -> Twin:
         return widened(losses).reshape(-1)
 
     return Twin({"functional": loss}, ["functional"])
+
+
+def linear_cross_entropy(case: Case) -> Twin:
+    loss = cross_entropy(case).versions["functional"]
+    return Twin({"matmul": lambda x, weight: loss(x @ weight)}, ["matmul"])

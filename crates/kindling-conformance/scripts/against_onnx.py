@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+import onnx_attention
 import onnx_rows
 from arrays import Array, expect
 from checks import Checks
@@ -12,7 +13,7 @@ from onnx.backend.test.case import node as node_tests
 from program import Program
 
 SCANS = {"CumSum": "cumsum", "CumProd": "cumprod"}
-OPERATORS = [*SCANS, "Mish", "Col2Im", "TopK", *onnx_rows.OPERATORS]
+OPERATORS = [*SCANS, "Attention", "Mish", "Col2Im", "TopK", *onnx_rows.OPERATORS]
 
 
 def run(checks: Checks, kindling: Program) -> None:
@@ -49,6 +50,9 @@ def evaluate(kindling: Program, node: Any, inputs: list[Array]) -> list[Array]:
         results = kindling.run(SCANS[node.op_type], x, dims=[dim], **flags)
     elif node.op_type in onnx_rows.OPERATORS:
         results = {"y": onnx_rows.OPERATORS[node.op_type](kindling, attributes, *inputs)}
+    elif node.op_type == "Attention":
+        named = dict(zip(filter(None, node.input), inputs, strict=True))
+        results = {"y": onnx_attention.attention(kindling, named, attributes)}
     elif node.op_type == "Col2Im":
         dims = len(inputs[1])
         pads = attributes.pop("pads", [0] * 2 * dims)

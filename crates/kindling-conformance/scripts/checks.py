@@ -11,6 +11,10 @@ from program import MissingType, Refused
 PAGE = Path(__file__).resolve().parents[3] / "docs" / "conformance.md"
 
 
+class Inexpressible(Exception):
+    """Kindling's API has no way to ask for the case."""
+
+
 class Checks:
     def __init__(self, library: str) -> None:
         self._library = library
@@ -24,7 +28,7 @@ class Checks:
         """A case in which both sides should agree. A failure does not stop the others."""
         try:
             yield
-        except MissingType as error:
+        except (Inexpressible, MissingType) as error:
             self.leave_out(name, str(error))
         except (AssertionError, Refused) as error:
             self._fail(name, error)

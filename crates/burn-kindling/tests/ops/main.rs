@@ -6,6 +6,7 @@
 //! The modules here go through the public functions. Those under `kernels` call the kernels
 //! directly, to force each variant and to hand them layouts that only some runtimes produce.
 
+mod attention;
 mod capture;
 mod catalogue;
 mod chains;

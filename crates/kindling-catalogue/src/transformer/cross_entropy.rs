@@ -85,15 +85,15 @@ pub fn cross_entropy() -> Entry {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-struct Loss {
-    classes: usize,
-    targets: Vec<i32>,
-    options: LossOptions,
+pub(super) struct Loss {
+    pub classes: usize,
+    pub targets: Vec<i32>,
+    pub options: LossOptions,
 }
 
 impl Loss {
     /// Every fifth row does not count.
-    fn new([rows, classes]: [usize; 2], options: LossOptions) -> Self {
+    pub fn new([rows, classes]: [usize; 2], options: LossOptions) -> Self {
         let target = |row: u32| match row % 5 {
             1 => -1,
             _ => ((sizes::scattered(row) >> 8) as usize % classes) as i32,

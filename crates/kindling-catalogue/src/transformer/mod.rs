@@ -1,6 +1,7 @@
 //! The rotary embedding and the cross-entropy loss.
 
 mod cross_entropy;
+mod linear_loss;
 pub mod oracle;
 mod rotary;
 
@@ -8,6 +9,7 @@ use burn::tensor::{Int, TensorData};
 use cubecl::prelude::{CubeElement, Scalar};
 
 pub(crate) use self::cross_entropy::cross_entropy;
+pub(crate) use self::linear_loss::linear_cross_entropy;
 pub(crate) use self::rotary::{rotary, rotary_at};
 use crate::prelude::*;
 

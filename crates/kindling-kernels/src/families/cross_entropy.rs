@@ -39,5 +39,14 @@ pub fn backward(
     options: &LossOptions,
 ) -> Result<TensorHandle, KernelError> {
     let Kept { stats, factor } = kept;
-    logits_grad(launcher, logits, targets, 0, stats, factor, grad, options)
+    logits_grad(
+        launcher,
+        logits,
+        targets,
+        0,
+        stats,
+        Some(factor),
+        Some(grad),
+        options,
+    )
 }

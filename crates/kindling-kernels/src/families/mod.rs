@@ -5,6 +5,7 @@
 #[doc(hidden)]
 pub mod activation;
 pub mod adamw;
+pub mod attention;
 #[doc(hidden)]
 pub mod cross_entropy;
 pub mod dropout;
@@ -12,6 +13,8 @@ pub mod elementwise;
 pub mod embedding;
 #[doc(hidden)]
 pub mod linear;
+#[doc(hidden)]
+pub mod linear_cross_entropy;
 pub mod maxout;
 pub mod norm;
 pub mod patches;

@@ -25,7 +25,7 @@ impl Dropout {
 
 /// MurmurHash3's finaliser.
 #[cube]
-fn mix(value: u32) -> u32 {
+pub(crate) fn mix(value: u32) -> u32 {
     let first = (value ^ (value >> 16)) * comptime!(HASH_MULTIPLIERS[0]);
     let second = (first ^ (first >> 13)) * comptime!(HASH_MULTIPLIERS[1]);
     second ^ (second >> 16)

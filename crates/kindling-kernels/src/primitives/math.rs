@@ -274,6 +274,21 @@ pub(crate) fn sigmoids<A: Float>(x: A) -> (A, A) {
     )
 }
 
+/// `tanh(x)`, to full relative precision. A driver's loses that near 0, and can be NaN far from it.
+#[cube]
+pub(crate) fn tanh<A: Float>(x: A) -> A {
+    let (one, square) = (A::new(1.0f32), x * x);
+    // Lambert's continued fraction, cut where it is exact in f64 for `x` within a half of 0.
+    let odd = ((square + A::new(378.0f32)) * square + A::new(17325.0f32)) * square;
+    let even =
+        ((square * A::new(28.0f32) + A::new(3150.0f32)) * square + A::new(62370.0f32)) * square;
+    let (last, decay) = (A::new(135135.0f32), exp::<A>(x.abs() * A::new(-2.0f32)));
+    let is_near = square < A::new(0.25f32);
+    let far = select(x < A::new(0.0f32), decay - one, one - decay);
+    select(is_near, x * (odd + last), far)
+        * reciprocal::<A>(select(is_near, even + last, one + decay))
+}
+
 /// `a * b`, except that a zero wins over an infinity or a NaN.
 #[cube]
 pub(crate) fn times<A: Float>(a: A, b: A) -> A {

@@ -3,6 +3,7 @@
 //! An op implements [`Loops`] on row-major slices, and [`run`] does the rest: views, half types,
 //! the check on memory, and autodiff. Tensors of the other backends without CubeCL visit Flex.
 
+mod matrix;
 mod real;
 mod record;
 
@@ -13,6 +14,7 @@ use burn::tensor::{DType, Device, Shape, Tensor};
 
 use super::hardware;
 use crate::stock::{check_scratch, working_size};
+pub(crate) use matrix::Matrix;
 pub(crate) use real::{Real, sigmoids};
 
 /// An op with `N` float inputs and `M` float outputs, which is one or two.

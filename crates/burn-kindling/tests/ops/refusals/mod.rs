@@ -48,6 +48,11 @@ impl Batch {
         self.like([Self::WIDTH])
     }
 
+    /// As large as `x`, with one head.
+    fn heads(&self) -> Tensor<3> {
+        self.like([self.rows(), 1, Self::WIDTH])
+    }
+
     fn rows(&self) -> usize {
         self.segments.rows()
     }
@@ -104,6 +109,7 @@ const GROWING: &[Op] = ops! { b:
     rms_norm(b.x(), b.row(), 1e-5);
     add_layer_norm(b.x(), b.x(), b.row(), Some(b.row()), 1e-5);
     rotary(b.like([b.rows(), 1, Batch::WIDTH]), &b.segments, RotaryOptions::new(100.0));
+    attention(b.heads(), b.heads(), b.heads(), &b.segments, AttentionOptions::new().with_window(0, 0));
     tall_linear(b.x(), b.like([Batch::WIDTH; 2]));
     window_linear(b.x(), b.like([3 * Batch::WIDTH, 1]), &b.segments, 1);
 };

@@ -4,19 +4,22 @@ use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
 use super::{INVERSE, LARGEST, Labels, LossOptions, STATS, check_chunk};
-use crate::launch::{KernelError, Launcher, Order, Output, Strided, Target, TensorHandle, check};
+use crate::launch::{
+    KernelError, Launcher, Order, Output, Strided, Target, TensorHandle, check, read_or,
+};
 use crate::primitives::math::{exp, saturated};
 
 /// The gradient of a chunk of `logits`, which it may overwrite. Its first row is row `first_row` of
-/// `targets`, of `stats`, and of `grad` if there is a loss for each row.
+/// `targets`, of `stats`, and of `grad` if there is a loss for each row. An absent `factor` or `grad`
+/// is 1.
 pub(crate) fn logits_grad(
     launcher: &Launcher,
     logits: TensorHandle,
     targets: &TensorHandle,
     first_row: usize,
     stats: &TensorHandle,
-    factor: &TensorHandle,
-    grad: &TensorHandle,
+    factor: Option<&TensorHandle>,
+    grad: Option<&TensorHandle>,
     options: &LossOptions,
 ) -> Result<TensorHandle, KernelError> {
     let [_, classes] = check_chunk(&logits, targets, first_row, stats, options)?;
@@ -24,6 +27,7 @@ pub(crate) fn logits_grad(
         ("factor", factor, 1),
         ("grad", grad, options.output_len(stats.shape()[0])),
     ] {
+        let Some(tensor) = tensor else { continue };
         check::dtype(argument, tensor, stats.dtype)?;
         check::shape(argument, tensor, &[len])?;
     }
@@ -33,7 +37,11 @@ pub(crate) fn logits_grad(
         .min(1 << classes.max(1).ilog2());
     let out = Output::reusing(launcher, &logits, &Order::logical(2), width);
     if !out.is_empty() {
-        let grid = out.grid(launcher, 1, [&logits, targets, stats, grad])?;
+        let grid = out.grid(
+            launcher,
+            1,
+            [&logits, targets, stats].into_iter().chain(grad),
+        )?;
         // SAFETY: `Strided` and `Target` keep every access within its tensor.
         unsafe {
             cross_entropy_gradient::launch_unchecked(
@@ -47,8 +55,8 @@ pub(crate) fn logits_grad(
                 RowsLaunch::new(
                     Strided::row_major(targets, 1),
                     Strided::row_major(stats, 1),
-                    Strided::row_major(factor, 1),
-                    Strided::row_major(grad, 1),
+                    factor.map(|factor| Strided::row_major(factor, 1)).into(),
+                    grad.map(|grad| Strided::row_major(grad, 1)).into(),
                     first_row,
                 ),
                 Labels::arg(options, classes, logits.dtype),
@@ -67,9 +75,9 @@ pub(crate) fn logits_grad(
 struct Rows<A: Float, I: Int> {
     targets: Strided<I, Const<1>>,
     stats: Strided<A, Const<1>>,
-    factor: Strided<A, Const<1>>,
+    factor: ComptimeOption<Strided<A, Const<1>>>,
     /// If it has one element, every row reads that.
-    grad: Strided<A, Const<1>>,
+    grad: ComptimeOption<Strided<A, Const<1>>>,
     first: usize,
 }
 
@@ -87,7 +95,9 @@ impl<A: Float, I: Int> Rows<A, I> {
         let target = saturated::<I>(self.targets.element(row));
         let largest = self.stats.element(row * STATS + LARGEST);
         let inverse = self.stats.element(row * STATS + INVERSE);
-        let scale = self.grad.element(row) * self.factor.element(0usize);
+        let grad = read_or::<A, A, Const<1>>(&self.grad, row, A::new(1.0f32));
+        let factor = read_or::<A, A, Const<1>>(&self.factor, 0usize, A::new(1.0f32));
+        let scale = (grad * factor).extract(0usize);
         let each = labels.each.get::<A>();
         let of_target = labels.target.get::<A>() + each;
         let mut grads = Vector::<A, N>::empty();
