@@ -95,6 +95,7 @@ macro_rules! for_each_op {
         $each!(linear::segment_linear);
         $each!(linear::window_linear);
         $each!(linear::window_maxout);
+        $each!(linear::window_encoder);
     };
 }
 

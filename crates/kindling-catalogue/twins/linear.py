@@ -1,5 +1,7 @@
 """Matrix products."""
 
+from dataclasses import replace
+
 import torch
 import torch.nn.functional as F
 
@@ -54,3 +56,16 @@ def window_maxout(case: Case) -> Twin:
 
 
 window_linear = window_maxout
+
+
+def window_encoder(case: Case) -> Twin:
+    inner = window_maxout(replace(case, settings=case.settings | {"window": 1, "pieces": 3}))
+
+    def after(mix: Op) -> Op:
+        def block(x: torch.Tensor, *parameters: torch.Tensor) -> torch.Tensor:
+            weight, bias, gamma, beta = parameters
+            return x + F.layer_norm(mix(x, weight, bias), gamma.shape, gamma, beta)
+
+        return block
+
+    return Twin({name: after(mix) for name, mix in inner.versions.items()}, inner.compiled)

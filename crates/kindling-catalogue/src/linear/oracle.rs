@@ -6,10 +6,18 @@ use crate::ragged::oracle::spans;
 /// The product of two matrices.
 pub fn matmul(a: &Array, b: &Array) -> Array {
     let (inner, columns) = (b.shape[0], b.shape[1]);
-    Array::from_fn(&[a.shape[0], columns], |i| {
-        let term = |k| a.data[i / columns * inner + k] * b.data[k * columns + i % columns];
-        (0..inner).map(term).sum()
-    })
+    let mut product = Array::full(&[a.shape[0], columns], 0.0);
+    for (i, factor) in a.data.iter().enumerate() {
+        let sums = &mut product.data[i / inner * columns..][..columns];
+        let terms = &b.data[i % inner * columns..][..columns];
+        // Tests are built without optimization, where an iterator takes several times as long.
+        let mut column = 0;
+        while column < columns {
+            sums[column] += factor * terms[column];
+            column += 1;
+        }
+    }
+    product
 }
 
 /// The gradients of both factors of [`matmul`].

@@ -108,12 +108,12 @@ pub(crate) fn activation_norm() -> Entry {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-struct Norm {
-    rows: usize,
+pub(crate) struct Norm {
+    pub rows: usize,
     /// The result's.
-    width: usize,
-    activation: Activation,
-    residual: bool,
+    pub width: usize,
+    pub activation: Activation,
+    pub residual: bool,
 }
 
 impl Norm {

@@ -263,6 +263,7 @@ impl ColumnSums {
                     sum += Acc::cast_from(tile.get(row, column));
                 }
                 self.sums[own] += sum;
+                tile.finish_reading();
             }
         }
         self.steps_until_turn

@@ -28,6 +28,8 @@ mod shared;
 mod source;
 mod target;
 mod tensor_cores;
+#[cfg(all(test, feature = "cuda"))]
+mod tests;
 mod tiles;
 mod vote;
 

@@ -209,11 +209,10 @@ impl Slot {
         }
     }
 
-    /// Hands the stage back. Products must have finished with it.
+    /// Hands the stage back. Products must have finished with it, and any unit that read it itself
+    /// must have called [`SharedTile::finish_reading`](super::SharedTile::finish_reading).
     pub fn release(&self) {
         if comptime!(self.tiles.loads_ahead()) {
-            // Units may have read the stage themselves, and a bulk copy may be the next to write it.
-            fence_async_proxy(comptime!(self.tiles));
             sync_plane();
             if UNIT_POS as usize % WARP == 0 {
                 ptx::barrier_arrive(self.full + BARRIER_BYTES);

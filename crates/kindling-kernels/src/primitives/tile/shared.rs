@@ -165,6 +165,13 @@ impl SharedTile {
         self.elements[self.index(row, column)]
     }
 
+    /// Orders this unit's reads before a bulk copy that may refill the tile.
+    pub fn finish_reading(&self) {
+        if comptime!(self.layout.kind == TileKind::Wgmma) {
+            ptx::fence_async_proxy();
+        }
+    }
+
     pub fn set(&mut self, row: usize, column: usize, value: Stored) {
         let index = self.index(row, column);
         if comptime!(self.layout.rounds()) {

@@ -79,6 +79,7 @@ pub(super) fn multiply(
             load_own_fragments(&*sums, left, step, &mut words, 0usize);
             mma_step(sums, &words, 0usize, right, step, false);
         }
+        right.finish_reading();
     } else if comptime!(is_readable(left.layout)) {
         wgmma_from_shared(sums, left, right, keeps);
     } else {
@@ -87,6 +88,7 @@ pub(super) fn multiply(
         for step in 0..steps {
             load_own_fragments(&*sums, left, step, &mut words, comptime!(step * blocks));
         }
+        left.finish_reading();
         wgmma_from_registers(sums, &mut words, right, keeps);
     }
     commit(comptime!(sums.shape));
@@ -108,6 +110,7 @@ pub(super) fn add_register_product(
             let first = comptime!(step * sums.shape.blocks());
             mma_step(sums, &*left, first, right, step, is_tf32);
         }
+        right.finish_reading();
     }
     commit(comptime!(sums.shape));
 }

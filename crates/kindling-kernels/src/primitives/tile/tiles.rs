@@ -69,7 +69,7 @@ impl Tiles {
         }
     }
 
-    pub(crate) fn nvidia(kind: TileKind, dtype: ElemType, width: usize) -> Self {
+    pub(super) fn nvidia(kind: TileKind, dtype: ElemType, width: usize) -> Self {
         Self {
             kind,
             dtype,
