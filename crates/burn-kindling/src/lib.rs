@@ -53,7 +53,7 @@
 //! | [`training_steps`] | Steps that are recorded once and replayed, and dropout |
 //!
 //! [`install()`] makes Burn's own `cumsum`, `cumprod`, `cummax` and `cummin` run on Kindling's
-//! scan, and [`install_top_k`] does the same for its `topk`.
+//! scan. [`install_matmul`] and [`install_top_k`] do the same for its `matmul` and `topk`.
 //!
 //! # What holds for every op
 //!
@@ -132,7 +132,7 @@ mod sort;
 mod stock;
 
 pub use backend::{is_accelerated, kernel_launches};
-pub use install::{InstallError, install, install_top_k};
+pub use install::{InstallError, install, install_matmul, install_top_k};
 
 #[doc(no_inline)]
 pub use self::{

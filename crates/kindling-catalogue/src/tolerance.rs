@@ -36,7 +36,11 @@ pub fn cancelling(dtype: DType, expected: &Array) -> (f64, f64) {
 /// For a sum of many terms that were each rounded to `dtype`, or to TF32 if that is f32, on their way
 /// from one op to the next. Such errors are absolute, and a norm can magnify them a few times.
 pub fn rounded_terms(dtype: DType, expected: &Array) -> (f64, f64) {
-    let factors = if dtype == DType::F32 { DType::F16 } else { dtype };
+    let factors = if dtype == DType::F32 {
+        DType::F16
+    } else {
+        dtype
+    };
     let (relative, _) = usual(factors, expected);
     (0.0, 2.0 * relative * expected.largest_magnitude())
 }

@@ -3,6 +3,8 @@
 #[cfg(all(feature = "fusion", feature = "_cube"))]
 mod fuser;
 #[cfg(all(feature = "fusion", feature = "_cube"))]
+mod matmul;
+#[cfg(all(feature = "fusion", feature = "_cube"))]
 mod program;
 #[cfg(all(feature = "fusion", feature = "_cube"))]
 mod scans;
@@ -74,6 +76,34 @@ pub enum InstallError {
 /// ```
 pub fn install() -> Result<(), InstallError> {
     install_once!(scans)
+}
+
+/// Makes Burn's own `matmul`, and so its `nn::Linear`, run on the kernels of
+/// [`linear`](crate::linear()), forward and backward.
+///
+/// It takes f32, f16 and bf16 products of at least 64 rows by one matrix. Batches of matrices stay
+/// Burn's. The products that it takes are not tuned at start-up, repeat bit for bit, and follow
+/// [`set_matmul_precision`](crate::set_matmul_precision). Fusion can no longer merge the ops that
+/// follow them into them. Call it at start-up, with or without [`install`], whose other conditions
+/// hold here too.
+///
+/// # Errors
+///
+/// It returns an error in the same cases as [`install`].
+///
+/// # Examples
+///
+/// ```
+/// use burn::tensor::Tensor;
+///
+/// burn_kindling::install_matmul()?;
+/// # let device = burn::tensor::Device::flex();
+/// let product = Tensor::<2>::ones([100, 3], &device).matmul(Tensor::ones([3, 2], &device));
+/// assert_eq!(product.sum().into_scalar::<f32>(), 600.0);
+/// # Ok::<(), burn_kindling::InstallError>(())
+/// ```
+pub fn install_matmul() -> Result<(), InstallError> {
+    install_once!(matmul)
 }
 
 /// Makes Burn's own `topk`, `topk_with_indices` and `argtopk` run on Kindling's

@@ -101,6 +101,38 @@ mod with_fusion {
     }
 
     #[test]
+    fn burns_linear_layer_runs_our_products() {
+        on_cube(|device| {
+            burn_kindling::install_matmul().unwrap();
+            let program = |device: &Device, rows: usize| {
+                let device = device.clone().autodiff();
+                let [x, weight] =
+                    [[rows, 12], [12, 8]].map(|shape| matrix(shape, &device).require_grad());
+                let batched = x.clone().inner().reshape([2, rows / 2, 12]);
+                let batched = download(batched.matmul(weight.clone().inner().unsqueeze()));
+                let y = burn::tensor::module::linear(x.clone() * 2, weight.clone(), None);
+                let grads = y.clone().backward();
+                let [of_x, of_weight] = [
+                    x.grad(&grads).map(download),
+                    weight.grad(&grads).map(download),
+                ];
+                [batched, download(y), of_x.unwrap(), of_weight.unwrap()]
+            };
+            // The second round runs what Fusion has cached, on another shape.
+            for rows in [80, 300] {
+                let before = kernel_launches();
+                let found = program(&device, rows);
+                // Four products and the end of a split sum, besides any copy of the weight.
+                let launches = kernel_launches() - before;
+                assert!(launches >= 5, "{launches} launches for {rows} rows");
+                for (found, expected) in found.iter().zip(program(&Device::flex(), rows)) {
+                    assert_close(found, &expected, DType::F32, "a linear layer");
+                }
+            }
+        });
+    }
+
+    #[test]
     fn each_cumulative_op_runs_our_scan() {
         installed(|device| {
             agree(&device, 4, |device| {

@@ -72,20 +72,31 @@ fn for_norm<T: Clone>(inputs: &[T], maxima: T, zeros: T) -> Vec<T> {
 
 fn zeros_like(on: &KernelContext, gamma: &TensorHandle) -> TensorHandle {
     let bytes = vec![0; gamma.shape()[0] * gamma.dtype.size()];
-    TensorHandle::new_contiguous(gamma.shape().clone(), on.client.create_from_slice(&bytes), gamma.dtype)
+    TensorHandle::new_contiguous(
+        gamma.shape().clone(),
+        on.client.create_from_slice(&bytes),
+        gamma.dtype,
+    )
 }
 
 impl Op for Block {
     fn inputs(&self) -> Vec<Operand> {
         // Repeated columns would leave a row no variance.
         let inputs = [&self.product().inputs()[..], &self.norm().inputs()[2..4]].concat();
-        let adapted = |input: Operand| input.laid_out(|_| Layout::Padded).allowing(tolerance::rounded_terms);
+        let adapted = |input: Operand| {
+            input
+                .laid_out(|_| Layout::Padded)
+                .allowing(tolerance::rounded_terms)
+        };
         inputs.into_iter().map(adapted).collect()
     }
 
     fn outputs(&self) -> Vec<Operand> {
         let y = Operand::new("y", &self.batch.packed_shape());
-        vec![y.laid_out(|_| Layout::Padded).allowing(tolerance::rounded_terms)]
+        vec![
+            y.laid_out(|_| Layout::Padded)
+                .allowing(tolerance::rounded_terms),
+        ]
     }
 
     fn function(&self, device: &Device) -> Function {
@@ -93,7 +104,8 @@ impl Op for Block {
         Function::of(move |inputs| {
             let (x, weight) = (inputs.float::<2>(), inputs.float());
             let [bias, gamma, beta] = [(); 3].map(|()| inputs.float::<1>());
-            let maxima = burn_kindling::window_maxout(x.clone(), weight, Some(bias), &segments, 1, PIECES);
+            let maxima =
+                burn_kindling::window_maxout(x.clone(), weight, Some(bias), &segments, 1, PIECES);
             let (zeros, options) = (gamma.zeros_like(), NormOptions::new(IDENTITY));
             burn_kindling::activation_norm(maxima, zeros, gamma, beta, Some(x), options)
         })
@@ -102,9 +114,15 @@ impl Op for Block {
     fn oracle(&self, inputs: &[Array], incoming: &[Array]) -> Outcome {
         let none = [Array::full(&inputs[0].shape, 0.0)];
         let incoming = incoming.get(..1).unwrap_or(&none);
-        let maxima = self.product().oracle(&inputs[..3], incoming).outputs.remove(0);
+        let maxima = self
+            .product()
+            .oracle(&inputs[..3], incoming)
+            .outputs
+            .remove(0);
         let zeros = Array::full(&[self.batch.width], 0.0);
-        let norm = self.norm().oracle(&for_norm(inputs, maxima, zeros), incoming);
+        let norm = self
+            .norm()
+            .oracle(&for_norm(inputs, maxima, zeros), incoming);
         let mut grads = self.product().oracle(&inputs[..3], &norm.grads[..1]).grads;
         grads[0] = Array::from_fn(&inputs[0].shape, |i| grads[0].data[i] + incoming[0].data[i]);
         Outcome::new(norm.outputs, [&grads[..], &norm.grads[2..4]].concat())
@@ -126,7 +144,8 @@ impl Op for Block {
 
     fn forward_kernels(&self, on: &KernelContext, inputs: Vec<TensorHandle>) -> Launched {
         let [maxima] = unpack(self.product().forward_kernels(on, inputs[..3].to_vec())?);
-        self.norm().forward_kernels(on, for_norm(&inputs, maxima, zeros_like(on, &inputs[3])))
+        self.norm()
+            .forward_kernels(on, for_norm(&inputs, maxima, zeros_like(on, &inputs[3])))
     }
 
     fn cost(&self, on: &KernelContext, dtype: DType) -> [Cost; 2] {

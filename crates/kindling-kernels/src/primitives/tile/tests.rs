@@ -9,9 +9,9 @@ use cubecl::cuda::{CudaCompilationOptions, CudaCompiler, CudaRepresentation, Cud
 use cubecl::ir::nvidia::SmArch;
 use cubecl::ir::{DeviceIdentity, FloatKind, HardwareProperties, MemoryDeviceProperties};
 use cubecl::server::Handle;
+use cubecl::{Compiler, prelude::*, profile::TimingMethod};
 use cubecl_common::device::{DeviceId, ServiceId};
 use cubecl_environment::stream::StreamId;
-use cubecl::{Compiler, prelude::*, profile::TimingMethod};
 use cubecl_llvm::nvptx::ptx_version::PtxVersion;
 
 use super::*;
@@ -87,18 +87,35 @@ fn card() -> Arc<DeviceProperties> {
         fingerprint: "none".into(),
         physical: None,
     };
-    let (features, memory) = (Default::default(), MemoryDeviceProperties::new(u64::MAX, 512));
-    Arc::new(DeviceProperties::new(features, memory, hardware, TimingMethod::Device, identity))
+    let (features, memory) = (
+        Default::default(),
+        MemoryDeviceProperties::new(u64::MAX, 512),
+    );
+    Arc::new(DeviceProperties::new(
+        features,
+        memory,
+        hardware,
+        TimingMethod::Device,
+        identity,
+    ))
 }
 
 /// The PTX that LLVM makes of [`probe`], or the C++ that NVRTC would be given.
 fn compiled(kind: TileKind, dtype: FloatKind, backend: CudaBackend) -> String {
     let dtype = ElemType::from(dtype);
     let nowhere = ServiceId::of::<()>(DeviceId::new(0, 0));
-    let handle = Handle::new(nowhere, StreamId::current(), (ROWS * SIDE * dtype.size()) as u64);
+    let handle = Handle::new(
+        nowhere,
+        StreamId::current(),
+        (ROWS * SIDE * dtype.size()) as u64,
+    );
     let tensor = TensorHandle::new_contiguous([ROWS, SIDE], handle, dtype);
-    let (tiles, matrices) = (Tiles::nvidia(kind, dtype, 16 / dtype.size()), Matrices::of(&tensor));
-    let [left, right] = [ROWS, SIDE].map(|rows| TileReader::new(tiles, matrices, [rows, SIDE], Access::Tiled));
+    let (tiles, matrices) = (
+        Tiles::nvidia(kind, dtype, 16 / dtype.size()),
+        Matrices::of(&tensor),
+    );
+    let [left, right] =
+        [ROWS, SIDE].map(|rows| TileReader::new(tiles, matrices, [rows, SIDE], Access::Tiled));
     let tiles = tiles.loading_in_bulk(left.is_all_in_bulk());
     let shape = AccumulatorShape::new(tiles, ROWS, SIDE);
     let kernel = probe::create_dummy_kernel::<Stored, Acc, Width>(
@@ -119,8 +136,13 @@ fn compiled(kind: TileKind, dtype: FloatKind, backend: CudaBackend) -> String {
     options.arch = Some(SmArch::new(architecture, true));
     options.ptx_version = PtxVersion::for_driver(13000);
     options.cpp.supports_features.grid_constants = true;
-    match CudaCompiler::new(backend).compile(kernel.define(), &options).unwrap() {
-        CudaRepresentation::Llvm(module) => module.ptx.iter().map(|&byte| byte as u8 as char).collect(),
+    match CudaCompiler::new(backend)
+        .compile(kernel.define(), &options)
+        .unwrap()
+    {
+        CudaRepresentation::Llvm(module) => {
+            module.ptx.iter().map(|&byte| byte as u8 as char).collect()
+        }
         source => source.to_string(),
     }
 }
@@ -131,7 +153,11 @@ fn assert_has(kind: TileKind, dtype: FloatKind, instructions: &[(&str, usize)]) 
     for backend in [CudaBackend::Llvm, CudaBackend::Cpp] {
         let code = compiled(kind, dtype, backend);
         for &(instruction, count) in instructions {
-            assert_eq!(code.matches(instruction).count(), count, "{instruction}, {backend:?}");
+            assert_eq!(
+                code.matches(instruction).count(),
+                count,
+                "{instruction}, {backend:?}"
+            );
         }
         assert!(!code.contains(".local"), "an array has left the registers");
     }
@@ -179,7 +205,9 @@ fn ampere_gets_none_of_hoppers_instructions() {
 #[test]
 fn llvm_takes_tensor_maps_by_value_and_lets_registers_move() {
     let ptx = compiled(TileKind::Wgmma, FloatKind::F16, CudaBackend::Llvm);
-    let maps = ptx.lines().filter(|line| line.contains(".param .align 128") && line.contains("[128]"));
+    let maps = ptx
+        .lines()
+        .filter(|line| line.contains(".param .align 128") && line.contains("[128]"));
     assert_eq!(maps.count(), 3);
     assert!(ptx.contains(".target sm_90a") && ptx.contains(".minnctapersm 1"));
 }
