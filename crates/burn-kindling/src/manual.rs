@@ -13,6 +13,7 @@ pages! {
     guide: "guide.md",
     layers: "layers.md",
     optimizer: "optimizer.md",
+    training_steps: "training-steps.md",
     backends: "backends.md",
     conformance: "conformance.md",
     ops: "ops/README.md",
