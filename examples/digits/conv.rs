@@ -1,13 +1,13 @@
 //! A convolutional network in which each convolution is `im2col` and one matrix product.
-//!
-//! It has only three linear maps, because Burn tunes its matmul kernels for every new shape.
 
-use burn::nn::{Dropout, DropoutConfig, Linear, LinearConfig};
+use burn::module::Param;
+use burn::nn::{Linear, LinearConfig};
 use burn::prelude::*;
+use burn::tensor::DType;
 use burn_kindling::nn::{
-    PairwiseMerge, PairwiseMergeConfig, ScaleBias, ScaleBiasConfig, Unfold, UnfoldConfig,
+    FusedDropout, FusedDropoutConfig, PairwiseMerge, PairwiseMergeConfig, ScaleBias, ScaleBiasConfig, Unfold, UnfoldConfig,
 };
-use burn_kindling::{BinaryOp, PatchOptions, SegmentsError, affine, maxout, mish};
+use burn_kindling::{BinaryOp, PatchOptions, SegmentsError, affine, linear, maxout, mish};
 use kindling_support::training::{Network, Sample};
 
 use super::data::{Image, MAX_INK, SIDE};
@@ -39,8 +39,11 @@ pub struct ConvNet {
     pieces: usize,
     branch: Convolution,
     residual: PairwiseMerge,
-    dropout: Dropout,
+    dropout: FusedDropout,
     output: Linear,
+    /// The type of the activations.
+    #[module(skip)]
+    dtype: DType,
 }
 
 impl Network for ConvNet {
@@ -57,9 +60,14 @@ impl Network for ConvNet {
             pieces,
             branch: Convolution::new([channels, channels], BRANCH_KERNEL, 1, device),
             residual: PairwiseMergeConfig::new(BinaryOp::Add).init(),
-            dropout: DropoutConfig::new(dropout).init(),
+            dropout: FusedDropoutConfig::new(dropout).init(),
             output: LinearConfig::new(positions * channels, config.classes).init(device),
+            dtype: DType::F32,
         }
+    }
+
+    fn in_precision(self, dtype: DType) -> Self {
+        Self { dtype, ..self }
     }
 
     fn upload(images: &[&[[u32; 1]]], device: &Device) -> Result<Tensor<4>, SegmentsError> {
@@ -73,11 +81,12 @@ impl Network for ConvNet {
     }
 
     fn forward(&self, ink: Tensor<4>) -> Tensor<2> {
-        let images = affine(ink, 1.0 / f64::from(MAX_INK), 0.0);
+        let images = affine(ink.cast(self.dtype), 1.0 / f64::from(MAX_INK), 0.0);
         let trunk = maxout(self.stem.forward(images), self.pieces);
         let branch = mish(self.branch.forward(trunk.clone()));
-        let merged = self.residual.forward(trunk, branch).flatten(1, 3);
-        self.output.forward(self.dropout.forward(merged))
+        let merged: Tensor<2> = self.residual.forward(trunk, branch).flatten(1, 3);
+        let Linear { weight, bias, .. } = &self.output;
+        linear(self.dropout.forward(merged), weight.val(), bias.as_ref().map(Param::val))
     }
 
     fn predictions_for(&self, _pixels: usize) -> usize {
@@ -115,7 +124,7 @@ impl Convolution {
         let [images, height, width, _] = x.dims();
         let columns = self.unfold.forward(x.permute([0, 3, 1, 2]));
         let patch_rows: Tensor<2> = columns.swap_dims(1, 2).flatten(0, 1);
-        let responses = self.scale_bias.forward(self.filters.forward(patch_rows));
+        let responses = self.scale_bias.forward(linear(patch_rows, self.filters.weight.val(), None));
 
         let [down, across] = [height, width].map(|size| size.div_ceil(self.stride));
         let [_, channels] = responses.dims();

@@ -1,14 +1,13 @@
 //! A maxout classifier over a bag of pixels.
 //!
 //! Each class has a few templates. A pixel's embedding is its vote for every template, an image
-//! sums its pixels' votes, and a class scores what its best template does. There is no matrix
-//! product, whose candidate kernels take a software Vulkan driver over a minute to compile.
+//! sums its pixels' votes, and a class scores what its best template does.
 
-use burn::nn::{Dropout, DropoutConfig};
 use burn::prelude::*;
-use burn_kindling::nn::{HashEmbed, HashEmbedConfig};
+use burn::tensor::DType;
+use burn_kindling::nn::{FusedDropout, FusedDropoutConfig, HashEmbed, HashEmbedConfig};
 use burn_kindling::{Segments, SegmentsError, maxout, segment_sum};
-use kindling_support::training::{Network, Sample};
+use kindling_support::training::{FromPacked, Network, Sample};
 
 use super::data::{Image, MAX_INK};
 
@@ -46,8 +45,11 @@ pub struct PixelVotesConfig {
 #[derive(Module, Debug)]
 pub struct PixelVotes {
     embed: HashEmbed,
-    dropout: Dropout,
+    dropout: FusedDropout,
     templates: usize,
+    /// The type of the activations.
+    #[module(skip)]
+    dtype: DType,
 }
 
 impl Network for PixelVotes {
@@ -56,14 +58,21 @@ impl Network for PixelVotes {
     /// The pixels of all the images end to end, and which belong to which image.
     type Input = (Tensor<2, Int>, Segments);
 
+    const FROM_PACKED: Option<FromPacked<Self::Input>> = Some(|features, segments| (features, segments));
+
     fn new(config: &PixelVotesConfig, dropout: f64, device: &Device) -> Self {
         Self {
             embed: HashEmbedConfig::new(config.table_rows, config.classes * config.templates)
                 .with_hashes(2)
                 .init(device),
-            dropout: DropoutConfig::new(dropout).init(),
+            dropout: FusedDropoutConfig::new(dropout).init(),
             templates: config.templates,
+            dtype: DType::F32,
         }
+    }
+
+    fn in_precision(self, dtype: DType) -> Self {
+        Self { dtype, ..self }
     }
 
     fn upload(images: &[&[Features]], device: &Device) -> Result<Self::Input, SegmentsError> {
@@ -75,7 +84,7 @@ impl Network for PixelVotes {
     }
 
     fn forward(&self, (features, segments): Self::Input) -> Tensor<2> {
-        let votes = self.dropout.forward(self.embed.forward(features));
+        let votes = self.dropout.forward(self.embed.forward_as(features, self.dtype));
         let totals = segment_sum(votes, &segments);
         let [images, width] = totals.dims();
         let by_feature = totals.reshape([images, FEATURE_COUNT, width / FEATURE_COUNT]);

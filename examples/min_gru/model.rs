@@ -1,16 +1,18 @@
 //! An embedding, residual `MinGru` blocks and a linear layer.
-//!
-//! Every matrix but the last is `width` square, so Burn has few matmul shapes to tune.
 
 use burn::module::Param;
 use burn::nn::{
-    Dropout, DropoutConfig, Embedding, EmbeddingConfig, LayerNorm, LayerNormConfig, Linear,
+    Embedding, EmbeddingConfig, LayerNorm, LayerNormConfig, Linear,
     LinearConfig,
 };
 use burn::prelude::*;
-use burn_kindling::nn::{MinGru, MinGruConfig};
-use burn_kindling::{Segments, SegmentsError, mish};
-use kindling_support::training::Network;
+use burn::tensor::DType;
+use burn_kindling::nn::{FusedDropout, FusedDropoutConfig, MinGru, MinGruConfig};
+use burn_kindling::{Segments, SegmentsError, layer_norm, linear, mish, segment_last};
+use kindling_support::training::{FromPacked, Network};
+
+/// That of Burn's `LayerNorm`.
+const EPSILON: f64 = 1e-5;
 
 /// A token with one id: its number in the alphabet.
 pub type Symbol = [u32; 1];
@@ -33,6 +35,9 @@ pub struct CharModel {
     blocks: Vec<Block>,
     head: Linear,
     last_only: bool,
+    /// The type of the activations.
+    #[module(skip)]
+    dtype: DType,
 }
 
 /// All that a [`CharModel`] keeps of the symbols so far: each block's state.
@@ -47,6 +52,8 @@ impl Network for CharModel {
     /// Smoothing would teach the model to scatter random characters through its samples.
     const LABEL_SMOOTHING: Option<f32> = None;
 
+    const FROM_PACKED: Option<FromPacked<Self::Input>> = Some(|symbols, segments| (symbols, segments));
+
     fn new(config: &CharModelConfig, dropout: f64, device: &Device) -> Self {
         let block = |_| Block::new(config, dropout, device);
         Self {
@@ -54,7 +61,12 @@ impl Network for CharModel {
             blocks: (0..config.depth).map(block).collect(),
             head: LinearConfig::new(config.width, config.symbols).init(device),
             last_only: config.last_only,
+            dtype: DType::F32,
         }
+    }
+
+    fn in_precision(self, dtype: DType) -> Self {
+        Self { dtype, ..self }
     }
 
     fn upload(sequences: &[&[Symbol]], device: &Device) -> Result<Self::Input, SegmentsError> {
@@ -65,14 +77,14 @@ impl Network for CharModel {
     }
 
     fn forward(&self, (symbols, segments): Self::Input) -> Tensor<2> {
-        let mut x = self.embed.forward(symbols).squeeze_dim(1);
+        let mut x = self.embedded(symbols);
         for block in &self.blocks {
             x = block.forward(x, &segments);
         }
         if self.last_only {
-            x = last_rows(x, &segments);
+            x = segment_last(x, &segments);
         }
-        self.head.forward(x)
+        project(&self.head, x)
     }
 
     fn predictions_for(&self, tokens: usize) -> usize {
@@ -89,11 +101,15 @@ impl CharModel {
     /// Takes one symbol into `state`, and gives the logits of the next.
     pub fn step(&self, symbol: u32, state: &mut State, device: &Device) -> Tensor<1> {
         let ids = Tensor::from_data([[symbol.cast_signed()]], device);
-        let mut x = self.embed.forward(ids).squeeze_dim(1);
+        let mut x = self.embedded(ids);
         for (block, state) in self.blocks.iter().zip(&mut state.0) {
             x = block.step(x, state);
         }
-        self.head.forward(x).squeeze_dim(0)
+        project(&self.head, x).squeeze_dim(0)
+    }
+
+    fn embedded(&self, symbols: Tensor<2, Int>) -> Tensor<2> {
+        self.embed.forward(symbols).squeeze_dim(1).cast(self.dtype)
     }
 }
 
@@ -102,7 +118,7 @@ struct Block {
     norm: LayerNorm,
     gru: MinGru,
     mix: Linear,
-    dropout: Dropout,
+    dropout: FusedDropout,
 }
 
 impl Block {
@@ -114,23 +130,28 @@ impl Block {
             norm: LayerNormConfig::new(width).init(device),
             gru,
             mix: LinearConfig::new(width, width).init(device),
-            dropout: DropoutConfig::new(dropout).init(),
+            dropout: FusedDropoutConfig::new(dropout).init(),
         }
     }
 
     fn forward(&self, x: Tensor<2>, segments: &Segments) -> Tensor<2> {
-        let input = self.norm.forward(x.clone());
+        let input = self.normalized(x.clone());
         x + self.read_out(self.gru.forward_packed(input, segments, None))
     }
 
     fn step(&self, x: Tensor<2>, state: &mut Option<Tensor<2>>) -> Tensor<2> {
-        let next = self.gru.step(self.norm.forward(x.clone()), state.take());
+        let next = self.gru.step(self.normalized(x.clone()), state.take());
         *state = Some(next.clone());
         x + self.read_out(next)
     }
 
+    fn normalized(&self, x: Tensor<2>) -> Tensor<2> {
+        let (gamma, beta) = (self.norm.gamma.val(), self.norm.beta.as_ref().map(Param::val));
+        layer_norm(x, gamma, beta, EPSILON)
+    }
+
     fn read_out(&self, states: Tensor<2>) -> Tensor<2> {
-        self.dropout.forward(self.mix.forward(mish(states)))
+        self.dropout.forward(project(&self.mix, mish(states)))
     }
 }
 
@@ -142,11 +163,7 @@ fn update_biases(config: &CharModelConfig, device: &Device) -> Tensor<1> {
     Tensor::from_data(Vec::from_iter(biases).as_slice(), device)
 }
 
-fn last_rows(x: Tensor<2>, segments: &Segments) -> Tensor<2> {
-    let rows = segments.lengths().iter().scan(0, |end, &length| {
-        *end += length as i32;
-        Some(*end - 1)
-    });
-    let rows = Tensor::from_data(Vec::from_iter(rows).as_slice(), &x.device());
-    x.select(0, rows)
+/// `layer.forward(x)`, for an `x` of any precision.
+fn project(layer: &Linear, x: Tensor<2>) -> Tensor<2> {
+    linear(x, layer.weight.val(), layer.bias.as_ref().map(Param::val))
 }

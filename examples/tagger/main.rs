@@ -12,7 +12,7 @@ use burn_kindling::nn::Activation;
 use clap::{Arg, ArgGroup, Parser, ValueEnum};
 use kindling_support::input::conllu::{self, Sentence};
 use kindling_support::input::{Labels, Source, plain};
-use kindling_support::training::{self, Defaults, Predictor, Sample, TrainingArgs};
+use kindling_support::training::{self, Defaults, Network, Predictor, Sample, TrainingArgs};
 use tagger::features::{self, Features};
 use tagger::{TextModel, TextModelConfig};
 
@@ -53,7 +53,7 @@ struct Args {
 fn training_needs_data(flag: Arg) -> Arg {
     match flag.get_id().as_str() {
         // clap waives `requires` when what is required conflicts with a flag that was given.
-        "activation" | "epochs" | "learning_rate" | "dropout" | "seed" | "resume" => {
+        "activation" | "epochs" | "learning_rate" | "dropout" | "seed" | "resume" | "capture" => {
             flag.requires("train").conflicts_with("tag")
         }
         _ => flag,
@@ -122,9 +122,11 @@ fn tag_with_saved(text: &Path, args: &TrainingArgs) -> Result<()> {
 
 fn load(args: &TrainingArgs) -> Result<(Predictor<TextModel>, Labels)> {
     let device = args.placement.select()?.swap_remove(0);
+    let precision = args.recipe.precision;
+    precision.ensure_supported(&device)?;
     let (model, tags) = saved::load(&args.run_dir, &device)?;
     let tagger = Predictor {
-        model,
+        model: model.in_precision(precision.dtype()),
         device,
         batch_size: args.recipe.batch_size,
     };

@@ -1,14 +1,15 @@
 //! The network behind `tagger` and `intent`: embed, encode, pool if asked, classify.
 
 use burn::module::Param;
-use burn::nn::{Dropout, DropoutConfig, LayerNorm, LayerNormConfig, Linear, LinearConfig};
+use burn::nn::{LayerNorm, LayerNormConfig, Linear, LinearConfig};
 use burn::prelude::*;
+use burn::tensor::DType;
 use burn_kindling::nn::{
-    HashEmbed, HashEmbedConfig, Maxout, MaxoutConfig, Pooling, SegmentPool, SegmentPoolConfig,
+    FusedDropout, FusedDropoutConfig, HashEmbed, HashEmbedConfig, Maxout, MaxoutConfig, Pooling, SegmentPool, SegmentPoolConfig,
     WindowEncoder, WindowEncoderConfig,
 };
-use burn_kindling::{Activation, NormOptions, SegmentsError, activation_norm, tall_linear};
-use kindling_support::training::Network;
+use burn_kindling::{Activation, NormOptions, SegmentsError, activation_norm, linear};
+use kindling_support::training::{FromPacked, Network};
 
 use crate::batch::Sequences;
 use crate::features::{FEATURE_COUNT, Features};
@@ -47,13 +48,19 @@ pub struct TextModel {
     encoder: WindowEncoder,
     pool: Option<SegmentPool>,
     head: Linear,
-    dropout: Dropout,
+    dropout: FusedDropout,
+    /// The type of the activations.
+    #[module(skip)]
+    dtype: DType,
 }
 
 impl Network for TextModel {
     type Config = TextModelConfig;
     type Token = Features;
     type Input = Sequences;
+
+    const FROM_PACKED: Option<FromPacked<Sequences>> =
+        Some(|features, segments| Sequences { features, segments });
 
     fn new(config: &TextModelConfig, dropout: f64, device: &Device) -> Self {
         let pool = SegmentPoolConfig::new(config.pooling.clone());
@@ -70,8 +77,13 @@ impl Network for TextModel {
                 .init(device),
             pool: (!config.pooling.is_empty()).then(|| pool.init(device)),
             head: LinearConfig::new(head_width, config.classes).init(device),
-            dropout: DropoutConfig::new(dropout).init(),
+            dropout: FusedDropoutConfig::new(dropout).init(),
+            dtype: DType::F32,
         }
+    }
+
+    fn in_precision(self, dtype: DType) -> Self {
+        Self { dtype, ..self }
     }
 
     fn upload(sentences: &[&[Features]], device: &Device) -> Result<Sequences, SegmentsError> {
@@ -79,14 +91,15 @@ impl Network for TextModel {
     }
 
     fn forward(&self, Sequences { features, segments }: Sequences) -> Tensor<2> {
-        let x = self.dropout.forward(self.embed.forward(features));
+        // Every later op computes in the type of its input, whatever that of its weights.
+        let x = self.dropout.forward(self.embed.forward_as(features, self.dtype));
         // `norm(mix(x))`, with the bias, the maxout and the norm in one kernel.
         let (mix, norm) = (&self.mix.linear, &self.norm);
         let [bias, gamma, beta] = [present(&mix.bias), norm.gamma.val(), present(&norm.beta)];
         let pieces = bias.dims()[0] / gamma.dims()[0];
         let options = NormOptions::new(Activation::Maxout { pieces });
         let x = activation_norm(
-            tall_linear(x, mix.weight.val()),
+            linear(x, mix.weight.val(), None),
             bias,
             gamma,
             beta,
@@ -99,9 +112,8 @@ impl Network for TextModel {
             Some(pool) => pool.forward(x, &segments),
             None => x,
         };
-        // `head(x)`, with a weight gradient that suits many rows and few columns.
-        let logits = tall_linear(self.dropout.forward(x), self.head.weight.val());
-        burn_kindling::bias(logits, present(&self.head.bias), 1)
+        let (x, head) = (self.dropout.forward(x), &self.head);
+        linear(x, head.weight.val(), Some(present(&head.bias)))
     }
 
     fn predictions_for(&self, tokens: usize) -> usize {

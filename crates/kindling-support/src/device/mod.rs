@@ -2,6 +2,7 @@
 
 mod choice;
 mod name;
+mod start_up;
 mod tuning;
 mod wayland;
 
@@ -13,14 +14,22 @@ use burn_kindling::{is_accelerated, kernel_launches};
 
 pub use self::choice::DeviceChoice;
 pub use self::name::DeviceName;
+pub use self::start_up::{cache_kernels, waiting_for};
 pub use self::tuning::{TUNING_VARIABLE, tune_briefly};
 
 const DEVICE_VARIABLE: &str = "BURN_DEVICE";
 
-/// As [`select`], for a short run with matmuls: it calls [`tune_briefly`] first.
+/// As [`select`], for a short run of a model: it calls [`start_quickly`] first.
 pub fn select_for_models(choice: DeviceChoice) -> Result<Device> {
-    tune_briefly()?;
+    start_quickly()?;
     select(choice)
+}
+
+/// Calls [`tune_briefly`] and [`cache_kernels`], so call it before the program starts any thread.
+pub fn start_quickly() -> Result<()> {
+    tune_briefly()?;
+    cache_kernels(None);
+    Ok(())
 }
 
 /// Finds the device, makes it Burn's default, and says on standard error which it is.

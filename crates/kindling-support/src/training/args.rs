@@ -7,7 +7,7 @@ use clap::{Args, Command, Parser};
 use serde::Serialize;
 
 use super::settings::Settings;
-use super::{Placement, RunFolder, Sample};
+use super::{Placement, Precision, RunFolder, Sample};
 use crate::input::Labels;
 
 /// Where and how to train.
@@ -25,6 +25,10 @@ pub struct TrainingArgs {
     /// Go on from the last checkpoint in the run's folder
     #[arg(long)]
     pub resume: bool,
+
+    /// Record one training step and replay it on every batch, which pays with small batches
+    #[arg(long)]
+    pub capture: bool,
 
     /// The flags that decide what is learnt.
     #[command(flatten)]
@@ -80,6 +84,10 @@ pub struct Recipe {
     /// Seeds the weights, the dropout and the order of the data
     #[arg(long, default_value_t = 0)]
     pub seed: u64,
+
+    /// The type of the activations; the weights stay f32
+    #[arg(long, value_enum, default_value_t)]
+    pub precision: Precision,
 }
 
 /// One example's default values for the flags of the same names.

@@ -31,11 +31,9 @@ impl<N: Network> Batch<N> {
         indices: &[usize],
         device: &Device,
     ) -> Result<Self, SegmentsError> {
-        let classes = indices.iter().flat_map(|&index| &samples[index].classes);
-        let classes: Vec<i32> = classes.map(|&class| class as i32).collect();
         Ok(Self {
             sequences: N::upload(&tokens_at(samples, indices), device)?,
-            targets: Tensor::from_data(classes.as_slice(), device),
+            targets: Tensor::from_data(classes_at(samples, indices), device),
         })
     }
 }
@@ -46,10 +44,16 @@ pub fn tokens_at<'a, T>(samples: &'a [Sample<T>], indices: &[usize]) -> Vec<&'a 
     indices.iter().map(tokens).collect()
 }
 
+/// The classes of the samples at `indices`, end to end.
+pub fn classes_at<T>(samples: &[Sample<T>], indices: &[usize]) -> TensorData {
+    let classes = indices.iter().flat_map(|&index| &samples[index].classes);
+    TensorData::from(Vec::from_iter(classes.map(|&class| class as i32)).as_slice())
+}
+
 /// Shuffles the samples' indices and cuts them into batches of about `batch_size` tokens.
 ///
-/// The batches take equal shares of the tokens, leaving no small one at the end, because Burn
-/// spends seconds tuning its kernels whenever a size reaches a new power of two.
+/// The batches take equal shares of the tokens, leaving no small one at the end. A captured step
+/// costs as much for that as for the largest, and Burn would tune its kernels again for it.
 pub fn plan<T>(samples: &[Sample<T>], batch_size: usize, seed: u64) -> Vec<Vec<usize>> {
     let mut order: Vec<usize> = (0..samples.len()).collect();
     fastrand::Rng::with_seed(seed).shuffle(&mut order);

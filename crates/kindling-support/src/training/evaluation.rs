@@ -4,7 +4,7 @@ use anyhow::Result;
 use burn::prelude::*;
 
 use super::{Network, Sample, batch};
-use crate::device::ensure_kernels_ran;
+use crate::device::{ensure_kernels_ran, waiting_for};
 
 /// A model in inference mode, with the device that it is on.
 pub struct Predictor<N> {
@@ -19,6 +19,12 @@ pub struct Predictor<N> {
 impl<N: Network> Predictor<N> {
     /// The classes predicted for each sample, whose own classes are not looked at.
     pub fn predict(&self, samples: &[Sample<N::Token>]) -> Result<Vec<Vec<usize>>> {
+        let predictions = waiting_for("the predictions", &self.device, || self.classify(samples))?;
+        ensure_kernels_ran(&self.device)?;
+        Ok(predictions)
+    }
+
+    fn classify(&self, samples: &[Sample<N::Token>]) -> Result<Vec<Vec<usize>>> {
         let mut predictions = vec![Vec::new(); samples.len()];
         for indices in batch::plan(samples, self.batch_size, 0) {
             let sequences = N::upload(&batch::tokens_at(samples, &indices), &self.device)?;
@@ -30,7 +36,6 @@ impl<N: Network> Predictor<N> {
                 predictions[index].extend(best.by_ref().take(count));
             }
         }
-        ensure_kernels_ran(&self.device)?;
         Ok(predictions)
     }
 

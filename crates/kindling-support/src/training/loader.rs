@@ -66,7 +66,8 @@ pub fn count_steps<T>(samples: &[Sample<T>], recipe: &Recipe, shares: usize) -> 
     })
 }
 
-fn plan<T>(samples: &[Sample<T>], recipe: &Recipe, epoch: usize) -> Vec<Vec<usize>> {
+/// The batches of an epoch, which is counted from 0.
+pub fn plan<T>(samples: &[Sample<T>], recipe: &Recipe, epoch: usize) -> Vec<Vec<usize>> {
     // Rotated, so that neighbouring seeds share no epoch's order.
     let seed = recipe.seed.rotate_left(32) ^ epoch as u64;
     batch::plan(samples, recipe.batch_size, seed)
@@ -192,6 +193,7 @@ mod tests {
             learning_rate: 0.1,
             dropout: 0.0,
             seed: 0,
+            precision: Default::default(),
         };
         let devices = vec![Device::flex(); 3];
         let whole = Loader::new(&samples, &recipe, 2, &devices[..1]);

@@ -8,12 +8,17 @@ mod evaluation;
 mod inspection;
 mod loader;
 mod network;
+mod one_device;
+mod packed;
 mod placement;
+mod precision;
 mod progress;
 mod run_folder;
 mod schedule;
+mod scores;
 mod settings;
 mod step;
+mod stepper;
 
 use std::io::{IsTerminal, stdout};
 use std::sync::Arc;
@@ -22,7 +27,9 @@ use anyhow::{Context, Result, ensure};
 use burn::module::Module;
 use burn::train::checkpoint::KeepLastNCheckpoints;
 use burn::train::metric::{AccuracyMetric, LossMetric};
-use burn::train::{Learner, SupervisedTraining};
+use burn::optim::GradientsParams;
+use burn::tensor::Device;
+use burn::train::{Learner, SupervisedTraining, TrainingStrategy};
 use burn_kindling::optim::FusedAdamWConfig;
 
 pub use self::args::{Defaults, Recipe, TrainingArgs, positive};
@@ -31,13 +38,18 @@ use self::checkpointer::PartCheckpointer;
 use self::checkpoints::PARTS;
 pub use self::evaluation::Predictor;
 use self::loader::{Loader, count_steps};
-pub use self::network::Network;
+pub use self::network::{FromPacked, Network};
+use self::one_device::OneDevice;
+pub use self::packed::{Capacity, PackedBatch, PackedStep};
 pub use self::placement::Placement;
+pub use self::precision::Precision;
 use self::progress::EpochLines;
 use self::run_folder::RunFolder;
-use self::schedule::warm_up_then_decay;
+pub use self::schedule::warm_up_then_decay;
 use self::settings::Settings;
 use self::step::WithLoss;
+pub use self::step::loss;
+use crate::device::waiting_for;
 
 const WEIGHT_DECAY: f32 = 0.01;
 
@@ -52,6 +64,7 @@ pub fn fit<N: Network>(
     let recipe = &args.recipe;
     let devices = args.placement.select()?;
     let device = devices[0].clone();
+    ensure_possible::<N>(args, &devices)?;
     let steps = count_steps(train, recipe, devices.len())?;
     let settings = Settings::new(recipe, config, train)?;
     let folder = Arc::new(if args.resume {
@@ -63,6 +76,7 @@ pub fn fit<N: Network>(
 
     devices.iter().for_each(|device| device.seed(recipe.seed));
     let network = N::new(config, recipe.dropout, &device.clone().autodiff());
+    let network = network.in_precision(recipe.precision.dtype());
     eprintln!(
         "training {} parameters on {} sequences, {} tokens",
         Module::num_params(&network),
@@ -70,38 +84,44 @@ pub fn fit<N: Network>(
         batch::token_count(train),
     );
 
-    let model = WithLoss { network };
+    let mut model = WithLoss { network };
     if epochs_done > 0 {
         // burn-train would panic on the weights of another model.
         let weights = folder.checkpoints.path("model", epochs_done);
-        let loaded = model.clone().try_load_file(&weights);
-        loaded.with_context(|| format!("{} is not of this model", weights.display()))?;
+        let loaded = model.try_load_file(&weights);
+        model = loaded.with_context(|| format!("{} is not of this model", weights.display()))?;
         eprintln!("resuming after epoch {epochs_done}");
     } else if args.resume {
         eprintln!("no epoch had finished, so the run starts from its beginning");
     }
 
-    let train = Loader::<N>::new(train, recipe, epochs_done, &devices);
-    let eval = Loader::<N>::new(eval, recipe, epochs_done, &devices[..1]);
-    let learner = Learner::new(
-        model,
-        FusedAdamWConfig::new()
-            .with_weight_decay(WEIGHT_DECAY)
-            .init(),
-        warm_up_then_decay(recipe.learning_rate, steps)?,
-    );
+    // Before burn-train takes the terminal, on which nothing could then be said.
+    waiting_for("the first step", &device, || rehearse(&model, train, recipe, &device))?;
 
-    let [models, optimizers, schedulers] = PARTS.map(|part| PartCheckpointer {
-        folder: folder.clone(),
-        part,
-    });
-    let mut training = SupervisedTraining::new(&args.run_dir, Arc::new(train), Arc::new(eval))
+    let optimizer = FusedAdamWConfig::new().with_weight_decay(WEIGHT_DECAY);
+    let scheduler = warm_up_then_decay(recipe.learning_rate, steps)?;
+    let [train_loader, eval_loader] = [(train, &devices[..]), (eval, &devices[..1])]
+        .map(|(samples, devices)| Arc::new(Loader::<N>::new(samples, recipe, epochs_done, devices)));
+    let mut training = SupervisedTraining::new(&args.run_dir, train_loader, eval_loader)
         .metrics((AccuracyMetric::new(), LossMetric::new()))
-        .with_training_strategy(args.placement.strategy(devices).into())
-        .with_custom_checkpointers(models, optimizers, schedulers)
-        // Saves every epoch. The run's folder decides what is kept.
-        .with_checkpointing_strategy(KeepLastNCheckpoints::new(recipe.epochs))
         .num_epochs(recipe.epochs);
+    let mut one_device = None;
+    if args.placement.is_split() {
+        let [models, optimizers, schedulers] = PARTS.map(|part| PartCheckpointer {
+            folder: folder.clone(),
+            part,
+        });
+        training = training
+            .with_training_strategy(args.placement.strategy(devices).into())
+            .with_custom_checkpointers(models, optimizers, schedulers)
+            // Saves every epoch. The run's folder decides what is kept.
+            .with_checkpointing_strategy(KeepLastNCheckpoints::new(recipe.epochs));
+    } else {
+        let strategy = OneDevice::new(&model, &optimizer, &scheduler, train, args, &folder)?;
+        #[expect(clippy::arc_with_non_send_sync, reason = "burn-train asks for an `Arc`")]
+        let strategy = one_device.insert(Arc::new(strategy)).clone();
+        training = training.with_training_strategy(TrainingStrategy::Custom(strategy));
+    }
     if epochs_done > 0 {
         training = training.checkpoint(epochs_done);
     }
@@ -109,9 +129,10 @@ pub fn fit<N: Network>(
         training = training.renderer(Box::new(EpochLines::new()));
     }
 
-    let result = training.launch(learner);
+    let result = training.launch(Learner::new(model, optimizer.init(), scheduler));
     // Gives the terminal back, so that what is printed next stays on the screen.
     drop(result.renderer);
+    one_device.inspect(|strategy| strategy.print_summary());
     if let Some(error) = result.error {
         return Err(error).context("training failed");
     }
@@ -126,4 +147,39 @@ pub fn fit<N: Network>(
         device,
         batch_size: recipe.batch_size,
     })
+}
+
+/// Refuses the flags that the model, the devices or the strategy cannot honour.
+fn ensure_possible<N: Network>(args: &TrainingArgs, devices: &[Device]) -> Result<()> {
+    let precision = args.recipe.precision;
+    ensure!(
+        !args.capture || N::FROM_PACKED.is_some(),
+        "--capture needs a model of packed sequences, which this is not"
+    );
+    if args.placement.is_split() {
+        ensure!(!args.capture, "--capture needs one device, and no --strategy");
+        ensure!(
+            precision != Precision::F16,
+            "--precision f16 scales the loss, which needs one device and no --strategy; use bf16"
+        );
+    }
+    devices.iter().try_for_each(|device| precision.ensure_supported(device))
+}
+
+/// Compiles the kernels of a step, by taking the gradients of one batch.
+fn rehearse<N: Network>(
+    model: &WithLoss<N>,
+    samples: &[Sample<N::Token>],
+    recipe: &Recipe,
+    device: &Device,
+) -> Result<()> {
+    let batches = loader::plan(samples, recipe, 0);
+    if let Some(indices) = batches.first().filter(|_| burn_kindling::is_accelerated(device)) {
+        let Batch { sequences, targets } = Batch::<N>::new(samples, indices, device)?;
+        let loss = loss::<N>(model.network.forward(sequences), targets);
+        // Fusion skips work whose results are dropped first.
+        let _grads = GradientsParams::from_grads(loss.backward(), model);
+        device.sync()?;
+    }
+    Ok(())
 }

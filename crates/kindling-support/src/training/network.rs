@@ -4,7 +4,11 @@ use std::fmt::Debug;
 
 use burn::module::ModuleDisplay;
 use burn::prelude::*;
-use burn_kindling::SegmentsError;
+use burn::tensor::DType;
+use burn_kindling::{Segments, SegmentsError};
+
+/// Makes an `I` of a packed batch: a row of numbers for each token, and the sequences that they form.
+pub type FromPacked<I> = fn(Tensor<2, Int>, Segments) -> I;
 
 /// A model that classifies each token of its sequences, or each whole sequence.
 pub trait Network: Module + ModuleDisplay + 'static {
@@ -20,8 +24,15 @@ pub trait Network: Module + ModuleDisplay + 'static {
     /// The share of each target that the loss spreads over all the classes.
     const LABEL_SMOOTHING: Option<f32> = Some(0.1);
 
+    /// A model that has this can train through captured steps. Its batches then end in spare rows,
+    /// which form a last sequence, and its forward pass must take nothing but their sizes from the host.
+    const FROM_PACKED: Option<FromPacked<Self::Input>> = None;
+
     /// A model with random weights, which applies `dropout` while it trains.
     fn new(config: &Self::Config, dropout: f64, device: &Device) -> Self;
+
+    /// Makes the model cast its first activations to `dtype`. Its weights stay as they are.
+    fn in_precision(self, dtype: DType) -> Self;
 
     /// Puts the sequences of one batch on the device.
     fn upload(sequences: &[&[Self::Token]], device: &Device) -> Result<Self::Input, SegmentsError>;
@@ -51,6 +62,10 @@ impl Network for Constant {
     fn new(config: &Self::Config, _dropout: f64, device: &Device) -> Self {
         let logits = config.init(device).weight;
         Self { logits }
+    }
+
+    fn in_precision(self, _dtype: DType) -> Self {
+        self
     }
 
     fn upload(_sequences: &[&[[u32; 1]]], _device: &Device) -> Result<(), SegmentsError> {

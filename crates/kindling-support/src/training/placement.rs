@@ -48,7 +48,7 @@ impl Placement {
         if self.devices.is_empty() {
             return Ok(vec![device::select_for_models(self.device)?]);
         }
-        device::tune_briefly()?;
+        device::start_quickly()?;
         let devices = device::select_all(&self.devices)?;
         if self.strategy == Strategy::Ddp {
             // Burn would find these out as a panic or a hang, in the first backward pass.
@@ -65,6 +65,11 @@ impl Placement {
             }
         }
         Ok(devices)
+    }
+
+    /// Whether one of burn-train's strategies is to train. They update one parameter at a time.
+    pub(super) fn is_split(&self) -> bool {
+        self.devices.len() > 1 || self.strategy != Strategy::Main
     }
 
     /// burn-train's strategy for what [`Self::select`] gave. Each one sums the gradients.

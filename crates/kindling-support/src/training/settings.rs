@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Recipe, Sample};
+use super::{Precision, Recipe, Sample};
 use crate::storage::stable_hash;
 
 const DATA_CHECKSUM: &str = "training_data_checksum";
@@ -28,6 +28,11 @@ impl Settings {
     /// The value of a setting, or null.
     pub fn get(&self, name: &str) -> &Value {
         self.0.get(name).unwrap_or(&Value::Null)
+    }
+
+    /// Adds what format versions 1 and 2 did not save, as it had only one value.
+    pub fn upgrade(&mut self) {
+        self.0.entry("precision").or_insert(json!(Precision::F32));
     }
 
     /// Whether the run was trained on these samples.
@@ -62,13 +67,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_saved_keys_are_those_of_version_1() {
+    fn the_saved_keys_are_those_of_version_1_and_the_precision() {
         let recipe = Recipe {
             epochs: 2,
             batch_size: 8,
             learning_rate: 0.5,
             dropout: 0.25,
             seed: 7,
+            precision: Default::default(),
         };
         let train: [Sample<[u32; 1]>; 0] = [];
         let settings = Settings::new(&recipe, &json!({"table_rows": 4}), &train).unwrap();
@@ -78,6 +84,7 @@ mod tests {
             "learning_rate": 0.5,
             "dropout": 0.25,
             "seed": 7,
+            "precision": "f32",
             "table_rows": 4,
             "training_data_checksum": checksum(&train),
         });

@@ -1,11 +1,12 @@
 //! The loss, and the steps that burn-train calls.
 
-use burn::nn::loss::CrossEntropyLossConfig;
 use burn::prelude::*;
-use burn::train::{ClassificationOutput, InferenceStep, TrainOutput, TrainStep};
+use burn::train::{InferenceStep, TrainOutput, TrainStep};
+use burn_kindling::{LossOptions, cross_entropy};
 
 use super::Network;
 use super::loader::Share;
+use super::scores::Scores;
 
 /// A network under a cross-entropy loss.
 #[derive(Module, Debug)]
@@ -13,16 +14,17 @@ pub struct WithLoss<N> {
     pub network: N,
 }
 
+/// The mean loss of `N` over the `targets` that are not negative.
+pub fn loss<N: Network>(logits: Tensor<2>, targets: Tensor<1, Int>) -> Tensor<1> {
+    let smoothing = N::LABEL_SMOOTHING.map_or(0.0, f64::from);
+    cross_entropy(logits, targets, LossOptions::new().with_smoothing(smoothing))
+}
+
 impl<N: Network> InferenceStep for WithLoss<N> {
     type Input = Share<N>;
-    type Output = ClassificationOutput;
+    type Output = Scores;
 
-    fn step(
-        &self,
-        Share {
-            batch, last_class, ..
-        }: Share<N>,
-    ) -> ClassificationOutput {
+    fn step(&self, Share { batch, last_class, .. }: Share<N>) -> Scores {
         let logits = self.network.forward(batch.sequences);
         let [_, classes] = logits.dims();
         let mut targets = batch.targets.clone();
@@ -31,22 +33,19 @@ impl<N: Network> InferenceStep for WithLoss<N> {
             let unknown = targets.clone().greater_equal_scalar(classes as i32);
             targets = targets.mask_where(unknown, logits.clone().argmin(1).squeeze_dim(1));
         }
-        let loss = CrossEntropyLossConfig::new()
-            .with_smoothing(N::LABEL_SMOOTHING)
-            .init(&logits.device())
-            .forward(logits.clone(), targets);
-        ClassificationOutput::new(loss, logits, batch.targets)
+        Scores::new(loss::<N>(logits.clone(), targets), logits, batch.targets)
     }
 }
 
 impl<N: Network> TrainStep for WithLoss<N> {
     type Input = Share<N>;
-    type Output = ClassificationOutput;
+    type Output = Scores;
 
-    fn step(&self, share: Share<N>) -> TrainOutput<ClassificationOutput> {
-        let weight = share.weight;
-        let output = InferenceStep::step(self, share);
-        TrainOutput::new(self, (output.loss.clone() * weight).backward(), output)
+    fn step(&self, Share { batch, weight, .. }: Share<N>) -> TrainOutput<Scores> {
+        let logits = self.network.forward(batch.sequences);
+        let loss = loss::<N>(logits.clone(), batch.targets.clone());
+        let scores = Scores::new(loss.clone(), logits, batch.targets);
+        TrainOutput::new(self, (loss * weight).backward(), scores)
     }
 }
 

@@ -1,10 +1,12 @@
 //! Runs the examples as a user does. `cargo test` builds them before it runs this.
 
 mod resume;
+mod steps;
 
 use std::process::{Command, Output};
 use std::{env, fs};
 
+use burn::store::burn_pack::Reader;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -77,11 +79,38 @@ impl Folder {
         figure.unwrap().parse().unwrap()
     }
 
+    /// The loss on the first batch of the evaluation data, after each epoch.
+    fn losses(&self, run: &str, epochs: usize) -> Vec<f64> {
+        let log = |epoch| self.read(&format!("{run}/valid/epoch-{epoch}/Loss.log"));
+        let first_figure = |log: Vec<u8>| -> f64 {
+            let log = String::from_utf8(log).unwrap();
+            log.split([',', '\n']).next().unwrap().parse().unwrap()
+        };
+        Vec::from_iter((1..=epochs).map(log).map(first_figure))
+    }
+
+    /// The values in a model's file, end to end.
+    fn weights(&self, name: &str) -> Vec<f32> {
+        let reader = Reader::from_file(self.0.path().join(name));
+        let tensors = reader.unwrap().into_tensors().unwrap().into_iter();
+        let bytes = Vec::from_iter(tensors.flat_map(|tensor| tensor.into_bytes().unwrap().to_vec()));
+        Vec::from_iter(bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes))
+    }
+
     fn assert_refuses(&self, command_line: &str, message: &str) {
         let output = self.run(command_line);
         let stderr = String::from_utf8_lossy(&output.stderr);
         assert_eq!(output.status.code(), Some(1), "{command_line}:\n{stderr}");
         assert!(stderr.contains(message), "{command_line}:\n{stderr}");
+    }
+}
+
+#[track_caller]
+fn assert_near(found: &[f32], expected: &[f32], tolerance: f32) {
+    assert_eq!(found.len(), expected.len());
+    for (index, (found, expected)) in found.iter().zip(expected).enumerate() {
+        let is_near = (found - expected).abs() < tolerance;
+        assert!(is_near, "weight {index} is {found}, not {expected}");
     }
 }
 
@@ -193,14 +222,7 @@ const IN_ONE_BATCH: &str = "--epochs 6 --batch-size 16 --learning-rate 0.001 --d
 fn two_devices_learn_what_one_does_and_resume() {
     let folder = Folder::new();
     let train = format!("{TRAIN_TAGGER} {IN_ONE_BATCH}");
-    let losses = || {
-        let log = |epoch| folder.read(&format!("runs/tagger/valid/epoch-{epoch}/Loss.log"));
-        let first_figure = |log: Vec<u8>| -> f64 {
-            let log = String::from_utf8(log).unwrap();
-            log.split([',', '\n']).next().unwrap().parse().unwrap()
-        };
-        Vec::from_iter((1..=6).map(log).map(first_figure))
-    };
+    let losses = || folder.losses("runs/tagger", 6);
     folder.stdout_of(&format!("{train} --device flex"));
     let expected = losses();
     assert!(expected[5] < expected[0], "{expected:?}");
@@ -281,6 +303,7 @@ fn a_saved_tagger_takes_no_training_flags() {
             ("--activation", "mish"),
             ("--epochs", "3"),
             ("--resume", ""),
+            ("--capture", ""),
         ] {
             let output =
                 Folder::new().run(format!("tagger {task} data.conllu {flag} {value}").trim());

@@ -3,9 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use burn::store::burn_pack::Reader;
-
-use super::{Folder, INTENTS, QUICKLY, TRAIN_TAGGER};
+use super::{Folder, INTENTS, QUICKLY, TRAIN_TAGGER, assert_near};
 
 /// The command with which release 0.1.0 made `fixtures/min_gru_run`. Never remake that folder.
 const RELEASED_RUN: &str = "min_gru --text chant.txt --device flex --width 4 --depth 1 --epochs 3 \
@@ -82,13 +80,7 @@ fn a_resumed_run_ends_with_the_same_weights() {
 #[test]
 fn a_run_of_the_first_format_resumes_whole() {
     let folder = Folder::with_released_run();
-    let weights = || {
-        let reader = Reader::from_file(folder.0.path().join("run/checkpoint/model-3.bpk"));
-        let tensors = reader.unwrap().into_tensors().unwrap().into_iter();
-        let bytes =
-            Vec::from_iter(tensors.flat_map(|tensor| tensor.into_bytes().unwrap().to_vec()));
-        Vec::from_iter(bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes))
-    };
+    let weights = || folder.weights("run/checkpoint/model-3.bpk");
     let released = weights();
     folder.remove("run/checkpoint/optim-3.bpk");
     folder.remove("run/checkpoint/model-3.bpk");
@@ -96,13 +88,7 @@ fn a_run_of_the_first_format_resumes_whole() {
     let resume = format!("{RELEASED_RUN} --resume");
     let [_, stderr] = folder.outputs_of(&resume);
     assert!(stderr.contains("resuming after epoch 2"), "{stderr}");
-    let resumed = weights();
-    assert_eq!(resumed.len(), released.len());
-    let agree = resumed
-        .iter()
-        .zip(&released)
-        .all(|(a, b)| (a - b).abs() < 1e-5);
-    assert!(agree, "{resumed:?}, not {released:?}");
+    assert_near(&weights(), &released, 1e-5);
 
     // From here on the run has checksums.
     folder.write(
@@ -110,6 +96,31 @@ fn a_run_of_the_first_format_resumes_whole() {
         folder.read("run/checkpoint/model-2.bpk"),
     );
     folder.assert_refuses(&resume, "model-3.bpk has the wrong checksum");
+}
+
+/// Version 2 has no precision, and its optimizer's state is that which `--strategy` still saves.
+#[test]
+fn a_run_of_the_second_format_resumes_in_f32() {
+    let folder = Folder::new();
+    let train = "digits --epochs 2";
+    folder.stdout_of(&format!("{train} --devices flex --strategy sharded"));
+    let weights = || folder.weights("runs/digits/checkpoint/model-2.bpk");
+    let uninterrupted = weights();
+    folder.interrupt_last_save("runs/digits", 2);
+    let path = "runs/digits/run.json";
+    let manifest = || serde_json::from_slice::<serde_json::Value>(&folder.read(path)).unwrap();
+    let mut old = manifest();
+    old["format_version"] = 2.into();
+    old["kindling_run"].as_object_mut().unwrap().remove("precision").unwrap();
+    folder.write(path, old.to_string());
+
+    let resume = format!("{train} --device flex --resume");
+    let message = r#"its precision was "f32", and is now "bf16""#;
+    folder.assert_refuses(&format!("{resume} --precision bf16"), message);
+    let [_, stderr] = folder.outputs_of(&resume);
+    assert!(stderr.contains("resuming after epoch 1"), "{stderr}");
+    assert_near(&weights(), &uninterrupted, 1e-5);
+    assert_eq!(manifest()["format_version"], 3);
 }
 
 #[test]

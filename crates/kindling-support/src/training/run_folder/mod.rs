@@ -22,8 +22,8 @@ use super::settings::Settings;
 use crate::storage::{self, is_scratch_file};
 
 /// Raise this with any change to the manifest or to what a checkpoint holds, and keep reading the
-/// earlier versions. Version 1 lists no checkpoints.
-const FORMAT_VERSION: u32 = 2;
+/// earlier versions. Version 1 lists no checkpoints, and version 2 has no precision or loss scale.
+const FORMAT_VERSION: u32 = 3;
 
 const MANIFEST_FILE: &str = "run.json";
 /// Tells our manifest, of any version, from another program's file of the same name.
@@ -59,7 +59,9 @@ impl Manifest {
         let read = || -> Result<Self> {
             let json = read_manifest_json(folder)?;
             storage::format_version(&json, FORMAT_VERSION)?;
-            Ok(serde_json::from_value(json)?)
+            let mut manifest: Self = serde_json::from_value(json)?;
+            manifest.settings.upgrade();
+            Ok(manifest)
         };
         read().with_context(|| format!("cannot load {}", folder.join(MANIFEST_FILE).display()))
     }
@@ -178,7 +180,7 @@ fn verified_manifest(path: &Path, settings: &Settings) -> Result<Manifest> {
     if !saved.checkpoints.split_off(&(epoch + 1)).is_empty() {
         storage::write_json(&path.join(MANIFEST_FILE), &saved)?;
     }
-    Ok(saved)
+    Ok(Manifest::new(saved.settings, saved.checkpoints))
 }
 
 fn read_manifest_json(folder: &Path) -> Result<Value> {

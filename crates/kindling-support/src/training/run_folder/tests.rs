@@ -114,10 +114,10 @@ fn resuming_with_other_settings_names_the_difference() {
 #[test]
 fn a_run_of_a_later_version_can_be_replaced_but_not_resumed() {
     let (dir, _) = run_after(0);
-    let later = json!({"format_version": 3, RUN_KEY: {}});
+    let later = json!({"format_version": 4, RUN_KEY: {}});
     fs::write(dir.path().join(MANIFEST_FILE), later.to_string()).unwrap();
     let error = resume(&dir).unwrap_err();
-    assert!(error.contains("its format version is 3"), "{error}");
+    assert!(error.contains("its format version is 4"), "{error}");
     assert!(starts_afresh(&dir));
 }
 
