@@ -22,13 +22,19 @@ def as_torch_stores(weights: Tensors) -> Tensors:
     return {name: value.t().contiguous() for name, value in weights.items()}
 
 
-def batch(saved: Tensors, index: int, version: str) -> Pair:
+def batches(
+    saved: Tensors, count: int, version: str, dtype: torch.dtype, *, one_shape: bool
+) -> list[Pair]:
     """The inputs, and as targets the same one step late."""
-    inputs = saved[str(index)]
-    targets = F.pad(inputs[:, :-1], (0, 0, 1, 0))
-    if version == "odd-even":
-        return inputs, targets
-    return inputs.permute(2, 0, 1).contiguous(), targets.permute(2, 0, 1).contiguous()
+    del one_shape  # They always have.
+
+    def batch(inputs: torch.Tensor) -> Pair:
+        targets = F.pad(inputs[:, :-1], (0, 0, 1, 0))
+        if version != "odd-even":
+            inputs, targets = (x.permute(2, 0, 1).contiguous() for x in (inputs, targets))
+        return inputs.to(dtype), targets
+
+    return [batch(saved[str(index)]) for index in range(count)]
 
 
 def odd_even(update: torch.Tensor, candidate: torch.Tensor) -> torch.Tensor:
@@ -53,6 +59,7 @@ def log_space(update: torch.Tensor, candidate: torch.Tensor) -> torch.Tensor:
     It needs positive candidates. A state is a weighted sum of candidates, with weights that add
     up to 1 less the product of the gates, so they can be raised and the rise taken off after.
     """
+    update, candidate = update.float(), candidate.float()
     rise = 1 - candidate.detach().amin()
     log_kept = F.logsigmoid(-update).cumsum(-1)
     log_inputs = F.logsigmoid(update) + (candidate + rise).log()
@@ -71,18 +78,19 @@ def scanned(gates: torch.Tensor, inputs: torch.Tensor) -> torch.Tensor:
 
 @torch.compile(fullgraph=True, dynamic=False)
 def scan_forward(update: torch.Tensor, candidate: torch.Tensor) -> torch.Tensor:
-    replaced = update.sigmoid()
-    return scanned(1 - replaced, replaced * candidate)
+    replaced = update.float().sigmoid()
+    return scanned(1 - replaced, replaced * candidate).to(update.dtype)
 
 
 @torch.compile(fullgraph=True, dynamic=False)
 def scan_backward(
     update: torch.Tensor, candidate: torch.Tensor, states: torch.Tensor, grad: torch.Tensor
 ) -> Pair:
-    replaced = update.sigmoid()
+    replaced = update.float().sigmoid()
     next_gates = F.pad(1 - replaced, (-1, 1))
-    through = scanned(next_gates.flip(2), grad.flip(2)).flip(2) * replaced
-    return through * (1 - replaced) * (candidate - F.pad(states, (1, -1))), through
+    through = scanned(next_gates.flip(2), grad.float().flip(2)).flip(2) * replaced
+    of_update = through * (1 - replaced) * (candidate - F.pad(states, (1, -1)))
+    return of_update.to(update.dtype), through.to(update.dtype)
 
 
 class AssociativeScan(torch.autograd.Function):
@@ -110,7 +118,7 @@ def loss_function(
         "log-space": prepare(log_space),
         "associative_scan": AssociativeScan.apply,
     }
-    mix, error = mixes[version], prepare(lambda x, targets: F.mse_loss(x, targets))
+    mix, error = mixes[version], prepare(lambda x, targets: F.mse_loss(x.float(), targets))
 
     def linear(x: torch.Tensor, weights: Tensors, name: str) -> torch.Tensor:
         weight, bias = weights[f"{name}.weight"], weights[f"{name}.bias"]

@@ -4,7 +4,6 @@
 """
 
 import argparse
-import itertools
 import json
 import math
 import os
@@ -12,7 +11,6 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +18,10 @@ import torch
 import torch_min_gru
 import torch_tagger
 from safetensors.torch import load_file  # type: ignore[import-not-found]
+from torch_trainers import GraphedTrainer, Recipe, Trainer
 
 MODELS = {"tagger": torch_tagger, "min_gru": torch_min_gru}
-
-Recipe = dict[str, Any]
-Tensors = dict[str, torch.Tensor]
-# From the weights, a batch and the dropout.
-Loss = Callable[[Tensors, Any, float], torch.Tensor]
+DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
 
 
 class Connection:
@@ -53,54 +48,20 @@ class Connection:
         self.go_ahead.acquire()
 
 
-class Trainer:
-    def __init__(
-        self, loss: Loss, weights: Tensors, batches: Sequence[Any], recipe: Recipe, dropout: float
-    ) -> None:
-        self.loss, self.dropout, self.recipe = loss, dropout, recipe
-        self.weights = {name: value.clone().requires_grad_() for name, value in weights.items()}
-        self.batches = itertools.cycle(batches)
-        self.device = next(iter(weights.values())).device
-        self.optimizer = torch.optim.AdamW(
-            self.weights.values(),
-            lr=recipe["learning_rate"],
-            eps=recipe["epsilon"],
-            weight_decay=recipe["weight_decay"],
-            fused=True,
-        )
+def loss_curve(trainer: Trainer, recipe: Recipe) -> list[float]:
+    losses = torch.stack([trainer.step().clone() for _ in range(recipe["curve_steps"])]).tolist()
+    if not all(map(math.isfinite, losses)):
+        raise FloatingPointError("the loss is not finite")
+    return [round(loss, 6) for loss in losses]
 
-    def step(self) -> torch.Tensor:
-        loss = self.loss(self.weights, next(self.batches), self.dropout)
-        loss.backward()
-        self.optimizer.step()
-        self.optimizer.zero_grad()
-        return loss.detach()
 
-    def loss_curve(self) -> list[float]:
-        losses = torch.stack([self.step() for _ in range(self.recipe["curve_steps"])]).tolist()
-        if not all(map(math.isfinite, losses)):
-            raise FloatingPointError("the loss is not finite")
-        return [round(loss, 6) for loss in losses]
-
-    def step_microseconds(self, passes: int) -> float:
-        """The wall time of a step, among `passes` over the batches that run back to back."""
-        steps = passes * self.recipe["batches"]
-        self.sync()
-        started = time.perf_counter()
-        for _ in range(steps):
-            self.step()
-        self.sync()
-        return (time.perf_counter() - started) * 1e6 / steps
-
-    def rounds(self, millis: int) -> list[float]:
-        self.step_microseconds(1)
-        pass_microseconds = self.step_microseconds(1) * self.recipe["batches"]
-        passes = max(self.recipe["passes"], int(millis * 1e3 / pass_microseconds))
-        return [self.step_microseconds(passes) for _ in range(self.recipe["rounds"])]
-
-    def sync(self) -> None:
-        if self.device.type != "cpu":
-            torch.accelerator.synchronize(self.device)
+def rounds(trainer: Trainer, recipe: Recipe, millis: int) -> list[float]:
+    """As in `benches/models/worker.rs`: the rounds start at the batch after the loss curve's."""
+    least = recipe["least_steps"]
+    trainer.next_batch = recipe["curve_steps"] - 2 * least
+    trainer.step_microseconds(least)
+    steps = max(least, int(millis * 1e3 / trainer.step_microseconds(least)))
+    return [trainer.step_microseconds(steps) for _ in range(recipe["rounds"])]
 
 
 def measure(args: argparse.Namespace, connection: Connection) -> None:
@@ -115,25 +76,31 @@ def measure(args: argparse.Namespace, connection: Connection) -> None:
         for name in ("weights", "batches")
     )
     weights = model.as_torch_stores(weights)
-    batches = [model.batch(saved, index, args.version) for index in range(recipe["batches"])]
-    loss = model.loss_function(args.version, args.contestant == "torch_compile", recipe)
+    dtype, graphed = DTYPES[case["dtype"]], args.contestant == "torch_graphs"
+    batches = model.batches(saved, case["batches"], args.version, dtype, one_shape=graphed)
+    del saved
+    loss = model.loss_function(args.version, args.contestant != "torch_eager", recipe)
 
-    connection.run["losses"] = Trainer(loss, weights, batches, recipe, 0.0).loss_curve()
-    trainer = Trainer(loss, weights, batches, recipe, recipe["dropout"])
-    trainer.step_microseconds(recipe["passes"])
+    def start(dropout: float) -> Trainer:
+        kind = GraphedTrainer if graphed else Trainer
+        return kind(loss, weights, batches, recipe, dropout, dtype)
+
+    connection.run["losses"] = loss_curve(start(0.0), recipe)
+    trainer = start(recipe["dropout"])
+    trainer.step_microseconds(recipe["curve_steps"])
     label = f"{case['model']}/{args.folder.name}: {args.contestant} ({args.version})"
     print(f"{label} is warm after {time.perf_counter() - started:.0f}s", file=sys.stderr)
 
     connection.wait_in("ready")
     with torch.compiler.set_stance("fail_on_recompile"):
-        connection.run["rounds_us"] = trainer.rounds(case["millis"])
+        connection.run["rounds_us"] = rounds(trainer, recipe, case["millis"])
     connection.wait_in("timed")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="the case's weights, batches and recipe")
-    parser.add_argument("contestant", choices=("torch_eager", "torch_compile"))
+    parser.add_argument("contestant", choices=("torch_eager", "torch_compile", "torch_graphs"))
     parser.add_argument("version", help="one of those in the model's file")
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--record", type=Path, required=True, help="where to write the figures")

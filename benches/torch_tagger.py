@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 
 PIECES, SLOTS = 3, 3
+# `cross_entropy` does not count it.
+NO_TARGET = -100
 
 Tensors = dict[str, torch.Tensor]
 
@@ -31,18 +33,38 @@ def as_torch_stores(weights: Tensors) -> Tensors:
     }
 
 
-def batch(saved: Tensors, index: int, _version: str) -> Batch:
+def batch(saved: Tensors, index: int, dtype: torch.dtype) -> Batch:
     rows, sources, outside, targets = (
         saved[f"{index}.{name}"].long() for name in ("rows", "sources", "outside", "targets")
     )
     words = len(targets)
-    made = Batch(
+    return Batch(
         rows.view(words, -1, rows.shape[1]).clone(),
         sources.view(words, SLOTS).clone(),
-        (outside.view(words, SLOTS, 1) == 0).float(),
+        (outside.view(words, SLOTS, 1) == 0).to(dtype),
         targets,
     )
-    for tensor in made:
+
+
+def padded(short: Batch, words: int) -> Batch:
+    """Each spare word has no target and no neighbour. Their ids differ, or their adds would jam."""
+    spare = torch.arange(len(short.targets), words, device=short.targets.device)
+    return Batch(
+        torch.cat([short.rows, short.rows[: len(spare)]]),
+        torch.cat([short.sources, spare[:, None].expand(-1, SLOTS)]),
+        F.pad(short.inside, (0, 0, 0, 0, 0, len(spare))),
+        F.pad(short.targets, (0, len(spare)), value=NO_TARGET),
+    )
+
+
+def batches(
+    saved: Tensors, count: int, _version: str, dtype: torch.dtype, *, one_shape: bool
+) -> list[Batch]:
+    made = [batch(saved, index, dtype) for index in range(count)]
+    if one_shape:
+        words = max(len(each.targets) for each in made)
+        return [padded(each, words) for each in made]
+    for tensor in (tensor for each in made for tensor in each):
         # Only the number of words varies, so torch.compile may fix every other size.
         torch._dynamo.mark_dynamic(tensor, 0)
     return made
@@ -64,7 +86,9 @@ WINDOWS = {"gather": gathered, "shifted": shifted}
 def maxout_and_norm(x: torch.Tensor, weights: Tensors, linear: str, norm: str) -> torch.Tensor:
     x = F.linear(x, weights[f"{linear}.weight"], weights[f"{linear}.bias"])
     x = x.unflatten(1, (-1, PIECES)).max(2).values
-    return F.layer_norm(x, x.shape[1:], weights[f"{norm}.gamma"], weights[f"{norm}.beta"])
+    # On CUDA, autocast leaves the norm's result in f32, which would double every later read.
+    gamma, beta = weights[f"{norm}.gamma"], weights[f"{norm}.beta"]
+    return F.layer_norm(x, x.shape[1:], gamma, beta).to(x.dtype)
 
 
 def loss_function(
@@ -79,7 +103,7 @@ def loss_function(
         return F.embedding_bag(rows.flatten(0, 1), table, mode="sum").view(len(rows), -1)
 
     def loss(weights: Tensors, batch: Batch, dropout: float) -> torch.Tensor:
-        x = F.dropout(embed(weights["embed.weight"], batch.rows), dropout)
+        x = F.dropout(embed(weights["embed.weight"], batch.rows).to(batch.inside.dtype), dropout)
         x = maxout_and_norm(x, weights, "mix.linear", "norm")
         depth = 0
         while f"encoder.blocks.{depth}.linear.weight" in weights:

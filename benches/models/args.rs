@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Parser, ValueEnum};
 use kindling_bench::models::job::{Contestant, Tuning};
 use kindling_support::device::DeviceChoice;
-use kindling_support::training::positive;
+use kindling_support::training::{Precision, positive};
 
 /// Times whole training steps in Kindling, stock Burn and PyTorch, and the host's cost of a call.
 #[derive(Parser)]
@@ -19,6 +19,9 @@ pub struct Args {
     /// Where Burn runs
     #[arg(long, value_enum, default_value_t)]
     pub device: DeviceChoice,
+    /// The type of every contestant's activations, f32 or bf16; the weights stay f32
+    #[arg(long, default_value = "f32", value_parser = precision)]
+    pub precision: Precision,
     /// Merge the results into this JSON file
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
@@ -55,12 +58,23 @@ pub struct Args {
     /// Makes this process the worker that is to write this file
     #[arg(long, hide = true, requires = "job")]
     pub record: Option<PathBuf>,
+    /// Makes this process take one step, on the inputs in this folder
+    #[arg(long, hide = true, requires = "job")]
+    pub first_step_in: Option<PathBuf>,
     /// A worker's job, as JSON
     #[arg(long, hide = true)]
     pub job: Option<String>,
     /// Passed by `cargo bench`
     #[arg(long, hide = true)]
     bench: bool,
+}
+
+/// Not f16, for which the peers have no loss scaling.
+fn precision(text: &str) -> Result<Precision, &'static str> {
+    let precision = Precision::from_str(text, true).ok();
+    precision
+        .filter(|&precision| precision != Precision::F16)
+        .ok_or("expected f32 or bf16")
 }
 
 impl Args {
@@ -72,7 +86,9 @@ impl Args {
         match contestant {
             Contestant::Kindling => true,
             Contestant::Burn => !self.no_peers,
-            Contestant::TorchEager | Contestant::TorchCompile => !self.no_peers && !self.no_torch,
+            Contestant::TorchEager | Contestant::TorchCompile | Contestant::TorchGraphs => {
+                !self.no_peers && !self.no_torch
+            }
         }
     }
 

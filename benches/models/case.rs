@@ -5,14 +5,14 @@ use std::path::Path;
 
 use anyhow::Result;
 use burn::tensor::Device;
-use kindling_bench::models::job::Contestant;
+use kindling_bench::models::job::{Contestant, Job};
 use kindling_bench::results;
 use serde_json::json;
 
 use super::args::Args;
 use super::inputs::Inputs;
 use super::recipe::RECIPE;
-use super::version::{KINDLING_VERSIONS, STOCK_VERSIONS, Version};
+use super::version::{CAPTURED, PLAIN, STOCK_VERSIONS, Version};
 use super::{min_gru, tagger};
 
 const SEED: u64 = 0;
@@ -25,11 +25,11 @@ pub enum Case {
 
 impl Case {
     pub fn all(tiny: bool) -> Vec<Self> {
-        let tagger = |words, width| Self::Tagger(tagger::Size { words, width });
+        let tagger = |words, width| Self::Tagger(tagger::Size { words, width, tiny });
         let min_gru = |shape, layers| Self::MinGru(min_gru::Size { shape, layers });
         if tiny {
             // Each has just enough rows for split-K.
-            return vec![tagger(520, 16), min_gru([16, 32, 32], 2)];
+            return vec![tagger(580, 16), min_gru([16, 32, 32], 2)];
         }
         vec![
             tagger(32_000, 96),
@@ -40,7 +40,14 @@ impl Case {
         ]
     }
 
-    fn model(&self) -> &'static str {
+    /// The case of a worker's job, unless that is the host's cost.
+    pub fn of(job: &Job, args: &Args) -> Option<Self> {
+        Self::all(args.tiny)
+            .into_iter()
+            .find(|case| case.label() == job.label)
+    }
+
+    pub fn model(&self) -> &'static str {
         match self {
             Self::Tagger(_) => "tagger",
             Self::MinGru(_) => "min_gru",
@@ -61,19 +68,23 @@ impl Case {
     }
 
     /// Kindling's come first. PyTorch's are as `benches/torch_{model}.py` names them.
-    pub fn version_names(&self) -> [(Contestant, &'static [&'static str]); 4] {
-        let (eager, compiled): (&[_], &[_]) = match self {
-            Self::Tagger(_) => (&["gather", "shifted"], &["gather", "shifted"]),
-            Self::MinGru(_) => (
+    pub fn version_names(&self) -> [(Contestant, &'static [&'static str]); 5] {
+        const WINDOWS: &[&str] = &["gather", "shifted"];
+        let [ours, eager, compiled, graphs]: [&[_]; 4] = match self {
+            Self::Tagger(_) => [&[PLAIN, CAPTURED], WINDOWS, WINDOWS, WINDOWS],
+            Self::MinGru(_) => [
+                &[PLAIN],
                 &["odd-even", "log-space"],
                 &["odd-even", "log-space", "associative_scan"],
-            ),
+                &["odd-even", "associative_scan"],
+            ],
         };
         [
-            (Contestant::Kindling, &KINDLING_VERSIONS),
+            (Contestant::Kindling, ours),
             (Contestant::Burn, &STOCK_VERSIONS),
             (Contestant::TorchEager, eager),
             (Contestant::TorchCompile, compiled),
+            (Contestant::TorchGraphs, graphs),
         ]
     }
 
@@ -87,13 +98,23 @@ impl Case {
         let (inputs, device) = (self.inputs(folder), Device::flex());
         fs::create_dir_all(inputs.folder())?;
         device.seed(SEED);
-        match self {
+        let batches = match self {
             Self::Tagger(size) => {
-                tagger::Data::new(args.train.as_deref(), *size)?.write(&inputs, &device)?
+                tagger::Data::new(args.train.as_deref(), *size)?.write(&inputs, &device)?;
+                tagger::BATCHES
             }
-            Self::MinGru(size) => min_gru::write(*size, &inputs, &device)?,
-        }
-        let recipe = json!({"model": self.model(), "millis": args.millis, "recipe": RECIPE});
+            Self::MinGru(size) => {
+                min_gru::write(*size, &inputs, &device)?;
+                min_gru::BATCHES
+            }
+        };
+        let recipe = json!({
+            "model": self.model(),
+            "dtype": args.precision,
+            "batches": batches,
+            "millis": args.millis,
+            "recipe": RECIPE,
+        });
         results::write(&inputs.folder().join("case.json"), &recipe)
     }
 
@@ -105,15 +126,17 @@ impl Case {
         folder: &Path,
         device: &Device,
     ) -> Result<Vec<Version>> {
-        let inputs = self.inputs(folder);
+        let (inputs, dtype) = (self.inputs(folder), args.precision.dtype());
         let data = |size| tagger::Data::new(args.train.as_deref(), size);
         match (*self, contestant) {
-            (Self::Tagger(size), Contestant::Kindling) => data(size)?.kindling(&inputs, device),
-            (Self::Tagger(size), _) => data(size)?.stock(&inputs, device),
-            (Self::MinGru(size), Contestant::Kindling) => {
-                Ok(min_gru::kindling(size, &inputs, device))
+            (Self::Tagger(size), Contestant::Kindling) => {
+                data(size)?.kindling(&inputs, dtype, device)
             }
-            (Self::MinGru(size), _) => Ok(min_gru::stock(size, &inputs, device)),
+            (Self::Tagger(size), _) => data(size)?.stock(&inputs, dtype, device),
+            (Self::MinGru(size), Contestant::Kindling) => {
+                Ok(min_gru::kindling(size, &inputs, dtype, device))
+            }
+            (Self::MinGru(size), _) => Ok(min_gru::stock(size, &inputs, dtype, device)),
         }
     }
 }

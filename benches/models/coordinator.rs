@@ -7,7 +7,8 @@ use std::{env, thread};
 
 use anyhow::{Context, Result, ensure};
 use cubecl::prelude::Client;
-use kindling_bench::models::job::{Contestant, Job};
+use kindling_bench::models::job::{Contestant, Job, Tuning};
+use kindling_bench::models::record::Record;
 use kindling_bench::models::summary::Summary;
 use kindling_bench::{launches, results};
 use kindling_support::device;
@@ -15,7 +16,7 @@ use kindling_support::device;
 use super::args::Args;
 use super::case::Case;
 use super::pool::WorkerPool;
-use super::{host_cost, roofline, tuning};
+use super::{first_step, host_cost, roofline, tuning};
 
 /// Timing a version that takes this much longer than its rounds should is taken to have hung.
 const TIMING_GRACE: Duration = Duration::from_secs(60);
@@ -33,7 +34,9 @@ pub fn run(args: &Args) -> Result<()> {
         host_cost::LABEL
     );
     // Bad flags are found now, and not minutes later.
-    let client = match launches::client_of(&device::select(args.device)?) {
+    let device = device::select(args.device)?;
+    args.precision.ensure_supported(&device)?;
+    let client = match launches::client_of(&device) {
         // Flex launches no kernels to count or to profile, but it can check the rest.
         Err(_) if args.tiny && !args.profile && !cases.is_empty() => None,
         client => Some(client?),
@@ -57,18 +60,40 @@ pub fn run(args: &Args) -> Result<()> {
     }
 
     let warm_up_limit = Duration::from_secs(args.warm_up_limit as u64);
-    let workers = pool.run(
+    let keep = |workers: &[(Job, Record)]| match &args.out {
+        Some(path) => Summary::new(workers).merge_into(path),
+        None => Ok(()),
+    };
+    let mut workers = pool.run(
         warm_up_limit.saturating_sub(started.elapsed()),
         TIMING_GRACE + Duration::from_millis(args.millis as u64) * MOST_ROUNDS,
-        |workers| match &args.out {
-            Some(path) => Summary::new(workers).merge_into(path),
-            None => Ok(()),
-        },
+        keep,
     )?;
+    // Last, when nothing else runs, and so that a failure here costs no other figure.
+    let started_up = time_first_steps(&cases, &mut workers, folder.path());
+    keep(&workers)?;
     let summary = Summary::new(&workers);
     summary.print();
     let failures = summary.failures();
     ensure!(failures.is_empty(), "{}", failures.join("\n"));
+    started_up
+}
+
+/// Adds the time to the first step to the first case of each model, under Burn's default settings.
+fn time_first_steps(cases: &[Case], workers: &mut [(Job, Record)], folder: &Path) -> Result<()> {
+    for of_model in cases.chunk_by(|a, b| a.model() == b.model()) {
+        let wanted = (
+            of_model[0].label(),
+            Contestant::Kindling,
+            Some(Tuning::Default),
+        );
+        for (job, record) in &mut *workers {
+            if (job.label.clone(), job.contestant, job.tuning) == wanted {
+                let command = || this_program(job, "--first-step-in", folder);
+                record.first_step_s = Some(first_step::time(command, job, folder)?);
+            }
+        }
+    }
     Ok(())
 }
 
@@ -77,7 +102,7 @@ pub fn run(args: &Args) -> Result<()> {
 fn write_inputs(args: &Args, cases: &[Case], client: Option<&Client>, folder: &Path) -> Result<()> {
     thread::scope(|scope| {
         let client = client.filter(|_| !cases.is_empty());
-        let measuring = scope.spawn(move || roofline::measure(client, args.tiny, folder));
+        let measuring = scope.spawn(move || roofline::measure(client, args, folder));
         for case in cases {
             case.write_inputs(args, folder)?;
         }
@@ -95,19 +120,20 @@ fn start_case(pool: &mut WorkerPool, args: &Args, case: &Case, folder: &Path) ->
                 start_burn(pool, args, &case.label(), contestant, versions)?;
             }
             // Each version compiles on one core, and shares nothing with the others.
-            Contestant::TorchEager | Contestant::TorchCompile => {
+            Contestant::TorchEager | Contestant::TorchCompile | Contestant::TorchGraphs => {
                 for &version in versions {
                     let mut command = torch_worker(args)?;
                     command.arg(case.inputs(folder).folder());
                     command.args([contestant.name(), version, "--device", &args.torch_device]);
                     let job = Job {
                         label: case.label(),
+                        dtype: args.precision.name().to_owned(),
                         contestant,
                         tuning: None,
                     };
                     pool.start(job, &[version], |record| {
                         command.arg("--record").arg(record);
-                        command
+                        Ok(command)
                     })?;
                 }
             }
@@ -128,20 +154,27 @@ fn start_burn(
     for tuning in args.tunings() {
         let job = Job {
             label: label.to_owned(),
+            dtype: args.precision.name().to_owned(),
             contestant,
             tuning: Some(tuning),
         };
-        // By the name that it was called as, which is how the multi-call binary picks a program.
-        let mut flags = env::args_os();
-        let mut command = Command::new(flags.next().context("this program has no name")?);
-        command.envs(tuning::variables(tuning));
-        command.arg("--job").arg(serde_json::to_string(&job)?);
-        pool.start(job, versions, |record| {
-            command.arg("--record").arg(record).args(flags);
-            command
+        pool.start(job.clone(), versions, |record| {
+            let mut command = this_program(&job, "--record", record)?;
+            command.envs(tuning::variables(tuning));
+            Ok(command)
         })?;
     }
     Ok(())
+}
+
+/// This program with its own flags, to do `job` in the `role` that a flag with a path names.
+fn this_program(job: &Job, role: &str, path: &Path) -> Result<Command> {
+    // By the name that it was called as, which is how the multi-call binary picks a program.
+    let mut flags = env::args_os();
+    let mut command = Command::new(flags.next().context("this program has no name")?);
+    command.arg("--job").arg(serde_json::to_string(job)?);
+    command.arg(role).arg(path).args(flags);
+    Ok(command)
 }
 
 fn torch_worker(args: &Args) -> Result<Command> {

@@ -8,6 +8,7 @@ mod args;
 mod case;
 mod connection;
 mod coordinator;
+mod first_step;
 mod host_cost;
 mod inputs;
 mod min_gru;
@@ -31,8 +32,11 @@ use self::args::Args;
 /// Runs the benchmark.
 pub fn main() -> Result<()> {
     let args = Args::parse();
-    match (&args.record, &args.job) {
-        (Some(record), Some(job)) => worker::run(&args, &serde_json::from_str(job)?, record),
+    match (&args.job, &args.record, &args.first_step_in) {
+        (Some(job), Some(record), _) => worker::run(&args, &serde_json::from_str(job)?, record),
+        (Some(job), _, Some(folder)) => {
+            first_step::take(&args, &serde_json::from_str(job)?, folder)
+        }
         _ => coordinator::run(&args),
     }
 }

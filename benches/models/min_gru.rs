@@ -6,15 +6,18 @@ use anyhow::Result;
 use burn::module::Param;
 use burn::nn::{Linear, LinearConfig};
 use burn::prelude::*;
+use burn::tensor::DType;
 use burn::tensor::activation::sigmoid;
 use burn_kindling::nn::{MinGru, MinGruConfig};
 use kindling_catalogue::scan::baselines;
 
 use super::inputs::Inputs;
-use super::recipe::RECIPE;
 use super::split_k::Projection;
 use super::trainer::Model;
 use super::version::Version;
+
+/// The steps cycle through these, which are all of one shape.
+pub const BATCHES: usize = 4;
 
 #[derive(Clone, Copy)]
 pub struct Size {
@@ -29,19 +32,25 @@ pub struct Batch {
 }
 
 impl Batch {
-    fn new(inputs: Tensor<3>) -> Self {
+    /// The inputs have the type of the activations, and the targets stay f32.
+    fn new(inputs: Tensor<3>, dtype: DType) -> Self {
         let targets = baselines::delayed(inputs.clone(), 0.0);
-        Self { inputs, targets }
+        Self {
+            inputs: inputs.cast(dtype),
+            targets,
+        }
     }
 
     fn error(&self, outputs: Tensor<3>) -> Tensor<1> {
-        (outputs - self.targets.clone()).square().mean()
+        (outputs.cast(DType::F32) - self.targets.clone())
+            .square()
+            .mean()
     }
 }
 
 /// Each batch's inputs, the same in every process.
 fn draw(size: Size, device: &Device) -> impl Iterator<Item = Tensor<3>> {
-    (0..RECIPE.batches as u64).map(move |seed| {
+    (0..BATCHES as u64).map(move |seed| {
         let mut rng = fastrand::Rng::with_seed(seed);
         let values = (0..size.shape.iter().product()).map(|_| 2.0 * rng.f32() - 1.0);
         Tensor::from_data(TensorData::new(values.collect(), size.shape), device)
@@ -53,15 +62,14 @@ pub fn write(size: Size, inputs: &Inputs, device: &Device) -> Result<()> {
     inputs.save(&layers(size, device), &batches)
 }
 
-pub fn kindling(size: Size, inputs: &Inputs, device: &Device) -> Vec<Version> {
-    let batches = draw(size, device).map(Batch::new).collect();
-    Version::kindling(inputs, device, batches, move |_, device| {
-        layers(size, device)
-    })
+pub fn kindling(size: Size, inputs: &Inputs, dtype: DType, device: &Device) -> Vec<Version> {
+    let batches = draw(size, device).map(|x| Batch::new(x, dtype)).collect();
+    let build = move |_, device: &Device| layers(size, device);
+    vec![Version::plain(inputs, device, batches, build)]
 }
 
-pub fn stock(size: Size, inputs: &Inputs, device: &Device) -> Vec<Version> {
-    let batches: Rc<[_]> = draw(size, device).map(Batch::new).collect();
+pub fn stock(size: Size, inputs: &Inputs, dtype: DType, device: &Device) -> Vec<Version> {
+    let batches: Rc<[_]> = draw(size, device).map(|x| Batch::new(x, dtype)).collect();
     let build = move |projection, _dropout, device: &Device| {
         let linear = LinearConfig::new(size.shape[2], size.shape[2]);
         let layer = |_| StockMinGru {

@@ -40,11 +40,11 @@ impl WorkerPool {
         &mut self,
         job: Job,
         versions: &[&str],
-        command: impl FnOnce(&Path) -> Command,
+        command: impl FnOnce(&Path) -> Result<Command>,
     ) -> Result<()> {
         let path = self.folder.join(format!("{}.json", self.workers.len()));
         let record = Record::of_versions(versions);
-        let worker = WorkerProcess::start(command(&path), job, record, path)?;
+        let worker = WorkerProcess::start(command(&path)?, job, record, path)?;
         self.workers.push(worker);
         Ok(())
     }

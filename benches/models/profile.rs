@@ -2,31 +2,32 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use burn::tensor::Device;
 use kindling_bench::launches::print_kernels;
 
 use super::recipe::RECIPE;
-use super::trainer::{Trainer, step_time};
+use super::trainer::{Phases, step_time};
 use super::version::Version;
 
 const PHASES: [&str; 3] = ["forward", "backward", "optimizer"];
-const STEPS: usize = RECIPE.batches;
+const STEPS: usize = RECIPE.least_steps;
 
 pub fn print(title: &str, version: &Version, device: &Device) -> Result<()> {
-    let mut trainer = version.start(RECIPE.dropout)?;
+    let mut trainer = version.start(RECIPE.dropout, 0)?;
     let trainer = &mut *trainer;
+    let parts = trainer.phases().context("a replay has no phases")?;
     // A sync between phases splits fused kernels, so the first such pass may compile.
-    phase_times(trainer, device)?;
-    let phases = phase_times(trainer, device)?;
-    let whole = step_time(trainer, RECIPE.passes, device)?.as_secs_f64() * 1e6;
+    phase_times(parts, device)?;
+    let phases = phase_times(parts, device)?;
+    let whole = step_time(trainer, STEPS, device)?.as_secs_f64() * 1e6;
     println!("\n{title}: a step takes {whole:.0} us back to back");
     println!("| queued us | synced us | phase |");
     for (phase, times) in PHASES.iter().zip(phases) {
         let [queued, synced] = times.map(microseconds_a_step);
         println!("| {queued:9.0} | {synced:9.0} | {phase} |");
     }
-    print_kernels(device, STEPS, || trainer.run(1))
+    print_kernels(device, STEPS, || trainer.run(STEPS))
 }
 
 fn microseconds_a_step(total: Duration) -> f64 {
@@ -34,7 +35,7 @@ fn microseconds_a_step(total: Duration) -> f64 {
 }
 
 /// For each phase, started on an idle device: the time to queue it, and to finish it.
-fn phase_times(trainer: &mut dyn Trainer, device: &Device) -> Result<[[Duration; 2]; 3]> {
+fn phase_times(trainer: &mut dyn Phases, device: &Device) -> Result<[[Duration; 2]; 3]> {
     let mut times = [[Duration::ZERO; 2]; 3];
     device.sync()?;
     for _ in 0..STEPS {

@@ -7,13 +7,11 @@ use tagger::TextModel;
 /// PyTorch reads this from each case's folder.
 #[derive(Serialize)]
 pub struct Recipe {
-    /// The batches that the steps cycle through.
-    pub batches: usize,
-    /// The steps of a loss curve.
+    /// The steps of a loss curve. The timed steps start at the next batch.
     pub curve_steps: usize,
     pub rounds: usize,
-    /// The fewest passes over the batches in a round.
-    pub passes: usize,
+    /// The fewest steps in a round. It is enough to record a step and replay it.
+    pub least_steps: usize,
     pub learning_rate: f64,
     pub weight_decay: f32,
     pub epsilon: f32,
@@ -23,10 +21,9 @@ pub struct Recipe {
 }
 
 pub const RECIPE: Recipe = Recipe {
-    batches: 4,
     curve_steps: 32,
     rounds: 3,
-    passes: 2,
+    least_steps: 8,
     learning_rate: 1e-3,
     weight_decay: 0.01,
     epsilon: 1e-5,

@@ -8,6 +8,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
+use burn::backend::cubecl::dtype_to_elem_type;
 use cubecl::ir::{ElemType, FloatKind};
 use cubecl::prelude::Client;
 use cubecl::std::throughput::measure_peak_throughput;
@@ -17,17 +18,19 @@ use cubecl::throughput::{
 };
 use kindling_bench::results;
 
+use super::args::Args;
+
 const FILE: &str = "roofline.json";
 /// The most bytes that a kernel of a tiny case moves.
 const TINY_WORKING_SET: u64 = 1 << 21;
 
 /// Writes the peaks of `client`, if there is one, in the run's `folder`.
-pub fn measure(client: Option<&Client>, tiny: bool, folder: &Path) -> Result<()> {
+pub fn measure(client: Option<&Client>, args: &Args, folder: &Path) -> Result<()> {
     let mut peaks = Vec::new();
     if let Some(client) = client {
         // A worker that wants a peak which is not here measures that itself.
         let peak = |key| Some((key, measure_peak_throughput(client, key).ok()?));
-        peaks.extend(keys(client, tiny).into_iter().filter_map(peak));
+        peaks.extend(keys(client, args).into_iter().filter_map(peak));
     }
     results::write(&folder.join(FILE), &peaks)
 }
@@ -42,11 +45,18 @@ pub fn load(client: &Client, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// What Burn's matmuls and reductions ask for in f32.
-fn keys(client: &Client, tiny: bool) -> Vec<ThroughputKey> {
+/// What Burn's matmuls and reductions ask for in the run's precision.
+fn keys(client: &Client, args: &Args) -> Vec<ThroughputKey> {
     let f32 = ElemType::Float(FloatKind::F32);
-    let tile = select_cmma_tile(client, f32, f32, f32, (usize::MAX, usize::MAX, usize::MAX));
-    let largest = match tiny {
+    let input = dtype_to_elem_type(args.precision.dtype());
+    let tile = select_cmma_tile(
+        client,
+        input,
+        input,
+        f32,
+        (usize::MAX, usize::MAX, usize::MAX),
+    );
+    let largest = match args.tiny {
         true => TINY_WORKING_SET,
         false => MemoryAccess::Copy.default_working_set(),
     };
@@ -54,7 +64,7 @@ fn keys(client: &Client, tiny: bool) -> Vec<ThroughputKey> {
     let others = [
         ThroughputMode::Launch,
         ThroughputMode::ComputeDirect { dtype: f32 },
-        compute_throughput_key(tile, f32, f32).mode,
+        compute_throughput_key(tile, input, f32).mode,
     ];
     let modes = working_set_sweep(largest).into_iter().map(copy);
     Vec::from_iter(modes.chain(others).map(|mode| ThroughputKey { mode }))

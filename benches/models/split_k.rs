@@ -1,7 +1,7 @@
 //! A linear layer in stock ops whose weight gradient is split-K, as `tall_linear`'s is.
 
 use burn::nn::Linear;
-use burn::tensor::Tensor;
+use burn::tensor::{Tensor, module};
 use kindling_kernels::linear::split_k_count as split_count;
 
 /// How a stock model applies its linear layers.
@@ -23,19 +23,21 @@ impl Projection {
         }
     }
 
-    /// What `layer.forward(x)` gives.
+    /// What `layer.forward(x)` gives, with the parameters cast to the type of `x`.
     pub fn apply<const D: usize>(self, layer: &Linear, x: Tensor<D>) -> Tensor<D> {
         let ([inputs, outputs], mut shape) = (layer.weight.shape().dims(), x.dims());
         let rows = shape[..D - 1].iter().product();
         let splits = split_count(rows, [inputs, outputs]);
+        let weight = layer.weight.val().cast(x.dtype());
+        let bias = layer.bias.as_ref().map(|bias| bias.val().cast(x.dtype()));
         if self == Self::Plain || splits == 1 {
-            return layer.forward(x);
+            return module::linear(x, weight, bias);
         }
         shape[D - 1] = outputs;
         let batch = x.reshape([splits, rows / splits, inputs]);
-        let product = batch.matmul(layer.weight.val().unsqueeze()).reshape(shape);
-        match &layer.bias {
-            Some(bias) => product + bias.val().unsqueeze(),
+        let product = batch.matmul(weight.unsqueeze()).reshape(shape);
+        match bias {
+            Some(bias) => product + bias.unsqueeze(),
             None => product,
         }
     }

@@ -4,10 +4,8 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use burn::optim::{GradientsParams, ModuleOptimizer};
+use burn::optim::GradientsParams;
 use burn::prelude::*;
-
-use super::recipe::RECIPE;
 
 /// A model with its loss.
 pub trait Model: Module + 'static {
@@ -16,16 +14,72 @@ pub trait Model: Module + 'static {
     fn loss(&self, batch: &Self::Batch) -> Tensor<1>;
 }
 
-/// A model in training. Each method only queues its work.
+/// A model in training. Its steps only queue their work.
 pub trait Trainer {
+    /// Takes a step on the next batch, and returns the loss before it.
+    fn step(&mut self) -> Tensor<1>;
+
+    /// Fails if the steps so far were not of the kind that the version is named for.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn phases(&mut self) -> Option<&mut dyn Phases> {
+        None
+    }
+
+    fn run(&mut self, steps: usize) {
+        for _ in 0..steps {
+            self.step();
+        }
+    }
+}
+
+/// The parts of a step.
+pub trait Phases {
     /// The loss on the next batch.
     fn forward(&mut self) -> Tensor<1>;
 
     fn backward(&self, loss: Tensor<1>) -> GradientsParams;
 
     fn update(&mut self, gradients: GradientsParams);
+}
 
-    /// Takes a step, and returns the loss before it.
+/// The wall time of a step, among `steps` that run back to back.
+pub fn step_time(trainer: &mut dyn Trainer, steps: usize, device: &Device) -> Result<Duration> {
+    device.sync()?;
+    let started = Instant::now();
+    trainer.run(steps);
+    device.sync()?;
+    Ok(started.elapsed().div_f64(steps as f64))
+}
+
+/// An optimizer's step.
+pub type Update<M> = Box<dyn FnMut(M, GradientsParams) -> M>;
+
+/// The [`Trainer`] of any [`Model`], op by op.
+pub struct Training<M: Model> {
+    /// The optimizer takes the model by value. Given a clone, it could not work in place.
+    model: Option<M>,
+    update: Update<M>,
+    batches: Rc<[M::Batch]>,
+    next_batch: usize,
+}
+
+impl<M: Model> Training<M> {
+    pub fn new(model: M, update: Update<M>, batches: Rc<[M::Batch]>, next_batch: usize) -> Self {
+        Self {
+            model: Some(model),
+            update,
+            batches,
+            next_batch,
+        }
+    }
+}
+
+const PUT_BACK: &str = "each update puts the model back";
+
+impl<M: Model> Trainer for Training<M> {
     fn step(&mut self) -> Tensor<1> {
         let loss = self.forward();
         let value = loss.clone().inner();
@@ -34,49 +88,15 @@ pub trait Trainer {
         value
     }
 
-    /// Takes a step on every batch, `passes` times over.
-    fn run(&mut self, passes: usize) {
-        for _ in 0..passes * RECIPE.batches {
-            self.step();
-        }
+    fn phases(&mut self) -> Option<&mut dyn Phases> {
+        Some(self)
     }
 }
 
-/// The wall time of a step, among `passes` that run back to back.
-pub fn step_time(trainer: &mut dyn Trainer, passes: usize, device: &Device) -> Result<Duration> {
-    device.sync()?;
-    let started = Instant::now();
-    trainer.run(passes);
-    device.sync()?;
-    Ok(started.elapsed().div_f64((passes * RECIPE.batches) as f64))
-}
-
-/// The [`Trainer`] of any [`Model`].
-pub struct Training<M: Model> {
-    /// The optimizer takes the model by value. Given a clone, it could not work in place.
-    model: Option<M>,
-    optimizer: ModuleOptimizer,
-    batches: Rc<[M::Batch]>,
-    steps: usize,
-}
-
-impl<M: Model> Training<M> {
-    pub fn new(model: M, optimizer: ModuleOptimizer, batches: Rc<[M::Batch]>) -> Self {
-        Self {
-            model: Some(model),
-            optimizer,
-            batches,
-            steps: 0,
-        }
-    }
-}
-
-const PUT_BACK: &str = "each update puts the model back";
-
-impl<M: Model> Trainer for Training<M> {
+impl<M: Model> Phases for Training<M> {
     fn forward(&mut self) -> Tensor<1> {
-        let batch = &self.batches[self.steps % self.batches.len()];
-        self.steps += 1;
+        let batch = &self.batches[self.next_batch % self.batches.len()];
+        self.next_batch += 1;
         self.model.as_ref().expect(PUT_BACK).loss(batch)
     }
 
@@ -86,6 +106,6 @@ impl<M: Model> Trainer for Training<M> {
 
     fn update(&mut self, gradients: GradientsParams) {
         let model = self.model.take().expect(PUT_BACK);
-        self.model = Some(self.optimizer.step(RECIPE.learning_rate, model, gradients));
+        self.model = Some((self.update)(model, gradients));
     }
 }

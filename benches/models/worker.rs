@@ -18,7 +18,7 @@ use super::case::Case;
 use super::connection::Connection;
 use super::recipe::RECIPE;
 use super::trainer::step_time;
-use super::version::Version;
+use super::version::{PLAIN, Version};
 use super::{host_cost, profile, roofline, tuning};
 
 pub fn run(args: &Args, job: &Job, record_path: &Path) -> Result<()> {
@@ -29,7 +29,7 @@ pub fn run(args: &Args, job: &Job, record_path: &Path) -> Result<()> {
     if let Some(client) = &client {
         roofline::load(client, folder)?;
     }
-    let versions = match Case::all(args.tiny).iter().find(|c| c.label() == job.label) {
+    let versions = match Case::of(job, args) {
         Some(case) => case.versions(job.contestant, args, folder, &device)?,
         None => Vec::new(),
     };
@@ -76,7 +76,11 @@ fn run_versions(
                 Ok(())
             })
         })?;
-        if is_timed && args.profile && job.contestant == Contestant::Kindling {
+        if is_timed
+            && args.profile
+            && job.contestant == Contestant::Kindling
+            && version.name == PLAIN
+        {
             connection.alone(|_| profile::print(&title, version, device))??;
         }
     }
@@ -92,8 +96,9 @@ fn attempt(run: &mut Run, work: impl FnOnce(&mut Run) -> Result<()>) -> bool {
 }
 
 fn loss_curve(version: &Version) -> Result<Vec<f64>> {
-    let mut trainer = version.start(0.0)?;
+    let mut trainer = version.start(0.0, 0)?;
     let losses = Vec::from_iter((0..RECIPE.curve_steps).map(|_| trainer.step()));
+    trainer.check()?;
     let read = losses.into_iter().enumerate().map(|(step, loss)| {
         let loss = loss.try_into_vec_as::<f32>()?[0];
         ensure!(loss.is_finite(), "the loss is {loss} at step {step}");
@@ -102,31 +107,32 @@ fn loss_curve(version: &Version) -> Result<Vec<f64>> {
     read.collect()
 }
 
-/// Runs the very steps that will be timed, so that nothing is left to compile or tune.
+/// Runs the kernels that will be timed, on batches that the loss curve has had.
 fn warm_up(version: &Version, device: &Device) -> Result<()> {
-    let mut trainer = version.start(RECIPE.dropout)?;
-    for passes in [1, 1, RECIPE.passes] {
-        step_time(&mut *trainer, passes, device)?;
+    let mut trainer = version.start(RECIPE.dropout, 0)?;
+    for _ in 0..RECIPE.curve_steps / RECIPE.least_steps {
+        step_time(&mut *trainer, RECIPE.least_steps, device)?;
     }
-    Ok(())
+    trainer.check()
 }
 
 fn rounds(version: &Version, millis: usize, device: &Device) -> Result<Vec<f64>> {
-    let mut trainer = version.start(RECIPE.dropout)?;
-    let mut step_us = |passes| Ok(step_time(&mut *trainer, passes, device)?.as_secs_f64() * 1e6);
-    // The first pass uploads the weights and makes the optimizer's state.
-    step_us(1)?;
-    let pass_us = step_us(1)? * RECIPE.batches as f64;
-    let passes = RECIPE.passes.max((millis as f64 * 1e3 / pass_us) as usize);
-    (0..RECIPE.rounds).map(|_| step_us(passes)).collect()
+    // The first steps upload the weights and record, and the next say how long a round must be.
+    let mut trainer = version.start(RECIPE.dropout, RECIPE.curve_steps - 2 * RECIPE.least_steps)?;
+    let mut step_us = |steps| Ok(step_time(&mut *trainer, steps, device)?.as_secs_f64() * 1e6);
+    step_us(RECIPE.least_steps)?;
+    let steps = (millis as f64 * 1e3 / step_us(RECIPE.least_steps)?) as usize;
+    let rounds = (0..RECIPE.rounds).map(|_| step_us(steps.max(RECIPE.least_steps)));
+    let rounds = rounds.collect::<Result<_>>()?;
+    trainer.check().map(|()| rounds)
 }
 
 /// Weights, optimizer state, activations and gradients. The batches are there already.
 fn peak_bytes(version: &Version, device: &Device) -> Result<u64> {
     let mut outcome = Ok(());
     let peak = launches::peak_bytes(device, || {
-        outcome = version.start(RECIPE.dropout).map(|mut trainer| {
-            trainer.run(1);
+        outcome = version.start(RECIPE.dropout, 0).map(|mut trainer| {
+            trainer.run(RECIPE.least_steps);
             // Fusion skips work whose results are dropped first.
             device.flush().expect("the device runs the benchmark");
         });

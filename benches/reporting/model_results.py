@@ -1,9 +1,11 @@
 """The model benchmark's part of the result file, and its targets."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from .wording import peers_among, provenance, runtime_of
+
+T = TypeVar("T")
 
 DEFAULT = "default"
 # The first release spelt Burn's default settings out.
@@ -23,6 +25,14 @@ TARGETS = {
     ("tagger", "32000 words"): Targets({"burn": 2, "torch_eager": 1.25}, memory=0.6),
     ("min_gru", "8x4096x512"): Targets({"burn": 5, "torch_eager": 2}, memory=0.5),
 }
+# The most of the time of PyTorch's fastest mode, for rows of method 2 on. Earlier ones lack a mode.
+TIME_TARGETS = {
+    ("tagger", "32000 words"): 0.8,
+    ("tagger", "1000 words"): 0.9,
+    ("min_gru", "8x4096x512"): 0.57,
+}
+# The most seconds to the end of the first step, by model.
+FIRST_STEP_TARGETS = {"tagger": {"cold": 15.0, "cached": 3.0}}
 # The most that a call may cost the host, as a multiple of a stock op's cost.
 HOST_COST_TARGET = 1.1
 
@@ -67,11 +77,13 @@ class Step:
     model: str
     case: str
     dtype: str
+    method: int
     tuning: str
     runtime: str
     provenance: str
     us: dict[str, float]
     peak_bytes: dict[str, int]
+    first_step_s: dict[str, float]
     losses: dict[str, list[float]]
     versions: list[Version]
 
@@ -87,11 +99,13 @@ class Step:
             model=fields["model"],
             case=fields["case"],
             dtype=fields.get("dtype", "f32"),
+            method=fields.get("method", 1),
             tuning=tuning_of(fields),
             runtime=runtime_of(fields),
             provenance=provenance(fields),
             us=fields["step_us"],
             peak_bytes=fields["peak_bytes"] | ({"burn": min(peaks)} if peaks else {}),
+            first_step_s=fields.get("first_step_s", {}),
             losses=fields["losses"],
             versions=versions,
         )
@@ -102,10 +116,23 @@ class Step:
 
     @property
     def targets(self) -> Targets | None:
-        for (model, start), targets in TARGETS.items():
+        return self.among(TARGETS)
+
+    @property
+    def time_target(self) -> float | None:
+        return self.among(TIME_TARGETS) if self.method > 1 else None
+
+    def among(self, by_case: dict[tuple[str, str], T]) -> T | None:
+        for (model, start), value in by_case.items():
             if self.model == model and self.case.startswith(start):
-                return targets
+                return value
         return None
+
+    @property
+    def time_ratio(self) -> float | None:
+        """Kindling's time over that of PyTorch's fastest mode."""
+        factors = [factor for peer, factor in self.speed_ups.items() if peer.startswith("torch")]
+        return 1 / min(factors) if factors else None
 
     @property
     def speed_ups(self) -> dict[str, float]:

@@ -1,7 +1,7 @@
 """A paragraph about each case of the model benchmark."""
 
 from .markdown import show_time
-from .model_results import DEFAULT, Case, Step, Targets
+from .model_results import DEFAULT, FIRST_STEP_TARGETS, Case, Step, Targets
 from .wording import fraction_of, listed, name_of, rounded_down, rounded_up, times
 
 STOCK_MEMORY = "stock Burn's memory"
@@ -53,6 +53,36 @@ def against_targets(step: Step, targets: Targets) -> list[str]:
     return [*sentences, "Kindling meets it."]
 
 
+def verdict(is_met: bool) -> str:
+    return "meets" if is_met else "**misses**"
+
+
+def against_pytorch(step: Step) -> list[str]:
+    ratio, target = step.time_ratio, step.time_target
+    if not (ratio and target):
+        return []
+    sentence = (
+        f"It takes {rounded_up(ratio):.2f} of the time of PyTorch's fastest mode, "
+        f"which {verdict(ratio <= target)} the target of {target:g}."
+    )
+    return [sentence]
+
+
+def first_step(step: Step) -> list[str]:
+    seconds, targets = step.first_step_s, FIRST_STEP_TARGETS.get(step.model)
+    if not seconds:
+        return []
+    sentence = (
+        f"The first step ends {seconds['cold']:.1f} s after the start with no kernel cache, "
+        f"and {seconds['cached']:.1f} s after it with one"
+    )
+    if targets:
+        is_met = all(seconds[start] <= most for start, most in targets.items())
+        limits = f"{targets['cold']:g} s and {targets['cached']:g} s"
+        sentence += f", which {verdict(is_met)} the target of {limits}"
+    return [f"{sentence}."]
+
+
 def time_sentence(step: Step) -> str:
     settings = f"With Burn's {settings_name(step.tuning)} settings"
     if "kindling" not in step.us:
@@ -67,6 +97,7 @@ def paragraph(case: Case) -> str:
     sentences = [f"**{step.title}.**", time_sentence(step), *against_peers(step)]
     if step.targets:
         sentences += against_targets(step, step.targets)
+    sentences += [*against_pytorch(step), *first_step(step)]
     sentences += map(time_sentence, case.others)
     if step.tuning != DEFAULT:
         sentences.append("The default settings, which a user gets, were not measured.")

@@ -9,6 +9,7 @@ NAMES = {
     "burn": "stock Burn",
     "torch_eager": "PyTorch eager",
     "torch_compile": "torch.compile",
+    "torch_graphs": "torch.compile with CUDA graphs",
 }
 
 

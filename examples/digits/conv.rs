@@ -5,7 +5,8 @@ use burn::nn::{Linear, LinearConfig};
 use burn::prelude::*;
 use burn::tensor::DType;
 use burn_kindling::nn::{
-    FusedDropout, FusedDropoutConfig, PairwiseMerge, PairwiseMergeConfig, ScaleBias, ScaleBiasConfig, Unfold, UnfoldConfig,
+    FusedDropout, FusedDropoutConfig, PairwiseMerge, PairwiseMergeConfig, ScaleBias,
+    ScaleBiasConfig, Unfold, UnfoldConfig,
 };
 use burn_kindling::{BinaryOp, PatchOptions, SegmentsError, affine, linear, maxout, mish};
 use kindling_support::training::{Network, Sample};
@@ -86,7 +87,11 @@ impl Network for ConvNet {
         let branch = mish(self.branch.forward(trunk.clone()));
         let merged: Tensor<2> = self.residual.forward(trunk, branch).flatten(1, 3);
         let Linear { weight, bias, .. } = &self.output;
-        linear(self.dropout.forward(merged), weight.val(), bias.as_ref().map(Param::val))
+        linear(
+            self.dropout.forward(merged),
+            weight.val(),
+            bias.as_ref().map(Param::val),
+        )
     }
 
     fn predictions_for(&self, _pixels: usize) -> usize {
@@ -124,7 +129,9 @@ impl Convolution {
         let [images, height, width, _] = x.dims();
         let columns = self.unfold.forward(x.permute([0, 3, 1, 2]));
         let patch_rows: Tensor<2> = columns.swap_dims(1, 2).flatten(0, 1);
-        let responses = self.scale_bias.forward(linear(patch_rows, self.filters.weight.val(), None));
+        let responses =
+            self.scale_bias
+                .forward(linear(patch_rows, self.filters.weight.val(), None));
 
         let [down, across] = [height, width].map(|size| size.div_ceil(self.stride));
         let [_, channels] = responses.dims();

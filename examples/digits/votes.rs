@@ -58,7 +58,8 @@ impl Network for PixelVotes {
     /// The pixels of all the images end to end, and which belong to which image.
     type Input = (Tensor<2, Int>, Segments);
 
-    const FROM_PACKED: Option<FromPacked<Self::Input>> = Some(|features, segments| (features, segments));
+    const FROM_PACKED: Option<FromPacked<Self::Input>> =
+        Some(|features, segments| (features, segments));
 
     fn new(config: &PixelVotesConfig, dropout: f64, device: &Device) -> Self {
         Self {
@@ -84,7 +85,9 @@ impl Network for PixelVotes {
     }
 
     fn forward(&self, (features, segments): Self::Input) -> Tensor<2> {
-        let votes = self.dropout.forward(self.embed.forward_as(features, self.dtype));
+        let votes = self
+            .dropout
+            .forward(self.embed.forward_as(features, self.dtype));
         let totals = segment_sum(votes, &segments);
         let [images, width] = totals.dims();
         let by_feature = totals.reshape([images, FEATURE_COUNT, width / FEATURE_COUNT]);

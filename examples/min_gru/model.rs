@@ -1,10 +1,7 @@
 //! An embedding, residual `MinGru` blocks and a linear layer.
 
 use burn::module::Param;
-use burn::nn::{
-    Embedding, EmbeddingConfig, LayerNorm, LayerNormConfig, Linear,
-    LinearConfig,
-};
+use burn::nn::{Embedding, EmbeddingConfig, LayerNorm, LayerNormConfig, Linear, LinearConfig};
 use burn::prelude::*;
 use burn::tensor::DType;
 use burn_kindling::nn::{FusedDropout, FusedDropoutConfig, MinGru, MinGruConfig};
@@ -52,7 +49,8 @@ impl Network for CharModel {
     /// Smoothing would teach the model to scatter random characters through its samples.
     const LABEL_SMOOTHING: Option<f32> = None;
 
-    const FROM_PACKED: Option<FromPacked<Self::Input>> = Some(|symbols, segments| (symbols, segments));
+    const FROM_PACKED: Option<FromPacked<Self::Input>> =
+        Some(|symbols, segments| (symbols, segments));
 
     fn new(config: &CharModelConfig, dropout: f64, device: &Device) -> Self {
         let block = |_| Block::new(config, dropout, device);
@@ -146,7 +144,10 @@ impl Block {
     }
 
     fn normalized(&self, x: Tensor<2>) -> Tensor<2> {
-        let (gamma, beta) = (self.norm.gamma.val(), self.norm.beta.as_ref().map(Param::val));
+        let (gamma, beta) = (
+            self.norm.gamma.val(),
+            self.norm.beta.as_ref().map(Param::val),
+        );
         layer_norm(x, gamma, beta, EPSILON)
     }
 

@@ -5,8 +5,8 @@ use burn::nn::{LayerNorm, LayerNormConfig, Linear, LinearConfig};
 use burn::prelude::*;
 use burn::tensor::DType;
 use burn_kindling::nn::{
-    FusedDropout, FusedDropoutConfig, HashEmbed, HashEmbedConfig, Maxout, MaxoutConfig, Pooling, SegmentPool, SegmentPoolConfig,
-    WindowEncoder, WindowEncoderConfig,
+    FusedDropout, FusedDropoutConfig, HashEmbed, HashEmbedConfig, Maxout, MaxoutConfig, Pooling,
+    SegmentPool, SegmentPoolConfig, WindowEncoder, WindowEncoderConfig,
 };
 use burn_kindling::{Activation, NormOptions, SegmentsError, activation_norm, linear};
 use kindling_support::training::{FromPacked, Network};
@@ -92,7 +92,9 @@ impl Network for TextModel {
 
     fn forward(&self, Sequences { features, segments }: Sequences) -> Tensor<2> {
         // Every later op computes in the type of its input, whatever that of its weights.
-        let x = self.dropout.forward(self.embed.forward_as(features, self.dtype));
+        let x = self
+            .dropout
+            .forward(self.embed.forward_as(features, self.dtype));
         // `norm(mix(x))`, with the bias, the maxout and the norm in one kernel.
         let (mix, norm) = (&self.mix.linear, &self.norm);
         let [bias, gamma, beta] = [present(&mix.bias), norm.gamma.val(), present(&norm.beta)];

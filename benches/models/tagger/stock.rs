@@ -4,19 +4,21 @@
 //! gradient is parallel; that of `select` and `Embedding` is serial.
 
 use burn::module::Param;
+use burn::nn::loss::CrossEntropyLossConfig;
 use burn::nn::{
     Dropout, DropoutConfig, Embedding, EmbeddingConfig, LayerNorm, LayerNormConfig, Linear,
     LinearConfig,
 };
 use burn::prelude::*;
+use burn::tensor::DType;
 use burn_kindling::nn::HashEmbedConfig;
 use kindling_support::training::Batch;
 use tagger::features::FEATURE_COUNT;
 use tagger::{TextModel, TextModelConfig};
 
+use super::super::recipe::RECIPE;
 use super::super::split_k::Projection;
 use super::super::trainer::Model;
-use super::loss::cross_entropy;
 
 const PIECES: usize = 3;
 /// A word and its two neighbours.
@@ -101,6 +103,9 @@ pub struct StockTagger {
     dropout: Dropout,
     #[module(skip)]
     projection: Projection,
+    /// The type of the activations. The norms and the loss compute in f32.
+    #[module(skip)]
+    dtype: DType,
 }
 
 #[derive(Module, Debug)]
@@ -124,6 +129,7 @@ impl StockTagger {
         config: &TextModelConfig,
         projection: Projection,
         dropout: f64,
+        dtype: DType,
         device: &Device,
     ) -> Self {
         let to_pieces = |from| LinearConfig::new(from, PIECES * config.width).init(device);
@@ -144,6 +150,7 @@ impl StockTagger {
             head: LinearConfig::new(config.width, config.classes).init(device),
             dropout: DropoutConfig::new(dropout).init(),
             projection,
+            dtype,
         }
     }
 }
@@ -153,18 +160,25 @@ impl Model for StockTagger {
 
     fn loss(&self, batch: &StockBatch) -> Tensor<1> {
         let linear = |layer, x| self.projection.apply(layer, x);
-        let x = self.dropout.forward(batch.embedded(&self.embed.weight));
-        let mut x = self.norm.forward(maxout(linear(&self.mix.linear, x)));
+        let norm =
+            |layer: &LayerNorm, x: Tensor<2>| layer.forward(x.cast(DType::F32)).cast(self.dtype);
+        let x = self
+            .dropout
+            .forward(batch.embedded(&self.embed.weight).cast(self.dtype));
+        let mut x = norm(&self.norm, maxout(linear(&self.mix.linear, x)));
         for block in &self.encoder.blocks {
             let update = maxout(linear(&block.linear, batch.windows(x.clone())));
-            x = x + self.dropout.forward(block.norm.forward(update));
+            x = x + self.dropout.forward(norm(&block.norm, update));
         }
         let mut logits = linear(&self.head, self.dropout.forward(x));
         let [words] = batch.targets.dims();
         if logits.dims()[0] > words {
             logits = logits.narrow(0, 0, words);
         }
-        cross_entropy(logits, &batch.targets)
+        CrossEntropyLossConfig::new()
+            .with_smoothing(RECIPE.label_smoothing)
+            .init(&logits.device())
+            .forward(logits.cast(DType::F32), batch.targets.clone())
     }
 }
 

@@ -10,9 +10,9 @@ use burn::nn::DropoutConfig;
 use burn::optim::GradientsParams;
 use burn::tensor::{DType, Device, Int, Tensor, TensorData};
 use burn_kindling::{
-    Activation, BagMode, CaptureStatus, FusedAdamWConfig, Ids, LossScaling, NormOptions,
-    RowBuffer, ScanOp, ScanOptions, Segments, TrainingStep, activation_norm, scan, dropout,
-    embedding_bag, linear, seeded,
+    Activation, BagMode, CaptureStatus, FusedAdamWConfig, Ids, LossScaling, NormOptions, RowBuffer,
+    ScanOp, ScanOptions, Segments, TrainingStep, activation_norm, dropout, embedding_bag, linear,
+    scan, seeded,
 };
 
 use crate::harness::*;
@@ -42,7 +42,10 @@ fn assert_captured_if_possible(status: &CaptureStatus) {
     match cube_device() {
         _ if has_graphs() => assert_eq!(*status, CaptureStatus::Captured),
         Some(_) => assert!(status.to_string().ends_with("has no graphs"), "{status}"),
-        None => assert!(status.to_string().contains("only a CubeCL device"), "{status}"),
+        None => assert!(
+            status.to_string().contains("only a CubeCL device"),
+            "{status}"
+        ),
     }
 }
 
@@ -119,21 +122,35 @@ fn fifty_replayed_steps_equal_fifty_plain_ones() {
         );
         let calls = Rc::new(Cell::new(0));
         let counter = calls.clone();
-        let step = TrainingStep::new(model, optimizer, inputs, move |model, (ids, segments, weights)| {
-            counter.set(counter.get() + 1);
-            model.losses(ids, segments, weights.tensor())
-        });
+        let step = TrainingStep::new(
+            model,
+            optimizer,
+            inputs,
+            move |model, (ids, segments, weights)| {
+                counter.set(counter.get() + 1);
+                model.losses(ids, segments, weights.tensor())
+            },
+        );
         let mut step = step.with_seed(SEED);
 
         // Nothing is read until the end, so a later replay would show in what an earlier one gave.
         let (mut losses, mut models) = (Vec::new(), Vec::new());
         for number in 0..STEPS {
-            let Batch { ids, lengths, weights } = Batch::new(number);
+            let Batch {
+                ids,
+                lengths,
+                weights,
+            } = Batch::new(number);
             if number == 20 {
-                let error = step.run(1.0, (&ids, &[ROWS, 2], data(&weights))).unwrap_err().to_string();
+                let error = step
+                    .run(1.0, (&ids, &[ROWS, 2], data(&weights)))
+                    .unwrap_err()
+                    .to_string();
                 assert!(error.contains("50") && error.contains("48"), "{error}");
             }
-            let found = step.run(rate(number), (&ids, &lengths, data(&weights))).unwrap();
+            let found = step
+                .run(rate(number), (&ids, &lengths, data(&weights)))
+                .unwrap();
 
             let ids = Ids::from_slice(&ids, WORDS, &device).unwrap();
             let segments = Segments::from_lengths(&lengths, &device).unwrap();
@@ -167,15 +184,24 @@ fn fifty_replayed_steps_equal_fifty_plain_ones() {
 fn replays_move_the_moments_the_count_and_the_rate_on() {
     type Layer = (Param<Tensor<2>>, Param<Tensor<1>>);
     let losses = |(weight, bias): &Layer, x: Tensor<2>| {
-        linear(x, weight.val(), Some(bias.val())).square().flatten::<1>(0, 1)
+        linear(x, weight.val(), Some(bias.val()))
+            .square()
+            .flatten::<1>(0, 1)
     };
     alone(|| {
         let device = device();
-        let layer = || (parameter(&random(&[WIDTH; 2], 0), &device), ones(WIDTH, &device));
+        let layer = || {
+            (
+                parameter(&random(&[WIDTH; 2], 0), &device),
+                ones(WIDTH, &device),
+            )
+        };
         let (mut plain, mut plain_optimizer) = (layer(), FusedAdamWConfig::new().init());
         let (model, input) = (layer(), RowBuffer::<2>::new([WIDTH; 2], 0.0, &device));
         let optimizer = FusedAdamWConfig::new().init_multi_tensor(&model);
-        let mut step = TrainingStep::new(model, optimizer, input, move |model, x| losses(model, x.tensor()));
+        let mut step = TrainingStep::new(model, optimizer, input, move |model, x| {
+            losses(model, x.tensor())
+        });
         // Two plain runs, the one that records, and ten replays.
         for number in 1..=13 {
             let (rate, x) = (0.1 / number as f64, random(&[WIDTH; 2], number));
@@ -186,8 +212,18 @@ fn replays_move_the_moments_the_count_and_the_rate_on() {
         }
         assert_captured_if_possible(step.status());
         let ((weight, bias), _) = step.into_parts();
-        assert_close(&download(weight.val()), &download(plain.0.val()), DType::F32, "weight");
-        assert_close(&download(bias.val()), &download(plain.1.val()), DType::F32, "bias");
+        assert_close(
+            &download(weight.val()),
+            &download(plain.0.val()),
+            DType::F32,
+            "weight",
+        );
+        assert_close(
+            &download(bias.val()),
+            &download(plain.1.val()),
+            DType::F32,
+            "bias",
+        );
     });
 }
 
@@ -202,14 +238,20 @@ fn each_replay_has_a_new_mask_which_both_passes_share() {
     alone(|| {
         let weight = ones(4096, &device());
         let optimizer = by_the_rate().init_multi_tensor(&weight);
-        let mut step = TrainingStep::new(weight, optimizer, (), |weight, ()| dropout(weight.val(), 0.5));
+        let mut step = TrainingStep::new(weight, optimizer, (), |weight, ()| {
+            dropout(weight.val(), 0.5)
+        });
         let mut masks = Vec::<Vec<bool>>::new();
         for _ in 0..5 {
             let before = download(step.model().val()).data;
             let dropped = download(step.run(0.125, ()).unwrap()).data;
             let after = download(step.model().val()).data;
             let kept = Vec::from_iter(dropped.iter().map(|&value| value != 0.0));
-            assert!(kept.iter().copied().eq(before.iter().zip(after).map(|(a, b)| *a != b)));
+            assert!(
+                kept.iter()
+                    .copied()
+                    .eq(before.iter().zip(after).map(|(a, b)| *a != b))
+            );
             // Two masks that are independent differ at 2,048 places, give or take 32.
             for earlier in &masks {
                 let differences = kept.iter().zip(earlier).filter(|(a, b)| a != b).count();
@@ -228,7 +270,9 @@ fn replays_in_f16_find_a_scale_at_which_tiny_gradients_survive() {
         for dtype in supported(&device, &[DType::F16]) {
             let weight = ones(4, &device);
             let scaling = LossScaling::new().with_initial_scale(2f32.powi(20));
-            let optimizer = by_the_rate().with_loss_scaling(Some(scaling)).init_multi_tensor(&weight);
+            let optimizer = by_the_rate()
+                .with_loss_scaling(Some(scaling))
+                .init_multi_tensor(&weight);
             let slopes = RowBuffer::<1>::new([4], 0.0, &device);
             // The cast's gradient is stored in f16 between two kernels.
             let mut step = TrainingStep::new(weight, optimizer, slopes, move |weight, slopes| {
@@ -243,7 +287,12 @@ fn replays_in_f16_find_a_scale_at_which_tiny_gradients_survive() {
             let report = step.optimizer().report();
             assert_eq!((report.loss_scale, report.skipped_steps), (32768.0, 5));
             let expected = vector(&[0.75, 0.75, 1.0, 1.0]);
-            assert_close(&download(step.model().val()), &expected, DType::F32, "weights");
+            assert_close(
+                &download(step.model().val()),
+                &expected,
+                DType::F32,
+                "weights",
+            );
         }
     });
 }
@@ -277,14 +326,22 @@ fn a_step_that_a_replay_would_get_wrong_runs_plainly_and_says_why() {
     alone(|| {
         for (forward, reason) in cases {
             let (weight, count) = (ones(4, &device()), Tensor::zeros([1], &device()));
-            let model = Counting { weight, count: RunningState::new(count) };
+            let model = Counting {
+                weight,
+                count: RunningState::new(count),
+            };
             let optimizer = by_the_rate().init_multi_tensor(&model);
             let mut step = TrainingStep::new(model, optimizer, (), move |model, ()| forward(model));
             (0..5).for_each(|_| drop(step.run(0.125, ()).unwrap()));
             let status = step.status().to_string();
             assert!(status.starts_with("uncaptured"), "{status}");
             assert!(status.contains(reason) || !has_graphs(), "{status}");
-            assert_close(&download(step.model().weight.val()), &vector(&[0.375; 4]), DType::F32, reason);
+            assert_close(
+                &download(step.model().weight.val()),
+                &vector(&[0.375; 4]),
+                DType::F32,
+                reason,
+            );
         }
     });
 }
@@ -295,13 +352,23 @@ fn an_f32_weight_beside_half_activations_gets_an_f32_gradient_and_is_never_cache
         let of_ones = Array::full(&[WIDTH; 2], 1.0);
         let weight = parameter::<2>(&of_ones, &device);
         let run = |weight| linear(upload::<2, _>(&of_ones, dtype, &device), weight, None);
-        assert_exact(&download(run(weight.valid().val())), &of_ones.map(|_| 8.0), "before");
+        assert_exact(
+            &download(run(weight.valid().val())),
+            &of_ones.map(|_| 8.0),
+            "before",
+        );
 
         let grads = GradientsParams::from_grads(run(weight.val()).backward(), &weight);
         assert_eq!(grads.get::<2>(weight.id).unwrap().dtype(), DType::F32);
-        let weight = by_the_rate().init_multi_tensor(&weight).step(0.25, weight, grads);
+        let weight = by_the_rate()
+            .init_multi_tensor(&weight)
+            .step(0.25, weight, grads);
         assert_eq!(weight.val().dtype(), DType::F32);
-        assert_exact(&download(run(weight.valid().val())), &of_ones.map(|_| 6.0), "after");
+        assert_exact(
+            &download(run(weight.valid().val())),
+            &of_ones.map(|_| 6.0),
+            "after",
+        );
     }
 }
 
@@ -312,15 +379,30 @@ fn a_batch_that_does_not_fit_its_buffer_is_an_error() {
     let mut buffer = RowBuffer::<2, Int>::new([2, 3], -1, (&device(), DType::I32));
     buffer.refill(TensorData::from([[1, 2, 3]])).unwrap();
     for (batch, cause) in [
-        (TensorData::from([[0; 3]; 5]), "5 rows, but the capacity is 2"),
+        (
+            TensorData::from([[0; 3]; 5]),
+            "5 rows, but the capacity is 2",
+        ),
         (TensorData::from([[0; 2]; 2]), "shape [2, 2]"),
         (TensorData::from([0; 3]), "shape [3]"),
-        (TensorData::from([[1i64 << 40; 3]]), "I32 cannot hold 1099511627776"),
-        (TensorData::from([[0.5f32; 3]]), "it is F32, and the buffer is I32"),
+        (
+            TensorData::from([[1i64 << 40; 3]]),
+            "I32 cannot hold 1099511627776",
+        ),
+        (
+            TensorData::from([[0.5f32; 3]]),
+            "it is F32, and the buffer is I32",
+        ),
     ] {
         let error = buffer.refill(batch).unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
     }
-    assert_eq!(download(buffer.tensor()).data, [1.0, 2.0, 3.0, -1.0, -1.0, -1.0]);
-    assert_refused(|| RowBuffer::<2>::new([0, 3], 0.0, &device()), &["RowBuffer", "[0, 3]"]);
+    assert_eq!(
+        download(buffer.tensor()).data,
+        [1.0, 2.0, 3.0, -1.0, -1.0, -1.0]
+    );
+    assert_refused(
+        || RowBuffer::<2>::new([0, 3], 0.0, &device()),
+        &["RowBuffer", "[0, 3]"],
+    );
 }

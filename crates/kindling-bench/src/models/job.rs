@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 pub struct Job {
     /// The case, as `model/case`.
     pub label: String,
+    /// The type of the activations.
+    pub dtype: String,
     /// Whose versions the worker runs.
     pub contestant: Contestant,
     /// PyTorch has none.
@@ -26,6 +28,8 @@ pub enum Contestant {
     TorchEager,
     /// PyTorch under `torch.compile`.
     TorchCompile,
+    /// PyTorch under `torch.compile`, with the whole step in a CUDA graph.
+    TorchGraphs,
 }
 
 impl Contestant {
@@ -36,6 +40,7 @@ impl Contestant {
             Self::Burn => "burn",
             Self::TorchEager => "torch_eager",
             Self::TorchCompile => "torch_compile",
+            Self::TorchGraphs => "torch_graphs",
         }
     }
 }

@@ -35,6 +35,17 @@ pub struct Record {
     pub runs: Vec<Run>,
     /// Only the worker that measures the host's cost has these.
     pub host_cost: Vec<HostCost>,
+    /// The coordinator adds this to some of Kindling's records.
+    pub first_step_s: Option<FirstStep>,
+}
+
+/// The seconds from the start of a process to the end of its first step.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct FirstStep {
+    /// With nothing cached.
+    pub cold: f64,
+    /// With what the cold run left in the caches.
+    pub cached: f64,
 }
 
 /// What a Burn worker ran on.

@@ -5,11 +5,15 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::job::{Contestant, Job};
-use super::record::{BurnSetting, Record, Run, median};
+use super::record::{BurnSetting, FirstStep, Record, Run, median};
 
 /// How far a loss may be from the reference's at any step, as a share of it. TF32 matmuls round
 /// to about 0.1%, and the steps compound that.
 const ALLOWED_GAP: f64 = 0.01;
+
+/// Raise this when rows stop being comparable with earlier ones. Method 1, which rows did not
+/// state, cycled through four batches and had no CUDA graphs.
+const METHOD: u32 = 2;
 
 /// One version, judged against the reference's losses.
 #[derive(Clone, Serialize)]
@@ -78,12 +82,15 @@ impl<'a> Version<'a> {
 pub struct Row<'a> {
     model: &'a str,
     case: &'a str,
-    dtype: &'static str,
+    dtype: &'a str,
+    method: u32,
     #[serde(flatten)]
     burn: &'a BurnSetting,
     torch: Option<&'a str>,
     pub step_us: BTreeMap<Contestant, f64>,
     peak_bytes: BTreeMap<Contestant, u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    first_step_s: Option<FirstStep>,
     losses: BTreeMap<Contestant, &'a [f64]>,
     versions: Vec<Version<'a>>,
 }
@@ -93,6 +100,7 @@ impl<'a> Row<'a> {
     pub fn new(
         ours: &'a Job,
         burn: &'a BurnSetting,
+        first_step_s: Option<FirstStep>,
         torch: Option<&'a str>,
         versions: &[Version<'a>],
     ) -> Self {
@@ -113,7 +121,9 @@ impl<'a> Row<'a> {
         Self {
             model,
             case,
-            dtype: "f32",
+            dtype: &ours.dtype,
+            method: METHOD,
+            first_step_s,
             burn,
             torch,
             step_us: each().map(|(who, time, _)| (who, time)).collect(),

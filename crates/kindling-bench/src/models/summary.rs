@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::job::{Contestant, Job};
-use super::record::{BurnSetting, HostCost, Record};
+use super::record::{BurnSetting, FirstStep, HostCost, Record};
 use super::row::{Row, Version};
 use crate::results::{self, HOST_COST, MODELS};
 
@@ -41,7 +41,7 @@ impl<'a> Summary<'a> {
             let torch = case.iter().find_map(|(_, record)| record.torch.as_deref());
             for (job, record) in case {
                 if let (Contestant::Kindling, Some(burn)) = (job.contestant, &record.burn) {
-                    let row = Row::new(job, burn, torch, &versions);
+                    let row = Row::new(job, burn, record.first_step_s, torch, &versions);
                     let costs = record.host_cost.iter().map(|cost| HostRow { cost, burn });
                     summary
                         .rows
@@ -89,6 +89,14 @@ impl<'a> Summary<'a> {
                 );
             }
         }
+        for (job, record) in self.workers {
+            if let Some(FirstStep { cold, cached }) = record.first_step_s {
+                println!(
+                    "\n{}: the first step ends after {cold} s cold, and {cached} s cached",
+                    job.label
+                );
+            }
+        }
         if !self.host_rows.is_empty() {
             println!("\n| call us | stock us | ratio | launches | op | settings |");
         }
@@ -99,7 +107,7 @@ impl<'a> Summary<'a> {
         }
     }
 
-    /// Each Kindling worker that gave out or has no figure, and each peer that has no figure from
+    /// Each Kindling worker that gave out or has a version with no figure, and each peer that has no figure from
     /// any of its workers.
     pub fn failures(&self) -> Vec<String> {
         let mut failures = Vec::new();
@@ -114,6 +122,16 @@ impl<'a> Summary<'a> {
             if !has_figure || (is_ours && record.error.is_some()) {
                 let cause = record.error.as_deref().unwrap_or("every version failed");
                 failures.push(format!("{}: {cause}", job.title()));
+            } else if is_ours {
+                let own = self
+                    .versions
+                    .iter()
+                    .filter(|version| stands_in(version.job));
+                let failed =
+                    own.filter_map(|version| Some((version.version, version.error.as_ref()?)));
+                failures.extend(
+                    failed.map(|(name, cause)| format!("{} ({name}): {cause}", job.title())),
+                );
             }
         }
         failures.dedup();
@@ -143,6 +161,7 @@ mod tests {
     fn worker(contestant: Contestant, tuning: Tuning, step_us: f64, loss: f64) -> (Job, Record) {
         let job = Job {
             label: "tagger/small".to_owned(),
+            dtype: "f32".to_owned(),
             contestant,
             tuning: Some(tuning),
         };
@@ -197,6 +216,18 @@ mod tests {
         workers[0].1.error = Some("late".to_owned());
         assert_eq!(merged(&workers, json!([]))[0][1], json!({"burn": 23.0}));
         let failure = "tagger/small: kindling, default settings: late";
+        assert_eq!(Summary::new(&workers).failures(), [failure]);
+    }
+
+    #[test]
+    fn a_plain_step_does_not_hide_a_captured_one_that_failed() {
+        let mut workers = workers();
+        let captured = json!({"version": "captured", "error": "it ran uncaptured"});
+        workers[0]
+            .1
+            .runs
+            .push(serde_json::from_value(captured).unwrap());
+        let failure = "tagger/small: kindling, default settings (captured): it ran uncaptured";
         assert_eq!(Summary::new(&workers).failures(), [failure]);
     }
 

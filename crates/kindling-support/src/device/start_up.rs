@@ -35,7 +35,10 @@ pub fn waiting_for<T>(what: &str, device: &Device, work: impl FnOnce() -> T) -> 
         scope.spawn(move || {
             if end.recv_timeout(NOTICEABLE) == Err(RecvTimeoutError::Timeout) {
                 let cache = cubecl::environment::path();
-                eprintln!("compiling kernels for {what}; CubeCL's cache is {}", cache.display());
+                eprintln!(
+                    "compiling kernels for {what}; CubeCL's cache is {}",
+                    cache.display()
+                );
                 end.recv().ok();
                 eprintln!("{what} took {:.1} s", started.elapsed().as_secs_f64());
             }

@@ -25,10 +25,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use burn::module::Module;
-use burn::train::checkpoint::KeepLastNCheckpoints;
-use burn::train::metric::{AccuracyMetric, LossMetric};
 use burn::optim::GradientsParams;
 use burn::tensor::Device;
+use burn::train::checkpoint::KeepLastNCheckpoints;
+use burn::train::metric::{AccuracyMetric, LossMetric};
 use burn::train::{Learner, SupervisedTraining, TrainingStrategy};
 use burn_kindling::optim::FusedAdamWConfig;
 
@@ -96,12 +96,16 @@ pub fn fit<N: Network>(
     }
 
     // Before burn-train takes the terminal, on which nothing could then be said.
-    waiting_for("the first step", &device, || rehearse(&model, train, recipe, &device))?;
+    waiting_for("the first step", &device, || {
+        rehearse(&model, train, recipe, &device)
+    })?;
 
     let optimizer = FusedAdamWConfig::new().with_weight_decay(WEIGHT_DECAY);
     let scheduler = warm_up_then_decay(recipe.learning_rate, steps)?;
-    let [train_loader, eval_loader] = [(train, &devices[..]), (eval, &devices[..1])]
-        .map(|(samples, devices)| Arc::new(Loader::<N>::new(samples, recipe, epochs_done, devices)));
+    let [train_loader, eval_loader] =
+        [(train, &devices[..]), (eval, &devices[..1])].map(|(samples, devices)| {
+            Arc::new(Loader::<N>::new(samples, recipe, epochs_done, devices))
+        });
     let mut training = SupervisedTraining::new(&args.run_dir, train_loader, eval_loader)
         .metrics((AccuracyMetric::new(), LossMetric::new()))
         .num_epochs(recipe.epochs);
@@ -118,7 +122,10 @@ pub fn fit<N: Network>(
             .with_checkpointing_strategy(KeepLastNCheckpoints::new(recipe.epochs));
     } else {
         let strategy = OneDevice::new(&model, &optimizer, &scheduler, train, args, &folder)?;
-        #[expect(clippy::arc_with_non_send_sync, reason = "burn-train asks for an `Arc`")]
+        #[expect(
+            clippy::arc_with_non_send_sync,
+            reason = "burn-train asks for an `Arc`"
+        )]
         let strategy = one_device.insert(Arc::new(strategy)).clone();
         training = training.with_training_strategy(TrainingStrategy::Custom(strategy));
     }
@@ -157,13 +164,18 @@ fn ensure_possible<N: Network>(args: &TrainingArgs, devices: &[Device]) -> Resul
         "--capture needs a model of packed sequences, which this is not"
     );
     if args.placement.is_split() {
-        ensure!(!args.capture, "--capture needs one device, and no --strategy");
+        ensure!(
+            !args.capture,
+            "--capture needs one device, and no --strategy"
+        );
         ensure!(
             precision != Precision::F16,
             "--precision f16 scales the loss, which needs one device and no --strategy; use bf16"
         );
     }
-    devices.iter().try_for_each(|device| precision.ensure_supported(device))
+    devices
+        .iter()
+        .try_for_each(|device| precision.ensure_supported(device))
 }
 
 /// Compiles the kernels of a step, by taking the gradients of one batch.
@@ -174,7 +186,10 @@ fn rehearse<N: Network>(
     device: &Device,
 ) -> Result<()> {
     let batches = loader::plan(samples, recipe, 0);
-    if let Some(indices) = batches.first().filter(|_| burn_kindling::is_accelerated(device)) {
+    if let Some(indices) = batches
+        .first()
+        .filter(|_| burn_kindling::is_accelerated(device))
+    {
         let Batch { sequences, targets } = Batch::<N>::new(samples, indices, device)?;
         let loss = loss::<N>(model.network.forward(sequences), targets);
         // Fusion skips work whose results are dropped first.

@@ -45,7 +45,9 @@ impl<N: Network> OneDevice<N> {
         optimizer: &FusedAdamWConfig,
         scheduler: &ModuleLrScheduler,
         samples: &[Sample<N::Token>],
-        TrainingArgs { recipe, capture, .. }: &TrainingArgs,
+        TrainingArgs {
+            recipe, capture, ..
+        }: &TrainingArgs,
         folder: &Arc<RunFolder>,
     ) -> Result<Self> {
         let (network, mut scheduler) = (model.network.clone(), scheduler.clone());
@@ -55,21 +57,31 @@ impl<N: Network> OneDevice<N> {
         if epochs_done > 0 {
             let [_, moments, rates] = PARTS.map(|part| folder.checkpoints.path(part, epochs_done));
             let unreadable = |path: &std::path::Path| format!("cannot load {}", path.display());
-            optimizer = optimizer.load(&moments).with_context(|| unreadable(&moments))?;
+            optimizer = optimizer
+                .load(&moments)
+                .with_context(|| unreadable(&moments))?;
             let record = LrSchedulerRecord::load(&rates).with_context(|| unreadable(&rates))?;
             scheduler = scheduler.load_record(record);
         }
 
         let batches = |epochs: usize| (0..epochs).flat_map(|epoch| plan(samples, recipe, epoch));
         // Rotated, so that neighbouring seeds share no step's dropout.
-        let seed = recipe.seed.rotate_left(32).wrapping_add(batches(epochs_done).count() as u64);
+        let seed = recipe
+            .seed
+            .rotate_left(32)
+            .wrapping_add(batches(epochs_done).count() as u64);
         let stepper: Box<dyn Stepper<N>> = if *capture {
             let capacity = Capacity::of(samples, batches(recipe.epochs));
             let step = capacity.step(network, optimizer)?.with_seed(seed);
             Box::new(Captured { step, capacity })
         } else {
             let device = network.devices().swap_remove(0);
-            Box::new(Plain { network: Some(network), optimizer, device, seed })
+            Box::new(Plain {
+                network: Some(network),
+                optimizer,
+                device,
+                seed,
+            })
         };
         Ok(Self {
             stepper: RefCell::new(stepper),
@@ -94,7 +106,9 @@ impl<N: Network> OneDevice<N> {
     }
 
     fn model(&self) -> WithLoss<N> {
-        WithLoss { network: self.stepper.borrow().network() }
+        WithLoss {
+            network: self.stepper.borrow().network(),
+        }
     }
 
     /// `epoch` is counted from 1. One that is interrupted is not saved.
@@ -115,8 +129,10 @@ impl<N: Network> OneDevice<N> {
         events.flush()?;
 
         let folder = &self.folder;
-        let [weights, moments, rates] =
-            PARTS.map(|part| PartCheckpointer { folder: folder.clone(), part });
+        let [weights, moments, rates] = PARTS.map(|part| PartCheckpointer {
+            folder: folder.clone(),
+            part,
+        });
         weights.save(epoch, model.into_record())?;
         moments.save(epoch, self.stepper.borrow().optimizer().to_record())?;
         Ok(rates.save(epoch, self.scheduler.borrow().to_record())?)
@@ -129,7 +145,10 @@ impl<N: Network> OneDevice<N> {
         interrupter: &Interrupter,
     ) -> Result<(), TrainingError> {
         let (mut stepper, total_items) = (self.stepper.borrow_mut(), self.samples.len());
-        events.process_train(LearnerEvent::StartSplit { epoch_number: epoch, total_items })?;
+        events.process_train(LearnerEvent::StartSplit {
+            epoch_number: epoch,
+            total_items,
+        })?;
         let mut items_done = 0;
         for (iteration, indices) in (1..).zip(plan(&self.samples, &self.recipe, epoch - 1)) {
             if interrupter.should_stop() {
@@ -158,11 +177,19 @@ fn evaluate<N: Network>(
     events: &mut Events<N>,
 ) -> Result<(), TrainingError> {
     let total_items = eval.num_items();
-    events.process_valid(LearnerEvent::StartSplit { epoch_number: epoch, total_items })?;
+    events.process_valid(LearnerEvent::StartSplit {
+        epoch_number: epoch,
+        total_items,
+    })?;
     let (mut batches, mut iteration) = (eval.iter(), 0);
     while let Some(batch) = batches.next() {
         iteration += 1;
-        let item = TrainingItem::new(model.step(batch?), batches.progress(), Some(iteration), None);
+        let item = TrainingItem::new(
+            model.step(batch?),
+            batches.progress(),
+            Some(iteration),
+            None,
+        );
         events.process_valid(LearnerEvent::ProcessedItem(item))?;
     }
     Ok(events.process_valid(LearnerEvent::EndSplit(epoch))?)
@@ -180,7 +207,9 @@ impl<N: Network> SupervisedLearningStrategy<WithLoss<N>> for OneDevice<N> {
         // It holds the first weights.
         drop(learner);
         let (mut events, interrupter) = (components.event_processor, components.interrupter);
-        for epoch in (first_epoch..=components.num_epochs).take_while(|_| !interrupter.should_stop()) {
+        for epoch in
+            (first_epoch..=components.num_epochs).take_while(|_| !interrupter.should_stop())
+        {
             interrupter.fail_on_error(self.run_epoch(epoch, &eval, &mut events, &interrupter));
         }
         (self.model(), events)

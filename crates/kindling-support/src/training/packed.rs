@@ -37,20 +37,35 @@ impl Capacity {
         let width = first.map_or(1, |token| token.as_ref().len());
         let (mut tokens, mut sequences) = (1, 1);
         for batch in batches {
-            let lengths = batch.as_ref().iter().map(|&index| samples[index].tokens.len());
+            let lengths = batch
+                .as_ref()
+                .iter()
+                .map(|&index| samples[index].tokens.len());
             (sequences, tokens) = (sequences.max(lengths.len()), tokens.max(lengths.sum()));
         }
-        Self { tokens, sequences, width }
+        Self {
+            tokens,
+            sequences,
+            width,
+        }
     }
 
     /// A step of `network` on batches of this capacity.
-    pub fn step<N: Network>(self, network: N, optimizer: MultiTensorAdamW) -> Result<PackedStep<N>> {
+    pub fn step<N: Network>(
+        self,
+        network: N,
+        optimizer: MultiTensorAdamW,
+    ) -> Result<PackedStep<N>> {
         let from_packed = N::FROM_PACKED.context("this model takes no packed sequences")?;
         let device = &network.devices()[0].clone().inner();
         let segments = Segments::with_capacity(self.tokens, self.sequences, device)?;
         // A model classifies either each token or each sequence, and then the spare one too.
         let per_token = network.predictions_for(2) == 2;
-        let targets = if per_token { self.tokens } else { segments.len() };
+        let targets = if per_token {
+            self.tokens
+        } else {
+            segments.len()
+        };
         let inputs = (
             RowBuffer::new([self.tokens, self.width], 0, device),
             segments,
@@ -92,6 +107,9 @@ impl PackedBatch {
         step: &mut PackedStep<N>,
         rate: impl Into<ModuleLearningRate>,
     ) -> Result<(Tensor<1>, Tensor<2>)> {
-        Ok(step.run(rate, (self.tokens.clone(), &self.lengths, self.targets.clone()))?)
+        Ok(step.run(
+            rate,
+            (self.tokens.clone(), &self.lengths, self.targets.clone()),
+        )?)
     }
 }

@@ -17,14 +17,23 @@ pub struct WithLoss<N> {
 /// The mean loss of `N` over the `targets` that are not negative.
 pub fn loss<N: Network>(logits: Tensor<2>, targets: Tensor<1, Int>) -> Tensor<1> {
     let smoothing = N::LABEL_SMOOTHING.map_or(0.0, f64::from);
-    cross_entropy(logits, targets, LossOptions::new().with_smoothing(smoothing))
+    cross_entropy(
+        logits,
+        targets,
+        LossOptions::new().with_smoothing(smoothing),
+    )
 }
 
 impl<N: Network> InferenceStep for WithLoss<N> {
     type Input = Share<N>;
     type Output = Scores;
 
-    fn step(&self, Share { batch, last_class, .. }: Share<N>) -> Scores {
+    fn step(
+        &self,
+        Share {
+            batch, last_class, ..
+        }: Share<N>,
+    ) -> Scores {
         let logits = self.network.forward(batch.sequences);
         let [_, classes] = logits.dims();
         let mut targets = batch.targets.clone();

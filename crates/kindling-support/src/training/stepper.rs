@@ -52,7 +52,8 @@ impl<N: Network> Stepper<N> for Plain<N> {
         self.seed = self.seed.wrapping_add(1);
         let loss = loss::<N>(logits.clone(), targets.clone());
         let scores = Scores::new(loss.clone(), logits, targets);
-        let grads = GradientsParams::from_grads(self.optimizer.scale_loss(loss).backward(), &network);
+        let grads =
+            GradientsParams::from_grads(self.optimizer.scale_loss(loss).backward(), &network);
         self.network = Some(self.optimizer.step(rate, network, grads));
         Ok(scores)
     }
@@ -85,7 +86,11 @@ impl<N: Network> Stepper<N> for Captured<N> {
     ) -> Result<Scores> {
         let batch = PackedBatch::new(samples, indices, self.capacity);
         let (loss, logits) = batch.run(&mut self.step, rate)?;
-        Ok(Scores::new(loss, logits, Tensor::from_data(batch.targets, &Device::flex())))
+        Ok(Scores::new(
+            loss,
+            logits,
+            Tensor::from_data(batch.targets, &Device::flex()),
+        ))
     }
 
     fn network(&self) -> N {

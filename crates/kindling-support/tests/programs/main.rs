@@ -93,7 +93,8 @@ impl Folder {
     fn weights(&self, name: &str) -> Vec<f32> {
         let reader = Reader::from_file(self.0.path().join(name));
         let tensors = reader.unwrap().into_tensors().unwrap().into_iter();
-        let bytes = Vec::from_iter(tensors.flat_map(|tensor| tensor.into_bytes().unwrap().to_vec()));
+        let bytes =
+            Vec::from_iter(tensors.flat_map(|tensor| tensor.into_bytes().unwrap().to_vec()));
         Vec::from_iter(bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes))
     }
 

@@ -111,7 +111,11 @@ fn a_run_of_the_second_format_resumes_in_f32() {
     let manifest = || serde_json::from_slice::<serde_json::Value>(&folder.read(path)).unwrap();
     let mut old = manifest();
     old["format_version"] = 2.into();
-    old["kindling_run"].as_object_mut().unwrap().remove("precision").unwrap();
+    old["kindling_run"]
+        .as_object_mut()
+        .unwrap()
+        .remove("precision")
+        .unwrap();
     folder.write(path, old.to_string());
 
     let resume = format!("{train} --device flex --resume");

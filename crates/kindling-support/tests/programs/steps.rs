@@ -16,7 +16,10 @@ fn folder_with_text() -> Folder {
 fn the_models_learn_in_half_precision() {
     for precision in ["bf16", "f16"] {
         let (folder, flag) = (folder_with_text(), format!("--precision {precision}"));
-        assert_eq!(folder.accuracy_of(&format!("{TRAIN_TAGGER} {QUICKLY} {flag}")), 100.0);
+        assert_eq!(
+            folder.accuracy_of(&format!("{TRAIN_TAGGER} {QUICKLY} {flag}")),
+            100.0
+        );
         let score = format!("tagger --eval data.conllu --device flex {flag}");
         assert_eq!(folder.accuracy_of(&score), 100.0);
         for (program, least) in [("digits --model conv --epochs 2", 90.0), (CHANT, 90.0)] {
@@ -32,13 +35,19 @@ fn a_resumed_run_in_f16_with_dropout_ends_with_the_same_weights() {
     let folder = Folder::new();
     let train = format!("{TRAIN_TAGGER} --device flex --epochs 4 --batch-size 4 --precision f16");
     let [_, stderr] = folder.outputs_of(&train);
-    let scale = stderr.lines().find(|line| line.starts_with("loss scale: ")).unwrap();
+    let scale = stderr
+        .lines()
+        .find(|line| line.starts_with("loss scale: "))
+        .unwrap();
     assert!(!scale.contains("after 0 skipped"), "{scale}");
     let uninterrupted = folder.read("runs/tagger/tagger.bpk");
 
     folder.interrupt_last_save("runs/tagger", 4);
     let [_, stderr] = folder.outputs_of(&format!("{train} --resume"));
-    assert!(stderr.contains("resuming after epoch 3") && stderr.contains(scale), "{stderr}");
+    assert!(
+        stderr.contains("resuming after epoch 3") && stderr.contains(scale),
+        "{stderr}"
+    );
     assert!(folder.read("runs/tagger/tagger.bpk") == uninterrupted);
 }
 
@@ -61,7 +70,10 @@ fn spare_rows_change_no_weight() {
         "min_gru --text chant.txt --width 8 --batch-size 500 --dropout 0.1 --length 1",
     ] {
         let stderr = assert_capture_changes_no_weight(&format!("{program} --device flex"));
-        assert!(stderr.contains("steps: uncaptured, because only a CubeCL"), "{stderr}");
+        assert!(
+            stderr.contains("steps: uncaptured, because only a CubeCL"),
+            "{stderr}"
+        );
     }
 }
 
@@ -69,8 +81,14 @@ fn spare_rows_change_no_weight() {
 #[test]
 fn replayed_steps_learn_what_plain_ones_do() {
     let stderr = assert_capture_changes_no_weight("digits --batch-size 6000 --dropout 0.1");
-    let has_graphs = ["device: cuda", "device: wgpu"].iter().any(|name| stderr.contains(name));
-    let status = if has_graphs { "steps: captured" } else { "steps: uncaptured" };
+    let has_graphs = ["device: cuda", "device: wgpu"]
+        .iter()
+        .any(|name| stderr.contains(name));
+    let status = if has_graphs {
+        "steps: captured"
+    } else {
+        "steps: uncaptured"
+    };
     assert!(stderr.contains(status), "{stderr}");
 }
 
@@ -101,9 +119,18 @@ fn ddp_with_a_world_of_one_learns_what_a_plain_run_does() {
 fn steps_that_cannot_be_taken_get_a_message() {
     let folder = Folder::new();
     for (command_line, message) in [
-        ("digits --model conv --device flex --capture", "--capture needs a model of packed"),
-        ("digits --devices flex,flex --capture", "--capture needs one device"),
-        ("digits --devices flex,flex --precision f16", "--precision f16 scales the loss"),
+        (
+            "digits --model conv --device flex --capture",
+            "--capture needs a model of packed",
+        ),
+        (
+            "digits --devices flex,flex --capture",
+            "--capture needs one device",
+        ),
+        (
+            "digits --devices flex,flex --precision f16",
+            "--precision f16 scales the loss",
+        ),
     ] {
         folder.assert_refuses(command_line, message);
     }
