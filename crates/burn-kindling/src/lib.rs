@@ -161,7 +161,7 @@ pub use self::{
         seq2col_with_reach, unpad, unpad_truncated,
     },
     scans::{
-        ScanOp, ScanOptions, cummax, cummin, cumprod, cumsum, gated_recurrence,
+        CustomScanOp, Term, scan_with, ScanOp, ScanOptions, cummax, cummin, cumprod, cumsum, gated_recurrence,
         gated_recurrence_with_state, linear_recurrence, linear_recurrence_with_state, logcumsumexp,
         scan,
     },

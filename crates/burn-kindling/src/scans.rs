@@ -4,6 +4,7 @@
 //! [`cumsum`], [`cumprod`], [`cummax`], [`cummin`] and [`logcumsumexp`] are the common cases.
 //! [`scan`] is the general form, and its [`ScanOptions`] can run it backward, leave each element
 //! out of its own result, cover several dims, or restart it at every boundary of a packed batch.
+//! [`scan_with`] does the same under an operator of your own.
 //!
 //! [`linear_recurrence`] takes the same options, and computes
 //! `h[t] = gates[t] * h[t - 1] + inputs[t]` for all steps in parallel. That covers moving averages,
@@ -34,7 +35,7 @@
 //! ```
 
 pub use crate::scan::{
-    ScanOp, ScanOptions, cummax, cummin, cumprod, cumsum, gated_recurrence,
+    CustomScanOp, Term, scan_with, ScanOp, ScanOptions, cummax, cummin, cumprod, cumsum, gated_recurrence,
     gated_recurrence_with_state, linear_recurrence, linear_recurrence_with_state, logcumsumexp,
     scan,
 };

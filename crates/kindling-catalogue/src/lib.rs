@@ -66,6 +66,7 @@ macro_rules! for_each_op {
         $each!(activation::geglu);
         $each!(scan::cumsum);
         $each!(scan::cumprod);
+        $each!(scan::scan_with);
         $each!(scan::cummax);
         $each!(scan::cummin);
         $each!(scan::logcumsumexp);

@@ -143,7 +143,8 @@ pub fn backward(outputs: &[AnyTensor], incoming: &[AnyTensor]) -> Gradients {
         products.remove(0)
     } else {
         let sums = products.into_iter().map(|x| each_rank!(x, |x| x.sum()));
-        let total = sums.map(AnyTensor::float::<1>).reduce(|a, b| a + b);
+        // The outputs' types may differ.
+        let total = sums.map(|sum| sum.float::<1>().cast(DType::F32)).reduce(|a, b| a + b);
         total.expect("some output has a gradient").into()
     };
     with_rank!(root.rank(), D => root.float::<D>().backward())

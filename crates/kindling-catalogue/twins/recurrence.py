@@ -27,14 +27,14 @@ def _shifted(x: torch.Tensor, dim: int, steps: int) -> torch.Tensor:
     return F.pad(x, [0, 0] * (x.dim() - 1 - dim) + [steps, -steps])
 
 
-def _odd_even(gates: torch.Tensor, inputs: torch.Tensor, dim: int) -> torch.Tensor:
+def odd_even(gates: torch.Tensor, inputs: torch.Tensor, dim: int) -> torch.Tensor:
     """As the catalogue's stock baseline, for a length that is a power of two."""
     half = inputs.shape[dim] // 2
     if half == 0:
         return inputs
     even_gates, odd_gates = gates.unflatten(dim, (half, 2)).unbind(dim + 1)
     even_inputs, odd_inputs = inputs.unflatten(dim, (half, 2)).unbind(dim + 1)
-    odd = _odd_even(odd_gates * even_gates, odd_gates * even_inputs + odd_inputs, dim)
+    odd = odd_even(odd_gates * even_gates, odd_gates * even_inputs + odd_inputs, dim)
     even = even_gates * _shifted(odd, dim, 1) + even_inputs
     return torch.stack([even, odd], dim + 1).flatten(dim, dim + 1)
 
@@ -102,12 +102,25 @@ def _recurrence(case: Case) -> Twin:
         return Twin(reference=with_state)
     if case.settings["initial"]:
         return Twin(reference=stepwise)
-    odd_even = viewed(shape, lambda first, x: _odd_even(*terms(first, x), dim))
+    recursion = viewed(shape, lambda first, x: odd_even(*terms(first, x), dim))
     return Twin(
-        {"odd-even recursion": odd_even},
+        {"odd-even recursion": recursion},
         reference=stepwise,
         compiled_in_parts={"associative_scan": with_reverse_scan},
     )
 
 
 linear_recurrence = gated_recurrence = _recurrence
+
+
+def scan_with(case: Case) -> Twin:
+    """The running product of the first part, and the recurrence that it gates."""
+
+    def stepwise(x: torch.Tensor) -> torch.Tensor:
+        return torch.stack([x[0].cumprod(1), recur(x[0], x[1], torch.zeros_like(x[1, :, 0]))])
+
+    def by_recursion(x: torch.Tensor) -> torch.Tensor:
+        return torch.stack([x[0].cumprod(1), odd_even(x[0], x[1], 1)])
+
+    is_power_of_two = case.settings["shape"][1].bit_count() == 1
+    return Twin({"odd-even recursion": by_recursion} if is_power_of_two else {}, reference=stepwise)

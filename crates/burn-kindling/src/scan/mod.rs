@@ -3,6 +3,7 @@
 mod backend;
 #[cfg(feature = "_cube")]
 mod cube;
+mod custom;
 mod options;
 mod params;
 mod recurrence;
@@ -14,6 +15,7 @@ pub use kindling_kernels::scan::ScanOp;
 
 use crate::check::{dims, require, runs_kernels_for};
 use backend::ScanOps;
+pub use custom::{CustomScanOp, Term, scan_with};
 pub use options::ScanOptions;
 use params::{Restarts, ScanParams};
 pub(crate) use recurrence::named_recurrence;

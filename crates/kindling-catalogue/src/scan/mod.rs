@@ -2,6 +2,7 @@
 
 pub mod baselines;
 mod cumulative;
+mod custom;
 pub mod oracle;
 mod recurrence;
 
@@ -11,6 +12,7 @@ use kindling_kernels::scan::{self as kernels, ScanSpec};
 use proptest::sample::subsequence;
 
 pub(crate) use self::cumulative::{cummax, cummin, cumprod, cumsum, logcumsumexp};
+pub(crate) use self::custom::scan_with;
 use self::oracle::Traversal;
 pub(crate) use self::recurrence::{gated_recurrence, linear_recurrence};
 use crate::prelude::*;

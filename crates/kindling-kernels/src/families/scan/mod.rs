@@ -5,6 +5,8 @@
 //! every run, and no part of a kernel ever waits for another without bound.
 
 mod backward;
+#[doc(hidden)]
+pub mod custom;
 mod engine;
 mod forward;
 mod operators;

@@ -101,6 +101,10 @@ pub const COARSENED_VECTOR_BYTES: usize = 4;
 /// memory busy.
 pub const COARSENED_STEP_BYTES: usize = 8 << 10;
 
+/// The steps that a unit takes in a scan under a user's operator. The backward pass keeps the state
+/// before each. This has not been tuned on a GPU.
+pub const CUSTOM_RUN: usize = 16;
+
 // The decoupled look-back.
 
 /// The input that one cube of a look-back takes, in an innermost scan and in an outer one, whose

@@ -1,0 +1,91 @@
+//! Scans under an operator that is given as data, whose states have any number of parts.
+//!
+//! A unit takes a *run* of one sequence. The totals of the runs are a shorter sequence, one *level*
+//! up. Scanning that gives each run the state that it starts from.
+//!
+//! The gradient of such a scan is a recurrence of matrices, but none is ever formed. The state after
+//! a run is also the operator of the state before it and the run's total. So the level above passes
+//! gradients from run to run by the operator's own derivative.
+
+mod formula;
+mod kernels;
+mod level;
+
+pub use formula::{Formula, Step};
+
+use super::spec::{ScanSpec, check_dims};
+use crate::launch::{KernelError, Launcher, TensorHandle, check};
+use kernels::Wanted;
+use level::Level;
+
+/// An associative operator on states of `n` numbers.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Formulas {
+    /// From nothing to the state of no elements.
+    pub identity: Formula,
+    /// From an earlier state and a later one to their combination.
+    pub combine: Formula,
+    /// From those two and their combination's gradient to their own gradients.
+    pub derivative: Formula,
+}
+
+/// Scans `x`, of shape `[n, outer, len, inner]`, along dim 2, which `spec` must name.
+pub fn scan(
+    launcher: &Launcher,
+    x: &TensorHandle,
+    formulas: &Formulas,
+    spec: &ScanSpec,
+) -> Result<TensorHandle, KernelError> {
+    check_arguments(x, formulas, spec)?;
+    if x.shape().num_elements() == 0 {
+        return Ok(x.clone());
+    }
+    scan_level(&Level::first(launcher, x, formulas, spec))
+}
+
+/// The gradient of [`scan`] with respect to `x`.
+pub fn scan_backward(
+    launcher: &Launcher,
+    x: &TensorHandle,
+    grad: &TensorHandle,
+    formulas: &Formulas,
+    spec: &ScanSpec,
+) -> Result<TensorHandle, KernelError> {
+    check_arguments(x, formulas, spec)?;
+    check::like("grad", grad, x)?;
+    if x.shape().num_elements() == 0 {
+        return Ok(grad.clone());
+    }
+    backward_level(&Level::first(launcher, x, formulas, spec), grad, Wanted::Elements)
+}
+
+fn check_arguments(x: &TensorHandle, formulas: &Formulas, spec: &ScanSpec) -> Result<(), KernelError> {
+    check::float("x", x)?;
+    let Formulas { identity, combine, derivative } = formulas;
+    let arities = [identity, combine, derivative].map(Formula::arity);
+    match (&x.shape()[..], spec.dims) {
+        (&[n, _, _, _], [2]) if arities == [(0, n), (2 * n, n), (3 * n, 2 * n)] => {
+            check_dims(x.shape(), spec.dims, spec.counts())
+        }
+        _ => {
+            let expected = format!("[{}, outer, len, inner] along dim 2", arities[0].1);
+            Err(check::wrong_shape("x", x.shape(), expected))
+        }
+    }
+}
+
+fn scan_level(level: &Level) -> Result<TensorHandle, KernelError> {
+    let prefixes = level.above()?.map(|above| scan_level(&above)).transpose()?;
+    kernels::scan(level, prefixes.as_ref())
+}
+
+/// The gradients of a level's elements or states, given `grad`, that of its results.
+fn backward_level(level: &Level, grad: &TensorHandle, wanted: Wanted) -> Result<TensorHandle, KernelError> {
+    let Some(above) = level.above()? else {
+        return kernels::backward(level, grad, [None, None], wanted);
+    };
+    let prefixes = scan_level(&above)?;
+    let of_prefixes = kernels::backward(level, grad, [Some(&prefixes), None], Wanted::Prefixes)?;
+    let of_ends = backward_level(&above, &of_prefixes, Wanted::States)?;
+    kernels::backward(level, grad, [Some(&prefixes), Some(&of_ends)], wanted)
+}
