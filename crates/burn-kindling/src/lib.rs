@@ -41,6 +41,7 @@
 //! | [`ragged`] | Pooling, windows, softmax and padding over packed sequences |
 //! | [`scans`] | Running sums, products and extrema, and linear recurrences |
 //! | [`transformers`] | Attention, norms, rotary positions, gated activations and the cross-entropy loss |
+//! | [`recurrences`] | The causal convolution and Mamba's selective scan, which carry a state |
 //! | [`embedding`] | Table look-ups pooled into bags, and hashed ids |
 //! | [`matmuls`] | Linear maps of rows, of their windows, and of each segment apart |
 //! | [`normalization`] | Bias, activation, layer norm, dropout and residual as one op |
@@ -103,6 +104,7 @@ pub mod normalization;
 pub mod optim;
 pub mod patches;
 pub mod ragged;
+pub mod recurrences;
 pub mod scans;
 pub mod sorting;
 pub mod training_steps;
@@ -126,6 +128,7 @@ mod norm;
 mod parameter;
 mod pointwise;
 mod random;
+mod recurrent;
 mod rotary;
 mod scan;
 mod sort;
@@ -160,10 +163,11 @@ pub use self::{
         segment_mean, segment_min, segment_min_with_indices, segment_softmax, segment_sum, seq2col,
         seq2col_with_reach, unpad, unpad_truncated,
     },
+    recurrences::{CausalConvInput, SelectiveInput, causal_conv1d, selective_scan},
     scans::{
-        CustomScanOp, Term, scan_with, ScanOp, ScanOptions, cummax, cummin, cumprod, cumsum, gated_recurrence,
+        CustomScanOp, ScanOp, ScanOptions, Term, cummax, cummin, cumprod, cumsum, gated_recurrence,
         gated_recurrence_with_state, linear_recurrence, linear_recurrence_with_state, logcumsumexp,
-        scan,
+        scan, scan_with,
     },
     sorting::{SortOptions, sort, top_k},
     transformers::{

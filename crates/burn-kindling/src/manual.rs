@@ -25,6 +25,7 @@ pages! {
     norm: "ops/norm.md",
     patches: "ops/patches.md",
     ragged: "ops/ragged.md",
+    recurrences: "ops/recurrences.md",
     scans: "ops/scans.md",
     segments: "ops/segments.md",
     transformers: "ops/transformers.md",

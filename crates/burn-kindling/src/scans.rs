@@ -35,7 +35,7 @@
 //! ```
 
 pub use crate::scan::{
-    CustomScanOp, Term, scan_with, ScanOp, ScanOptions, cummax, cummin, cumprod, cumsum, gated_recurrence,
+    CustomScanOp, ScanOp, ScanOptions, Term, cummax, cummin, cumprod, cumsum, gated_recurrence,
     gated_recurrence_with_state, linear_recurrence, linear_recurrence_with_state, logcumsumexp,
-    scan,
+    scan, scan_with,
 };

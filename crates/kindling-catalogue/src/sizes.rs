@@ -60,6 +60,11 @@ pub fn skewed(rows: usize) -> Vec<usize> {
     short_and(&[rows / 2, rows / 8, 257], rows)
 }
 
+/// The benchmarks' 16,384 rows in documents of mixed lengths.
+pub fn mixed(scale: Scale) -> Vec<usize> {
+    scale.pick([2048, 37, 512, 1100, 200, 199].repeat(4), vec![20, 3, 9])
+}
+
 /// The size at which the benchmarks' cases are built.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scale {

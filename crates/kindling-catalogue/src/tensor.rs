@@ -144,7 +144,9 @@ pub fn backward(outputs: &[AnyTensor], incoming: &[AnyTensor]) -> Gradients {
     } else {
         let sums = products.into_iter().map(|x| each_rank!(x, |x| x.sum()));
         // The outputs' types may differ.
-        let total = sums.map(|sum| sum.float::<1>().cast(DType::F32)).reduce(|a, b| a + b);
+        let total = sums
+            .map(|sum| sum.float::<1>().cast(DType::F32))
+            .reduce(|a, b| a + b);
         total.expect("some output has a gradient").into()
     };
     with_rank!(root.rank(), D => root.float::<D>().backward())

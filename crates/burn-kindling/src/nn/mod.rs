@@ -8,7 +8,7 @@
 //! |---|---|
 //! | [`EmbeddingBag`], [`HashEmbed`] | Turn ids or arbitrary keys into vectors |
 //! | [`WindowEncoder`], [`ExpandWindow`] | Mix each row of a packed batch with its neighbours |
-//! | [`MinGru`] | Carries a state along each sequence |
+//! | [`MinGru`], [`Mamba`] | Carry a state along each sequence |
 //! | [`SegmentPool`] | Pools each sequence to one row |
 //! | [`Maxout`], [`Mish`] | Apply a linear layer and an activation |
 //! | [`ScaleBias`], [`PairwiseMerge`] | Scale each channel, or merge two tensors |
@@ -47,6 +47,7 @@ mod dropout;
 mod embedding_bag;
 mod expand_window;
 mod hash_embed;
+mod mamba;
 mod maxout;
 mod min_gru;
 mod mish;
@@ -63,6 +64,7 @@ pub use dropout::{FusedDropout, FusedDropoutConfig};
 pub use embedding_bag::{EmbeddingBag, EmbeddingBagConfig};
 pub use expand_window::{ExpandWindow, ExpandWindowConfig};
 pub use hash_embed::{HashEmbed, HashEmbedConfig};
+pub use mamba::{Mamba, MambaConfig, MambaState};
 pub use maxout::{Maxout, MaxoutConfig};
 pub use min_gru::{MinGru, MinGruConfig};
 pub use mish::{Mish, MishConfig};

@@ -116,7 +116,7 @@ fn gelu_tanh<R: Real>(x: R) -> (R, R) {
     gated(x, gate, times(slope, linear + R::of(3.0) * bend))
 }
 
-fn swish<R: Real>(x: R) -> (R, R) {
+pub(crate) fn swish<R: Real>(x: R) -> (R, R) {
     let (gate, slope) = sigmoid(x);
     gated(x, gate, slope)
 }

@@ -5,6 +5,8 @@ mod backend;
 mod cube;
 pub(crate) mod direct;
 
+pub(crate) use direct::swish as swish_and_slope;
+
 use burn::backend::Dispatch;
 use burn::tensor::Tensor;
 use kindling_kernels::activation::Pointwise;

@@ -1,5 +1,6 @@
 mod fixture;
 mod quantized;
+mod recurrent;
 mod saving;
 mod settings;
 

@@ -29,6 +29,7 @@ mod patches;
 mod pointwise;
 mod properties;
 mod ragged;
+mod recurrences;
 mod refusals;
 mod scan;
 mod segments;

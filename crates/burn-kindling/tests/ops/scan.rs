@@ -338,18 +338,23 @@ fn a_users_operator_has_its_values_and_gradients() {
     let op = CustomScanOp::new([-INF, INF, 0.0, 0.0], |[a, b, c, d], [e, f, g, h]| {
         let log_sum = a.max(e) + (1.0 + (-(a - e).abs()).exp()).ln();
         let last_positive = h.greater(h.constant(0.0)).select(h, d);
-        let unless_zero = g.equal(g.constant(0.0)).select(c, (c * c + g * g / 1.0).sqrt());
+        let unless_zero = g
+            .equal(g.constant(0.0))
+            .select(c, (c * c + g * g / 1.0).sqrt());
         [log_sum, b.min(f), unless_zero, last_positive]
     });
     let (whole, grad) = (Traversal::along(&[0]), random(&[12], 2));
     let x = random(&[12], 1).map(|x| x.abs() + 0.5);
     let (log_sums, of_log_sums) = oracle::scan(&x, ScanOp::LogSumExp, &whole, &grad);
     let (minima, of_minima) = oracle::scan(&x, ScanOp::Min, &whole, &grad);
-    let norms = oracle::scan(&x.map(|x| x * x), ScanOp::Sum, &whole, &grad).0.map(f64::sqrt);
+    let norms = oracle::scan(&x.map(|x| x * x), ScanOp::Sum, &whole, &grad)
+        .0
+        .map(f64::sqrt);
     let of_squares = Array::from_fn(&[12], |i| grad.data[i] / norms.data[i]);
     let of_squares = oracle::scan(&x, ScanOp::Sum, &whole, &of_squares).1;
     let of_norms = Array::from_fn(&[12], |i| of_squares.data[i] * x.data[i]);
-    let total = |parts: [&Array; 4]| Array::from_fn(&[12], |i| parts.map(|part| part.data[i]).iter().sum());
+    let total =
+        |parts: [&Array; 4]| Array::from_fn(&[12], |i| parts.map(|part| part.data[i]).iter().sum());
     let value = total([&log_sums, &minima, &norms, &x]);
     let of_x = total([&of_log_sums, &of_minima, &of_norms, &grad]);
     for setting in settings(&[DType::F32, DType::F64]) {
@@ -370,7 +375,10 @@ fn a_users_identity_and_derivative_are_used() {
             let [maxima] = scan_with([x], &latest, ScanOptions::dim(0).with_exclusive(true));
             maxima
         };
-        let (x, value) = (vector(&[7.0, 7.0, 1.0, 9.0]), vector(&[-INF, 7.0, 7.0, 7.0]));
+        let (x, value) = (
+            vector(&[7.0, 7.0, 1.0, 9.0]),
+            vector(&[-INF, 7.0, 7.0, 7.0]),
+        );
         setting.gives(&x, before, &value, &vector(&[1.0, 2.0, 0.0, 0.0]));
     }
 }
@@ -381,10 +389,21 @@ fn a_users_scan_refuses_what_does_not_fit() {
     for device in devices() {
         let ones = |len| Tensor::<1>::ones([len], &device);
         let scan = |inputs| scan_with(inputs, &sums, ScanOptions::dim(0));
-        assert_refused(|| scan([ones(3), ones(4)]), &["scan_with", "`inputs[1]`", "[4]", "[3]"]);
+        assert_refused(
+            || scan([ones(3), ones(4)]),
+            &["scan_with", "`inputs[1]`", "[4]", "[3]"],
+        );
         assert_eq!(scan([ones(0), ones(0)])[1].dims(), [0]);
     }
-    assert_refused(|| CustomScanOp::new([0.0; 17], |a, _| a), &["17 numbers", "1 to 16"]);
-    let endless = || CustomScanOp::new([0.0], |[a], [b]| [(0..usize::MAX).fold(a, |sum, _| sum + b)]);
+    assert_refused(
+        || CustomScanOp::new([0.0; 17], |a, _| a),
+        &["17 numbers", "1 to 16"],
+    );
+    let endless = || {
+        CustomScanOp::new(
+            [0.0],
+            |[a], [b]| [(0..usize::MAX).fold(a, |sum, _| sum + b)],
+        )
+    };
     assert_refused(endless, &["CustomScanOp", "2048"]);
 }

@@ -11,11 +11,15 @@ use crate::prelude::*;
 pub fn scan_with() -> Entry {
     let call = |sequences| Case::from(Composition { sequences });
     let whole = move |shape: &[usize]| call(Sequences::along(shape, 1));
-    let packed = move |shape: &[usize], way| call(Sequences::forced(shape, 1, None, way).segmented(40));
+    let packed =
+        move |shape: &[usize], way| call(Sequences::forced(shape, 1, None, way).segmented(40));
     Entry {
         typical: vec![packed(&[2, 14, 3], 0)],
         edges: vec![
-            call(Sequences::new(&[4, 3, 4], Traversal::along(&[0, 2]).exclusive())),
+            call(Sequences::new(
+                &[4, 3, 4],
+                Traversal::along(&[0, 2]).exclusive(),
+            )),
             packed(&[2, 5000, 3], 3).on_gpu(),
         ],
         kernels: vec![
@@ -55,13 +59,19 @@ impl Composition {
     /// The same scan of the stacked tensor.
     fn along_stack(&self) -> Sequences {
         let mut sequences = self.sequences.clone();
-        sequences.traversal.dims.iter_mut().for_each(|dim| *dim += 1);
+        sequences
+            .traversal
+            .dims
+            .iter_mut()
+            .for_each(|dim| *dim += 1);
         sequences
     }
 }
 
 /// Applies `function` to the parts of the one input, and stacks its results.
-fn on_parts(function: impl Fn([Tensor<3>; 2]) -> [Tensor<3>; 2] + Send + Sync + 'static) -> Function {
+fn on_parts(
+    function: impl Fn([Tensor<3>; 2]) -> [Tensor<3>; 2] + Send + Sync + 'static,
+) -> Function {
     Function::unary(move |x: Tensor<4>| {
         // Burn cannot cut or join tensors with no elements, which a scan leaves as they are.
         if x.dims().contains(&0) {
@@ -74,7 +84,11 @@ fn on_parts(function: impl Fn([Tensor<3>; 2]) -> [Tensor<3>; 2] + Send + Sync + 
 
 impl Op for Composition {
     fn inputs(&self) -> Vec<Operand> {
-        vec![self.stacked("x").sampled(|sample| sample / 4.0).ranging([-1.0, 1.0])]
+        vec![
+            self.stacked("x")
+                .sampled(|sample| sample / 4.0)
+                .ranging([-1.0, 1.0]),
+        ]
     }
 
     fn outputs(&self) -> Vec<Operand> {
@@ -87,29 +101,45 @@ impl Op for Composition {
     }
 
     fn oracle(&self, inputs: &[Array], incoming: &[Array]) -> Outcome {
-        let Sequences { shape, traversal, .. } = &self.sequences;
+        let Sequences {
+            shape, traversal, ..
+        } = &self.sequences;
         let len = inputs[0].data.len() / 2;
         let [[gates, x], [of_products, of_states]] = [&inputs[0], &incoming[0]]
             .map(|both| [0, len].map(|first| Array::new(shape, &both.data[first..first + len])));
-        let (products, through_products) = oracle::scan(&gates, ScanOp::Prod, traversal, &of_products);
+        let (products, through_products) =
+            oracle::scan(&gates, ScanOp::Prod, traversal, &of_products);
         let zeros = Array::full(&traversal.initial_shape(shape), 0.0);
-        let (states, [through_states, of_x, _]) = oracle::recurrence([&gates, &x, &zeros], traversal, &of_states);
+        let (states, [through_states, of_x, _]) =
+            oracle::recurrence([&gates, &x, &zeros], traversal, &of_states);
         let of_gates = Array::from_fn(shape, |i| through_products.data[i] + through_states.data[i]);
-        let stack = |parts: [Array; 2]| Array::new(&inputs[0].shape, parts.map(|part| part.data).concat());
+        let stack =
+            |parts: [Array; 2]| Array::new(&inputs[0].shape, parts.map(|part| part.data).concat());
         Outcome::new([stack([products, states])], [stack([of_gates, of_x])])
     }
 
     fn baselines(&self, _: &Device, _: DType) -> Vec<Baseline> {
         let both = on_parts(|[gates, x]| {
-            [baselines::blocked(ScanOp::Prod, gates.clone()), baselines::recurrence(gates, x)]
+            [
+                baselines::blocked(ScanOp::Prod, gates.clone()),
+                baselines::recurrence(gates, x),
+            ]
         });
-        vec![Baseline::new("blocked product and odd-even recursion", both)]
+        vec![Baseline::new(
+            "blocked product and odd-even recursion",
+            both,
+        )]
     }
 
     fn forward_kernels(&self, on: &KernelContext, inputs: Vec<TensorHandle>) -> Launched {
         let (sequences, segments) = (self.along_stack(), self.sequences.segments(on));
         let spec = &sequences.spec(&segments);
-        Ok(vec![kernels::scan(on, &inputs[0], composition().formulas(), spec)?])
+        Ok(vec![kernels::scan(
+            on,
+            &inputs[0],
+            composition().formulas(),
+            spec,
+        )?])
     }
 
     fn backward_kernels<'a>(
@@ -117,10 +147,20 @@ impl Op for Composition {
         on: &'a KernelContext,
         inputs: Vec<TensorHandle>,
     ) -> Result<Option<Backward<'a>>, KernelError> {
-        let (op, sequences, segments) = (composition(), self.along_stack(), self.sequences.segments(on));
+        let (op, sequences, segments) = (
+            composition(),
+            self.along_stack(),
+            self.sequences.segments(on),
+        );
         Backward::found(vec![], move |[grad]| {
             let spec = &sequences.spec(&segments);
-            Ok(vec![kernels::scan_backward(on, &inputs[0], &grad, op.formulas(), spec)?])
+            Ok(vec![kernels::scan_backward(
+                on,
+                &inputs[0],
+                &grad,
+                op.formulas(),
+                spec,
+            )?])
         })
     }
 

@@ -12,7 +12,7 @@ pub fn rotary() -> Entry {
         |lengths: &[usize], heads, dim| Rotary::new(Some(lengths.into()), None, heads, dim);
     let uneven = move |heads, dim| packed(&[0, 3, 1, 0, 40, 7], heads, dim);
     let mixed = move |scale: Scale, heads, dim| {
-        let lengths = scale.pick([2048, 37, 512, 1100, 200, 199].repeat(4), vec![20, 3, 9]);
+        let lengths = sizes::mixed(scale);
         packed(&lengths, heads, scale.size(dim))
     };
     Entry {

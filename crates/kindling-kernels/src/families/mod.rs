@@ -19,6 +19,7 @@ pub mod maxout;
 pub mod norm;
 pub mod patches;
 pub mod ragged;
+pub mod recurrent;
 #[doc(hidden)]
 pub mod rotary;
 pub mod scan;

@@ -21,7 +21,7 @@ pub use error::KernelError;
 pub(crate) use launcher::{Grid, accumulator};
 pub use launcher::{Launcher, launches};
 pub(crate) use layout::{Axis, Layout, Order};
-pub(crate) use matrix::{Matrix, RowVectors, rows_are_vectors};
+pub(crate) use matrix::{Matrix, MatrixLaunch, RowVectors, rows_are_vectors};
 pub(crate) use policy::PREFETCH_BYTES;
 pub(crate) use prefetch::Prefetch;
 pub(crate) use source::{Source, Strided, read_or, starts_aligned};

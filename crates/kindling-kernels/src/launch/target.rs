@@ -73,6 +73,17 @@ impl Output {
         Self::new(launcher, shape, &Order::logical(shape.len()), dtype, width)
     }
 
+    /// A row-major tensor that has been allocated, to be written element by element.
+    pub fn over(tensor: TensorHandle) -> Self {
+        Self {
+            axis: Axis::of(&tensor, &Order::logical(tensor.shape().len())),
+            tensor,
+            width: 1,
+            spare_bytes: 0,
+            in_place: false,
+        }
+    }
+
     /// Takes `input`'s buffer if nothing else can see it, or else a new one of its shape.
     /// `input` must be the kernel's first argument, as a `Strided` of the same order and width.
     pub fn reusing(launcher: &Launcher, input: &TensorHandle, order: &Order, width: usize) -> Self {

@@ -289,6 +289,26 @@ pub(crate) fn tanh<A: Float>(x: A) -> A {
         * reciprocal::<A>(select(is_near, even + last, one + decay))
 }
 
+/// `ln(1 + e^x)`, to full relative precision. CubeCL's `log1p` is `ln(1 + x)`, which loses it.
+#[cube]
+pub(crate) fn softplus<A: Float>(x: A) -> A {
+    let odds = exp::<A>(-x.abs());
+    // `ln(1 + odds)` is `2 atanh(ratio)`, and each term of that series is under a ninth of the last.
+    let ratio = odds * reciprocal::<A>(A::new(2.0f32) + odds);
+    let mut series = A::new(0.0f32);
+    if is_double::<A>() {
+        for term in 0..17u32 {
+            series = series * ratio * ratio + A::new(2.0f32) / A::cast_from(33 - 2 * term);
+        }
+    } else {
+        #[unroll]
+        for term in 0..7u32 {
+            series = series * ratio * ratio + A::new(comptime!(2.0 / (13 - 2 * term) as f32));
+        }
+    }
+    select(x > A::new(0.0f32), x, A::new(0.0f32)) + ratio * series
+}
+
 /// `a * b`, except that a zero wins over an infinity or a NaN.
 #[cube]
 pub(crate) fn times<A: Float>(a: A, b: A) -> A {

@@ -14,8 +14,8 @@ use burn::backend::autodiff::ops::{Backward, NodeGuard, OpsKind};
 use burn::backend::{AutodiffBackend, Backend, DType, tensor::FloatTensor};
 
 pub(crate) use pair::zeros_like;
-pub(crate) use step::{Grads, Pass};
-use step::{Replay, Slots, State, Step};
+pub(crate) use step::{Grads, Pass, Slots};
+use step::{Replay, State, Step};
 
 /// An op with `N` float inputs, about to be recorded. Its forward closure gets them as an `I`.
 pub(crate) struct Node<B: Backend, C: CheckpointStrategy, const N: usize, I = [FloatTensor<B>; N]> {
@@ -175,7 +175,7 @@ impl<B: Backend, C: CheckpointStrategy, const N: usize, I: 'static> Node<B, C, N
     }
 }
 
-fn required<T>(input: Option<T>) -> T {
+pub(crate) fn required<T>(input: Option<T>) -> T {
     input.expect("a required input is present")
 }
 

@@ -30,7 +30,13 @@ impl CustomScanGradOps for CubeBackend {
     ) -> FloatTensor<Self> {
         let segments = restarts.segments();
         LaunchContext::of(OP, &x).run(|on| {
-            kernels::scan_backward(on, &handle(x), &handle(grad), &formulas, &params.spec(&segments))
+            kernels::scan_backward(
+                on,
+                &handle(x),
+                &handle(grad),
+                &formulas,
+                &params.spec(&segments),
+            )
         })
     }
 }

@@ -146,7 +146,11 @@ pub fn scan_with<const D: usize, const N: usize>(
     options: ScanOptions,
 ) -> [Tensor<D>; N] {
     let (first, segments) = (&inputs[0], options.segments.as_ref());
-    let (params, shape, dtype) = (ScanParams::checked(OP, first, &options), first.dims(), first.dtype());
+    let (params, shape, dtype) = (
+        ScanParams::checked(OP, first, &options),
+        first.dims(),
+        first.dtype(),
+    );
     for (number, input) in inputs.iter().enumerate().skip(1) {
         companion(OP, &format!("inputs[{number}]"), input, first, &shape);
     }
@@ -161,10 +165,24 @@ pub fn scan_with<const D: usize, const N: usize>(
     let parts = inputs.map(|input| order.arrange(input).reshape([1, outer, len, inner]));
     let (x, formulas) = (Tensor::cat(parts.into(), 0), op.formulas.clone());
     let y: Tensor<4> = if accelerated {
-        let (x, params) = (x.into_dispatch(), ScanParams { dims: vec![2], ..params });
-        Tensor::from_dispatch(Dispatch::custom_scan(x, Restarts::at(segments), formulas, params))
+        let (x, params) = (
+            x.into_dispatch(),
+            ScanParams {
+                dims: vec![2],
+                ..params
+            },
+        );
+        Tensor::from_dispatch(Dispatch::custom_scan(
+            x,
+            Restarts::at(segments),
+            formulas,
+            params,
+        ))
     } else {
-        let loops = stock::CustomScan::<N> { formulas, sequences: order.clone() };
+        let loops = stock::CustomScan::<N> {
+            formulas,
+            sequences: order.clone(),
+        };
         direct::run(OP, loops, [x.into()], ([N, outer, len, inner], dtype))
     };
     let arranged = order.arranged::<D>(&shape);

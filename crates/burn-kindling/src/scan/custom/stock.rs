@@ -39,14 +39,15 @@ impl<const N: usize> CustomScan<N> {
     /// Calls `visit` with each place, the state before it unless it is the first, and that after it.
     fn sweep<R: Real>(&self, x: &[R], mut visit: impl FnMut(usize, Option<State<N>>, State<N>)) {
         let room = &mut Vec::new();
-        self.sequences.sweep_from(Way::WithTheScan, None, |state, at| {
-            let element = read(x, at);
-            let [after] = match *state {
-                Some(before) => evaluate(&self.formulas.combine, &[before, element], room),
-                None => [element],
-            };
-            visit(at, state.replace(after), after);
-        });
+        self.sequences
+            .sweep_from(Way::WithTheScan, None, |state, at| {
+                let element = read(x, at);
+                let [after] = match *state {
+                    Some(before) => evaluate(&self.formulas.combine, &[before, element], room),
+                    None => [element],
+                };
+                visit(at, state.replace(after), after);
+            });
     }
 }
 
@@ -56,7 +57,11 @@ impl<const N: usize> Loops<1> for CustomScan<N> {
     fn forward<R: Real>(&self, [x]: [&[R]; 1], [y]: [&mut [R]; 1]) {
         let [identity] = evaluate(&self.formulas.identity, &[], &mut Vec::new());
         self.sweep(x, |at, before, after| {
-            write(y, at, self.sequences.result(before.unwrap_or(identity), after));
+            write(
+                y,
+                at,
+                self.sequences.result(before.unwrap_or(identity), after),
+            );
         });
     }
 
@@ -64,17 +69,23 @@ impl<const N: usize> Loops<1> for CustomScan<N> {
         let ([x], [grad], room) = (pass.inputs, pass.grads, &mut Vec::new());
         let mut priors = vec![None; x.len() / N];
         self.sweep(x, |at, before, _| priors[at] = before);
-        let sum = |a: State<N>, b: State<N>| -> State<N> { array::from_fn(|part| a[part] + b[part]) };
-        self.sequences.sweep_from(Way::Against, [0.0; N], |flow, at| {
-            let (grad, zeros) = (read(grad, at), [0.0; N]);
-            let (early, late) = self.sequences.result((grad, zeros), (zeros, grad));
-            let adjoint = sum(*flow, late);
-            let [of_prior, of_element] = match priors[at] {
-                Some(prior) => evaluate(&self.formulas.derivative, &[prior, read(x, at), adjoint], room),
-                None => [zeros, adjoint],
-            };
-            write(of_x, at, of_element);
-            *flow = sum(of_prior, early);
-        });
+        let sum =
+            |a: State<N>, b: State<N>| -> State<N> { array::from_fn(|part| a[part] + b[part]) };
+        self.sequences
+            .sweep_from(Way::Against, [0.0; N], |flow, at| {
+                let (grad, zeros) = (read(grad, at), [0.0; N]);
+                let (early, late) = self.sequences.result((grad, zeros), (zeros, grad));
+                let adjoint = sum(*flow, late);
+                let [of_prior, of_element] = match priors[at] {
+                    Some(prior) => evaluate(
+                        &self.formulas.derivative,
+                        &[prior, read(x, at), adjoint],
+                        room,
+                    ),
+                    None => [zeros, adjoint],
+                };
+                write(of_x, at, of_element);
+                *flow = sum(of_prior, early);
+            });
     }
 }

@@ -59,13 +59,19 @@ impl Tape {
                 Step::Sub(a, b) => vec![(a, grad), (b, -grad)],
                 Step::Mul(a, b) | Step::Times(a, b) => vec![(a, times(at(b))), (b, times(at(a)))],
                 Step::Div(a, b) => vec![(a, times(1.0 / at(b))), (b, times(-own / at(b)))],
-                Step::Select(a, b, c) => vec![(b, at(a).select(grad, zero)), (c, at(a).select(zero, grad))],
+                Step::Select(a, b, c) => {
+                    vec![(b, at(a).select(grad, zero)), (c, at(a).select(zero, grad))]
+                }
                 Step::Input(_) | Step::Constant(_) => vec![],
                 Step::Equal(..) | Step::Greater(..) | Step::Exceeds(..) => vec![],
             };
-            sent.into_iter().for_each(|(place, grad)| add(&mut sums, place, grad));
+            sent.into_iter()
+                .for_each(|(place, grad)| add(&mut sums, place, grad));
         }
-        sums[..self.inputs].iter().map(|sum| sum.unwrap_or(zero)).collect()
+        sums[..self.inputs]
+            .iter()
+            .map(|sum| sum.unwrap_or(zero))
+            .collect()
     }
 
     fn term(&self, place: usize) -> Term<'_> {
@@ -156,7 +162,8 @@ impl Term<'_> {
 
     /// `then` if this is not 0, and `otherwise` if it is. Only the one selected gets a gradient.
     pub fn select(self, then: Self, otherwise: Self) -> Self {
-        self.tape.push(Step::Select(self.place, then.place, otherwise.place))
+        self.tape
+            .push(Step::Select(self.place, then.place, otherwise.place))
     }
 
     fn with(self, other: Self, step: fn(usize, usize) -> Step) -> Self {

@@ -16,7 +16,7 @@ fn gated<A: Float>(x: A, gate: A, gate_slope: A) -> (A, A) {
 }
 
 #[cube]
-pub(super) fn swish<A: Float>(x: A) -> (A, A) {
+pub(crate) fn swish<A: Float>(x: A) -> (A, A) {
     let (gate, rest) = sigmoids::<A>(x);
     gated::<A>(x, gate, gate * rest)
 }

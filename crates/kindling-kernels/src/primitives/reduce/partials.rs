@@ -34,6 +34,8 @@ pub(crate) fn sum_partials(
     };
     let columns = match (terms, per_channel) {
         (..=LOADS, _) => units,
+        // The channels alone fill the device.
+        (_, 1) if channels >= launcher.resident_units() => units,
         (_, 1) => ADJACENT_CHANNELS
             .min(channels.next_power_of_two())
             .min(plane.unwrap_or(units)),

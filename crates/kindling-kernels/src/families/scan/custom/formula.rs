@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use cubecl::prelude::*;
 
-use crate::primitives::math::{constant, exceeds, exp, infinity, is_double, is_nan, ln, split, times, unless_nan};
+use crate::primitives::math::{
+    constant, exceeds, exp, infinity, is_double, is_nan, ln, split, times, unless_nan,
+};
 use crate::primitives::types::Acc;
 
 /// One number of a [`Formula`]. Its operands are the places of earlier steps. A truth is 1 or 0.
@@ -58,7 +60,11 @@ impl Formula {
             has_results && steps.iter().enumerate().all(is_sound),
             "a formula reads a number that it does not have"
         );
-        Self { steps: steps.into(), results: results.into(), inputs }
+        Self {
+            steps: steps.into(),
+            results: results.into(),
+            inputs,
+        }
     }
 
     pub(super) fn arity(&self) -> (usize, usize) {
@@ -83,7 +89,9 @@ impl Formula {
                 Step::Div(a, b) => at(a) / at(b),
                 Step::Equal(a, b) => f64::from(at(a) == at(b)),
                 Step::Greater(a, b) => f64::from(at(a) > at(b)),
-                Step::Exceeds(a, b) => f64::from(at(a) > at(b) || (f64::is_nan(at(a)) && !f64::is_nan(at(b)))),
+                Step::Exceeds(a, b) => {
+                    f64::from(at(a) > at(b) || (f64::is_nan(at(a)) && !f64::is_nan(at(b))))
+                }
                 Step::Select(a, b, c) => at(if at(a) == 0.0 { c } else { b }),
             };
             values.push(value);
@@ -143,7 +151,11 @@ fn truth(comparison: bool, a: Acc, b: Acc) -> Acc {
 #[cube]
 fn any_constant(#[comptime] value: f64) -> Acc {
     let double = is_double::<Acc>();
-    let largest = comptime!(if double { f64::MAX } else { f64::from(f32::MAX) });
+    let largest = comptime!(if double {
+        f64::MAX
+    } else {
+        f64::from(f32::MAX)
+    });
     if comptime!(f64::is_nan(value)) {
         not_a_number()
     } else if comptime!(value > largest) {
@@ -169,7 +181,12 @@ fn any_ln(x: Acc) -> Acc {
     // Taking a number near 1 apart would lose its logarithm's relative precision.
     let near_one = (exponent == 0) | (exponent == 1);
     let doublings = select(near_one, zero, Acc::cast_from(exponent));
-    let log = ln::<Acc>(select(near_one, x, fraction)) + doublings * constant::<Acc>(std::f64::consts::LN_2);
-    let at_ends = select(x == zero, -infinity::<Acc>(), select(x == infinity::<Acc>(), x, log));
+    let log = ln::<Acc>(select(near_one, x, fraction))
+        + doublings * constant::<Acc>(std::f64::consts::LN_2);
+    let at_ends = select(
+        x == zero,
+        -infinity::<Acc>(),
+        select(x == infinity::<Acc>(), x, log),
+    );
     select(is_nan::<Acc>(x) | (x < zero), not_a_number(), at_ends)
 }

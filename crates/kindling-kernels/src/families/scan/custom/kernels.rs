@@ -31,7 +31,10 @@ pub(super) fn totals(level: &Level) -> Result<TensorHandle, KernelError> {
 }
 
 /// `prefixes` is the scan of the level above.
-pub(super) fn scan(level: &Level, prefixes: Option<&TensorHandle>) -> Result<TensorHandle, KernelError> {
+pub(super) fn scan(
+    level: &Level,
+    prefixes: Option<&TensorHandle>,
+) -> Result<TensorHandle, KernelError> {
     forward(level, prefixes, false)
 }
 
@@ -43,8 +46,16 @@ fn output(level: &Level, per_run: bool) -> Output {
     }
 }
 
-fn forward(level: &Level, prefixes: Option<&TensorHandle>, totals: bool) -> Result<TensorHandle, KernelError> {
-    let (out, grid, dtype) = (output(level, totals), level.grid(None)?, level.elements.dtype);
+fn forward(
+    level: &Level,
+    prefixes: Option<&TensorHandle>,
+    totals: bool,
+) -> Result<TensorHandle, KernelError> {
+    let (out, grid, dtype) = (
+        output(level, totals),
+        level.grid(None)?,
+        level.elements.dtype,
+    );
     let formulas = level.formulas;
     // SAFETY: `Strided` and `Target` keep every access within its tensor, and only steps of the
     // first level are looked up in the table of segments.
@@ -55,7 +66,9 @@ fn forward(level: &Level, prefixes: Option<&TensorHandle>, totals: bool) -> Resu
             grid.dim,
             grid.address,
             level.arg(),
-            prefixes.map(|prefixes| Strided::row_major(prefixes, 1)).into(),
+            prefixes
+                .map(|prefixes| Strided::row_major(prefixes, 1))
+                .into(),
             out.arg(),
             formulas.combine.clone(),
             formulas.identity.clone(),
@@ -74,7 +87,10 @@ pub(super) fn backward(
     [prefixes, of_ends]: [Option<&TensorHandle>; 2],
     wanted: Wanted,
 ) -> Result<TensorHandle, KernelError> {
-    let (out, grid) = (output(level, wanted == Wanted::Prefixes), level.grid(Some(grad))?);
+    let (out, grid) = (
+        output(level, wanted == Wanted::Prefixes),
+        level.grid(Some(grad))?,
+    );
     let (formulas, dtype) = (level.formulas, level.elements.dtype);
     // SAFETY: as in the forward pass.
     unsafe {
@@ -85,7 +101,9 @@ pub(super) fn backward(
             grid.address,
             level.arg(),
             Strided::row_major(grad, 1),
-            prefixes.map(|prefixes| Strided::row_major(prefixes, 1)).into(),
+            prefixes
+                .map(|prefixes| Strided::row_major(prefixes, 1))
+                .into(),
             of_ends.map(|of_ends| Strided::row_major(of_ends, 1)).into(),
             out.arg(),
             formulas.combine.clone(),
@@ -100,7 +118,12 @@ pub(super) fn backward(
 
 /// Room for `states` states. The first is the one that `run` starts from, and the rest are zeros.
 #[cube]
-fn first_operands(runs: &Runs, run: &Run, prefixes: &PerRun, #[comptime] states: usize) -> Array<Acc> {
+fn first_operands(
+    runs: &Runs,
+    run: &Run,
+    prefixes: &PerRun,
+    #[comptime] states: usize,
+) -> Array<Acc> {
     let parts = comptime!(runs.parts);
     let mut operands = Array::<Acc>::new(comptime!(states * parts));
     #[unroll]
@@ -127,7 +150,8 @@ fn advance(
     #[comptime] combine: Formula,
 ) {
     let parts = comptime!(runs.parts);
-    runs.place(run, turn).read::<Stored>(&runs.elements, operands, parts, parts);
+    runs.place(run, turn)
+        .read::<Stored>(&runs.elements, operands, parts, parts);
     let combined = evaluate(combine, &*operands);
     #[unroll]
     for part in 0..parts {
@@ -160,10 +184,21 @@ fn scan_runs<E: Float, A: Float, W: Float>(
             if exclusive {
                 #[unroll]
                 for part in 0..parts {
-                    place.write::<Written>(out, part, select(afresh, nothing[part], operands[part]));
+                    place.write::<Written>(
+                        out,
+                        part,
+                        select(afresh, nothing[part], operands[part]),
+                    );
                 }
             }
-            advance(runs, &run, turn, afresh, &mut operands, comptime!(combine.clone()));
+            advance(
+                runs,
+                &run,
+                turn,
+                afresh,
+                &mut operands,
+                comptime!(combine.clone()),
+            );
             if comptime!(!totals && !exclusive) {
                 #[unroll]
                 for part in 0..parts {
@@ -174,7 +209,8 @@ fn scan_runs<E: Float, A: Float, W: Float>(
         if totals {
             #[unroll]
             for part in 0..parts {
-                runs.place_above(&run, run.number).write::<Written>(out, part, operands[part]);
+                runs.place_above(&run, run.number)
+                    .write::<Written>(out, part, operands[part]);
             }
         }
     }
@@ -204,11 +240,19 @@ fn scan_runs_backward<E: Float, A: Float, W: Float>(
             for part in 0..parts {
                 priors[(turn - run.first) * parts + part] = operands[part];
             }
-            advance(runs, &run, turn, runs.restarts(turn), &mut operands, comptime!(combine.clone()));
+            advance(
+                runs,
+                &run,
+                turn,
+                runs.restarts(turn),
+                &mut operands,
+                comptime!(combine.clone()),
+            );
         }
         #[comptime]
         if let ComptimeOption::Some(of_ends) = of_ends {
-            runs.place_above(&run, run.number).read::<Acc>(of_ends, &mut operands, flow, parts);
+            runs.place_above(&run, run.number)
+                .read::<Acc>(of_ends, &mut operands, flow, parts);
         }
 
         for back in 0..run.end - run.first {
@@ -231,7 +275,11 @@ fn scan_runs_backward<E: Float, A: Float, W: Float>(
                 if comptime!(wanted == Wanted::States) {
                     place.write::<Written>(out, part, of_state);
                 } else if comptime!(wanted == Wanted::Elements) {
-                    place.write::<Written>(out, part, select(afresh, of_state, grads[parts + part]));
+                    place.write::<Written>(
+                        out,
+                        part,
+                        select(afresh, of_state, grads[parts + part]),
+                    );
                 }
                 let mut of_prior = grads[part];
                 if exclusive {

@@ -29,7 +29,14 @@ impl<'a> Level<'a> {
         spec: &ScanSpec<'a>,
     ) -> Self {
         let (spec, elements, steps) = (*spec, x.clone(), x.shape()[2]);
-        Self { launcher, formulas, spec, elements, steps, span: 1 }
+        Self {
+            launcher,
+            formulas,
+            spec,
+            elements,
+            steps,
+            span: 1,
+        }
     }
 
     /// The level of this one's totals, unless it is a single run.
@@ -38,7 +45,11 @@ impl<'a> Level<'a> {
             return Ok(None);
         }
         let (elements, span) = (kernels::totals(self)?, self.span * CUSTOM_RUN);
-        Ok(Some(Self { elements, span, ..*self }))
+        Ok(Some(Self {
+            elements,
+            span,
+            ..*self
+        }))
     }
 
     fn runs(&self) -> usize {
@@ -57,8 +68,15 @@ impl<'a> Level<'a> {
 
     /// A unit for each run.
     pub fn grid(&self, other: Option<&TensorHandle>) -> Result<Grid, KernelError> {
-        let (tasks, units) = (self.shape_above()[1..].iter().product::<usize>(), self.launcher.units());
-        self.launcher.grid(tasks.div_ceil(units), units, [&self.elements].into_iter().chain(other))
+        let (tasks, units) = (
+            self.shape_above()[1..].iter().product::<usize>(),
+            self.launcher.units(),
+        );
+        self.launcher.grid(
+            tasks.div_ceil(units),
+            units,
+            [&self.elements].into_iter().chain(other),
+        )
     }
 
     pub fn arg(&self) -> RunsLaunch {
@@ -120,11 +138,20 @@ pub(super) struct Place {
 #[cube]
 impl Runs {
     pub fn own(&self) -> Run {
-        let (rest, lane) = self.by_inner.div_mod(CUBE_POS * CUBE_DIM as usize + UNIT_POS as usize);
+        let (rest, lane) = self
+            .by_inner
+            .div_mod(CUBE_POS * CUBE_DIM as usize + UNIT_POS as usize);
         let (outer, number) = self.by_count.div_mod(rest);
         let first = number * CUSTOM_RUN;
         let end = (first + CUSTOM_RUN).min(self.len);
-        Run { exists: outer < self.outer, number, first, end, outer, lane }
+        Run {
+            exists: outer < self.outer,
+            number,
+            first,
+            end,
+            outer,
+            lane,
+        }
     }
 
     /// Of the element at `turn` of the sequence of `run`.
@@ -150,7 +177,11 @@ impl Runs {
 
     /// Where a turn of the first level lies along its dim.
     fn step(&self, turn: usize) -> usize {
-        if comptime!(self.reverse) { self.steps - 1 - turn } else { turn }
+        if comptime!(self.reverse) {
+            self.steps - 1 - turn
+        } else {
+            turn
+        }
     }
 
     /// Whether a sequence starts within the element at `turn`, which hides all before it.

@@ -56,12 +56,24 @@ pub fn scan_backward(
     if x.shape().num_elements() == 0 {
         return Ok(grad.clone());
     }
-    backward_level(&Level::first(launcher, x, formulas, spec), grad, Wanted::Elements)
+    backward_level(
+        &Level::first(launcher, x, formulas, spec),
+        grad,
+        Wanted::Elements,
+    )
 }
 
-fn check_arguments(x: &TensorHandle, formulas: &Formulas, spec: &ScanSpec) -> Result<(), KernelError> {
+fn check_arguments(
+    x: &TensorHandle,
+    formulas: &Formulas,
+    spec: &ScanSpec,
+) -> Result<(), KernelError> {
     check::float("x", x)?;
-    let Formulas { identity, combine, derivative } = formulas;
+    let Formulas {
+        identity,
+        combine,
+        derivative,
+    } = formulas;
     let arities = [identity, combine, derivative].map(Formula::arity);
     match (&x.shape()[..], spec.dims) {
         (&[n, _, _, _], [2]) if arities == [(0, n), (2 * n, n), (3 * n, 2 * n)] => {
@@ -80,7 +92,11 @@ fn scan_level(level: &Level) -> Result<TensorHandle, KernelError> {
 }
 
 /// The gradients of a level's elements or states, given `grad`, that of its results.
-fn backward_level(level: &Level, grad: &TensorHandle, wanted: Wanted) -> Result<TensorHandle, KernelError> {
+fn backward_level(
+    level: &Level,
+    grad: &TensorHandle,
+    wanted: Wanted,
+) -> Result<TensorHandle, KernelError> {
     let Some(above) = level.above()? else {
         return kernels::backward(level, grad, [None, None], wanted);
     };

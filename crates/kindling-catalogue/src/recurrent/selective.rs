@@ -1,0 +1,277 @@
+use burn::tensor::activation::{silu, softplus};
+use burn_kindling::SelectiveInput;
+use kindling_kernels::recurrent as kernels;
+
+use super::{
+    LEAST_LIMITS, all_in_halves, benchmark_batches, drawn, in_full_precision, next_if, oracle,
+};
+use crate::prelude::*;
+use crate::ragged::Batch;
+use crate::ragged::oracle::spans;
+use crate::scan::baselines::recurrence;
+
+pub fn selective_scan() -> Entry {
+    let call = |batch, states, options| Case::from(Selective::new(batch, states, options));
+    let full = move |batch, states| call(batch, states, [true; 5]);
+    let as_in_mamba = move |batch, states| call(batch, states, [true, true, true, false, true]);
+    // Several chunks in one segment, and a part-filled tile, block of channels and stage of states.
+    let long = |width| Batch::new([0, 3, 150, 0, 17], width);
+    // So slow that a segment's first rows still count at its last.
+    let lasting = |case: Case| case.with("a", |a| a.sampled(|sample| -sample.abs() / 64.0));
+    Entry {
+        typical: vec![full(Batch::uneven(), 3)],
+        edges: vec![
+            call(Batch::new([5, 1, 9], 6), 1, [false; 5]).transposed(),
+            all_in_halves(full(Batch::uneven(), 3)),
+            full(Batch::new([1; 5], 40), 16).on_gpu(),
+            full(Batch::new([70], 2), 256).on_gpu(),
+            full(Batch::many(1), 2).on_gpu(),
+        ],
+        kernels: vec![
+            lasting(full(long(35), 19)).mostly_on_gpu(),
+            lasting(full(long(133), 2)).only_in(&LEAST_LIMITS),
+        ],
+        examples: vec![("selective_scan", as_in_mamba(Batch::example(), 4))],
+        conformance: vec![full(Batch::for_conformance(), 3)],
+        repeats: Box::new(move |rows| vec![full(Batch::new(sizes::skewed(rows / 4), 40), 3)]),
+        benchmarks: Box::new(move |scale| {
+            let named = benchmark_batches(scale, 1536).map(|(name, batch)| {
+                let case = as_in_mamba(batch, scale.pick(16, 2));
+                Extra.of(format!("{name}, width 1536, n 16, gated"), case)
+            });
+            named.into()
+        }),
+        ..Entry::new(
+            (drawn(1..=5), any::<[bool; 5]>())
+                .prop_map(|((batch, states), options)| Selective::new(batch, states, options)),
+        )
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Selective {
+    states: usize,
+    skip: bool,
+    gate: bool,
+    delta_bias: bool,
+    initial: bool,
+    softplus: bool,
+    #[serde(flatten)]
+    batch: Batch,
+}
+
+impl Selective {
+    fn new(
+        batch: Batch,
+        states: usize,
+        [skip, gate, delta_bias, initial, softplus]: [bool; 5],
+    ) -> Self {
+        Self {
+            states,
+            skip,
+            gate,
+            delta_bias,
+            initial,
+            softplus,
+            batch,
+        }
+    }
+
+    /// Which of the nine inputs the call has.
+    fn present(&self) -> [bool; 9] {
+        [
+            true,
+            true,
+            true,
+            true,
+            true,
+            self.skip,
+            self.gate,
+            self.delta_bias,
+            self.initial,
+        ]
+    }
+
+    fn state_shape(&self) -> [usize; 3] {
+        [self.batch.lengths.len(), self.batch.width, self.states]
+    }
+
+    /// The samples keep every result within an f16's range, and every time step positive.
+    fn every_input(&self) -> [Operand; 9] {
+        let (shape @ [rows, width], states) = (self.batch.packed_shape(), self.states);
+        let small =
+            |name, shape: &[usize]| Operand::new(name, shape).sampled(|sample| sample / 4.0);
+        let time = |operand: Operand| match self.softplus {
+            true => operand
+                .sampled(|sample| sample / 2.0 - 1.0)
+                .ranging([-3.0, 1.0]),
+            false => operand
+                .sampled(|sample| sample.abs() / 8.0)
+                .ranging([0.0, 0.5]),
+        };
+        let a = in_full_precision("a", &[width, states]).sampled(|sample| -sample.abs() / 2.0);
+        [
+            small("x", &shape),
+            time(Operand::new("delta", &shape)),
+            a.ranging([-2.0, -0.1]),
+            small("b", &[rows, states]),
+            small("c", &[rows, states]),
+            in_full_precision("skip", &[width]),
+            Operand::new("gate", &shape),
+            time(in_full_precision("delta_bias", &[width])),
+            in_full_precision("initial", &self.state_shape()),
+        ]
+    }
+
+    fn only_present<T>(&self, all: [T; 9]) -> Vec<T> {
+        let marked = all.into_iter().zip(self.present());
+        marked
+            .filter_map(|(item, present)| present.then_some(item))
+            .collect()
+    }
+
+    fn described<'a>(&self, inputs: &'a [TensorHandle]) -> kernels::Selective<'a> {
+        let mut scan =
+            kernels::Selective::new(&inputs[0], &inputs[1], &inputs[2], &inputs[3], &inputs[4]);
+        let given = &mut inputs.iter();
+        [.., scan.skip, scan.gate, scan.delta_bias, scan.initial] =
+            self.present().map(|present| next_if(given, present));
+        scan.softplus = self.softplus;
+        scan
+    }
+}
+
+impl Op for Selective {
+    fn inputs(&self) -> Vec<Operand> {
+        self.only_present(self.every_input())
+    }
+
+    fn outputs(&self) -> Vec<Operand> {
+        let y = Operand::new("y", &self.batch.packed_shape());
+        vec![y, in_full_precision("finals", &self.state_shape())]
+    }
+
+    fn function(&self, device: &Device) -> Function {
+        let segments = self.batch.segments(device);
+        let Self {
+            skip,
+            gate,
+            delta_bias,
+            initial,
+            softplus,
+            ..
+        } = *self;
+        Function::of_many(move |inputs| {
+            let [x, delta, a, b, c] = [(); 5].map(|()| inputs.float());
+            let mut input = SelectiveInput::new(x, delta, a, b, c).with_softplus(softplus);
+            if skip {
+                input = input.with_skip(inputs.float());
+            }
+            if gate {
+                input = input.with_gate(inputs.float());
+            }
+            if delta_bias {
+                input = input.with_delta_bias(inputs.float());
+            }
+            if initial {
+                input = input.with_initial(inputs.float());
+            }
+            let (y, finals) = burn_kindling::selective_scan(input, &segments);
+            vec![y.into(), finals.into()]
+        })
+    }
+
+    fn oracle(&self, inputs: &[Array], incoming: &[Array]) -> Outcome {
+        let zeros = self
+            .every_input()
+            .map(|input| Array::full(&input.shape, 0.0));
+        let (given, present) = (&mut inputs.iter(), self.present());
+        let all = std::array::from_fn(|i| next_if(given, present[i]).unwrap_or(&zeros[i]));
+        let (options, incoming) = ([self.softplus, self.gate], [&incoming[0], &incoming[1]]);
+        let (outputs, grads) = oracle::selective_scan(all, &self.batch.lengths, options, incoming);
+        Outcome::new(outputs, self.only_present(grads))
+    }
+
+    /// For a call as Mamba makes it, with no empty segment. It stores the states of every row.
+    fn baselines(&self, device: &Device, _: DType) -> Vec<Baseline> {
+        let ([rows, width], states) = (self.batch.packed_shape(), self.states);
+        let (lanes, state_shape) = (width * states, self.state_shape());
+        let starts = self
+            .batch
+            .lengths
+            .iter()
+            .flat_map(|&len| (0..len).map(|t| t == 0));
+        let starts = baseline::row_mask(starts, lanes, device);
+        let last = spans(&self.batch.lengths)
+            .into_iter()
+            .map(|span| span.end - 1);
+        let last = baseline::row_indices(last, lanes, device);
+        let odd_even = Function::of_many(move |inputs| {
+            let [x, delta, a, b, c] = [(); 5].map(|()| inputs.float::<2>());
+            let (skip, gate, bias) = (
+                inputs.float::<1>(),
+                inputs.float::<2>(),
+                inputs.float::<1>(),
+            );
+            let (dtype, sums) = (x.dtype(), a.dtype());
+            let [x, delta, b, c, gate] = [x, delta, b, c, gate].map(|input| input.cast(sums));
+            let steps = softplus(delta + bias.unsqueeze(), 1.0);
+            let by_state = |by_channel: Tensor<2>| by_channel.unsqueeze_dim::<3>(2);
+            let decays = (by_state(steps.clone()) * a.unsqueeze())
+                .exp()
+                .reshape([rows, lanes]);
+            let drives = (by_state(steps * x.clone()) * b.unsqueeze_dim(1)).reshape([rows, lanes]);
+            let [decays, drives] = [decays.mask_fill(starts.clone(), 0), drives].map(|terms| {
+                let spare = [rows.next_power_of_two() - rows, lanes];
+                let padding = (spare[0] > 0).then(|| Tensor::zeros(spare, (&terms.device(), sums)));
+                Tensor::cat([terms].into_iter().chain(padding).collect(), 0).unsqueeze::<3>()
+            });
+            let all = recurrence(decays, drives)
+                .narrow(1, 0, rows)
+                .reshape([rows, lanes]);
+            let read = (all.clone().reshape([rows, width, states]) * c.unsqueeze_dim(1)).sum_dim(2);
+            let y = (read.reshape([rows, width]) + skip.unsqueeze() * x) * silu(gate);
+            vec![
+                y.cast(dtype).into(),
+                all.gather(0, last.clone()).reshape(state_shape).into(),
+            ]
+        });
+        vec![Baseline::new("odd-even recursion", odd_even)]
+    }
+
+    fn forward_kernels(&self, on: &KernelContext, inputs: Vec<TensorHandle>) -> Launched {
+        let segments = on.segments(&self.batch.lengths);
+        kernels::selective_scan(on, self.described(&inputs), &segments).map(Vec::from)
+    }
+
+    fn backward_kernels<'a>(
+        &'a self,
+        on: &'a KernelContext,
+        inputs: Vec<TensorHandle>,
+    ) -> Result<Option<Backward<'a>>, KernelError> {
+        let segments = on.segments(&self.batch.lengths);
+        Backward::found(vec![], move |[grad, of_finals]| {
+            let scan = self.described(&inputs);
+            let of =
+                kernels::selective_scan_backward(on, scan, &segments, &grad, Some(&of_finals))?;
+            let optional = [of.skip, of.gate, of.delta_bias, of.initial]
+                .into_iter()
+                .flatten();
+            Ok([of.x, of.delta, of.a, of.b, of.c]
+                .into_iter()
+                .chain(optional)
+                .collect())
+        })
+    }
+
+    /// The backward pass reads every input and the incoming gradients, and writes as much as it
+    /// read of the inputs.
+    fn cost(&self, _: &KernelContext, dtype: DType) -> [Cost; 2] {
+        let bytes = |operand: &Operand| {
+            operand.shape.iter().product::<usize>() * operand.dtype(dtype).size()
+        };
+        let [inputs, outputs] =
+            [self.inputs(), self.outputs()].map(|all| all.iter().map(bytes).sum::<usize>());
+        [inputs + outputs, 2 * inputs + outputs].map(Cost::moving)
+    }
+}

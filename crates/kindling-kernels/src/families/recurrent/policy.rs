@@ -1,0 +1,41 @@
+//! The tuning of the recurrences with a state. These values come from counting registers and bytes,
+//! and have not been tuned on a GPU.
+
+pub(super) mod causal_conv {
+    /// The weights that a unit holds, which limits its vectors. The backward pass also holds the
+    /// weights' gradients, and a window of the rows' gradients.
+    pub const FORWARD_WEIGHTS: usize = 32;
+    pub const BACKWARD_WEIGHTS: usize = 16;
+    /// The rows that a unit loads before it uses any.
+    pub const LOADS: usize = 4;
+    /// A software device has no latency to hide, and compiles slowly.
+    pub const SOFTWARE_LOADS: usize = 2;
+    /// The rows of a run. A short one spends its time on the weights and on the rows before it, and
+    /// a long one adds up rounding errors in the weights' gradients.
+    pub const SHORTEST_RUN: usize = 16;
+    pub const LONGEST_RUN: usize = 256;
+    /// Registers keep only one in this many of a device's units resident.
+    pub const OCCUPANCY: usize = 2;
+}
+
+pub(super) mod selective {
+    /// The channels of a cube, which share each row's `b` and `c`.
+    pub const UNITS: usize = 128;
+    pub const FEWEST_UNITS: usize = 32;
+    /// What a unit holds of each quantity in a tile. The backward pass has eight in registers.
+    pub const TILE_BYTES: usize = 64;
+    /// The rows of a tile where segments have about one row each, as they do in generation.
+    pub const SHORT_TILE: usize = 2;
+    /// A software device pays dearly for each unit at a barrier, and compiles slowly.
+    pub const SOFTWARE_UNITS: usize = 16;
+    pub const SOFTWARE_TILE: usize = 4;
+    /// The states whose `b` and `c` are in shared memory at once.
+    pub const STAGED_STATES: usize = 16;
+    /// A chunk's summary is as large as a tile's checkpoint, so it should stand for several.
+    pub const FEWEST_CHUNK_TILES: usize = 4;
+    /// A row of a chunk takes about as long as this many steps of the carry between chunks. Both are
+    /// serial, so their sum is least for chunks of `sqrt(rows / this)` rows.
+    pub const ROW_COST: usize = 4;
+    /// The neighbouring channels that the carry takes together: one sector of memory.
+    pub const CARRY_CHANNELS: usize = 8;
+}

@@ -1,0 +1,198 @@
+//! How segments are cut into chunks and tiles, and which chunk a cube takes.
+//!
+//! Chunks and tiles start where their segment does, so no state crosses a boundary. The host does
+//! not know the lengths. It gives segment `s`, which starts at row `r`, the *slots* from
+//! `r / chunk + s` on. That is at least one for each of its chunks, and one if it is empty.
+
+use cubecl::prelude::*;
+use cubecl::std::FastDivmod;
+
+use super::Selective;
+use crate::families::recurrent::policy::selective::{
+    FEWEST_CHUNK_TILES, FEWEST_UNITS, ROW_COST, SHORT_TILE, SOFTWARE_TILE, SOFTWARE_UNITS,
+    STAGED_STATES, TILE_BYTES, UNITS,
+};
+use crate::launch::{Launcher, accumulator};
+use crate::primitives::segments::{Boundaries, DeviceSegments};
+
+/// What kernels are compiled for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Form {
+    pub units: usize,
+    /// The rows of a tile: a power of two.
+    pub tile: usize,
+    pub states: usize,
+    pub softplus: bool,
+}
+
+impl Form {
+    pub fn staged_states(&self) -> usize {
+        self.states.min(STAGED_STATES)
+    }
+
+    /// The numbers that the backward pass, which has the most, keeps in shared memory.
+    fn shared_numbers(&self) -> usize {
+        let (projections, terms) = (self.staged_states(), self.units + 1);
+        2 * self.tile * (projections + terms + 1) + self.units + PUBLISHED
+    }
+}
+
+/// The numbers by which a cube agrees on its segment.
+const PUBLISHED: usize = 3;
+
+/// How a launch divides rows that have elements.
+pub(super) struct Plan<'a> {
+    pub segments: &'a DeviceSegments,
+    pub form: Form,
+    pub width: usize,
+    /// The cubes that share each chunk's channels.
+    pub blocks: usize,
+    /// The rows of a chunk.
+    pub chunk: usize,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(launcher: &Launcher, scan: &Selective, segments: &'a DeviceSegments) -> Self {
+        let (rows, width) = (scan.x.shape()[0], scan.x.shape()[1]);
+        let number = accumulator(scan.x.dtype).size();
+        let units = width.next_power_of_two().clamp(FEWEST_UNITS, UNITS);
+        let (units, tile) = if launcher.is_software() {
+            (SOFTWARE_UNITS, SOFTWARE_TILE)
+        } else if rows <= SHORT_TILE * segments.counts.segments() {
+            (units, SHORT_TILE)
+        } else {
+            (units, TILE_BYTES / number)
+        };
+        let mut form = Form {
+            units: launcher.units_up_to(units),
+            tile,
+            states: scan.a.shape()[1],
+            softplus: scan.softplus,
+        };
+        while form.units > 1 && form.shared_numbers() * number > launcher.shared_bytes() {
+            form.units /= 2;
+        }
+        let filling = (rows * width).div_ceil(launcher.resident_units());
+        let chunk = filling
+            .max((rows / ROW_COST).isqrt())
+            .max(FEWEST_CHUNK_TILES * tile);
+        Self {
+            blocks: width.div_ceil(form.units),
+            chunk: chunk.next_multiple_of(tile),
+            segments,
+            form,
+            width,
+        }
+    }
+
+    /// The slots that all segments take, if each is cut into pieces of `rows` rows.
+    pub fn slots(&self, rows: usize) -> usize {
+        self.segments.counts.rows() / rows + self.segments.counts.segments()
+    }
+
+    pub fn cubes(&self) -> usize {
+        self.slots(self.chunk) * self.blocks
+    }
+
+    pub fn arg(&self) -> ChunksLaunch {
+        ChunksLaunch::new(
+            self.segments.arg(),
+            self.segments.counts.segments(),
+            self.width,
+            self.blocks,
+            self.chunk,
+            self.slots(self.chunk),
+            self.form,
+        )
+    }
+}
+
+/// A [`Plan`] on the device.
+#[derive(CubeType, CubeLaunch)]
+pub(super) struct Chunks {
+    pub segments: Boundaries,
+    pub segment_count: usize,
+    pub width: usize,
+    by_blocks: FastDivmod<usize>,
+    pub rows: usize,
+    pub slots: usize,
+    #[cube(comptime)]
+    pub form: Form,
+}
+
+/// A unit's channel of a cube's chunk.
+#[derive(CubeType)]
+pub(super) struct Chunk {
+    pub slot: usize,
+    pub block: usize,
+    pub segment: usize,
+    pub first: usize,
+    pub end: usize,
+    /// The slot of its first tile, among those of all tiles.
+    pub first_tile: usize,
+    /// False for a spare slot, which has no rows either.
+    pub exists: bool,
+    /// Whether it is the first of its segment, and whether it is the last.
+    pub opens: bool,
+    pub closes: bool,
+    /// A unit past the width is not `live`. It reads the last channel, and writes nothing.
+    pub channel: usize,
+    pub live: bool,
+}
+
+#[cube]
+impl Chunks {
+    pub fn first_slot(&self, segment: usize) -> usize {
+        self.segments.start(segment) / self.rows + segment
+    }
+
+    /// Every unit of the cube must call it.
+    pub fn own(&self) -> Chunk {
+        let (slot, block) = self.by_blocks.div_mod(CUBE_POS);
+        let mut found = Shared::<[usize]>::new_slice(PUBLISHED);
+        if UNIT_POS == 0 {
+            let segment = self.segment_of(slot);
+            found[0] = segment;
+            found[1] = self.segments.start(segment);
+            found[2] = self.segments.end(segment);
+        }
+        // These decide which barriers are reached.
+        let segment = workgroup_uniform_load(&found[0]);
+        let start = workgroup_uniform_load(&found[1]);
+        let segment_end = workgroup_uniform_load(&found[2]);
+
+        let number = slot - start / self.rows - segment;
+        let skipped = number.min((segment_end - start) / self.rows + 1) * self.rows;
+        let first = (start + skipped).min(segment_end);
+        let end = (first + self.rows).min(segment_end);
+        let channel = block * comptime!(self.form.units) + UNIT_POS as usize;
+        Chunk {
+            slot,
+            block,
+            segment,
+            first,
+            end,
+            first_tile: first / comptime!(self.form.tile) + segment,
+            exists: (number == 0) | (first < end),
+            opens: number == 0,
+            closes: end == segment_end,
+            channel: channel.min(self.width - 1),
+            live: channel < self.width,
+        }
+    }
+
+    /// The last segment whose slots start at or before `slot`.
+    fn segment_of(&self, slot: usize) -> usize {
+        let mut low = 0usize;
+        let mut high = self.segment_count;
+        while high - low > 1 {
+            let middle = low + (high - low) / 2;
+            if self.first_slot(middle) <= slot {
+                low = middle;
+            } else {
+                high = middle;
+            }
+        }
+        low
+    }
+}
