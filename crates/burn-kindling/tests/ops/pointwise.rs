@@ -6,6 +6,7 @@ use burn_kindling::*;
 use crate::harness::*;
 
 type Function = fn(Tensor<1>) -> Tensor<1>;
+type Gated = fn(Tensor<1>, Tensor<1>) -> Tensor<1>;
 
 #[test]
 fn infinities_give_the_limits_and_nan_stays() {
@@ -54,8 +55,7 @@ fn gates_far_from_zero_have_finite_gradients() {
         vector(&[0.0, 0.0, 14.0, 100.0]),
         vector(&[0.0, 0.0, 1.0, 1.0]),
     );
-    let functions: [(fn(_, _) -> Tensor<1>, f64); 3] =
-        [(geglu, 1e-6), (geglu_tanh, 1e-6), (swiglu, 2e-5)];
+    let functions: [(Gated, f64); 3] = [(geglu, 1e-6), (geglu_tanh, 1e-6), (swiglu, 2e-5)];
     for setting in in_f32() {
         for (function, error) in functions {
             let (value, [of_gate, of_up]) =
