@@ -63,7 +63,8 @@
 //! - Parameters may stay f32 beside f16 or bf16 activations, and then get f32 gradients.
 //! - On one device, the same input in the same layout gives the same bits on every run. The
 //!   exception is dropout.
-//! - No op reads its input back from the device.
+//! - No op reads its input back from the device. Only [`pad`] and its relatives may read the lengths
+//!   of segments that were made there.
 //! - A wrong argument panics at the call, as in Burn. The message names the function or layer that
 //!   you called, the argument and the numbers. Constructors that take data, such as
 //!   [`Segments::from_lengths`], return an error instead.

@@ -355,16 +355,13 @@ impl Segments {
         if rows > SegmentTable::LIMIT as u128 {
             return Err(too_large(rows));
         }
-        let (counts, device) = (
-            SegmentCounts::of(&lengths),
-            device.clone().without_autodiff(),
-        );
-        let table = if crate::is_accelerated(&device) {
-            check_table(&counts, &device)?;
-            let table = SegmentTable::new(&lengths);
-            upload(table.expect("the counts are within the limit"), &device)
+        let device = device.clone().without_autodiff();
+        let (counts, table) = if crate::is_accelerated(&device) {
+            check_table(&SegmentCounts::bounding(rows as usize, lengths.len()), &device)?;
+            let table = SegmentTable::new(&lengths).expect("the counts are within the limit");
+            (table.counts(), upload(table, &device))
         } else {
-            placeholder(&device)
+            (SegmentCounts::of(&lengths), placeholder(&device))
         };
         let contents = Contents::new(lengths, counts.segments());
         Ok(Self::assemble(table, counts, Origin::Host, Some(contents)))

@@ -28,6 +28,7 @@ use crate::{BagMode, BagOptions, Ids};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Selection {
     segments: Segments,
     source_rows: usize,

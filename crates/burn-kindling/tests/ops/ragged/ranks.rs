@@ -143,6 +143,8 @@ fn misuse_is_named_in_the_callers_shape() {
             || x().segment_broadcast(segments),
             &["[4, 2, 3]", "3 `segments`"],
         );
+        let huge = || Tensor::<1>::ones([5], &device).segment_windows::<2>(segments, usize::MAX, 0);
+        assert_refused(huge, &["segment_windows", "`before`", "too large"]);
         let short = Tensor::<2, Int>::ones([3, 2], &device);
         assert_refused(
             || short.unpad_segments::<1>(segments),
