@@ -1,11 +1,11 @@
 use burn::config::Config;
 use burn::module::{Content, DisplaySettings, Module, ModuleDisplay};
 use burn::nn::{Linear, LinearConfig};
-use burn::tensor::{DType, Device, Tensor, module::linear};
+use burn::tensor::{DType, Device, Tensor};
 
-use super::parameters::{check_sizes, check_stock_linear, check_type, floats};
-use crate::check::types::{computable, is_half};
-use crate::check::{require, runs_kernels_for};
+use super::parameters::{check_sizes, check_stock_linear, check_type, project};
+use crate::check::runs_kernels_for;
+use crate::check::types::is_half;
 use crate::ragged::{named_pool, named_softmax};
 use crate::{Pooling, Segments, is_accelerated};
 
@@ -149,12 +149,7 @@ fn attend(scorer: &Linear, x: Tensor<2>, segments: &Segments) -> Tensor<2> {
     if rows == 0 {
         return named_pool(LAYER, x, segments, Pooling::Sum);
     }
-    let mut weight = scorer.weight.val();
-    if is_half(x.dtype()) && weight.dtype() == DType::F32 {
-        // One column costs nothing to round, and its gradient comes back as f32.
-        require(LAYER, computable(&x.device(), x.dtype()));
-        weight = weight.cast(x.dtype());
-    }
+    let weight = scorer.weight.val();
     // Burn's matmul takes operands of two float types on a CubeCL device, and on no other.
     if !is_accelerated(&x.device()) {
         check_type(LAYER, &x, &weight);
@@ -162,11 +157,12 @@ fn attend(scorer: &Linear, x: Tensor<2>, segments: &Segments) -> Tensor<2> {
     check_stock_linear(LAYER, &x, &weight);
     // The weighted rows are as large as `x`.
     runs_kernels_for(LAYER, &x, &[rows, width]);
-    let bias = scorer
-        .bias
-        .as_ref()
-        .map(|bias| floats(bias).cast(x.dtype()));
-    let weights = named_softmax(LAYER, linear(x.clone(), weight, bias), segments);
+    let scores = if is_half(x.dtype()) && weight.dtype() == DType::F32 {
+        project(LAYER, scorer, x.clone())
+    } else {
+        scorer.forward(x.clone())
+    };
+    let weights = named_softmax(LAYER, scores, segments);
     named_pool(LAYER, x * weights, segments, Pooling::Sum)
 }
 

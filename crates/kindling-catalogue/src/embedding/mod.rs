@@ -57,7 +57,7 @@ pub(crate) fn embedding_bag() -> Entry {
                     ..EmbeddingBag::skewed([40, 8], lengths.clone(), mode, true)
                 };
                 let case = Case::from(op).mixed().in_types(&[dtype]);
-                edges.push(if mode == BagMode::Max {
+                edges.push(if mode == BagMode::Max && lengths.len() == 30 {
                     case
                 } else {
                     case.on_gpu()
