@@ -1,10 +1,10 @@
 //! Pieces shared by the paths that serve backends without CubeCL, all built from stock ops.
 
-use burn::tensor::{Bool, DType, Device, Int, Tensor, TensorData};
+use burn::tensor::{Bool, DType, Tensor};
 
 use crate::check::memory;
 
-/// The bytes of one of [`indices`], whose vector may have grown to twice its length.
+/// The bytes of one index on the host, whose vector may have grown to twice its length.
 pub(crate) const INDEX: usize = 2 * size_of::<i64>();
 
 /// The bytes of one element of `dtype` while a stock path computes with it.
@@ -49,13 +49,6 @@ pub(crate) fn alike<const D: usize, const E: usize>(
         Some(second) if second.dtype() != first.dtype() => (widen(first), Some(widen(second))),
         _ => (first, second),
     }
-}
-
-/// In `i64`, because the device's own integer type may be too narrow to number a tensor's elements.
-pub(crate) fn indices(values: impl Iterator<Item = usize>, device: &Device) -> Tensor<1, Int> {
-    let values: Vec<i64> = values.map(|value| value as i64).collect();
-    let len = values.len();
-    Tensor::from_data(TensorData::new(values, [len]), (device, DType::I64))
 }
 
 /// Zeros of `shape` that depend on `x`, for when one of the two has no elements. Many stock ops

@@ -37,7 +37,7 @@ pub(super) fn embedding_bag(
         ids: data.iter::<i32>().map(|id| id as u32).collect(),
         bags: match bags {
             Bags::OfSize(size) => Sizes::Equal(size),
-            Bags::Ragged(segments) => Sizes::Ragged(segments.clone()),
+            Bags::Ragged(segments) => Sizes::Ragged(Box::new(segments.clone())),
         },
         width,
         weighted: weights.is_some(),
@@ -53,7 +53,7 @@ pub(super) fn embedding_bag(
 
 enum Sizes {
     Equal(usize),
-    Ragged(Segments),
+    Ragged(Box<Segments>),
 }
 
 struct Lookups {

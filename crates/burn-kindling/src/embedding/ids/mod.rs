@@ -98,7 +98,7 @@ enum Origin {
     Checked,
     Refills(Freshness),
     /// They are this tensor's elements, held within range.
-    Device(Tensor<1, Int>),
+    Device(Box<Tensor<1, Int>>),
 }
 
 impl Ids {

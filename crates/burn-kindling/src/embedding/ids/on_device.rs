@@ -53,7 +53,7 @@ impl Ids {
             Self::checked(values, count, limit, &device)?
         };
         Ok(Self {
-            origin: Origin::Device(source),
+            origin: Origin::Device(Box::new(source)),
             ..held
         })
     }
@@ -80,7 +80,7 @@ impl Ids {
         let Origin::Device(source) = &self.origin else {
             return Ok(());
         };
-        let data = read(source.clone()).map_err(unreadable)?;
+        let data = read(Tensor::clone(source)).map_err(unreadable)?;
         narrowed(integers(&data), self.len(), self.limit).map(drop)
     }
 
@@ -105,7 +105,10 @@ impl Ids {
         let Origin::Device(source) = &self.origin else {
             return Ok(());
         };
-        let data = source.clone().into_data_async().await.map_err(unreadable)?;
+        let data = Tensor::clone(source)
+            .into_data_async()
+            .await
+            .map_err(unreadable)?;
         narrowed(integers(&data), self.len(), self.limit).map(drop)
     }
 }

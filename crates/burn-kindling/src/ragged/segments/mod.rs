@@ -60,7 +60,7 @@ pub struct Segments {
 enum Origin {
     Host,
     Refills,
-    Device(Source),
+    Device(Arc<Source>),
 }
 
 /// The batch, as the host knows it.
@@ -357,7 +357,10 @@ impl Segments {
         }
         let device = device.clone().without_autodiff();
         let (counts, table) = if crate::is_accelerated(&device) {
-            check_table(&SegmentCounts::bounding(rows as usize, lengths.len()), &device)?;
+            check_table(
+                &SegmentCounts::bounding(rows as usize, lengths.len()),
+                &device,
+            )?;
             let table = SegmentTable::new(&lengths).expect("the counts are within the limit");
             (table.counts(), upload(table, &device))
         } else {

@@ -1,5 +1,7 @@
 //! Segments made from a tensor that stays on its device.
 
+use std::sync::Arc;
+
 use burn::backend::Dispatch;
 use burn::tensor::{Bool, Int, Tensor, TensorData};
 use kindling_kernels::ragged::{Description, SegmentCounts, SegmentTable};
@@ -14,7 +16,6 @@ use crate::is_accelerated;
 
 /// The tensor that a table was built from. The host reads it only to give the lengths or to name a
 /// fault, and repairs it exactly as the device did.
-#[derive(Clone)]
 pub(super) struct Source {
     pub values: Tensor<1, Int>,
     pub description: Description,
@@ -216,7 +217,7 @@ impl Segments {
         Ok(Self::assemble(
             table,
             counts,
-            Origin::Device(source),
+            Origin::Device(Arc::new(source)),
             contents,
         ))
     }

@@ -40,7 +40,7 @@ pub struct Selection {
 enum Rows {
     /// Consecutive rows, from this one on. There is at least one.
     From(usize),
-    Listed(Ids),
+    Listed(Box<Ids>),
 }
 
 impl Selection {
@@ -264,12 +264,15 @@ impl Segments {
         let starts = self.offsets_tensor().select(0, ids);
         let rows = starts.select(0, segments.row_segments()) + segments.row_positions();
         let rows = require(op, Ids::from_tensor_on_device(rows, self.rows()));
-        self.selection(segments, Rows::Listed(rows))
+        self.selection(segments, Rows::Listed(Box::new(rows)))
     }
 
     #[track_caller]
     fn no_rows(&self, op: &str) -> Rows {
-        Rows::Listed(require(op, Ids::from_slice(&[], 0, &self.device())))
+        Rows::Listed(Box::new(require(
+            op,
+            Ids::from_slice(&[], 0, &self.device()),
+        )))
     }
 
     fn selection(&self, segments: Self, rows: Rows) -> Selection {
