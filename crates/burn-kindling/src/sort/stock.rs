@@ -1,5 +1,6 @@
 //! Sorting by loops on the host.
 
+use std::iter;
 use std::ops::Range;
 
 use burn::tensor::{DType, Int, Tensor, TensorData, kind::Numeric};
@@ -37,7 +38,7 @@ pub(super) fn sort<const D: usize, K: Numeric>(
         inner: dims[spec.dim + 1..].iter().product(),
         descending: spec.descending,
         pieces: segments.map_or_else(
-            || Vec::from_iter([0..len]),
+            || iter::once(0..len).collect(),
             |segments| segments.spans().collect(),
         ),
     };
