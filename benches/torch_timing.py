@@ -215,7 +215,8 @@ def time_case(job: Job, options: Options) -> list[str]:
             total += microseconds
             if row := job.rows.get(name):
                 row.setdefault(f"{column}_versions", {})[version.name] = round(microseconds, 1)
-                if microseconds < row["us"].get(column, float("inf")):
+                is_best = microseconds < row["us"].get(column, float("inf"))
+                if is_best and version.name not in twin.unranked:
                     row["us"][column], row["peak_bytes"][column] = round(microseconds, 1), peak
         return total
 
@@ -223,10 +224,12 @@ def time_case(job: Job, options: Options) -> list[str]:
     expected.clear()
     apart = ["forward", "backward"] if len(job.rows) > 1 else ["forward"]
     totals = {version.label: attempt(version, partial(record, names=apart)) for version in right}
-    # In each column, only the version that is fastest over its two passes is trained.
+    # In each column, only the fastest over its two passes is trained, and any that is unranked.
     for column in ("torch_eager", "torch_compile") if "train" in job.rows else ():
         timed = [version for version in right if version.column == column and totals[version.label]]
-        if timed:
-            best = min(timed, key=lambda version: totals[version.label])
-            attempt(best, partial(record, names=["train"]))
+        trained = [version for version in timed if version.name in twin.unranked]
+        if ranked := [version for version in timed if version not in trained]:
+            trained.append(min(ranked, key=lambda version: totals[version.label]))
+        for version in trained:
+            attempt(version, partial(record, names=["train"]))
     return failures

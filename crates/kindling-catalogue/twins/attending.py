@@ -5,8 +5,11 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from .twin import Case, Op, Twin
+
+_WITHOUT_CUDNN = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class _Call:
@@ -59,6 +62,11 @@ class _Call:
             q, k, v, mask, is_causal=is_causal, scale=self.scale, enable_gqa=self.group > 1
         )
 
+    def single(self, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
+        """Without cuDNN, which builds a plan for each new length."""
+        with sdpa_kernel(_WITHOUT_CUDNN):
+            return self.fused(q[None], k[None], v[None])[0]
+
     def batched(self, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
         batches = (x.unflatten(0, (len(self.queries), -1)).transpose(1, 2) for x in (q, k, v))
         return self.fused(*batches).transpose(1, 2).flatten(0, 1)
@@ -83,18 +91,17 @@ class _Call:
 
 
 def attention(case: Case) -> Twin:
-    call, versions = _Call(case), {}
+    call = _Call(case)
+    twin = Twin(reference=call.each_sequence(call.plain))
     if call.softcap is None and 0 not in call.queries + call.keys:
+        twin.versions["each sequence"] = call.each_sequence(call.single)
         if case.device != "cpu" and case.dtype.itemsize == 2:
-            versions["varlen_attn"] = call.packed()
-        # cuDNN takes this call, which serves only sequences of one length.
+            twin.versions["varlen_attn"] = call.packed()
+        # cuDNN takes this call, but cannot pack sequences of different lengths.
         if len(set(call.queries)) == len(set(call.keys)) == 1:
-            versions["reshaped"] = call.batched
-        else:
-            versions["each sequence"] = call.each_sequence(
-                lambda q, k, v: call.fused(q[None], k[None], v[None])[0]
-            )
-    return Twin(versions, reference=call.each_sequence(call.plain))
+            twin.versions["reshaped"] = call.batched
+            twin.unranked.append("reshaped")
+    return twin
 
 
 def cross_attention(case: Case) -> Twin:

@@ -74,6 +74,8 @@ class Twin:
     compiled_forward: dict[str, Op] = field(default_factory=dict)
     # Versions with a gradient of their own. Each is given the function that compiles its parts.
     compiled_in_parts: dict[str, Callable[[Callable[[Op], Op]], Op]] = field(default_factory=dict)
+    # The names of the versions that are timed, but do too narrow a job to count as the peer's best.
+    unranked: list[str] = field(default_factory=list)
 
 
 def as_tuple(outputs: Any) -> tuple[torch.Tensor, ...]:
