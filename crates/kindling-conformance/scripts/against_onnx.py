@@ -21,7 +21,7 @@ def run(checks: Checks, kindling: Program) -> None:
     for operator in OPERATORS:
         importlib.import_module(f"{node_tests.__name__}.{operator.lower()}")
 
-    seen = set()
+    seen, in_halves = set(), []
     for test in node_tests._NodeTestCases:
         node, *others = test.model.graph.node
         [(inputs, outputs)] = test.data_sets
@@ -36,7 +36,16 @@ def run(checks: Checks, kindling: Program) -> None:
                 # Kindling does not return a norm's statistics, which come last.
                 for result, expected in zip(results, outputs[: len(results)], strict=True):
                     expect(result, expected)
-                    np.testing.assert_allclose(result, expected, test.rtol, test.atol)
+                    if node.op_type == "Attention" and dtype == np.float16:
+                        in_halves.append((node, inputs, result, expected))
+                    else:
+                        np.testing.assert_allclose(result, expected, test.rtol, test.atol)
+    with checks.difference("attention-in-f16"):
+        for node, inputs, *both in in_halves:
+            wide = [x.astype(np.float32) if x.dtype == np.float16 else x for x in inputs]
+            [precise] = evaluate(kindling, node, wide)
+            ours, theirs = (np.abs(y - precise).max() for y in both)
+            assert ours <= theirs, f"the error is {ours}, and that of ONNX only {theirs}"
     if absent := set(OPERATORS) - seen:
         raise SystemExit(f"onnx {onnx.__version__} has no tests of {sorted(absent)}")
 
