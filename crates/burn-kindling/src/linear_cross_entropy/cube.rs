@@ -23,6 +23,7 @@ fn launch<T>(
         weight,
         targets,
         options,
+        chunk_bytes: kernels::CHUNK_BYTES,
     };
     let found = context.launch(|on| kernel(&on.clone().with_matmul_precision(precision), &inputs));
     (context, found)

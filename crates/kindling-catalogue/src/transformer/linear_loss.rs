@@ -15,9 +15,16 @@ pub fn linear_cross_entropy() -> Entry {
     let each = mean.with_reduction(LossReduction::None);
     let new = |[rows, width, classes]: [usize; 3], options| LinearLoss {
         width,
+        in_small_chunks: false,
         loss: Loss::new([rows, classes], options),
     };
     let call = move |sizes, options| Case::from(new(sizes, options));
+    let chunked = |sizes, options| {
+        Case::from(LinearLoss {
+            in_small_chunks: true,
+            ..new(sizes, options)
+        })
+    };
     let given = |targets: &[i32], [width, classes]: [usize; 2], options| {
         let mut op = new([0, width, classes], options);
         op.loss.targets = targets.into();
@@ -48,8 +55,9 @@ pub fn linear_cross_entropy() -> Entry {
             given(&[-1, -1], [16, 0], each).on_gpu(),
         ],
         kernels: vec![
-            call([21, 13, 37], each.with_smoothing(0.25)).on_gpu(),
-            call([300, 24, 520], mean).on_gpu(),
+            chunked([150, 13, 37], each.with_smoothing(0.25)).on_gpu(),
+            chunked([300, 24, 520], mean).on_gpu(),
+            chunked([270, 16, 24], each).only_in(&[Variant::DENSE]),
         ],
         examples: vec![("linear_cross_entropy", call([160, 16, 24], mean))],
         conformance: vec![
@@ -88,6 +96,9 @@ fn rounded_terms(dtype: DType, expected: &Array) -> (f64, f64) {
 #[derive(Debug, Serialize, Deserialize)]
 struct LinearLoss {
     width: usize,
+    /// Whether the kernels take the fewest rows at a time that they can.
+    #[serde(default)]
+    in_small_chunks: bool,
     #[serde(flatten)]
     loss: Loss,
 }
@@ -100,6 +111,11 @@ impl LinearLoss {
             weight: &tensors[1],
             targets: &tensors[2],
             options: self.loss.options,
+            chunk_bytes: if self.in_small_chunks {
+                0
+            } else {
+                kernels::CHUNK_BYTES
+            },
         }
     }
 }

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use kindling_catalogue::attention::Attention;
+use burn_kindling::{AttentionOptions, Segments, attention};
+use kindling_catalogue::attention::{Attention, oracle};
 use kindling_catalogue::ragged::oracle::spans;
 
 use super::{DIM, assert_near, assert_zeros, on_each_kind_of_tile, rows, run, samples};
@@ -117,6 +118,36 @@ fn the_spare_rows_of_a_cache_may_hold_anything() {
             .flat_map(|grad| spare().map(move |span| (grad, span)))
         {
             assert_zeros(&rows(grad, span), "the gradient of spare rows");
+        }
+    }
+}
+
+#[test]
+fn segments_of_fixed_capacity_give_each_batch_its_own_result() {
+    const CAPACITY: usize = 100;
+    let whole = Attention::new(&[CAPACITY], [2, 1], DIM).causal();
+    let arrays = samples(&whole);
+    for setting in in_f32() {
+        let mut segments =
+            Segments::with_capacity(CAPACITY, QUERIES.len(), &setting.device).unwrap();
+        for lengths in [&QUERIES[..], &[40, 2]] {
+            segments.refill(lengths).unwrap();
+            let [q, k, v] = [0, 1, 2].map(|input| setting.tensor(&arrays[input]));
+            let y = attention(
+                q,
+                k,
+                v,
+                &segments,
+                AttentionOptions::new().with_causal(true),
+            );
+
+            let (call, used) = (
+                Attention::new(lengths, [2, 1], DIM).causal(),
+                0..lengths.iter().sum(),
+            );
+            let [q, k, v, grad] = &arrays.each_ref().map(|x| rows(x, used.clone()));
+            let expected = oracle::attention(&call, [q, k, v], grad, |_, _, _| 1.0);
+            assert_near(&rows(&download(y), used), &expected.outputs[0], &setting);
         }
     }
 }

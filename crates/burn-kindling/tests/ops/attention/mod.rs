@@ -113,7 +113,7 @@ fn a_window_averages_the_values_in_it() {
 
 #[test]
 fn dims_that_fill_no_tile_are_right_in_every_column() {
-    for setting in settings(&[DType::BF16]) {
+    for setting in in_tier(Tier::Gpu, settings(&[DType::BF16])) {
         for dim in [72, 104] {
             agrees_with_the_oracle(&setting, &Attention::new(&[130], [1, 1], dim));
         }

@@ -124,5 +124,6 @@ const POOLING: &[Op] = ops! { b:
     segment_min_with_indices(b.x(), &b.segments);
     segment_first(b.x(), &b.segments);
     segment_last(b.x(), &b.segments);
+    linear_cross_entropy(b.x(), b.like([Batch::WIDTH; 2]), Tensor::<1, Int>::zeros([1], &b.x.device()).expand([b.rows()]), LossOptions::new());
     cross_entropy(b.x(), Tensor::<1, Int>::zeros([1], &b.x.device()).expand([b.rows()]), LossOptions::new());
 };

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::LossInputs;
-use super::policy::{CHUNK_BYTES, CHUNK_GRANULE};
+use super::policy::CHUNK_GRANULE;
 use crate::launch::{KernelError, Launcher, Order, Output, TensorHandle, accumulator};
 use crate::primitives::cross_entropy::{logits_grad, new_stats, row_stats};
 use crate::primitives::matmul::{Contraction, Projection, prepare_right};
@@ -52,7 +52,7 @@ impl Chunks {
             .transpose()?;
         let stats = new_stats(launcher, rows, dtype);
 
-        let fitting = CHUNK_BYTES / (classes.max(1) * dtype.size());
+        let fitting = inputs.chunk_bytes / (classes.max(1) * dtype.size());
         let size = (fitting / CHUNK_GRANULE).max(1) * CHUNK_GRANULE;
         for first in (0..rows).step_by(size) {
             let chunk = first..rows.min(first + size);

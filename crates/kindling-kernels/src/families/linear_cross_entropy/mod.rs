@@ -10,6 +10,7 @@ mod policy;
 mod scaling;
 
 use self::chunks::Chunks;
+pub use self::policy::CHUNK_BYTES;
 pub use self::scaling::scaled;
 use crate::launch::{KernelError, Launcher, TensorHandle, accumulator, check};
 use crate::primitives::cross_entropy::{LossOptions, reduce};
@@ -24,6 +25,8 @@ pub struct LossInputs<'a> {
     /// `[rows]`.
     pub targets: &'a TensorHandle,
     pub options: LossOptions,
+    /// The most bytes of logits to hold at once. Tests choose other than [`CHUNK_BYTES`].
+    pub chunk_bytes: usize,
 }
 
 impl LossInputs<'_> {
