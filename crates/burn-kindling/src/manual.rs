@@ -12,6 +12,7 @@ macro_rules! pages {
 pages! {
     guide: "guide.md",
     layers: "layers.md",
+    transformer_layers: "transformer-layers.md",
     optimizer: "optimizer.md",
     training_steps: "training-steps.md",
     backends: "backends.md",

@@ -9,6 +9,8 @@
 //! | [`EmbeddingBag`], [`HashEmbed`] | Turn ids or arbitrary keys into vectors |
 //! | [`WindowEncoder`], [`ExpandWindow`] | Mix each row of a packed batch with its neighbours |
 //! | [`MinGru`], [`Mamba`] | Carry a state along each sequence |
+//! | [`Decoder`], [`DecoderBlock`], [`EncoderBlock`] | Are a transformer over packed sequences |
+//! | [`PackedAttention`], [`KvCache`], [`GatedMlp`] | Are the parts of its blocks |
 //! | [`SegmentPool`] | Pools each sequence to one row |
 //! | [`Maxout`], [`Mish`] | Apply a linear layer and an activation |
 //! | [`ScaleBias`], [`PairwiseMerge`] | Scale each channel, or merge two tensors |
@@ -56,6 +58,7 @@ mod parameters;
 mod patches;
 mod scale_bias;
 mod segment_pool;
+mod transformer;
 mod window_encoder;
 
 #[doc(no_inline)]
@@ -72,6 +75,11 @@ pub use pairwise_merge::{PairwiseMerge, PairwiseMergeConfig};
 pub use patches::{Fold, FoldConfig, Unfold, UnfoldConfig};
 pub use scale_bias::{ScaleBias, ScaleBiasConfig};
 pub use segment_pool::{SegmentPool, SegmentPoolConfig};
+pub use transformer::{
+    Decoder, DecoderBlock, DecoderBlockConfig, DecoderConfig, EncoderBlock, EncoderBlockConfig,
+    GatedMlp, GatedMlpConfig, KvCache, MlpActivation, PackedAttention, PackedAttentionConfig,
+    RotaryConfig,
+};
 pub use window_encoder::{WindowBlock, WindowEncoder, WindowEncoderConfig};
 
 use burn::module::DisplaySettings;

@@ -3,6 +3,7 @@ mod quantized;
 mod recurrent;
 mod saving;
 mod settings;
+mod transformer;
 
 use burn::config::Config;
 use burn::module::Module;

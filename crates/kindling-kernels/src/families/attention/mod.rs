@@ -33,4 +33,4 @@ mod tiling;
 pub use backward::backward;
 pub use forward::{Attended, forward};
 pub use inputs::AttentionInputs;
-pub use options::AttentionOptions;
+pub use options::{AttentionOptions, WIDEST_HEAD};

@@ -1,0 +1,44 @@
+//! The layers of a transformer over packed sequences.
+
+mod attention;
+mod cache;
+mod decoder;
+mod encoder;
+mod mlp;
+mod rotary;
+
+pub use attention::{PackedAttention, PackedAttentionConfig};
+pub use cache::KvCache;
+pub use decoder::{Decoder, DecoderBlock, DecoderBlockConfig, DecoderConfig};
+pub use encoder::{EncoderBlock, EncoderBlockConfig};
+pub use mlp::{GatedMlp, GatedMlpConfig, MlpActivation};
+pub use rotary::RotaryConfig;
+
+use burn::module::Param;
+use burn::tensor::Tensor;
+
+use super::parameters::{check_type, check_width};
+
+/// Checks a block's input against the weight of its first norm, which an op would blame.
+#[track_caller]
+fn check_input(layer: &str, x: &Tensor<2>, weight: &Param<Tensor<1>>) {
+    let weight = weight.val();
+    check_width(layer, x, weight.dims()[0]);
+    check_type(layer, x, &weight);
+}
+
+#[track_caller]
+fn check_dropout(layer: &str, dropout: f64) {
+    assert!(
+        (0.0..1.0).contains(&dropout),
+        "{layer}: `dropout` must be at least 0 and below 1, not {dropout}"
+    );
+}
+
+#[track_caller]
+fn check_positive(layer: &str, setting: &str, value: f64) {
+    assert!(
+        value > 0.0 && value.is_finite(),
+        "{layer}: `{setting}` must be finite and above 0, not {value}"
+    );
+}
