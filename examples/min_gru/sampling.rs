@@ -7,6 +7,7 @@ use clap::Args;
 use fastrand::Rng;
 use kindling_support::input::Source;
 use kindling_support::training::Predictor;
+use kindling_support::training::language::{draw, temperature};
 
 use super::alphabet::Alphabet;
 use super::model::CharModel;
@@ -25,12 +26,6 @@ pub struct SamplingArgs {
     /// Higher is more random; 0 always takes the likeliest character
     #[arg(long, default_value_t = 0.8, value_parser = temperature, requires = "text")]
     temperature: f64,
-}
-
-fn temperature(text: &str) -> Result<f64, &'static str> {
-    let temperature = text.parse().ok();
-    let temperature = temperature.filter(|t| (0.0..f64::INFINITY).contains(t));
-    temperature.ok_or("expected a number of 0 or more")
 }
 
 pub struct Sampler<'a> {
@@ -78,16 +73,4 @@ impl<'a> Sampler<'a> {
         }
         Ok(writeln!(out)?)
     }
-}
-
-/// A draw from `softmax(logits / temperature)`, as the largest logit after adding Gumbel noise.
-/// That divides by nothing, so a temperature of 0 needs no special case.
-fn draw(logits: &[f32], temperature: f64, rng: &mut Rng) -> u32 {
-    let with_noise = |&logit| {
-        let uniform = rng.f64().max(f64::MIN_POSITIVE);
-        f64::from(logit) - temperature * (-uniform.ln()).ln()
-    };
-    let scores = (0..).zip(logits.iter().map(with_noise));
-    let best = scores.max_by(|(_, a), (_, b)| a.total_cmp(b));
-    best.expect("an alphabet has a character").0
 }

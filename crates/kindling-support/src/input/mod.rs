@@ -1,6 +1,7 @@
 //! Reading files as people have them. What cannot be read is refused with its file, line and cause.
 
 pub mod conllu;
+pub mod documents;
 mod invisible;
 mod labels;
 pub mod plain;

@@ -6,6 +6,7 @@ mod checkpointer;
 mod checkpoints;
 mod evaluation;
 mod inspection;
+pub mod language;
 mod loader;
 mod network;
 mod one_device;

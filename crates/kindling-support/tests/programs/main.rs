@@ -1,5 +1,6 @@
 //! Runs the examples as a user does. `cargo test` builds them before it runs this.
 
+mod pretrained;
 mod resume;
 mod steps;
 
@@ -45,15 +46,21 @@ impl Folder {
         fs::read(self.0.path().join(name)).unwrap()
     }
 
-    fn run(&self, command_line: &str) -> Output {
+    fn command(&self, command_line: &str) -> Command {
         let mut words = command_line.split_whitespace();
         let this_test = env::current_exe().unwrap();
         let examples = this_test.ancestors().nth(2).unwrap().join("examples");
-        Command::new(examples.join(words.next().unwrap()))
+        let mut command = Command::new(examples.join(words.next().unwrap()));
+        command
             .args(words)
             .current_dir(self.0.path())
             // As in a container, where there is no login session.
-            .env_remove("XDG_RUNTIME_DIR")
+            .env_remove("XDG_RUNTIME_DIR");
+        command
+    }
+
+    fn run(&self, command_line: &str) -> Output {
+        self.command(command_line)
             .output()
             .expect("the examples are built; `cargo build --examples` does that")
     }
