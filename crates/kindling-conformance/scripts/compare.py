@@ -18,6 +18,8 @@ SUITES = {
     "onnx": ["against_onnx"],
     "opencv": ["against_opencv"],
     "pytorch": ["against_torch_ops", "against_torch_edges", "against_torch_layers"],
+    "transformers": ["against_transformers"],
+    "pretrained": ["against_pretrained"],
 }
 
 

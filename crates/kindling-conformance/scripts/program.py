@@ -3,6 +3,7 @@
 import json
 import subprocess
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,8 @@ class Program:
         greeting = self._read()
         self.runtime: str = greeting["runtime"]
         self.accelerated: bool = greeting["accelerated"]
+        # The folder of the example programs, which are built beside this one.
+        self.examples = Path(greeting["examples"])
         # The catalogue's cases for the PyTorch twins.
         self.cases: list[dict[str, Any]] = greeting["cases"]
         self._types: list[str] = greeting["types"]

@@ -7,7 +7,7 @@ use burn::tensor::Device;
 use kindling_catalogue::{AnyTensor, backward};
 
 use crate::wire::{Array, Request};
-use crate::{layers, optimizer};
+use crate::{layers, models, optimizer};
 
 /// Each output by its name, and `d_NAME` for each input that got a gradient.
 pub fn run(request: &Request, device: &Device) -> Result<BTreeMap<String, Array>> {
@@ -49,6 +49,9 @@ fn apply(
 ) -> Result<Vec<(&'static str, AnyTensor)>> {
     if let Some(layer) = request.op.strip_prefix("nn.") {
         return layers::apply(layer, request, inputs, device);
+    }
+    if let Some(model) = request.op.strip_prefix("model.") {
+        return models::apply(model, request, device);
     }
     if request.op == "optim.FusedAdamW" {
         return Ok(vec![("y", optimizer::train(request, inputs)?)]);

@@ -6,6 +6,7 @@
 
 mod call;
 mod layers;
+mod models;
 mod optimizer;
 mod wire;
 
@@ -27,6 +28,7 @@ fn main() -> Result<()> {
     let greeting = json!({
         "runtime": std::env::var("BURN_DEVICE")?,
         "accelerated": is_accelerated(&device),
+        "examples": std::env::current_exe()?.parent(),
         "types": types,
         "cases": cases(),
     });

@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Request {
-    /// An op of the catalogue, `nn.` and a layer, or `optim.FusedAdamW`.
+    /// An op of the catalogue, `nn.` and a layer, `model.` and a model, or `optim.FusedAdamW`.
     pub op: String,
     pub settings: Map<String, Value>,
     /// With their names, in the order in which the op takes them.

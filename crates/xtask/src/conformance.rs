@@ -25,13 +25,30 @@ pub struct ConformanceOptions {
     /// A Python that has torch, numpy and safetensors [default: python3, if it has them]
     #[arg(long, value_name = "PYTHON")]
     torch: Option<String>,
+
+    /// Also compare two real models, which downloads 360 MB. That Python needs transformers
+    #[arg(long)]
+    pretrained: bool,
 }
 
 pub fn run(options: &ConformanceOptions) -> Result<()> {
     let torch = find_torch(options.torch.as_deref())?;
+    let has_transformers = |python: &Path| {
+        shell::probe(&python.to_string_lossy(), &["-c", "import transformers"]).is_some()
+    };
+    let with_transformers = torch.as_deref().is_some_and(has_transformers);
+    ensure!(
+        with_transformers || !options.pretrained,
+        "--pretrained needs `--torch PYTHON` to name a Python that has torch and transformers"
+    );
     let python = venv::with_packages("conformance", &PACKAGES)?.join("python");
     let (build, on_runtime) = options.device.prepare()?;
-    shell::run(&mut build.cargo(&["build", "--example", "conformance"]))?;
+    let examples = [
+        "--example=conformance",
+        "--example=embed",
+        "--example=llama",
+    ];
+    shell::run(build.cargo(&["build"]).args(examples))?;
     let mut program = build.cargo(&["run", "--quiet", "--example", "conformance"]);
     program.envs(on_runtime);
 
@@ -44,7 +61,15 @@ pub fn run(options: &ConformanceOptions) -> Result<()> {
         );
         return pinned;
     };
-    pinned.and(compare(&torch, "pytorch", &program))
+    let libraries = match (with_transformers, options.pretrained) {
+        (true, true) => "pytorch,transformers,pretrained",
+        (true, false) => "pytorch,transformers",
+        (false, _) => {
+            eprintln!("xtask: NOT COMPARED with transformers, which that Python lacks");
+            "pytorch"
+        }
+    };
+    pinned.and(compare(&torch, libraries, &program))
 }
 
 /// PyTorch is too large to install unasked. One that is named must work.
