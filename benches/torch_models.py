@@ -15,12 +15,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import torch_llama
 import torch_min_gru
 import torch_tagger
 from safetensors.torch import load_file  # type: ignore[import-not-found]
 from torch_trainers import GraphedTrainer, Recipe, Trainer
 
-MODELS = {"tagger": torch_tagger, "min_gru": torch_min_gru}
+MODELS = {"tagger": torch_tagger, "min_gru": torch_min_gru, "llama": torch_llama}
 DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
 
 

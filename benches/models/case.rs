@@ -7,13 +7,14 @@ use anyhow::Result;
 use burn::tensor::Device;
 use kindling_bench::models::job::{Contestant, Job};
 use kindling_bench::results;
+use kindling_support::training::Precision;
 use serde_json::json;
 
 use super::args::Args;
 use super::inputs::Inputs;
 use super::recipe::RECIPE;
 use super::version::{CAPTURED, PLAIN, STOCK_VERSIONS, Version};
-use super::{min_gru, tagger};
+use super::{llama, min_gru, tagger};
 
 const SEED: u64 = 0;
 
@@ -21,28 +22,37 @@ const SEED: u64 = 0;
 pub enum Case {
     Tagger(tagger::Size),
     MinGru(min_gru::Size),
+    Llama(llama::Size),
 }
 
 impl Case {
-    pub fn all(tiny: bool) -> Vec<Self> {
+    pub fn all(args: &Args) -> Vec<Self> {
+        let tiny = args.tiny;
         let tagger = |words, width| Self::Tagger(tagger::Size { words, width, tiny });
         let min_gru = |shape, layers| Self::MinGru(min_gru::Size { shape, layers });
         if tiny {
             // Each has just enough rows for split-K.
-            return vec![tagger(580, 16), min_gru([16, 32, 32], 2)];
+            return vec![
+                tagger(580, 16),
+                min_gru([16, 32, 32], 2),
+                Self::Llama(llama::TINY),
+            ];
         }
-        vec![
+        let mut cases = vec![
             tagger(32_000, 96),
             tagger(32_000, 256),
             tagger(1_000, 96),
             tagger(1_000, 256),
             min_gru([8, 4096, 512], 4),
-        ]
+        ];
+        // PyTorch's packed attention has no f32.
+        cases.extend((args.precision == Precision::Bf16).then_some(Self::Llama(llama::SMOL_LM)));
+        cases
     }
 
     /// The case of a worker's job, unless that is the host's cost.
     pub fn of(job: &Job, args: &Args) -> Option<Self> {
-        Self::all(args.tiny)
+        Self::all(args)
             .into_iter()
             .find(|case| case.label() == job.label)
     }
@@ -51,6 +61,7 @@ impl Case {
         match self {
             Self::Tagger(_) => "tagger",
             Self::MinGru(_) => "min_gru",
+            Self::Llama(_) => "llama",
         }
     }
 
@@ -60,6 +71,7 @@ impl Case {
             Self::MinGru(min_gru::Size { shape, layers }) => {
                 format!("{}x{}x{}, {layers} layers", shape[0], shape[1], shape[2])
             }
+            Self::Llama(size) => size.name.to_owned(),
         }
     }
 
@@ -78,10 +90,17 @@ impl Case {
                 &["odd-even", "log-space", "associative_scan"],
                 &["odd-even", "associative_scan"],
             ],
+            Self::Llama(_) => [&[PLAIN, CAPTURED], &["varlen"], &["varlen"], &["varlen"]],
+        };
+        // Burn's attention cannot pack, and its gradient is quadratic in memory.
+        let stock: &[_] = if matches!(self, Self::Llama(_)) {
+            &[]
+        } else {
+            &STOCK_VERSIONS
         };
         [
             (Contestant::Kindling, ours),
-            (Contestant::Burn, &STOCK_VERSIONS),
+            (Contestant::Burn, stock),
             (Contestant::TorchEager, eager),
             (Contestant::TorchCompile, compiled),
             (Contestant::TorchGraphs, graphs),
@@ -106,6 +125,10 @@ impl Case {
             Self::MinGru(size) => {
                 min_gru::write(*size, &inputs, &device)?;
                 min_gru::BATCHES
+            }
+            Self::Llama(size) => {
+                size.write(&inputs, &device)?;
+                llama::BATCHES
             }
         };
         let recipe = json!({
@@ -137,6 +160,7 @@ impl Case {
                 Ok(min_gru::kindling(size, &inputs, dtype, device))
             }
             (Self::MinGru(size), _) => Ok(min_gru::stock(size, &inputs, dtype, device)),
+            (Self::Llama(size), _) => size.kindling(&inputs, dtype, device),
         }
     }
 }

@@ -25,7 +25,7 @@ const MOST_ROUNDS: u32 = 20;
 
 pub fn run(args: &Args) -> Result<()> {
     let started = Instant::now();
-    let mut cases = Case::all(args.tiny);
+    let mut cases = Case::all(args);
     let labels = Vec::from_iter(cases.iter().map(Case::label)).join("\n");
     cases.retain(|case| args.wants(&case.label()));
     ensure!(
@@ -115,7 +115,7 @@ fn write_inputs(args: &Args, cases: &[Case], client: Option<&Client>, folder: &P
 fn start_case(pool: &mut WorkerPool, args: &Args, case: &Case, folder: &Path) -> Result<()> {
     for (contestant, versions) in case.version_names() {
         match contestant {
-            _ if !args.includes(contestant) => {}
+            _ if versions.is_empty() || !args.includes(contestant) => {}
             Contestant::Kindling | Contestant::Burn => {
                 start_burn(pool, args, &case.label(), contestant, versions)?;
             }

@@ -11,6 +11,7 @@ mod coordinator;
 mod first_step;
 mod host_cost;
 mod inputs;
+mod llama;
 mod min_gru;
 mod pool;
 mod process;

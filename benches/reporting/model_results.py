@@ -30,6 +30,7 @@ TIME_TARGETS = {
     ("tagger", "32000 words"): 0.8,
     ("tagger", "1000 words"): 0.9,
     ("min_gru", "8x4096x512"): 0.57,
+    ("llama", "SmolLM2-135M"): 0.8,
 }
 # The most seconds to the end of the first step, by model.
 FIRST_STEP_TARGETS = {"tagger": {"cold": 15.0, "cached": 3.0}}
