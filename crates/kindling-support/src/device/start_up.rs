@@ -25,7 +25,7 @@ pub fn cache_kernels(folder: Option<&Path>) {
 }
 
 /// Runs `work`, which is to end by waiting for `device`. If that takes long, this says on standard
-/// error that kernels are being compiled for `what`, and then how long it took.
+/// error that it waits for `what` and its kernels, and then how long it took.
 pub fn waiting_for<T>(what: &str, device: &Device, work: impl FnOnce() -> T) -> T {
     if !is_accelerated(device) {
         return work();
@@ -36,7 +36,7 @@ pub fn waiting_for<T>(what: &str, device: &Device, work: impl FnOnce() -> T) -> 
             if end.recv_timeout(NOTICEABLE) == Err(RecvTimeoutError::Timeout) {
                 let cache = cubecl::environment::path();
                 eprintln!(
-                    "compiling kernels for {what}; CubeCL's cache is {}",
+                    "waiting for {what}, while kernels are compiled or loaded from {}",
                     cache.display()
                 );
                 end.recv().ok();

@@ -28,7 +28,9 @@ impl<N: Network> Predictor<N> {
         let mut predictions = vec![Vec::new(); samples.len()];
         for indices in batch::plan(samples, self.batch_size, 0) {
             let sequences = N::upload(&batch::tokens_at(samples, &indices), &self.device)?;
-            let logits = self.model.forward(sequences);
+            // On the host, as Burn would spend seconds tuning its `argmax`.
+            let logits = self.model.forward(sequences).try_into_data()?;
+            let logits = Tensor::<2>::from_data(logits, &Device::flex());
             let best = logits.argmax(1).try_into_vec_as::<i32>()?;
             let mut best = best.into_iter().map(|class| class as usize);
             for index in indices {
