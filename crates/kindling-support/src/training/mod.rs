@@ -123,10 +123,6 @@ pub fn fit<N: Network>(
             .with_checkpointing_strategy(KeepLastNCheckpoints::new(recipe.epochs));
     } else {
         let strategy = OneDevice::new(&model, &optimizer, &scheduler, train, args, &folder)?;
-        #[expect(
-            clippy::arc_with_non_send_sync,
-            reason = "burn-train asks for an `Arc`"
-        )]
         let strategy = one_device.insert(Arc::new(strategy)).clone();
         training = training.with_training_strategy(TrainingStrategy::Custom(strategy));
     }
