@@ -50,6 +50,7 @@
 //! | [`sorting`] | Stable sorts, along a dim or within segments, and the largest few values |
 //! | [`patches`] | Images to columns of patches, and back |
 //! | [`nn`] | Layers built from these ops, which save and load like Burn's |
+//! | [`graphs`] | Message passing on graphs, and pooling of unsorted groups |
 //! | [`optim`] | AdamW as one op for each parameter, or a few for a whole model |
 //! | [`training_steps`] | Steps that are recorded once and replayed, and dropout |
 //!
@@ -99,6 +100,7 @@
 pub mod activations;
 pub mod elementwise;
 pub mod embedding;
+pub mod graphs;
 pub mod matmuls;
 pub mod nn;
 pub mod normalization;
@@ -118,6 +120,7 @@ mod check;
 mod cross_entropy;
 mod dropout;
 mod gated;
+mod graph;
 mod install;
 mod linear;
 mod linear_cross_entropy;
@@ -150,6 +153,9 @@ pub use self::{
     embedding::{
         BagMode, BagOptions, Bags, Ids, IdsError, embedding_bag, embedding_bag_with,
         weighted_embedding_bag,
+    },
+    graphs::{
+        Graph, GraphError, aggregate, edge_dot, edge_softmax, scatter_pool, weighted_aggregate,
     },
     matmuls::{
         MatmulPrecision, linear, matmul_precision, segment_linear, set_matmul_precision,

@@ -22,6 +22,7 @@ pages! {
     attention: "ops/attention.md",
     elementwise: "ops/elementwise.md",
     embedding: "ops/embedding.md",
+    graphs: "ops/graphs.md",
     linear: "ops/linear.md",
     norm: "ops/norm.md",
     patches: "ops/patches.md",

@@ -14,6 +14,7 @@ mod devices;
 mod dropout;
 mod elementwise;
 mod embedding;
+mod graph;
 mod harness;
 mod install;
 mod kernels;

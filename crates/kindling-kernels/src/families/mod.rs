@@ -12,6 +12,8 @@ pub mod dropout;
 pub mod elementwise;
 pub mod embedding;
 #[doc(hidden)]
+pub mod graph;
+#[doc(hidden)]
 pub mod linear;
 #[doc(hidden)]
 pub mod linear_cross_entropy;

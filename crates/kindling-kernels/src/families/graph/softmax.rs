@@ -1,0 +1,232 @@
+//! The softmax over each target's edges.
+//!
+//! Reductions by key leave each target's totals, which are few enough to stay in the cache. A last
+//! kernel then streams through the edges in the caller's order.
+
+use cubecl::prelude::*;
+use cubecl::std::FastDivmod;
+
+use super::heads::dims;
+use super::table::{DeviceGraph, Edges, End, TARGET};
+use crate::launch::{
+    KernelError, Launcher, Matrix, Output, RowVectors, Target, TensorHandle, accumulator, check,
+};
+use crate::primitives::online_softmax::{OnlineSoftmax, weighted};
+use crate::primitives::pooling::Pooling;
+use crate::primitives::reduce_by_key::{Outputs, Terms, TermsExpand, reduce_by_key};
+use crate::primitives::types::{Acc, Loaded, Width};
+
+/// The softmax of `scores`, which are `[edges, heads]`.
+pub fn edge_softmax(
+    launcher: &Launcher,
+    scores: &TensorHandle,
+    graph: &DeviceGraph,
+) -> Result<TensorHandle, KernelError> {
+    let mut pass = Pass::new(launcher, "scores", scores, graph)?;
+    if !pass.out.is_empty() {
+        pass.largest = Some(pass.reduce(Pooling::Max)?);
+        pass.normalize()?;
+    }
+    Ok(pass.out.finish())
+}
+
+/// The gradient of [`edge_softmax`], whose result was `shares`.
+pub fn edge_softmax_backward(
+    launcher: &Launcher,
+    shares: &TensorHandle,
+    grad: &TensorHandle,
+    graph: &DeviceGraph,
+) -> Result<TensorHandle, KernelError> {
+    check::like("grad", grad, shares)?;
+    let mut pass = Pass::new(launcher, "shares", shares, graph)?;
+    if !pass.out.is_empty() {
+        pass.grad = Some(grad);
+        pass.normalize()?;
+    }
+    Ok(pass.out.finish())
+}
+
+/// The forward pass has scores and their `largest`, and the backward pass shares and their `grad`.
+struct Pass<'a> {
+    launcher: &'a Launcher<'a>,
+    graph: &'a DeviceGraph,
+    values: &'a TensorHandle,
+    largest: Option<TensorHandle>,
+    grad: Option<&'a TensorHandle>,
+    vectors: RowVectors,
+    out: Output,
+}
+
+impl<'a> Pass<'a> {
+    fn new(
+        launcher: &'a Launcher<'a>,
+        argument: &'static str,
+        values: &'a TensorHandle,
+        graph: &'a DeviceGraph,
+    ) -> Result<Self, KernelError> {
+        let shape: [usize; 2] = dims(argument, values, graph.counts.edges)?;
+        launcher.check_addressable(check::elements(&shape)?)?;
+        let vectors = RowVectors::dividing(launcher, accumulator(values.dtype), shape[1]);
+        Ok(Self {
+            launcher,
+            graph,
+            values,
+            largest: None,
+            grad: None,
+            vectors,
+            out: Output::row_major(launcher, &shape, values.dtype, vectors.width),
+        })
+    }
+
+    fn inputs(&self) -> impl Iterator<Item = &TensorHandle> {
+        let optional = self.largest.iter().chain(self.grad);
+        optional.chain([&self.graph.table, self.values])
+    }
+
+    fn arg(&self) -> EdgeTermsLaunch {
+        let largest = self.largest.as_ref();
+        EdgeTermsLaunch::new(
+            self.graph.sorted_by(End::Target),
+            Matrix::arg(self.values, self.vectors),
+            largest.map(|it| Matrix::arg(it, self.vectors)).into(),
+            self.grad.map(|it| Matrix::arg(it, self.vectors)).into(),
+        )
+    }
+
+    /// Pools each target's terms, without rounding them.
+    fn reduce(&self, pooling: Pooling) -> Result<TensorHandle, KernelError> {
+        let (counts, dtype) = (self.graph.counts, self.values.dtype);
+        let shape = [counts.targets, self.values.shape()[1]];
+        let out = Outputs::new(self.launcher, shape, accumulator(dtype), pooling, None)?;
+        let (inputs, terms) = (Vec::from_iter(self.inputs()), || self.arg());
+        let types = [dtype, u32::elem_type_native()];
+        // SAFETY: the table's targets and numbers are within its counts, and each tensor has a row
+        // for every target or for every edge.
+        unsafe {
+            reduce_by_key::<EdgeTerms>(self.launcher, counts.edges, terms, &inputs, types, &out)?;
+        }
+        Ok(out.finish().0)
+    }
+
+    fn normalize(&self) -> Result<(), KernelError> {
+        let (sums, dtype) = (self.reduce(Pooling::Sum)?, self.values.dtype);
+        let inputs = self.inputs().chain([&sums]);
+        let grid = self.out.grid(self.launcher, 1, inputs)?;
+        // SAFETY: as for the reduction, and a unit past the result does nothing.
+        unsafe {
+            normalize::launch_unchecked::<Loaded, Acc, Width>(
+                self.launcher.client(),
+                grid.count,
+                grid.dim,
+                grid.address,
+                self.arg(),
+                Matrix::arg(&sums, self.vectors),
+                self.out.arg(),
+                self.values.shape()[1] / self.vectors.width,
+                [dtype, sums.dtype],
+                self.vectors.width,
+            );
+        }
+        Ok(())
+    }
+}
+
+/// A [`Pass`] on the device. Its terms are the values, their exponentials once there is a `largest`,
+/// or their products with `grad`.
+#[derive(CubeType, CubeLaunch)]
+struct EdgeTerms {
+    edges: Edges,
+    values: Matrix<Loaded, Width>,
+    largest: ComptimeOption<Matrix<Acc, Width>>,
+    grad: ComptimeOption<Matrix<Loaded, Width>>,
+}
+
+#[cube]
+impl EdgeTerms {
+    fn value(&self, edge: usize, column: usize) -> Vector<Acc, Width> {
+        Vector::<Acc, Width>::cast_from(self.values.run(edge, column))
+    }
+
+    fn of_edge(&self, edge: usize, target: usize, column: usize) -> Vector<Acc, Width> {
+        let mut term = self.value(edge, column);
+        #[comptime]
+        if let ComptimeOption::Some(largest) = &self.largest {
+            let mut softmax = OnlineSoftmax::<Acc, Width>::new(false);
+            softmax.largest = max(softmax.largest, largest.run(target, column));
+            term = softmax.exponential(term);
+        }
+        #[comptime]
+        if let ComptimeOption::Some(grad) = &self.grad {
+            term = weighted::<Acc, Width>(term, Vector::cast_from(grad.run(edge, column)));
+        }
+        term
+    }
+
+    /// An edge's result, given the `sum` of its target's terms.
+    fn result(
+        &self,
+        edge: usize,
+        target: usize,
+        column: usize,
+        sum: Vector<Acc, Width>,
+    ) -> Vector<Acc, Width> {
+        #[comptime]
+        match &self.grad {
+            ComptimeOption::Some(grad) => {
+                let own = Vector::<Acc, Width>::cast_from(grad.run(edge, column));
+                weighted::<Acc, Width>(self.value(edge, column), own - sum)
+            }
+            ComptimeOption::None => {
+                let mut softmax = OnlineSoftmax::<Acc, Width>::new(false);
+                softmax.sum = sum;
+                self.of_edge(edge, target, column) * softmax.inverse()
+            }
+        }
+    }
+}
+
+#[cube]
+impl Terms for EdgeTerms {
+    fn count(&self) -> usize {
+        self.edges.count
+    }
+
+    fn key(&self, index: usize) -> u32 {
+        self.edges.node(index) as u32
+    }
+
+    fn term(&self, index: usize, vector: usize) -> Vector<Acc, Width> {
+        let column = vector * Width::value();
+        self.of_edge(self.edges.number(index), self.edges.node(index), column)
+    }
+
+    fn is_skipped(&self, _index: usize) -> bool {
+        false.runtime()
+    }
+
+    fn start(&self, key: usize) -> usize {
+        self.edges.start(key)
+    }
+
+    fn size(&self, key: usize) -> usize {
+        self.edges.in_degree(key)
+    }
+}
+
+#[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
+fn normalize<L: Float, A: Float, V: Size>(
+    terms: &EdgeTerms,
+    sums: &Matrix<Acc, Width>,
+    out: &mut Target<Loaded, Width>,
+    vectors_in_row: FastDivmod<usize>,
+    #[define(L, A)] _types: [ElemType; 2],
+    #[define(V)] _width: usize,
+) {
+    let index = out.share(0usize, 1usize);
+    if index < out.vectors() {
+        let (edge, vector) = vectors_in_row.div_mod(index);
+        let (target, column) = (terms.edges.get(TARGET, edge), vector * Width::value());
+        let result = terms.result(edge, target, column, sums.run(target, column));
+        out.write(index, Vector::cast_from(result));
+    }
+}
