@@ -13,6 +13,7 @@ pages! {
     guide: "guide.md",
     layers: "layers.md",
     transformer_layers: "transformer-layers.md",
+    graph_layers: "graph-layers.md",
     optimizer: "optimizer.md",
     training_steps: "training-steps.md",
     backends: "backends.md",

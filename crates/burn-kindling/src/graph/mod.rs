@@ -6,6 +6,7 @@ mod cube;
 mod direct;
 mod edges;
 mod error;
+mod loops;
 mod structure;
 
 use burn::backend::Dispatch;
@@ -286,6 +287,7 @@ pub(crate) fn named_edge_dot(
 #[derive(Clone, Copy)]
 pub(crate) enum Rows {
     Sources,
+    Targets,
     Edges,
 }
 
@@ -300,6 +302,7 @@ pub(crate) fn check_rows<const D: usize>(
 ) {
     let (needed, things) = match rows {
         Rows::Sources => (graph.source_nodes(), "source nodes"),
+        Rows::Targets => (graph.target_nodes(), "target nodes"),
         Rows::Edges => (graph.edges(), "edges"),
     };
     let found = tensor.dims()[0];

@@ -1,12 +1,14 @@
 //! The public type of a graph.
 
 use std::fmt;
+use std::sync::{Arc, OnceLock};
 
 use burn::tensor::Device;
 use kindling_kernels::graph::GraphCounts;
 
 use super::GraphError;
 use super::edges::{Edges, check_size};
+use super::loops::Looped;
 use crate::{Ids, Segments};
 
 /// Directed edges on a device, each from a *source* node to a *target* node.
@@ -30,6 +32,7 @@ pub struct Graph {
     sources: Ids,
     targets: Ids,
     pub(super) edges: Edges,
+    looped: Arc<OnceLock<Looped>>,
 }
 
 impl Graph {
@@ -92,6 +95,7 @@ impl Graph {
             edges: Edges::new(Some(sources), targets)?,
             sources: sources.clone(),
             targets: targets.clone(),
+            looped: Arc::default(),
         })
     }
 
@@ -190,6 +194,11 @@ impl Graph {
     /// The device that the graph is on.
     pub fn device(&self) -> Device {
         self.targets.device()
+    }
+
+    /// This graph with a loop on each node, which is built once for all clones.
+    pub(crate) fn looped(&self, op: &str) -> &Looped {
+        self.looped.get_or_init(|| Looped::new(op, self))
     }
 }
 

@@ -11,6 +11,8 @@
 //! | [`MinGru`], [`Mamba`] | Carry a state along each sequence |
 //! | [`Decoder`], [`DecoderBlock`], [`EncoderBlock`] | Are a transformer over packed sequences |
 //! | [`PackedAttention`], [`KvCache`], [`GatedMlp`] | Are the parts of its blocks |
+//! | [`GcnConv`], [`SageConv`], [`GatConv`] | Mix each node of a graph with its neighbours |
+//! | [`MixtureOfExperts`] | Sends each row to a few of many feed-forward blocks |
 //! | [`SegmentPool`] | Pools each sequence to one row |
 //! | [`Maxout`], [`Mish`] | Apply a linear layer and an activation |
 //! | [`ScaleBias`], [`PairwiseMerge`] | Scale each channel, or merge two tensors |
@@ -48,6 +50,8 @@
 mod dropout;
 mod embedding_bag;
 mod expand_window;
+mod experts;
+mod graph;
 mod hash_embed;
 mod mamba;
 mod maxout;
@@ -66,6 +70,8 @@ pub use crate::{Activation, BagMode, Pooling};
 pub use dropout::{FusedDropout, FusedDropoutConfig};
 pub use embedding_bag::{EmbeddingBag, EmbeddingBagConfig};
 pub use expand_window::{ExpandWindow, ExpandWindowConfig};
+pub use experts::{MixtureOfExperts, MixtureOfExpertsConfig};
+pub use graph::{GatConv, GatConvConfig, GcnConv, GcnConvConfig, SageConv, SageConvConfig};
 pub use hash_embed::{HashEmbed, HashEmbedConfig};
 pub use mamba::{Mamba, MambaConfig, MambaState};
 pub use maxout::{Maxout, MaxoutConfig};
