@@ -7,13 +7,14 @@ import numpy as np
 import onnx
 import onnx_attention
 import onnx_rows
+import onnx_scatter
 from arrays import Array, expect
 from checks import Checks
 from onnx.backend.test.case import node as node_tests
 from program import Program
 
 SCANS = {"CumSum": "cumsum", "CumProd": "cumprod"}
-OPERATORS = [*SCANS, "Attention", "Mish", "Col2Im", "TopK", *onnx_rows.OPERATORS]
+OPERATORS = [*SCANS, "Attention", "Mish", "Col2Im", "TopK", "ScatterElements", *onnx_rows.OPERATORS]
 
 
 def run(checks: Checks, kindling: Program) -> None:
@@ -27,6 +28,8 @@ def run(checks: Checks, kindling: Program) -> None:
         [(inputs, outputs)] = test.data_sets
         if others or node.op_type not in OPERATORS:
             checks.leave_out(test.name, "it is a graph of other operators")
+        elif reason := onnx_scatter.obstacle(node, inputs):
+            checks.leave_out(test.name, reason)
         else:
             seen.add(node.op_type)
             with checks.case(test.name):
@@ -75,6 +78,8 @@ def evaluate(kindling: Program, node: Any, inputs: list[Array]) -> list[Array]:
             dilation=attributes.pop("dilations", [1] * dims),
             padding=[pads[axis::dims] for axis in range(dims)],
         )
+    elif node.op_type == "ScatterElements":
+        results = {"y": onnx_scatter.scatter_elements(kindling, attributes, *inputs)}
     elif node.op_type == "TopK":
         k, dim = inputs[1].item(), attributes.pop("axis", -1) % inputs[0].ndim
         # Unsorted results may come in any order, and so in sorted order.

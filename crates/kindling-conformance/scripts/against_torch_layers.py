@@ -11,7 +11,7 @@ from arrays import Array, distinct, expect_all
 from checks import Checks, raises
 from program import Program, Refused
 from safetensors.torch import save_file  # type: ignore[import-not-found]
-from torch_peer import agree, matmul_tolerance
+from torch_peer import agree, agree_with_parameters, matmul_tolerance
 
 LENGTHS = [4, 1, 7]
 # A config read from JSON needs every field, even those that loading overwrites.
@@ -23,6 +23,7 @@ def run(checks: Checks, kindling: Program) -> None:
         path = Path(folder) / "layer.safetensors"
         dense(checks, kindling, path)
         tables(checks, kindling, path)
+        experts(checks, kindling, path)
 
 
 def coarse(*shape: int) -> Array:
@@ -95,3 +96,19 @@ def tables(checks: Checks, kindling: Program, path: Path) -> None:
         ours = kindling.run("nn.HashEmbed", {"keys": keys}, config=config, weights=weights)
         y, rows = embed(torch.tensor(keys)), embed.rows(torch.tensor(keys))
         expect_all(ours, {"y": y.detach().numpy(), "rows": rows.numpy()})
+
+
+def experts(checks: Checks, kindling: Program, path: Path) -> None:
+    for chosen, renormalize in [(2, True), (1, False), (5, False)]:
+        config = {"width": 8, "d_hidden": 3, "experts": 5, "chosen": chosen}
+        with checks.case(f"importing MixtureOfExperts {config}"):
+            module = layers.MixtureOfExperts(**config, renormalize=renormalize)
+            agree_with_parameters(
+                kindling,
+                "nn.MixtureOfExperts",
+                {"x": coarse(12, 8)},
+                module,
+                module,
+                config={**config, "renormalize": renormalize},
+                weights=export(module, path),
+            )

@@ -17,6 +17,7 @@ SUITES = {
     "thinc": ["against_thinc"],
     "onnx": ["against_onnx"],
     "opencv": ["against_opencv"],
+    "pyg": ["against_pyg"],
     "pytorch": ["against_torch_ops", "against_torch_edges", "against_torch_layers"],
     "transformers": ["against_transformers"],
     "pretrained": ["against_pretrained"],

@@ -88,6 +88,24 @@ class MinGru(nn.Module):
         return recur(1 - z, z * self.candidate(x), initial)
 
 
+class MixtureOfExperts(nn.Module):
+    def __init__(
+        self, width: int, d_hidden: int, experts: int, chosen: int, renormalize: bool
+    ) -> None:
+        super().__init__()
+        self.router = nn.Linear(width, experts, bias=False)
+        self.gate_up = nn.Parameter(torch.empty(experts, width, 2 * d_hidden))
+        self.down = nn.Parameter(torch.empty(experts, d_hidden, width))
+        self.chosen, self.renormalize = chosen, renormalize
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        weights, choices = self.router(x).softmax(1).topk(self.chosen)
+        if self.renormalize:
+            weights = weights / weights.sum(1, keepdim=True)
+        gate, up = torch.einsum("rw,rcwh->rch", x, self.gate_up[choices]).chunk(2, dim=2)
+        return torch.einsum("rc,rch,rchw->rw", weights, F.silu(gate) * up, self.down[choices])
+
+
 class HashEmbed(nn.Embedding):
     def __init__(self, rows: int, width: int, hashes: int, seed: int) -> None:
         super().__init__(rows, width)

@@ -57,6 +57,25 @@ def agree(
     expect_all(zeros | ours, theirs, tolerance)
 
 
+def agree_with_parameters(
+    kindling: Program,
+    layer: str,
+    inputs: Mapping[str, Array],
+    reference: Reference,
+    module: torch.nn.Module,
+    /,
+    **settings: object,
+) -> None:
+    """As `agree`, and compares the gradients of the parameters of `module` too."""
+    theirs, incoming = in_torch(reference, inputs)
+    for name, parameter in module.named_parameters():
+        # Burn's linear layers hold the transpose of PyTorch's weight.
+        grad = parameter.grad.T if name.endswith(".weight") else parameter.grad
+        theirs[f"d_{name}"] = grad.numpy()
+    ours = kindling.run(layer, inputs, *incoming, parameter_grads=True, **settings)
+    expect_all(ours, theirs, matmul_tolerance(kindling))
+
+
 def matmul_tolerance(kindling: Program) -> float | None:
     """A matmul may round through TF32 on CUDA."""
     return 1e-2 if kindling.runtime == "cuda" else None

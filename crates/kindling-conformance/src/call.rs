@@ -6,10 +6,12 @@ use anyhow::{Context, Result};
 use burn::tensor::Device;
 use kindling_catalogue::{AnyTensor, backward};
 
+use crate::parameters::Parameters;
 use crate::wire::{Array, Request};
 use crate::{layers, models, optimizer};
 
-/// Each output by its name, and `d_NAME` for each input that got a gradient.
+/// Each output by its name, and `d_NAME` for each input that got a gradient. With the setting
+/// `parameter_grads`, a layer's parameters count as inputs.
 pub fn run(request: &Request, device: &Device) -> Result<BTreeMap<String, Array>> {
     let upload = |(_, array): &(String, Array)| {
         let tensor = array.upload(device);
@@ -17,8 +19,9 @@ pub fn run(request: &Request, device: &Device) -> Result<BTreeMap<String, Array>
         if tracked { tensor.tracked() } else { tensor }
     };
     let inputs: Vec<_> = request.inputs.iter().map(upload).collect();
+    let mut parameters = Parameters::default();
     let (names, outputs): (Vec<_>, Vec<_>) =
-        apply(request, inputs.clone(), device)?.into_iter().unzip();
+        apply(request, inputs.clone(), &mut parameters, device)?.into_iter().unzip();
 
     let download =
         |(name, output): (&str, &AnyTensor)| (name.to_owned(), Array::download(output.clone()));
@@ -30,7 +33,12 @@ pub fn run(request: &Request, device: &Device) -> Result<BTreeMap<String, Array>
             .map(|grad| grad.upload(device))
             .collect();
         let grads = backward(&outputs, &incoming);
-        for ((name, _), input) in request.inputs.iter().zip(inputs) {
+        let names = request.inputs.iter().map(|(name, _)| name.clone());
+        let mut leaves = Vec::from_iter(names.zip(inputs));
+        if request.setting::<Option<bool>>("parameter_grads")? == Some(true) {
+            leaves.extend(parameters.named);
+        }
+        for (name, input) in leaves {
             let grad = input
                 .dtype()
                 .is_float()
@@ -45,10 +53,11 @@ pub fn run(request: &Request, device: &Device) -> Result<BTreeMap<String, Array>
 fn apply(
     request: &Request,
     inputs: Vec<AnyTensor>,
+    parameters: &mut Parameters,
     device: &Device,
 ) -> Result<Vec<(&'static str, AnyTensor)>> {
     if let Some(layer) = request.op.strip_prefix("nn.") {
-        return layers::apply(layer, request, inputs, device);
+        return layers::apply(layer, request, inputs, parameters, device);
     }
     if let Some(model) = request.op.strip_prefix("model.") {
         return models::apply(model, request, device);

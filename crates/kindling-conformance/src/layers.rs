@@ -7,15 +7,17 @@ use burn::module::Module;
 use burn::store::{ModuleSnapshot, PyTorchToBurnAdapter, SafetensorsStore};
 use burn::tensor::Device;
 use burn_kindling::nn::*;
-use burn_kindling::{Ids, Segments};
+use burn_kindling::{Graph, Ids, Segments};
 use kindling_catalogue::AnyTensor;
 
+use crate::parameters::Parameters;
 use crate::wire::Request;
 
 pub fn apply(
     layer: &str,
     request: &Request,
     inputs: Vec<AnyTensor>,
+    parameters: &mut Parameters,
     device: &Device,
 ) -> Result<Vec<(&'static str, AnyTensor)>> {
     let x = || inputs.first().cloned().context("the layer needs an input");
@@ -23,9 +25,18 @@ pub fn apply(
         let lengths: Vec<usize> = request.setting("lengths")?;
         Ok(Segments::from_lengths(&lengths, device)?)
     };
+    // The first input has a row for each source node, and the last for each target node.
+    let last = || inputs.last().cloned().context("the layer needs an input");
+    let graph = || -> Result<_> {
+        let ids = |end, rows: AnyTensor| -> Result<_> {
+            let ids: Vec<usize> = request.setting(end)?;
+            Ok(Ids::from_slice(&ids, rows.shape()[0], device)?)
+        };
+        Ok(Graph::from_ids(&ids("sources", x()?)?, &ids("targets", last()?)?)?)
+    };
     macro_rules! imported {
         ($config:ty) => {
-            import(request, request.setting::<$config>("config")?.init(device))?
+            import(request, request.setting::<$config>("config")?.init(device), parameters)?
         };
     }
     let y = match layer {
@@ -44,6 +55,10 @@ pub fn apply(
                 .forward(x()?.float(), initial)
                 .into()
         }
+        "GcnConv" => imported!(GcnConvConfig).forward(x()?.float(), &graph()?).into(),
+        "GatConv" => imported!(GatConvConfig).forward(x()?.float(), &graph()?).into(),
+        "SageConv" => imported!(SageConvConfig).forward_bipartite(x()?.float(), last()?.float(), &graph()?).into(),
+        "MixtureOfExperts" => imported!(MixtureOfExpertsConfig).forward(x()?.float()).into(),
         "EmbeddingBag" => {
             let (layer, ids) = (
                 imported!(EmbeddingBagConfig),
@@ -63,7 +78,7 @@ pub fn apply(
     Ok(vec![("y", y)])
 }
 
-fn import<M: Module>(request: &Request, mut layer: M) -> Result<M> {
+fn import<M: Module>(request: &Request, mut layer: M, parameters: &mut Parameters) -> Result<M> {
     let path: PathBuf = request.setting("weights")?;
     let mut store = SafetensorsStore::from_file(path).with_from_adapter(PyTorchToBurnAdapter);
     let loaded = layer.load_from(&mut store)?;
@@ -72,5 +87,6 @@ fn import<M: Module>(request: &Request, mut layer: M) -> Result<M> {
         missing.is_empty() && unused.is_empty(),
         "missing tensors: {missing:?}; unused tensors: {unused:?}"
     );
+    parameters.add(&layer);
     Ok(layer)
 }

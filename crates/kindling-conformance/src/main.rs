@@ -8,6 +8,7 @@ mod call;
 mod layers;
 mod models;
 mod optimizer;
+mod parameters;
 mod wire;
 
 use std::io::{self, BufRead};

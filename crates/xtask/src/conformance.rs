@@ -69,7 +69,14 @@ pub fn run(options: &ConformanceOptions) -> Result<()> {
             "pytorch"
         }
     };
-    pinned.and(compare(&torch, libraries, &program))
+    let import_pyg = ["-c", "import torch_geometric"];
+    let libraries = if shell::probe(&torch.to_string_lossy(), &import_pyg).is_some() {
+        format!("{libraries},pyg")
+    } else {
+        eprintln!("xtask: NOT COMPARED with PyTorch Geometric, which that Python lacks");
+        libraries.to_owned()
+    };
+    pinned.and(compare(&torch, &libraries, &program))
 }
 
 /// PyTorch is too large to install unasked. One that is named must work.
