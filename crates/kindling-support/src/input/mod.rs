@@ -2,6 +2,7 @@
 
 pub mod conllu;
 pub mod documents;
+pub mod graph;
 mod invisible;
 mod labels;
 pub mod plain;

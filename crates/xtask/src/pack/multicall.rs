@@ -22,6 +22,7 @@ programs! {
     cross_backend = "../../../../examples/cross_backend/main.rs",
     digits = "../../../../examples/digits/main.rs",
     embed = "../../../../examples/embed.rs",
+    graph = "../../../../examples/graph/main.rs",
     intent = "../../../../examples/intent.rs",
     llama = "../../../../examples/llama.rs",
     min_gru = "../../../../examples/min_gru/main.rs",

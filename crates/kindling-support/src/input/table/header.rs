@@ -45,20 +45,12 @@ pub struct Header {
 }
 
 impl Header {
-    /// The first line that, under some delimiter, names both columns. A comment may only describe
-    /// them, so it counts if no other line does.
+    /// The first line that, under some delimiter, names both columns.
     pub fn find(source: &Source, columns: &ColumnNames) -> Result<Self> {
         let text_names = chosen_or(&columns.text_column, &TEXT_NAMES);
         let label_names = chosen_or(&columns.label_column, &LABEL_NAMES);
-        let lines = source.lines().take(LINES_SEARCHED);
-        let (comments, others): (Vec<_>, Vec<_>) =
-            lines.partition(|(_, content)| content.starts_with(COMMENT_MARK));
-        for (line, content) in others.into_iter().chain(comments) {
-            for delimiter in DELIMITERS {
-                // A title may hold any quotes.
-                let Ok(record) = Record::parse(line, content, delimiter) else {
-                    continue;
-                };
+        for (record, delimiter) in candidates(source) {
+            let line = record.line;
                 let names = names_in(&record);
                 let texts = positions(&names, &text_names);
                 let labels = positions(&names, &label_names);
@@ -77,11 +69,10 @@ impl Header {
                     names,
                     width: record.fields.len(),
                     delimiter,
-                    is_spaced: content.contains(&format!("{} ", char::from(delimiter))),
+                    is_spaced: record.raw.contains(&format!("{} ", char::from(delimiter))),
                     text_column,
                     label_column,
                 });
-            }
         }
         Err(source.error_at(
             1,
@@ -98,22 +89,33 @@ impl Header {
     pub fn last_column_used(&self) -> usize {
         self.text_column.max(self.label_column)
     }
-
-    /// Whether `record` is this header again, as in files that were joined.
-    pub fn is_repeated_by(&self, record: &Record) -> Result<bool> {
-        let names = names_in(record);
-        let repeated =
-            names.len() == self.names.len() && self.names.iter().all(|name| names.contains(name));
-        ensure!(
-            !repeated || names == self.names,
-            "this header has the columns of the one on line {} in another order",
-            self.line
-        );
-        Ok(repeated)
-    }
 }
 
-fn names_in(record: &Record) -> Vec<String> {
+/// The lines that could be a header, under each delimiter. A comment may only describe the columns,
+/// so comments come last.
+pub fn candidates(source: &Source) -> impl Iterator<Item = (Record<'_>, u8)> {
+    let lines = source.lines().take(LINES_SEARCHED);
+    let (comments, others): (Vec<_>, Vec<_>) =
+        lines.partition(|(_, content)| content.starts_with(COMMENT_MARK));
+    others.into_iter().chain(comments).flat_map(|(line, content)| {
+        // A title may hold any quotes.
+        let parse = move |delimiter| Some((Record::parse(line, content, delimiter).ok()?, delimiter));
+        DELIMITERS.into_iter().filter_map(parse)
+    })
+}
+
+/// Whether `record` is the header on `line` again, as in files that were joined.
+pub fn repeats_header(record: &Record, header: &[String], line: usize) -> Result<bool> {
+    let names = names_in(record);
+    let repeated = names.len() == header.len() && header.iter().all(|name| names.contains(name));
+    ensure!(
+        !repeated || names == header,
+        "this header has the columns of the one on line {line} in another order"
+    );
+    Ok(repeated)
+}
+
+pub fn names_in(record: &Record) -> Vec<String> {
     let names = &record.fields[..record.filled_width()];
     names
         .iter()
@@ -125,7 +127,7 @@ fn chosen_or<'a>(chosen: &'a Option<String>, usual: &[&'a str]) -> Vec<&'a str> 
     chosen.as_deref().map_or(usual.to_vec(), |name| vec![name])
 }
 
-fn positions(names: &[String], wanted: &[&str]) -> Vec<usize> {
+pub fn positions(names: &[String], wanted: &[&str]) -> Vec<usize> {
     let wanted: Vec<String> = wanted.iter().map(|name| name.to_lowercase()).collect();
     (0..names.len())
         .filter(|&column| wanted.contains(&names[column]))

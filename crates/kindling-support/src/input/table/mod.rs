@@ -1,6 +1,7 @@
 //! Labelled texts in CSV, or its semicolon, tab or bar variety, under a header line.
 
 mod ambiguity;
+pub(super) mod columns;
 mod header;
 mod record;
 #[cfg(test)]
@@ -10,7 +11,7 @@ use anyhow::{Result, ensure};
 
 use self::ambiguity::Evidence;
 pub use self::header::ColumnNames;
-use self::header::{COMMENT_MARK, Header};
+use self::header::{COMMENT_MARK, Header, repeats_header};
 use self::record::Record;
 use super::invisible::{is_blank, label_in};
 use super::source::{Source, check_word_count};
@@ -37,7 +38,7 @@ impl LabelledText {
 pub fn parse(source: &Source, columns: &ColumnNames) -> Result<Vec<LabelledText>> {
     let header = Header::find(source, columns)?;
     let mut records = record::read_below(source, header.line, header.delimiter)?;
-    records.retain(|record| !is_decoration(record, &header));
+    records.retain(|record| !is_decoration(record, header.line));
     let evidence = Evidence::gather(&header, &records);
 
     let mut rows = Vec::new();
@@ -54,7 +55,7 @@ pub fn parse(source: &Source, columns: &ColumnNames) -> Result<Vec<LabelledText>
 
 /// The row in `record`. A comment holds none, nor does the repeated header of joined files.
 fn read_row(record: &Record, header: &Header, evidence: &Evidence) -> Result<Option<LabelledText>> {
-    if header.is_repeated_by(record)? {
+    if repeats_header(record, &header.names, header.line)? {
         return Ok(None);
     }
     if is_comment(record) {
@@ -74,8 +75,8 @@ fn read_row(record: &Record, header: &Header, evidence: &Evidence) -> Result<Opt
 
 /// Whether the record is blank, a rule such as Markdown's `|---|:-:|`, or a code fence. Below the
 /// header's own rule, a lone `-` may well be a label.
-fn is_decoration(record: &Record, header: &Header) -> bool {
-    let shortest_rule = if record.line == header.line + 1 { 1 } else { 3 };
+fn is_decoration(record: &Record, header_line: usize) -> bool {
+    let shortest_rule = if record.line == header_line + 1 { 1 } else { 3 };
     let is_rule = |cell: &str| {
         let is_drawn = |c| matches!(c, '-' | '=' | ':' | '+');
         cell.len() >= shortest_rule && cell.contains(['-', '=']) && cell.chars().all(is_drawn)
