@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import onnx
 import onnx_attention
+import onnx_causal_conv
 import onnx_rows
 import onnx_scatter
 from arrays import Array, expect
@@ -14,13 +15,23 @@ from onnx.backend.test.case import node as node_tests
 from program import Program
 
 SCANS = {"CumSum": "cumsum", "CumProd": "cumprod"}
-OPERATORS = [*SCANS, "Attention", "Mish", "Col2Im", "TopK", "ScatterElements", *onnx_rows.OPERATORS]
+OPERATORS = [
+    *SCANS,
+    "Attention",
+    "Mish",
+    "Col2Im",
+    "TopK",
+    "ScatterElements",
+    onnx_causal_conv.OPERATOR,
+    *onnx_rows.OPERATORS,
+]
 
 
 def run(checks: Checks, kindling: Program) -> None:
     # Importing a module registers its tests. `collect_testcases` would build every operator's.
     for operator in OPERATORS:
-        importlib.import_module(f"{node_tests.__name__}.{operator.lower()}")
+        module = onnx_causal_conv.TESTS if operator == onnx_causal_conv.OPERATOR else operator
+        importlib.import_module(f"{node_tests.__name__}.{module.lower()}")
 
     seen, in_halves = set(), []
     for test in node_tests._NodeTestCases:
@@ -65,6 +76,9 @@ def evaluate(kindling: Program, node: Any, inputs: list[Array]) -> list[Array]:
     elif node.op_type == "Attention":
         named = dict(zip(filter(None, node.input), inputs, strict=True))
         results = {"y": onnx_attention.attention(kindling, named, attributes)}
+    elif node.op_type == onnx_causal_conv.OPERATOR:
+        named = dict(zip(filter(None, node.input), inputs, strict=True))
+        results = onnx_causal_conv.evaluate(kindling, named, attributes)
     elif node.op_type == "Col2Im":
         dims = len(inputs[1])
         pads = attributes.pop("pads", [0] * 2 * dims)
@@ -92,4 +106,4 @@ def evaluate(kindling: Program, node: Any, inputs: list[Array]) -> list[Array]:
     else:
         results = kindling.run("mish", x)
     assert not attributes, f"attributes that were not translated: {attributes}"
-    return [results[name] for name in ("y", "indices") if name in results]
+    return [results[name] for name in ("y", "indices", "finals") if name in results]

@@ -19,7 +19,7 @@ SUITES = {
     "opencv": ["against_opencv"],
     "pyg": ["against_pyg"],
     "pytorch": ["against_torch_ops", "against_torch_edges", "against_torch_layers"],
-    "transformers": ["against_transformers"],
+    "transformers": ["against_transformers", "against_mamba"],
     "pretrained": ["against_pretrained"],
 }
 

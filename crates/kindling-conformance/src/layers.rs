@@ -59,6 +59,7 @@ pub fn apply(
         "GatConv" => imported!(GatConvConfig).forward(x()?.float(), &graph()?).into(),
         "SageConv" => imported!(SageConvConfig).forward_bipartite(x()?.float(), last()?.float(), &graph()?).into(),
         "MixtureOfExperts" => imported!(MixtureOfExpertsConfig).forward(x()?.float()).into(),
+        "Mamba" => imported!(MambaConfig).forward(x()?.float(), &segments()?, None).0.into(),
         "EmbeddingBag" => {
             let (layer, ids) = (
                 imported!(EmbeddingBagConfig),
