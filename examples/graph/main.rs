@@ -126,5 +126,9 @@ fn fit<M: Classifier>(data: &Data, args: &Args, device: &Device) -> Result<(usiz
 }
 
 fn loss(model: &impl Classifier, data: &Data, targets: &Targets) -> Tensor<1> {
-    cross_entropy(model.forward(data), targets.classes.clone(), LossOptions::new())
+    cross_entropy(
+        model.forward(data),
+        targets.classes.clone(),
+        LossOptions::new(),
+    )
 }

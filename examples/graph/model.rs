@@ -92,5 +92,11 @@ fn in_training(weight: &Tensor<2>, rate: f64) -> f64 {
 /// Multiplies the sparse features by `weight`, after dropping this `rate` of them.
 fn project(features: &Features, weight: Tensor<2>, rate: f64) -> Tensor<2> {
     let values = dropout(features.values.clone(), rate);
-    weighted_embedding_bag(weight, &features.words, values, &features.nodes, BagMode::Sum)
+    weighted_embedding_bag(
+        weight,
+        &features.words,
+        values,
+        &features.nodes,
+        BagMode::Sum,
+    )
 }

@@ -21,7 +21,9 @@ pub fn run(request: &Request, device: &Device) -> Result<BTreeMap<String, Array>
     let inputs: Vec<_> = request.inputs.iter().map(upload).collect();
     let mut parameters = Parameters::default();
     let (names, outputs): (Vec<_>, Vec<_>) =
-        apply(request, inputs.clone(), &mut parameters, device)?.into_iter().unzip();
+        apply(request, inputs.clone(), &mut parameters, device)?
+            .into_iter()
+            .unzip();
 
     let download =
         |(name, output): (&str, &AnyTensor)| (name.to_owned(), Array::download(output.clone()));

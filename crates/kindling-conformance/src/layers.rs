@@ -32,11 +32,18 @@ pub fn apply(
             let ids: Vec<usize> = request.setting(end)?;
             Ok(Ids::from_slice(&ids, rows.shape()[0], device)?)
         };
-        Ok(Graph::from_ids(&ids("sources", x()?)?, &ids("targets", last()?)?)?)
+        Ok(Graph::from_ids(
+            &ids("sources", x()?)?,
+            &ids("targets", last()?)?,
+        )?)
     };
     macro_rules! imported {
         ($config:ty) => {
-            import(request, request.setting::<$config>("config")?.init(device), parameters)?
+            import(
+                request,
+                request.setting::<$config>("config")?.init(device),
+                parameters,
+            )?
         };
     }
     let y = match layer {
@@ -55,11 +62,22 @@ pub fn apply(
                 .forward(x()?.float(), initial)
                 .into()
         }
-        "GcnConv" => imported!(GcnConvConfig).forward(x()?.float(), &graph()?).into(),
-        "GatConv" => imported!(GatConvConfig).forward(x()?.float(), &graph()?).into(),
-        "SageConv" => imported!(SageConvConfig).forward_bipartite(x()?.float(), last()?.float(), &graph()?).into(),
-        "MixtureOfExperts" => imported!(MixtureOfExpertsConfig).forward(x()?.float()).into(),
-        "Mamba" => imported!(MambaConfig).forward(x()?.float(), &segments()?, None).0.into(),
+        "GcnConv" => imported!(GcnConvConfig)
+            .forward(x()?.float(), &graph()?)
+            .into(),
+        "GatConv" => imported!(GatConvConfig)
+            .forward(x()?.float(), &graph()?)
+            .into(),
+        "SageConv" => imported!(SageConvConfig)
+            .forward_bipartite(x()?.float(), last()?.float(), &graph()?)
+            .into(),
+        "MixtureOfExperts" => imported!(MixtureOfExpertsConfig)
+            .forward(x()?.float())
+            .into(),
+        "Mamba" => imported!(MambaConfig)
+            .forward(x()?.float(), &segments()?, None)
+            .0
+            .into(),
         "EmbeddingBag" => {
             let (layer, ids) = (
                 imported!(EmbeddingBagConfig),

@@ -27,6 +27,7 @@ impl ModuleVisitor for Parameters {
     }
 
     fn visit_float<const D: usize>(&mut self, parameter: &Param<Tensor<D>>) {
-        self.named.push((self.path.join("."), parameter.val().into()));
+        self.named
+            .push((self.path.join("."), parameter.val().into()));
     }
 }

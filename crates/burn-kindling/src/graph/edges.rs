@@ -48,7 +48,8 @@ impl Edges {
                 None => Dispatch::table_of_groups(values(targets), counts),
             }))
         } else {
-            let sources = sources.map_or_else(|| Ok((0..counts.edges as u32).collect()), on_host)?;
+            let sources =
+                sources.map_or_else(|| Ok((0..counts.edges as u32).collect()), on_host)?;
             let pairs = sources.into_iter().zip(on_host(targets)?);
             Form::List(pairs.map(Into::into).collect())
         };

@@ -43,7 +43,8 @@ impl MixtureOfExpertsConfig {
     /// [too large](crate#limits) for the device.
     #[track_caller]
     pub fn init(&self, device: &Device) -> MixtureOfExperts {
-        let (width, hidden, experts, chosen) = (self.width, self.d_hidden, self.experts, self.chosen);
+        let (width, hidden, experts, chosen) =
+            (self.width, self.d_hidden, self.experts, self.chosen);
         assert!(
             (1..=experts).contains(&chosen),
             "{LAYER}: `chosen` is {chosen}, but must be from 1 to `experts` ({experts})"
@@ -131,7 +132,10 @@ impl MixtureOfExperts {
             return (y, widen(zero));
         };
         let probabilities = softmax(widen(logits), 1).mean_dim(0).squeeze_dim::<1>(0);
-        let loads = by_expert.lengths_tensor().float().cast(probabilities.dtype());
+        let loads = by_expert
+            .lengths_tensor()
+            .float()
+            .cast(probabilities.dtype());
         let scale = by_expert.len() as f64 / by_expert.rows() as f64;
         (y, (probabilities * loads).sum() * scale)
     }
@@ -152,7 +156,10 @@ impl MixtureOfExperts {
         let by_expert = require(LAYER, by_expert);
 
         let sum = BagOptions::new(BagMode::Sum);
-        let origins = require(LAYER, Ids::from_tensor_on_device(order / chosen as i64, rows));
+        let origins = require(
+            LAYER,
+            Ids::from_tensor_on_device(order / chosen as i64, rows),
+        );
         let inputs = named_embedding_bag(LAYER, x, &origins, Bags::OfSize(1), sum.clone());
         let outputs = self.run_experts(inputs, &by_expert);
         let places = require(LAYER, Ids::from_tensor_on_device(places, rows * chosen));
@@ -178,7 +185,10 @@ impl MixtureOfExperts {
     fn run_experts(&self, inputs: Tensor<2>, by_expert: &Segments) -> Tensor<2> {
         let both = named_segment_linear(LAYER, inputs, floats(&self.gate_up), by_expert);
         let width = both.dims()[1] / 2;
-        let (gate, up) = (both.clone().narrow(1, 0, width), both.narrow(1, width, width));
+        let (gate, up) = (
+            both.clone().narrow(1, 0, width),
+            both.narrow(1, width, width),
+        );
         let hidden = named_swiglu(LAYER, gate, up);
         named_segment_linear(LAYER, hidden, floats(&self.down), by_expert)
     }

@@ -76,7 +76,7 @@ impl Batch {
 }
 
 /// Puts `values` in the buffer of `tensor`, to which nothing else may refer.
-fn overwritten<const D: usize, K: Basic>(
+pub fn overwritten<const D: usize, K: Basic>(
     tensor: Tensor<D, K>,
     values: Tensor<D, K>,
 ) -> Tensor<D, K> {

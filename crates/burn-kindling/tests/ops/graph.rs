@@ -95,7 +95,10 @@ fn an_id_out_of_range_is_named_with_its_place() {
     // Node 2 would exist in the joined graph.
     let second = "in graph 1, the source of edge 0 is 2, which is out of range for 2 nodes";
     assert_eq!(join(([2], [0], 2)).to_string(), second);
-    assert!(matches!(join(([0], [0], usize::MAX)), GraphError::TooLarge { .. }));
+    assert!(matches!(
+        join(([0], [0], usize::MAX)),
+        GraphError::TooLarge { .. }
+    ));
 }
 
 #[test]
@@ -109,7 +112,10 @@ fn unchecked_ids_cannot_stray_and_are_found_by_the_check() {
         let sums = aggregate(setting.tensor(&column(&[1.0, 2.0])), &graph, Pooling::Sum);
         assert_exact(&download(sums), &column(&[3.0, 2.0]), "the nearest nodes");
         let message = graph.check().unwrap_err().to_string();
-        assert!(message.contains("target of edge 1 is 2147483647"), "{message}");
+        assert!(
+            message.contains("target of edge 1 is 2147483647"),
+            "{message}"
+        );
     }
 }
 

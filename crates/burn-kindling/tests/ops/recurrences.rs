@@ -1,9 +1,12 @@
 //! The recurrences with a state: values worked by hand, sequences run in pieces, and refusals.
 
-use burn::tensor::{DType, Device, Tensor};
+use std::cell::RefCell;
+
+use burn::tensor::{DType, Device, Tensor, capture};
 use burn_kindling::*;
 use kindling_catalogue::{AnyTensor, backward};
 
+use crate::capture::overwritten;
 use crate::harness::*;
 
 fn segments(lengths: &[usize], device: &Device) -> Segments {
@@ -165,12 +168,9 @@ impl Mixer {
         [x, b]: [Tensor<2>; 2],
         parameter: Tensor<2>,
         initial: Tensor<3>,
-        lengths: &[usize],
+        segments: &Segments,
     ) -> (Tensor<2>, Tensor<3>) {
-        let (segments, vector) = (
-            &segments(lengths, &x.device()),
-            Tensor::full([WIDTH], -1.5, &x.device()),
-        );
+        let vector = Tensor::full([WIDTH], -1.5, &x.device());
         match self {
             Self::Conv => {
                 let input = CausalConvInput::new(x, parameter)
@@ -224,7 +224,12 @@ impl Mixer {
                 })
             });
             let (x, b) = (leaf::<2>(&x, device), upload(&b, DType::F32, device));
-            let (y, finals) = self.apply([x.clone(), b], parameter.clone(), state, lengths);
+            let (y, finals) = self.apply(
+                [x.clone(), b],
+                parameter.clone(),
+                state,
+                &segments(lengths, device),
+            );
             state = finals;
             runs.push((rows, x, y, grad));
         }
@@ -328,7 +333,12 @@ fn a_batch_with_no_rows_hands_its_states_on() {
             let [x, b, parameter, initial, _, of_finals] = &mixer.data(&[0, 0]);
             let (parameter, first) = (leaf(parameter, &device), leaf(initial, &device));
             let rows = [x, b].map(|rows| upload(rows, DType::F32, &device));
-            let (y, finals) = mixer.apply(rows, parameter.clone(), first.clone(), &[0, 0]);
+            let (y, finals) = mixer.apply(
+                rows,
+                parameter.clone(),
+                first.clone(),
+                &segments(&[0, 0], &device),
+            );
             assert_eq!(y.dims(), [0, WIDTH]);
             assert_exact(&download(finals.clone()), initial, "the states");
             let grads = (finals * upload(of_finals, DType::F32, &device)).backward();
@@ -344,6 +354,85 @@ fn a_batch_with_no_rows_hands_its_states_on() {
                 "the parameter's",
             );
         }
+    }
+}
+
+/// The host knows nothing of the lengths of segments that have a fixed capacity.
+#[test]
+fn refilled_segments_give_what_new_ones_do() {
+    for device in devices() {
+        let mut refilled = Segments::with_capacity(150, 3, &device).unwrap();
+        for lengths in [[140, 0, 3], [1, 2, 90]] {
+            refilled.refill(&lengths).unwrap();
+            let all = [&lengths[..], &[150 - lengths.iter().sum::<usize>()]].concat();
+            for mixer in Mixer::BOTH {
+                let [x, b, parameter, initial, ..] = &mixer.data(&all);
+                let [found, expected] = [&refilled, &segments(&all, &device)].map(|segments| {
+                    let [x, b, parameter] =
+                        [x, b, parameter].map(|each| upload(each, DType::F32, &device));
+                    let initial = upload(initial, DType::F32, &device);
+                    let (y, finals) = mixer.apply([x, b], parameter, initial, segments);
+                    [download(y), download(finals)]
+                });
+                assert_eq!(found, expected, "{mixer:?} on {lengths:?}");
+            }
+        }
+    }
+}
+
+/// While CUDA records, another test's allocation or sync would abort the capture.
+#[test]
+fn a_step_of_generation_can_be_captured() {
+    alone(|| Mixer::BOTH.into_iter().for_each(generate_by_replays));
+}
+
+fn generate_by_replays(mixer: Mixer) {
+    let (device, steps) = (device(), 3);
+    let [x, b, parameter, initial, ..] = &mixer.data(&[steps]);
+    let tensor = |array: &Array| -> Tensor<2> { upload(array, DType::F32, &device) };
+    let first_state = || -> Tensor<3> { upload(initial, DType::F32, &device) };
+    let (parameter, all) = (tensor(parameter), segments(&[steps], &device));
+    let whole = download(
+        mixer
+            .apply([x, b].map(tensor), parameter.clone(), first_state(), &all)
+            .0,
+    );
+
+    let row = |array: &Array, t: usize| {
+        let width = array.shape[1];
+        Array::new(&[1, width], &array.data[t * width..][..width])
+    };
+    let rows = RefCell::new([x, b].map(|array| tensor(&row(array, 0))));
+    let (state, one) = (RefCell::new(first_state()), segments(&[1], &device));
+    let mut graph = capture(&device, || {
+        let before = state.borrow().clone();
+        let (y, after) = mixer.apply(rows.borrow().clone(), parameter.clone(), before, &one);
+        state.borrow_mut().inplace(|old| overwritten(old, after));
+        y
+    });
+    match cube_device() {
+        Some(cubecl::Device::Cuda(_)) => assert!(graph.is_hardware(), "the capture failed"),
+        _ => announce_once(
+            "a step of generation was captured, but not with CUDA's graphs".to_owned(),
+        ),
+    }
+
+    // Capturing ran the step several times.
+    state
+        .borrow_mut()
+        .inplace(|old| overwritten(old, first_state()));
+    for t in 0..steps {
+        for (held, array) in rows.borrow_mut().iter_mut().zip([x, b]) {
+            held.inplace(|old| overwritten(old, tensor(&row(array, t))));
+        }
+        // SAFETY: the tensors and the segments outlive the graph, and only this thread uses them.
+        let y = download(unsafe { graph.replay() }.clone());
+        assert_close(
+            &y,
+            &row(&whole, t),
+            DType::F32,
+            &format!("step {t} of {mixer:?}"),
+        );
     }
 }
 

@@ -87,7 +87,8 @@ impl Stock {
     }
 
     pub fn dot(&self, source: Tensor<3>, target: Tensor<3>) -> Tensor<2> {
-        let products = Self::heads_of(source, &self.sources) * Self::heads_of(target, &self.targets);
+        let products =
+            Self::heads_of(source, &self.sources) * Self::heads_of(target, &self.targets);
         products.sum_dim(2).squeeze_dim(2)
     }
 }

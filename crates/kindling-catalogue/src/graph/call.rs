@@ -169,7 +169,10 @@ impl Op for GraphOp {
     }
 
     fn forward_kernels(&self, on: &KernelContext, inputs: Vec<TensorHandle>) -> Launched {
-        let (x, graph) = (&inputs[0], &self.graph.build(on, self.kind != Kind::ScatterPool)?);
+        let (x, graph) = (
+            &inputs[0],
+            &self.graph.build(on, self.kind != Kind::ScatterPool)?,
+        );
         let sum = |weights| kernels::weighted_aggregate(on, x, weights, graph, End::Target);
         Ok(vec![match self.kind {
             Kind::Aggregate | Kind::ScatterPool => {
@@ -209,11 +212,16 @@ impl Op for GraphOp {
             Ok(match kind {
                 Kind::Aggregate | Kind::ScatterPool => {
                     let winners = winners.as_ref();
-                    vec![kernels::aggregate_backward(on, &grad, &graph, pooling, winners)?]
+                    vec![kernels::aggregate_backward(
+                        on, &grad, &graph, pooling, winners,
+                    )?]
                 }
                 Kind::WeightedAggregate => vec![sum(&grad, &last, End::Source)?, dot()?],
                 Kind::EdgeSoftmax => vec![of_scores(&grad)?],
-                Kind::EdgeDot => vec![sum(&last, &grad, End::Source)?, sum(&x, &grad, End::Target)?],
+                Kind::EdgeDot => vec![
+                    sum(&last, &grad, End::Source)?,
+                    sum(&x, &grad, End::Target)?,
+                ],
                 Kind::Attention => vec![sum(&grad, &last, End::Source)?, of_scores(&dot()?)?],
             })
         })

@@ -37,7 +37,9 @@ pub(crate) fn weighted_aggregate() -> Entry {
     let mut entry = entry(Kind::WeightedAggregate, "weighted_aggregate");
     let case = || Case::from(Kind::WeightedAggregate.on(SMALL, HEADS, Sum));
     let frozen = ["x", "weights"].map(|name| case().tracking(name));
-    entry.edges.extend(frozen.into_iter().chain([case().mixed()]));
+    entry
+        .edges
+        .extend(frozen.into_iter().chain([case().mixed()]));
     entry
 }
 
@@ -112,11 +114,18 @@ fn entry(kind: Kind, name: &'static str) -> Entry {
 fn drawn(kind: Kind, poolings: &'static [Pooling]) -> impl Strategy<Value = GraphOp> {
     let nodes = || prop_oneof![3 => 2..=20usize, 1 => 250..=300usize];
     let counts = (nodes(), nodes(), 0..=200usize);
-    (counts, 1..=4usize, sizes::width(), select(poolings))
-        .prop_map(move |(counts, heads, dim, pooling)| kind.on(counts.into(), [heads, dim], pooling))
+    (counts, 1..=4usize, sizes::width(), select(poolings)).prop_map(
+        move |(counts, heads, dim, pooling)| kind.on(counts.into(), [heads, dim], pooling),
+    )
 }
 
-fn benchmark(name: &str, kind: Kind, heads: [usize; 2], pooling: Pooling, scale: Scale) -> Benchmark {
+fn benchmark(
+    name: &str,
+    kind: Kind,
+    heads: [usize; 2],
+    pooling: Pooling,
+    scale: Scale,
+) -> Benchmark {
     let counts = scale.pick([1 << 18, 1 << 18, 1 << 22], SMALL);
     let name = format!("{name}, 2^18 nodes and 2^22 edges");
     Extra.of(name, kind.on(counts, heads, pooling))

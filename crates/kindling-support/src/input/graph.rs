@@ -52,9 +52,15 @@ type Names = HashMap<String, (usize, usize)>;
 pub fn parse(nodes: &Source, edges: &Source) -> Result<Tables> {
     let mut names = Names::new();
     let read = |row: &Row<4>| read_node(row, &mut names).map_err(|it| nodes.error_at(row.line, it));
-    let nodes = columns::read(nodes, NODE_COLUMNS)?.iter().map(read).collect::<Result<_>>()?;
+    let nodes = columns::read(nodes, NODE_COLUMNS)?
+        .iter()
+        .map(read)
+        .collect::<Result<_>>()?;
     let read = |row: &Row<2>| read_edge(row, &names).map_err(|it| edges.error_at(row.line, it));
-    let edges = columns::read(edges, EDGE_COLUMNS)?.iter().map(read).collect::<Result<_>>()?;
+    let edges = columns::read(edges, EDGE_COLUMNS)?
+        .iter()
+        .map(read)
+        .collect::<Result<_>>()?;
     Ok(Tables { nodes, edges })
 }
 
@@ -133,7 +139,10 @@ mod tests {
         ] {
             let read = tables(&[NODES, more_nodes].concat(), &[EDGES, more_edges].concat());
             let message = format!("{:#}", read.unwrap_err());
-            assert!(message.contains(place) && message.contains(cause), "{message}");
+            assert!(
+                message.contains(place) && message.contains(cause),
+                "{message}"
+            );
         }
     }
 }

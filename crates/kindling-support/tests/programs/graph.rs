@@ -12,7 +12,10 @@ fn two_communities() -> Folder {
         "node,label,split,words\nann,art,train,paint\nbo,art,train,paint\ncy,art,test,paper\n\
          di,law,train,court\ned,law,train,court\nflo,law,test,paper\n",
     );
-    folder.write("edges.csv", "source,target\ncy,ann\ncy,bo\nflo,di\nflo,ed\n");
+    folder.write(
+        "edges.csv",
+        "source,target\ncy,ann\ncy,bo\nflo,di\nflo,ed\n",
+    );
     folder
 }
 
@@ -20,7 +23,10 @@ fn two_communities() -> Folder {
 fn graph_classifies_nodes_by_their_neighbours() {
     let folder = two_communities();
     for model in ["gcn", "gat"] {
-        assert_eq!(folder.accuracy_of(&format!("{GRAPH} --model {model}")), 100.0);
+        assert_eq!(
+            folder.accuracy_of(&format!("{GRAPH} --model {model}")),
+            100.0
+        );
     }
     // No edge goes to a test node, so both get the same class.
     assert_eq!(folder.accuracy_of(&format!("{GRAPH} --directed")), 50.0);
@@ -30,5 +36,8 @@ fn graph_classifies_nodes_by_their_neighbours() {
 fn graph_refuses_an_edge_to_an_unknown_node_with_its_line() {
     let folder = two_communities();
     folder.write("edges.csv", "source,target\ncy,ann\ncy,bob\n");
-    folder.assert_refuses(GRAPH, "edges.csv:3: the target \"bob\" is not in the table of nodes");
+    folder.assert_refuses(
+        GRAPH,
+        "edges.csv:3: the target \"bob\" is not in the table of nodes",
+    );
 }

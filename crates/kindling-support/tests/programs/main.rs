@@ -1,7 +1,7 @@
 //! Runs the examples as a user does. `cargo test` builds them before it runs this.
 
-mod pretrained;
 mod graph;
+mod pretrained;
 mod resume;
 mod steps;
 

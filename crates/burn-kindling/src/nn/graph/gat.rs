@@ -167,7 +167,9 @@ impl GatConv {
                 let shape = scores.dims();
                 scores = scores.mask_fill(mask.expand(shape), f32::NEG_INFINITY);
             }
-            shares = self.dropout.forward(named_edge_softmax(LAYER, scores, graph));
+            shares = self
+                .dropout
+                .forward(named_edge_softmax(LAYER, scores, graph));
         }
         named_weighted_aggregate(LAYER, rows, shares, graph)
     }

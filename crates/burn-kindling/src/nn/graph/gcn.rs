@@ -100,7 +100,9 @@ impl GcnConv {
         if !rows.dims().contains(&0) {
             let (graph, is_replaced) = with_loops_if(self.self_loops, LAYER, graph);
             let counts = Tensor::ones([graph.edges(), 1], (&graph.device(), wide(&rows)));
-            let counts = is_replaced.into_iter().fold(counts, |it, mask| it.mask_fill(mask, 0));
+            let counts = is_replaced
+                .into_iter()
+                .fold(counts, |it, mask| it.mask_fill(mask, 0));
             let weights = normalized(counts, graph);
             rows = named_weighted_aggregate(LAYER, rows.unsqueeze_dim(1), weights, graph)
                 .squeeze_dim(1);

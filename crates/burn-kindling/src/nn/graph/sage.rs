@@ -38,7 +38,12 @@ impl SageConvConfig {
     #[track_caller]
     pub fn init(&self, device: &Device) -> SageConv {
         let d_target = self.d_target.unwrap_or(self.d_input);
-        check_linear_sizes(LAYER, device, [self.d_input.max(d_target), self.d_output], 2);
+        check_linear_sizes(
+            LAYER,
+            device,
+            [self.d_input.max(d_target), self.d_output],
+            2,
+        );
         let linear = |inputs, bias| LinearConfig::new(inputs, self.d_output).with_bias(bias);
         SageConv {
             lin_l: linear(self.d_input, self.bias).init(device),

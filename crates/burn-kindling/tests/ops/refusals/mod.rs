@@ -57,6 +57,12 @@ impl Batch {
         self.segments.rows()
     }
 
+    /// With one state for each channel.
+    fn selective(&self) -> SelectiveInput {
+        let (a, b) = (self.like([Self::WIDTH, 1]), self.like([self.rows(), 1]));
+        SelectiveInput::new(self.x(), self.x(), a, b.clone(), b)
+    }
+
     /// One look-up of a table that has one row, as wide as all of `x`.
     fn lookup(&self) -> (Tensor<2>, Ids) {
         let ids = Ids::from_slice(&[0], 1, &self.x.device()).unwrap();
@@ -80,6 +86,10 @@ const GROWING: &[Op] = ops! { b:
     scan(b.x(), ScanOp::Sum, ScanOptions::flat().with_reverse(true).with_exclusive(true));
     linear_recurrence(b.x(), b.x(), None, ScanOptions::dim(0));
     gated_recurrence(b.x(), b.x(), Some(b.like([1, Batch::WIDTH])), ScanOptions::dim(0));
+    linear_recurrence_with_state(b.x(), b.x(), None, ScanOptions::dim(0));
+    scan_with([b.x()], &CustomScanOp::new([0.0], |[a], [b]| [a + b]), ScanOptions::dim(0));
+    causal_conv1d(CausalConvInput::new(b.x(), b.like([Batch::WIDTH, 2])), &b.segments);
+    selective_scan(b.selective(), &b.segments);
     seq2col(b.x(), &b.segments, 1);
     segment_softmax(b.x(), &b.segments);
     segment_broadcast(b.like([1, Batch::WIDTH]), &b.segments);

@@ -167,7 +167,9 @@ impl Terms for Messages {
         #[comptime]
         if let ComptimeOption::Some(winners) = &self.winners {
             let place = Vector::new(self.edges.get(PLACE, index) as u32);
-            let won = winners.run(neighbour, vector * Width::value()).equal(&place);
+            let won = winners
+                .run(neighbour, vector * Width::value())
+                .equal(&place);
             row = select_many(won, row, Vector::new(Acc::from_int(0)));
         }
         row

@@ -51,28 +51,28 @@ impl Header {
         let label_names = chosen_or(&columns.label_column, &LABEL_NAMES);
         for (record, delimiter) in candidates(source) {
             let line = record.line;
-                let names = names_in(&record);
-                let texts = positions(&names, &text_names);
-                let labels = positions(&names, &label_names);
-                let (text_column, label_column) = match (&texts[..], &labels[..]) {
-                    ([], _) | (_, []) => continue,
-                    (&[text], &[label]) => (text, label),
-                    ([_], _) => bail!(source.error_at(line, ambiguous("label"))),
-                    _ => bail!(source.error_at(line, ambiguous("text"))),
-                };
-                ensure!(
-                    text_column != label_column,
-                    source.error_at(line, "the texts and the labels cannot be the same column")
-                );
-                return Ok(Self {
-                    line,
-                    names,
-                    width: record.fields.len(),
-                    delimiter,
-                    is_spaced: record.raw.contains(&format!("{} ", char::from(delimiter))),
-                    text_column,
-                    label_column,
-                });
+            let names = names_in(&record);
+            let texts = positions(&names, &text_names);
+            let labels = positions(&names, &label_names);
+            let (text_column, label_column) = match (&texts[..], &labels[..]) {
+                ([], _) | (_, []) => continue,
+                (&[text], &[label]) => (text, label),
+                ([_], _) => bail!(source.error_at(line, ambiguous("label"))),
+                _ => bail!(source.error_at(line, ambiguous("text"))),
+            };
+            ensure!(
+                text_column != label_column,
+                source.error_at(line, "the texts and the labels cannot be the same column")
+            );
+            return Ok(Self {
+                line,
+                names,
+                width: record.fields.len(),
+                delimiter,
+                is_spaced: record.raw.contains(&format!("{} ", char::from(delimiter))),
+                text_column,
+                label_column,
+            });
         }
         Err(source.error_at(
             1,
@@ -97,11 +97,15 @@ pub fn candidates(source: &Source) -> impl Iterator<Item = (Record<'_>, u8)> {
     let lines = source.lines().take(LINES_SEARCHED);
     let (comments, others): (Vec<_>, Vec<_>) =
         lines.partition(|(_, content)| content.starts_with(COMMENT_MARK));
-    others.into_iter().chain(comments).flat_map(|(line, content)| {
-        // A title may hold any quotes.
-        let parse = move |delimiter| Some((Record::parse(line, content, delimiter).ok()?, delimiter));
-        DELIMITERS.into_iter().filter_map(parse)
-    })
+    others
+        .into_iter()
+        .chain(comments)
+        .flat_map(|(line, content)| {
+            // A title may hold any quotes.
+            let parse =
+                move |delimiter| Some((Record::parse(line, content, delimiter).ok()?, delimiter));
+            DELIMITERS.into_iter().filter_map(parse)
+        })
 }
 
 /// Whether `record` is the header on `line` again, as in files that were joined.

@@ -29,7 +29,9 @@ fn dense(layer: &MixtureOfExperts, x: Tensor<2>, renormalize: bool) -> Tensor<2>
 fn no_row_is_dropped_even_if_all_choose_the_same_experts() {
     let device = &Device::flex().autodiff();
     let varied = random(&[ROWS, WIDTH], 3).map(|value| value / 4.0);
-    let alike = Array::from_fn(&[ROWS, WIDTH], |i| varied.data[i % WIDTH] * (1 + i / WIDTH) as f64 / 16.0);
+    let alike = Array::from_fn(&[ROWS, WIDTH], |i| {
+        varied.data[i % WIDTH] * (1 + i / WIDTH) as f64 / 16.0
+    });
     for (x, renormalize) in [(&varied, true), (&varied, false), (&alike, true)] {
         let config = MixtureOfExpertsConfig::new(WIDTH, HIDDEN, EXPERTS);
         let layer = scrambled(config.with_renormalize(renormalize).init(device));
@@ -39,7 +41,9 @@ fn no_row_is_dropped_even_if_all_choose_the_same_experts() {
             let [gate_up, down] = [&layer.gate_up, &layer.down].map(|it| it.val().grad(&grads));
             let [x, router] = [x.clone(), layer.router.weight.val()].map(|it| it.grad(&grads));
             let matrices = [Some(y), x, router].map(|it| download(it.unwrap()));
-            matrices.into_iter().chain([gate_up, down].map(|it| download(it.unwrap())))
+            matrices
+                .into_iter()
+                .chain([gate_up, down].map(|it| download(it.unwrap())))
         };
         let expected = results(dense(&layer, x.clone(), renormalize));
         for (found, expected) in results(layer.forward(x.clone())).zip(expected) {
@@ -52,11 +56,18 @@ fn no_row_is_dropped_even_if_all_choose_the_same_experts() {
 #[test]
 fn the_balance_is_one_for_an_even_load_and_more_for_another() {
     let device = &Device::flex();
-    let mut layer = MixtureOfExpertsConfig::new(1, 1, 2).with_chosen(1).init(device);
+    let mut layer = MixtureOfExpertsConfig::new(1, 1, 2)
+        .with_chosen(1)
+        .init(device);
     // A row of 1 gives the experts the probabilities 0.75 and 0.25.
     layer.router.weight = Param::from_tensor(Tensor::from_floats([[3f32.ln(), 0.0]], device));
     for (x, expected) in [([[1.0], [-1.0]], 1.0), ([[1.0], [1.0]], 1.5)] {
         let (_, balance) = layer.forward_with_balance(Tensor::from_floats(x, device));
-        assert_close(&download(balance), &vector(&[expected]), DType::F32, "the balance");
+        assert_close(
+            &download(balance),
+            &vector(&[expected]),
+            DType::F32,
+            "the balance",
+        );
     }
 }

@@ -122,7 +122,10 @@ fn graphs_may_lack_edges_or_nodes() {
 #[test]
 fn f32_layers_take_half_rows() {
     let device = &Device::flex().autodiff();
-    let (network, graph) = (scrambled(NetworkConfig::small().init(device)), graph(device));
+    let (network, graph) = (
+        scrambled(NetworkConfig::small().init(device)),
+        graph(device),
+    );
     let expected = network.outputs(rows(device), &graph);
     let found = network.outputs(rows(device).cast(DType::F16), &graph);
     for (found, expected) in found.into_iter().zip(expected.map(download)) {
@@ -130,7 +133,9 @@ fn f32_layers_take_half_rows() {
         let allowed = 1e-2 * expected.largest_magnitude();
         assert_within(&download(found), &expected, 0.0, allowed, "halves");
     }
-    let grads = network.losses(&graph, (rows(device) / 4).cast(DType::F16)).backward();
+    let grads = network
+        .losses(&graph, (rows(device) / 4).cast(DType::F16))
+        .backward();
     for weight in [&network.gat.att_src, &network.experts.down] {
         assert_eq!(weight.val().grad(&grads).unwrap().dtype(), DType::F32);
     }
@@ -192,7 +197,11 @@ fn a_layer_refuses_under_its_own_name() {
         &["GatConv", "width 3"],
     );
     assert_refused(
-        || network.sage.forward_bipartite(x(NODES, WIDTH), x(3, WIDTH), bipartite),
+        || {
+            network
+                .sage
+                .forward_bipartite(x(NODES, WIDTH), x(3, WIDTH), bipartite)
+        },
         &["SageConv", "`targets` has 3 rows"],
     );
     assert_refused(
