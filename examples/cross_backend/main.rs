@@ -8,8 +8,8 @@ use burn::tensor::Device;
 use clap::Parser;
 use kindling_support::device::{self, DeviceChoice};
 
-/// Runs every op forward and backward on each backend that this build and machine have, and fails
-/// if a result differs from an f64 reference.
+/// Runs every op but the linear ones, forward and backward, on each backend that this build and
+/// machine have, and fails if a result differs from an f64 reference.
 #[derive(Parser)]
 #[command(name = "cross_backend")]
 struct Args {
@@ -35,7 +35,7 @@ pub fn main() -> Result<()> {
     let backends: Vec<_> = args.devices.into_iter().filter_map(announce).collect();
     ensure!(!backends.is_empty(), "none of these backends is present");
 
-    // The ops that run Burn's matmul are left out, as it takes seconds to tune itself.
+    // The linear ops are left out, as their stock versions take seconds to tune Burn's matmul.
     let entries = kindling_catalogue::entries().into_iter();
     let examples: Vec<_> = entries
         .filter(|entry| !entry.multiplies)
@@ -66,7 +66,7 @@ fn announce(choice: DeviceChoice) -> Option<(String, Device)> {
     let name = found.name();
     match device.identity() {
         Some(identity) => println!("{name}: {}", identity.name),
-        None => println!("{name}: stock Burn ops stand in for Kindling's kernels"),
+        None => println!("{name}: host code stands in for Kindling's kernels"),
     }
     Some((name, device))
 }

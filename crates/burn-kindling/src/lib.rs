@@ -1,10 +1,10 @@
 //! Ragged sequences, scans and fused ops for [Burn](https://burn.dev), each with its own gradient.
+//! On the same packed batches there are also transformers, Mamba, graph networks and sorting.
 //!
 //! Every op is a plain function on Burn's [`Tensor`](burn::tensor::Tensor), and works with Burn's
-//! autodiff. On a CubeCL device, such as CUDA or wgpu, it runs one of Kindling's kernels forward
-//! and another backward. On any other backend, such as Flex, it computes the same values and
-//! gradients from stock Burn ops, which is no faster than writing them yourself. [`is_accelerated`]
-//! tells you which of the two a device does.
+//! autodiff. On a CubeCL device, such as CUDA or wgpu, it runs Kindling's kernels forward and
+//! backward. On any other backend, such as Flex, it computes the same values and gradients by plain
+//! loops on the host, or from Burn's own ops. [`is_accelerated`] tells you which a device does.
 //!
 //! # A first example
 //!
@@ -40,17 +40,17 @@
 //! |---|---|
 //! | [`ragged`] | Pooling, windows, softmax and padding over packed sequences |
 //! | [`scans`] | Running sums, products and extrema, and linear recurrences |
+//! | [`activations`] | Maxout, mish, GELU and other activations |
+//! | [`patches`] | Signals, images and volumes to columns of patches, and back |
+//! | [`elementwise`] | Scale and bias for each channel, and fused binary ops |
+//! | [`embedding`] | Table look-ups pooled into bags, and hashed ids |
+//! | [`normalization`] | Bias, activation, layer norm, dropout and residual as one op |
+//! | [`matmuls`] | Linear maps of rows, of their windows, and of each segment apart |
 //! | [`transformers`] | Attention, norms, rotary positions, gated activations and the cross-entropy loss |
 //! | [`recurrences`] | The causal convolution and Mamba's selective scan, which carry a state |
-//! | [`embedding`] | Table look-ups pooled into bags, and hashed ids |
-//! | [`matmuls`] | Linear maps of rows, of their windows, and of each segment apart |
-//! | [`normalization`] | Bias, activation, layer norm, dropout and residual as one op |
-//! | [`activations`] | Maxout, mish, GELU and other activations |
-//! | [`elementwise`] | Scale and bias for each channel, and fused binary ops |
-//! | [`sorting`] | Stable sorts, along a dim or within segments, and the largest few values |
-//! | [`patches`] | Images to columns of patches, and back |
-//! | [`nn`] | Layers built from these ops, which save and load like Burn's |
 //! | [`graphs`] | Message passing on graphs, and pooling of unsorted groups |
+//! | [`sorting`] | Stable sorts, along a dim or within segments, and the largest few values |
+//! | [`nn`] | Layers built from these ops, which save and load like Burn's |
 //! | [`optim`] | AdamW as one op for each parameter, or a few for a whole model |
 //! | [`training_steps`] | Steps that are recorded once and replayed, and dropout |
 //!
@@ -60,7 +60,8 @@
 //! # What holds for every op
 //!
 //! - Tensors may have any strides, and may be empty.
-//! - Floats may be f32, f16, bf16 or f64. An op on f16 or bf16 computes in f32 and rounds once.
+//! - Floats may be f32, f16, bf16 or f64. An op on f16 or bf16 computes in f32 and rounds once. Only
+//!   the factors of a matrix product may be [rounded first](matmuls).
 //! - Parameters may stay f32 beside f16 or bf16 activations, and then get f32 gradients.
 //! - On one device, the same input in the same layout gives the same bits on every run. The
 //!   exception is dropout.
@@ -69,6 +70,13 @@
 //! - A wrong argument panics at the call, as in Burn. The message names the function or layer that
 //!   you called, the argument and the numbers. Constructors that take data, such as
 //!   [`Segments::from_lengths`], return an error instead.
+//!
+//! # Cargo features
+//!
+//! The features `wgpu`, `vulkan`, `metal`, `cuda`, `cuda-cpp`, `rocm` and `cpu` each add a CubeCL
+//! runtime, and `fusion` adds Burn's Fusion. The defaults are `wgpu` and `fusion`. Cargo adds them
+//! to your whole build of Burn, where they change what `Device::default()` picks. The repository's
+//! `docs/backends.md` explains each feature, and says what has been run on which hardware.
 //!
 //! # Limits
 //!

@@ -1,4 +1,4 @@
-//! Pieces shared by the paths that serve backends without CubeCL, all built from stock ops.
+//! Pieces shared by the paths that serve backends without CubeCL.
 
 use burn::tensor::{Bool, DType, Tensor};
 

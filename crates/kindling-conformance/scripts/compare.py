@@ -38,7 +38,7 @@ def main() -> int:
     passed = True
     with closing(Program(arguments.program)) as kindling:
         if not kindling.accelerated:
-            print("NO KERNEL IS COMPARED: on this device stock Burn ops stand in for them")
+            print("NO KERNEL IS COMPARED: on this device host code stands in for them")
         for library in libraries:
             checks = Checks(library)
             for suite in SUITES[library]:

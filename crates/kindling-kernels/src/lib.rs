@@ -1,4 +1,5 @@
-//! CubeCL kernels, forward and backward, for ragged sequences, scans and fused element-wise ops.
+//! CubeCL kernels, forward and backward, for ragged sequences, scans and fused element-wise ops,
+//! and for the matmuls, attention, recurrences and sorts that go with them.
 //!
 //! This crate knows nothing of Burn. If you use Burn, you want `burn-kindling`, which is built on
 //! it.
@@ -9,6 +10,9 @@
 //! you still need. As everywhere in CubeCL, a tensor's shape and strides must stay within its
 //! buffer. Items that are hidden from these docs serve `burn-kindling` and the tests, and may
 //! change.
+//!
+//! The feature `cuda` adds the tiles that use NVIDIA's tensor cores. It links LLVM, as CubeCL's CUDA
+//! runtime does.
 //!
 //! # A first op
 //!

@@ -17,7 +17,7 @@ pub enum Runtime {
     Wgpu,
     /// CubeCL's CPU runtime
     Cpu,
-    /// Burn's own CPU backend, where stock ops stand in for the kernels
+    /// Burn's own CPU backend, where no kernel runs
     Flex,
 }
 

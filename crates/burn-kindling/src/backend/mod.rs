@@ -28,7 +28,7 @@ pub(crate) mod burn {
 }
 
 /// Whether ops on `device` run Kindling's kernels, as they do on every CubeCL device, such as CUDA
-/// or wgpu. On any other device, such as Flex, each op is built from stock Burn ops.
+/// or wgpu. On any other device, such as Flex, each op runs as plain loops or as Burn's own ops.
 ///
 /// ```
 /// assert!(!burn_kindling::is_accelerated(&burn::tensor::Device::flex()));

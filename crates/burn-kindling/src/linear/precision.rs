@@ -9,8 +9,8 @@ static EXACT: AtomicBool = AtomicBool::new(false);
 /// Sets how Kindling's matrix products treat f32 tensors, on every thread and device.
 ///
 /// It holds for the calls that follow, and for their gradients. By default, NVIDIA's tensor cores
-/// round each factor to TF32, as they do for Burn's matmul. That leaves an error of about 3 parts in
-/// 10,000. [`MatmulPrecision::Exact`] does without tensor cores, and so is several times slower.
+/// round each factor to TF32, as they do for Burn's matmul. That keeps 11 of its 24 bits.
+/// [`MatmulPrecision::Exact`] keeps them all, and so does without tensor cores.
 ///
 /// ```
 /// use burn::tensor::Tensor;

@@ -21,7 +21,7 @@ pub enum DeviceChoice {
     Wgpu,
     /// CubeCL's CPU runtime (needs the `cpu` feature)
     Cpu,
-    /// Burn's own CPU backend, where stock ops stand in for the kernels
+    /// Burn's own CPU backend, where no kernel runs
     Flex,
 }
 

@@ -67,7 +67,7 @@ fn make_default(runtime: DeviceChoice) {
 fn describe(name: &str, device: &Device) {
     match device.identity() {
         Some(identity) => eprintln!("device: {name} ({})", identity.name),
-        None => eprintln!("device: {name} (stock Burn ops stand in for Kindling's kernels)"),
+        None => eprintln!("device: {name} (host code stands in for Kindling's kernels)"),
     }
 }
 

@@ -46,7 +46,7 @@ pub use selection::Selection;
 /// ```
 #[derive(Clone)]
 pub struct Segments {
-    /// What kernels read. Stock ops work from the lengths, and get a placeholder on their device.
+    /// What kernels read. The stock path works from the lengths, and gets a placeholder.
     table: Tensor<1, Int>,
     counts: SegmentCounts,
     origin: Origin,
