@@ -47,7 +47,7 @@
 //! | [`normalization`] | Bias, activation, layer norm, dropout and residual as one op |
 //! | [`matmuls`] | Linear maps of rows, of their windows, and of each segment apart |
 //! | [`transformers`] | Attention, norms, rotary positions, gated activations and the cross-entropy loss |
-//! | [`recurrences`] | The causal convolution and Mamba's selective scan, which carry a state |
+//! | [`recurrences`] | The causal convolution, Mamba's two scans and the gated delta rule, which carry a state |
 //! | [`graphs`] | Message passing on graphs, and pooling of unsorted groups |
 //! | [`sorting`] | Stable sorts, along a dim or within segments, and the largest few values |
 //! | [`nn`] | Layers built from these ops, which save and load like Burn's |
@@ -178,7 +178,10 @@ pub use self::{
         segment_mean, segment_min, segment_min_with_indices, segment_softmax, segment_sum, seq2col,
         seq2col_with_reach, unpad, unpad_truncated,
     },
-    recurrences::{CausalConvInput, SelectiveInput, causal_conv1d, selective_scan},
+    recurrences::{
+        CausalConvInput, DeltaInput, SelectiveInput, SsdInput, causal_conv1d, gated_delta_rule,
+        selective_scan, ssd,
+    },
     scans::{
         CustomScanOp, ScanOp, ScanOptions, Term, cummax, cummin, cumprod, cumsum, gated_recurrence,
         gated_recurrence_with_state, linear_recurrence, linear_recurrence_with_state, logcumsumexp,

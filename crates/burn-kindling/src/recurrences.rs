@@ -1,10 +1,10 @@
-//! Recurrences with a state, on packed sequences: the causal convolution and Mamba's selective
-//! scan.
+//! Recurrences with a state, on packed sequences: the causal convolution, Mamba's selective scan,
+//! Mamba-2's SSD and the gated delta rule.
 //!
 //! Each op returns its result and every segment's final state, and `with_initial` starts each
 //! segment from such a state instead of from zeros. An empty segment hands its initial state on. So
 //! a sequence that is run in pieces, down to one row at a time, gives what it gives whole, and
-//! gradients flow from piece to piece. [`nn::Mamba`](crate::nn::Mamba) is built from both ops.
+//! gradients flow from piece to piece. [`nn::Mamba`](crate::nn::Mamba) is built from the first two.
 //!
 //! Beside f16 or bf16 rows, the final states are f32. The parameters and the initial states may
 //! then be f32 or have the rows' type, and each gets a gradient of its own type.
@@ -31,4 +31,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-pub use crate::recurrent::{CausalConvInput, SelectiveInput, causal_conv1d, selective_scan};
+pub use crate::recurrent::{
+    CausalConvInput, DeltaInput, SelectiveInput, SsdInput, causal_conv1d, gated_delta_rule,
+    selective_scan, ssd,
+};

@@ -76,6 +76,8 @@ macro_rules! for_each_op {
         $each!(scan::scan_with);
         $each!(recurrent::causal_conv1d);
         $each!(recurrent::selective_scan);
+        $each!(recurrent::ssd);
+        $each!(recurrent::gated_delta_rule);
         $each!(patches::im2col);
         $each!(patches::col2im);
         $each!(sort::sort);

@@ -26,6 +26,8 @@ pub struct Operand {
     pub layout: fn(Layout) -> Layout,
     /// The error allowed in an output, or in an input's gradient.
     pub tolerance: Tolerance,
+    /// Whether that error goes by the case's type, even if the operand's own is wider.
+    pub has_precision_of_case: bool,
     pub(crate) is_parameter: bool,
     domain: fn(f64) -> f64,
     rarity_of_specials: Option<usize>,
@@ -67,6 +69,7 @@ impl Operand {
             storage: Storage::Dense,
             layout: |layout| layout,
             tolerance: tolerance::usual,
+            has_precision_of_case: false,
             is_parameter: false,
             domain: |sample| sample,
             rarity_of_specials: None,
@@ -116,6 +119,14 @@ impl Operand {
         Self { tolerance, ..self }
     }
 
+    /// Marks an operand whose terms pass through the case's type, as the factors of a product do.
+    pub(crate) fn with_precision_of_case(self) -> Self {
+        Self {
+            has_precision_of_case: true,
+            ..self
+        }
+    }
+
     /// Moves each test sample from -4..4 to where the op is defined and stays in range.
     pub(crate) fn sampled(self, domain: fn(f64) -> f64) -> Self {
         Self { domain, ..self }
@@ -137,6 +148,15 @@ impl Operand {
             Element::Accumulator => DType::F32,
             Element::Fixed(dtype) => dtype,
             Element::Index => DType::I32,
+        }
+    }
+
+    /// The type that its tolerance is given, in a case that runs in `own`.
+    pub fn precision(&self, own: DType) -> DType {
+        if self.has_precision_of_case {
+            own
+        } else {
+            self.dtype(own)
         }
     }
 

@@ -12,7 +12,7 @@ from .twin import Case, Op, Twin
 Pair = tuple[torch.Tensor, torch.Tensor]
 
 
-def _by_name(case: Case, function: Op) -> Op:
+def by_name(case: Case, function: Op) -> Op:
     """Passes the inputs as keywords, since any of the optional ones may be absent."""
     names = [operand.name for operand in case.inputs]
     return lambda *inputs: function(**dict(zip(names, inputs, strict=True)))
@@ -33,7 +33,7 @@ def causal_conv1d(case: Case) -> Twin:
         return activate(torch.cat(y)).to(x.dtype), torch.stack(finals)
 
     if case.settings["initial"] or not case.settings["bias"]:
-        return Twin(reference=_by_name(case, by_segment))
+        return Twin(reference=by_name(case, by_segment))
     batch = Batch(case)
     positions = torch.arange(len(batch.ids), device=case.device) - batch.starts[batch.ids]
     slots = torch.arange(history, device=case.device)
@@ -48,7 +48,7 @@ def causal_conv1d(case: Case) -> Twin:
         return activate(y).to(x.dtype), finals.to(weight.dtype)
 
     name = "shift, mask and add"
-    return Twin({name: shifted}, [name], _by_name(case, by_segment))
+    return Twin({name: shifted}, [name], by_name(case, by_segment))
 
 
 def selective_scan(case: Case) -> Twin:
@@ -77,7 +77,7 @@ def selective_scan(case: Case) -> Twin:
         return result(torch.stack(states), **given), torch.stack(finals)
 
     if case.settings["initial"]:
-        return Twin(reference=_by_name(case, stepwise))
+        return Twin(reference=by_name(case, stepwise))
     batch = Batch(case)
 
     def by_recursion(**given: torch.Tensor) -> Pair:
@@ -88,4 +88,4 @@ def selective_scan(case: Case) -> Twin:
         return result(states, **given), states[batch.offsets[1:] - 1]
 
     name = "odd-even recursion"
-    return Twin({name: _by_name(case, by_recursion)}, [name], _by_name(case, stepwise))
+    return Twin({name: by_name(case, by_recursion)}, [name], by_name(case, stepwise))

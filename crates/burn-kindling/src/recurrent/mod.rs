@@ -1,15 +1,20 @@
 //! Recurrences with a state.
 
 mod causal_conv;
+mod chunked;
 mod selective;
 
 use burn::backend::{DispatchTensor, Shape};
 use burn::tensor::{DType, Tensor};
 use burn_fusion::custom::TensorSpec;
 
+use crate::backend::direct::{Real, sigmoids};
 use crate::check::types::is_half;
 pub(crate) use causal_conv::named_causal_conv1d;
 pub use causal_conv::{CausalConvInput, causal_conv1d};
+pub use chunked::{DeltaInput, SsdInput, gated_delta_rule, ssd};
+#[allow(unused_imports)]
+pub(crate) use chunked::{named_gated_delta_rule, named_ssd};
 pub(crate) use selective::named_selective_scan;
 pub use selective::{SelectiveInput, selective_scan};
 
@@ -19,11 +24,28 @@ fn state_type(dtype: DType) -> DType {
 }
 
 /// The result and the final states, for Fusion.
-fn output_specs(x: &TensorSpec, state_shape: &[usize; 3]) -> (TensorSpec, TensorSpec) {
+fn output_specs<const D: usize>(
+    x: &TensorSpec,
+    state_shape: &[usize; D],
+) -> (TensorSpec, TensorSpec) {
     let finals = TensorSpec::new(Shape::new(*state_shape), state_type(x.dtype));
     (x.clone(), finals)
 }
 
-fn from_dispatch((y, finals): (DispatchTensor, DispatchTensor)) -> (Tensor<2>, Tensor<3>) {
+fn from_dispatch<const D: usize, const S: usize>(
+    (y, finals): (DispatchTensor, DispatchTensor),
+) -> (Tensor<D>, Tensor<S>) {
     (Tensor::from_dispatch(y), Tensor::from_dispatch(finals))
+}
+
+/// Mamba's time step, and its slope with respect to `delta`.
+fn time_step<R: Real>(delta: R, bias: Option<&R>, softplus: bool) -> (R, R) {
+    let raw = bias.map_or(delta, |&bias| delta + bias);
+    match softplus {
+        true => (
+            raw.max(R::zero()) + (-raw.abs()).exp().ln_1p(),
+            sigmoids(raw).0,
+        ),
+        false => (raw, R::one()),
+    }
 }

@@ -120,13 +120,17 @@ fn differentiate(
     {
         let found = leaves[number].grad(&grads).expect("a gradient");
         // Under Fusion this is the type that the op declared, which reading back does not check.
-        let dtype = input.dtype(*dtype);
-        assert_eq!(found.dtype(), dtype, "`{}` in {context}", input.name);
+        assert_eq!(
+            found.dtype(),
+            input.dtype(*dtype),
+            "`{}` in {context}",
+            input.name
+        );
         assert_agrees(
             input,
             &found.download(),
             &expected.grads[number],
-            dtype,
+            input.precision(*dtype),
             &context,
         );
     }

@@ -1,12 +1,14 @@
 //! Recurrences with a state.
 
 mod causal_conv;
+mod chunked;
 pub mod oracle;
 mod selective;
 
 use std::ops::RangeInclusive;
 
 pub(crate) use self::causal_conv::causal_conv1d;
+pub(crate) use self::chunked::{gated_delta_rule, ssd};
 pub(crate) use self::selective::selective_scan;
 use crate::Element;
 use crate::prelude::*;

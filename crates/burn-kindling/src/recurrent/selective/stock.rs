@@ -4,8 +4,9 @@ use std::iter::zip;
 use std::ops::Range;
 
 use crate::Segments;
-use crate::backend::direct::{Backward, Loops, Real, sigmoids};
+use crate::backend::direct::{Backward, Loops, Real};
 use crate::pointwise::swish_and_slope;
+use crate::recurrent::time_step;
 
 /// Takes `x`, `delta`, `a`, `b`, `c`, the skip, the gate, the bias of `delta` and the initial
 /// states. Gives the result and the final states.
@@ -20,18 +21,6 @@ impl Selective {
     /// Row `index` of a tensor whose last dim is the states.
     fn row(&self, index: usize) -> Range<usize> {
         index * self.states..(index + 1) * self.states
-    }
-
-    /// The time step, and its slope with respect to `delta`.
-    fn step<R: Real>(&self, delta: R, bias: Option<&R>) -> (R, R) {
-        let raw = bias.map_or(delta, |&bias| delta + bias);
-        match self.softplus {
-            true => (
-                raw.max(R::zero()) + (-raw.abs()).exp().ln_1p(),
-                sigmoids(raw).0,
-            ),
-            false => (raw, R::one()),
-        }
     }
 }
 
@@ -54,7 +43,7 @@ impl Loops<9, 2> for Selective {
             for row in rows {
                 let (b, c) = (&b[self.row(row)], &c[self.row(row)]);
                 for (channel, at) in (row * self.width..(row + 1) * self.width).enumerate() {
-                    let (step, _) = self.step(delta[at], delta_bias.get(channel));
+                    let (step, _) = time_step(delta[at], delta_bias.get(channel), self.softplus);
                     let states = &mut finals[self.row(id * self.width + channel)];
                     for (state, (&rate, &b)) in zip(&mut *states, zip(&a[self.row(channel)], b)) {
                         *state = (step * rate).exp() * *state + step * x[at] * b;
@@ -96,7 +85,7 @@ impl Loops<9, 2> for Selective {
                 states.extend(initial.get(own.clone()).unwrap_or_default());
                 states.resize(n, R::zero());
                 for (t, (row, at)) in places.clone() {
-                    let (step, _) = self.step(delta[at], delta_bias.get(channel));
+                    let (step, _) = time_step(delta[at], delta_bias.get(channel), self.softplus);
                     for (i, (&rate, &b)) in zip(rates, &b[self.row(row)]).enumerate() {
                         decays.push((step * rate).exp());
                         states.push(decays[t * n + i] * states[t * n + i] + step * x[at] * b);
@@ -105,7 +94,8 @@ impl Loops<9, 2> for Selective {
 
                 let mut flows = of_finals[own.clone()].to_vec();
                 for (t, (row, at)) in places.rev() {
-                    let (step, step_slope) = self.step(delta[at], delta_bias.get(channel));
+                    let (step, step_slope) =
+                        time_step(delta[at], delta_bias.get(channel), self.softplus);
                     let (factor, gate_slope) = gating(gate.get(at));
                     let (ungated, drive) = (grad[at] * factor, step * x[at]);
                     let (before, after) = (&states[self.row(t)], &states[self.row(t + 1)]);

@@ -183,15 +183,15 @@ pub fn assert_outputs(
 ) {
     assert_eq!(actual.len(), operands.len(), "outputs in {context}");
     for (number, (operand, actual)) in operands.iter().zip(actual).enumerate() {
-        let dtype = operand.dtype(dtype);
-        if dtype.is_float() {
-            assert_eq!(actual.dtype(), dtype, "`{}` in {context}", operand.name);
+        let declared = operand.dtype(dtype);
+        if declared.is_float() {
+            assert_eq!(actual.dtype(), declared, "`{}` in {context}", operand.name);
         }
         super::assert_agrees(
             operand,
             &actual.download(),
             &expected[number],
-            dtype,
+            operand.precision(dtype),
             context,
         );
     }

@@ -78,10 +78,11 @@ fn agree(fixture: &Fixture, case: &Case) {
     let check = |what: &str, operands: &[Operand], found: &[TensorHandle], expected: &[Array]| {
         assert!(found.len() <= operands.len(), "{what} of {case:?}");
         for (number, (operand, found)) in operands.iter().zip(found).enumerate() {
-            let (dtype, context) = (
-                elem_type_to_dtype(found.dtype),
-                format!("{what} of {case:?}, {fixture:?}"),
-            );
+            let dtype = match operand.has_precision_of_case {
+                true => fixture.dtype,
+                false => elem_type_to_dtype(found.dtype),
+            };
+            let context = format!("{what} of {case:?}, {fixture:?}");
             assert_agrees(
                 operand,
                 &fixture.read(found),

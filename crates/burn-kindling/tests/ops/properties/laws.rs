@@ -28,7 +28,7 @@ pub fn agrees_with_the_oracle(trial: &Trial) {
             input,
             found,
             &expected.grads[number],
-            input.dtype(dtype),
+            input.precision(dtype),
             "the gradients",
         );
     }

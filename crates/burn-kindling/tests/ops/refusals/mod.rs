@@ -11,6 +11,8 @@ mod types;
 use burn::tensor::{DType, Device, Int, Tensor};
 use burn_kindling::*;
 
+pub use sizes::assert_too_large;
+
 /// A view of one element, which takes no memory whatever its shape.
 fn view<const D: usize>(shape: [usize; D], dtype: DType, device: &Device) -> Tensor<D> {
     let one = burn::tensor::TensorData::new(vec![1f32], [1; D]).convert_dtype(dtype);
@@ -63,6 +65,16 @@ impl Batch {
         SelectiveInput::new(self.x(), self.x(), a, b.clone(), b)
     }
 
+    /// Queries or keys of one element, for one head.
+    fn keys(&self) -> Tensor<3> {
+        self.like([self.rows(), 1, 1])
+    }
+
+    /// A number for each row of one head.
+    fn gate(&self) -> Tensor<2> {
+        self.like([self.rows(), 1])
+    }
+
     /// One look-up of a table that has one row, as wide as all of `x`.
     fn lookup(&self) -> (Tensor<2>, Ids) {
         let ids = Ids::from_slice(&[0], 1, &self.x.device()).unwrap();
@@ -90,6 +102,8 @@ const GROWING: &[Op] = ops! { b:
     scan_with([b.x()], &CustomScanOp::new([0.0], |[a], [b]| [a + b]), ScanOptions::dim(0));
     causal_conv1d(CausalConvInput::new(b.x(), b.like([Batch::WIDTH, 2])), &b.segments);
     selective_scan(b.selective(), &b.segments);
+    ssd(SsdInput::new(b.heads(), b.gate(), b.like([1]), b.keys(), b.keys()), &b.segments);
+    gated_delta_rule(DeltaInput::new(b.keys(), b.keys(), b.heads(), b.gate(), b.gate()), &b.segments);
     seq2col(b.x(), &b.segments, 1);
     segment_softmax(b.x(), &b.segments);
     segment_broadcast(b.like([1, Batch::WIDTH]), &b.segments);

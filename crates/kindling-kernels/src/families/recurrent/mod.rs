@@ -1,17 +1,22 @@
-//! Recurrences with a state, on packed sequences: the causal convolution, and Mamba's selective
-//! scan.
+//! Recurrences with a state, on packed sequences: the causal convolution, Mamba's selective scan,
+//! Mamba-2's SSD and the gated delta rule.
 //!
 //! Each gives its output and every segment's final state, and may start each segment from a state
 //! of its own. Parameters and states have the type that sums are kept in, which is f64 beside f64
 //! rows, and f32 beside any other.
 
 mod causal_conv;
+mod chunked;
 mod policy;
 mod selective;
+mod slots;
 mod workspace;
 
 pub use causal_conv::{
     CausalConv, CausalConvGrads, MAX_TAPS, causal_conv1d, causal_conv1d_backward,
+};
+pub use chunked::{
+    Chunked, ChunkedGrads, ChunkedSizes, MAX_KEY_DIM, Rule, chunked_scan, chunked_scan_backward,
 };
 pub use selective::{
     MAX_STATES, Selective, SelectiveGrads, selective_scan, selective_scan_backward,

@@ -39,3 +39,21 @@ pub(super) mod selective {
     /// The neighbouring channels that the carry takes together: one sector of memory.
     pub const CARRY_CHANNELS: usize = 8;
 }
+
+pub(super) mod chunked {
+    /// The rows of a chunk, where tensor cores multiply: what one warpgroup takes at once.
+    pub const TENSOR_CORE_SIDE: usize = 64;
+    /// Without them, the products within a chunk cost more than a longer chunk saves.
+    pub const PLAIN_SIDE: usize = 32;
+    /// A software device compiles slowly, the more so the more sums each unit owns.
+    pub const SOFTWARE_SIDE: usize = 16;
+    pub const SMALLEST_SIDE: usize = 8;
+    /// The carry cuts states into strips as narrow as this, if it would otherwise leave
+    /// multiprocessors with fewer than `CARRY_CUBES` cubes.
+    pub const NARROWEST_STRIP: usize = 16;
+    pub const CARRY_CUBES: usize = 2;
+    /// Segments of at most this many rows are run a row at a time.
+    pub const MOST_STEPS: usize = 2;
+    /// The units that then share a column of a state. Side by side, they cover a sector of memory.
+    pub const STEP_LANES: usize = 8;
+}

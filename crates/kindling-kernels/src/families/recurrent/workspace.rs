@@ -94,7 +94,7 @@ impl Workspace {
     }
 }
 
-/// An input of up to three dims, and where kernels find it.
+/// An input of up to four dims, and where kernels find it.
 pub(super) enum Placed<'a> {
     Own(&'a TensorHandle),
     /// In the workspace, which must be the first buffer that the kernel binds.
@@ -145,6 +145,11 @@ impl<E: Scalar> Operand<E> {
     pub fn of_states(&self, segment: usize, row: usize, column: usize) -> E {
         let within = row * self.strides[1] + column * self.strides[2];
         self.elements[self.offset + segment * self.strides[0] + within]
+    }
+
+    pub fn of_heads(&self, segment: usize, head: usize, row: usize, column: usize) -> E {
+        let state = segment * self.strides[0] + head * self.strides[1];
+        self.elements[self.offset + state + row * self.strides[2] + column * self.strides[3]]
     }
 }
 

@@ -39,7 +39,7 @@ pub(crate) use reader::{Access, TileReader};
 pub(crate) use register::RegisterTile;
 pub(crate) use ring::{Ring, Role, Slot, in_roles};
 pub(crate) use rows::{RowReduce, exp2};
-pub(crate) use shared::SharedTile;
+pub(crate) use shared::{SharedLayout, SharedTile};
 pub(crate) use source::TileSource;
 pub(crate) use target::{Staging, TileTarget, TileWriter, Write};
 pub(crate) use tiles::{LINE_BYTES, Tiles};

@@ -6,7 +6,7 @@ use super::matrices::Matrices;
 use super::shared::SharedLayout;
 use super::source::TileSourceLaunch;
 use super::tiles::{CHUNK_BYTES, Tiles};
-use crate::launch::{TileKind, buffer};
+use crate::launch::buffer;
 
 /// Which rows a kernel's tiles cover. Their first column is always a multiple of their width.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -84,7 +84,7 @@ impl<'a> TileReader<'a> {
         let in_vectors = aligned && length % tiles.width == 0 && lines.has_vector_rows(tiles.width);
         let in_chunks = tiles.kind.is_nvidia() && tiles.width * tiles.dtype.size() == CHUNK_BYTES;
         let turns = column_major != stores_column_major;
-        let in_bulk = tiles.kind == TileKind::Wgmma
+        let in_bulk = tiles.copies_in_bulk()
             && access != Access::Placed
             && (in_chunks && aligned && !turns && lines.can_map(count));
         let way = match (in_vectors, in_chunks, turns) {

@@ -202,10 +202,15 @@ impl Slot {
 
     /// Waits until the stage may be read.
     pub fn wait(&self) {
+        let tiles = comptime!(self.tiles);
+        if comptime!(tiles.kind.is_nvidia() && !tiles.loads_ahead()) {
+            ptx::wait_for_async_copies();
+            fence_async_proxy(tiles);
+        }
         self.wait_at(self.full, self.parity);
         // An asynchronous copy lands after its loader's fence.
-        if comptime!(self.tiles.loaders > 1) {
-            fence_async_proxy(comptime!(self.tiles));
+        if comptime!(tiles.loaders > 1) {
+            fence_async_proxy(tiles);
         }
     }
 
@@ -239,8 +244,8 @@ impl Slot {
 /// A barrier of the multipliers alone, after which products see what they wrote to shared tiles.
 #[cube]
 pub(super) fn sync_multipliers(#[comptime] tiles: Tiles) {
+    fence_async_proxy(tiles);
     if comptime!(tiles.loads_ahead()) {
-        fence_async_proxy(tiles);
         ptx::sync_units(comptime!(tiles.units as u32).runtime());
     } else {
         sync_cube();

@@ -12,7 +12,7 @@ use super::ptx;
 use super::reader::Access;
 use super::shared::{ALIGNMENT, swizzled};
 use super::tiles::{BLOCK, CHUNK_BYTES, LINE_BYTES, WARP};
-use crate::launch::{TileKind, buffer};
+use crate::launch::buffer;
 use crate::primitives::types::Acc;
 
 /// What becomes of the values that a tensor holds.
@@ -72,7 +72,7 @@ impl<'a> TileWriter<'a> {
         let columns = matrices.sizes[2];
         let is_whole = (shape.columns * size % LINE_BYTES == 0 || columns <= shape.columns)
             && columns * size % CHUNK_BYTES == 0;
-        let in_bulk = shape.tiles.kind == TileKind::Wgmma
+        let in_bulk = shape.tiles.copies_in_bulk()
             && access != Access::Placed
             && (is_whole && matrices.can_map(BLOCK));
         let by_units = !in_bulk || access == Access::Ragged;

@@ -104,6 +104,12 @@ impl Tiles {
         Self { loaders, ..self }
     }
 
+    /// Lets the multipliers load for themselves. Their cubes are small, and several share a
+    /// multiprocessor to hide each other's loads.
+    pub fn without_loaders(self) -> Self {
+        Self { loaders: 0, ..self }
+    }
+
     /// The units to launch a cube with.
     pub fn cube_units(self) -> usize {
         self.units + self.loaders.next_multiple_of(WARPGROUP)
@@ -113,6 +119,11 @@ impl Tiles {
     /// having more than one stage.
     pub fn loads_ahead(self) -> bool {
         self.loaders > 0
+    }
+
+    /// Whether tiles can move by bulk copies, which need the barriers that only loaders bring.
+    pub(super) fn copies_in_bulk(self) -> bool {
+        self.kind == TileKind::Wgmma && self.loads_ahead()
     }
 
     /// What the rows of an accumulator must be a multiple of.

@@ -1,8 +1,7 @@
 //! How segments are cut into chunks and tiles, and which chunk a cube takes.
 //!
-//! Chunks and tiles start where their segment does, so no state crosses a boundary. The host does
-//! not know the lengths. It gives segment `s`, which starts at row `r`, the *slots* from
-//! `r / chunk + s` on. That is at least one for each of its chunks, and one if it is empty.
+//! Chunks and tiles start where their segment does, so no state crosses a boundary. Each has a
+//! [slot](crate::families::recurrent::slots).
 
 use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
@@ -12,6 +11,7 @@ use crate::families::recurrent::policy::selective::{
     FEWEST_CHUNK_TILES, FEWEST_UNITS, ROW_COST, SHORT_TILE, SOFTWARE_TILE, SOFTWARE_UNITS,
     STAGED_STATES, TILE_BYTES, UNITS,
 };
+use crate::families::recurrent::slots::segment_of_slot;
 use crate::launch::{Launcher, accumulator};
 use crate::primitives::segments::{Boundaries, DeviceSegments};
 
@@ -151,7 +151,7 @@ impl Chunks {
         let (slot, block) = self.by_blocks.div_mod(CUBE_POS);
         let mut found = Shared::<[usize]>::new_slice(PUBLISHED);
         if UNIT_POS == 0 {
-            let segment = self.segment_of(slot);
+            let segment = segment_of_slot(&self.segments, self.segment_count, self.rows, slot);
             found[0] = segment;
             found[1] = self.segments.start(segment);
             found[2] = self.segments.end(segment);
@@ -179,20 +179,5 @@ impl Chunks {
             channel: channel.min(self.width - 1),
             live: channel < self.width,
         }
-    }
-
-    /// The last segment whose slots start at or before `slot`.
-    fn segment_of(&self, slot: usize) -> usize {
-        let mut low = 0usize;
-        let mut high = self.segment_count;
-        while high - low > 1 {
-            let middle = low + (high - low) / 2;
-            if self.first_slot(middle) <= slot {
-                low = middle;
-            } else {
-                high = middle;
-            }
-        }
-        low
     }
 }

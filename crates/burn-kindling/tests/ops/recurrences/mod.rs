@@ -1,8 +1,10 @@
 //! The recurrences with a state: values worked by hand, sequences run in pieces, and refusals.
 
+mod chunked;
+
 use std::cell::RefCell;
 
-use burn::tensor::{DType, Device, Tensor, capture};
+use burn::tensor::{DType, Device, Tensor, capture, s};
 use burn_kindling::*;
 use kindling_catalogue::{AnyTensor, backward};
 
@@ -137,32 +139,42 @@ fn small_time_steps_keep_their_precision() {
 }
 
 const WIDTH: usize = 24;
+const HEADS: usize = 2;
 
-/// One of the two ops with all its options, whose tensors are all derived from a few.
+/// One of the ops with all its options, whose tensors are all derived from a few.
 #[derive(Clone, Copy, Debug)]
 enum Mixer {
     Conv,
     Scan,
+    Ssd,
+    Delta,
 }
 
 impl Mixer {
-    const BOTH: [Self; 2] = [Self::Conv, Self::Scan];
+    const ALL: [Self; 4] = [Self::Conv, Self::Scan, Self::Ssd, Self::Delta];
 
     fn state_shape(self, segments: usize) -> [usize; 3] {
         match self {
             Self::Conv => [segments, 3, WIDTH],
-            Self::Scan => [segments, WIDTH, 3],
+            Self::Scan | Self::Ssd => [segments, WIDTH, 3],
+            Self::Delta => [segments, HEADS * 3, WIDTH / HEADS],
         }
+    }
+
+    fn has_parameter(self) -> bool {
+        !matches!(self, Self::Delta)
     }
 
     fn parameter_shape(self) -> [usize; 2] {
         match self {
             Self::Conv => [WIDTH, 4],
             Self::Scan => [WIDTH, 3],
+            Self::Ssd | Self::Delta => [1, HEADS],
         }
     }
 
-    /// The scan takes `x` as its `delta` and its gate too, and `b` as its `c`.
+    /// The scan takes `x` as its `delta` and its gate too, and `b` as its `c`. The ops with heads
+    /// take what they lack from columns of `x`.
     fn apply(
         self,
         [x, b]: [Tensor<2>; 2],
@@ -171,6 +183,15 @@ impl Mixer {
         segments: &Segments,
     ) -> (Tensor<2>, Tensor<3>) {
         let vector = Tensor::full([WIDTH], -1.5, &x.device());
+        let ([rows, _], state_shape @ [count, ..]) = (x.dims(), initial.dims());
+        let columns = |first: usize, len: usize| x.clone().slice(s![.., first..first + len]);
+        let by_heads = |x: Tensor<2>, heads: usize| {
+            let dim = x.dims()[1] / heads;
+            x.reshape([rows, heads, dim])
+        };
+        let joined = |(y, finals): (Tensor<3>, Tensor<4>)| {
+            (y.reshape([rows, WIDTH]), finals.reshape(state_shape))
+        };
         match self {
             Self::Conv => {
                 let input = CausalConvInput::new(x, parameter)
@@ -185,6 +206,23 @@ impl Mixer {
                     .with_gate(x)
                     .with_delta_bias(vector);
                 selective_scan(input.with_softplus(true).with_initial(initial), segments)
+            }
+            Self::Ssd => {
+                let [b, c] = [b, columns(0, 3)].map(|lines| by_heads(lines, 1));
+                let (delta, a) = (columns(3, HEADS), parameter.reshape([HEADS]));
+                let vector = vector.narrow(0, 0, HEADS);
+                let input = SsdInput::new(by_heads(x.clone(), HEADS), delta, a, b, c)
+                    .with_skip(vector.clone())
+                    .with_delta_bias(vector)
+                    .with_initial(initial.reshape([count, HEADS, WIDTH / HEADS, 3]));
+                joined(ssd(input.with_softplus(true), segments))
+            }
+            Self::Delta => {
+                let [q, k] = [0, 6].map(|first| by_heads(columns(first, HEADS * 3), HEADS));
+                let (log_decay, beta) = (columns(12, HEADS).abs() / -8.0, columns(14, HEADS).abs());
+                let input = DeltaInput::new(q, k, by_heads(x.clone(), HEADS), log_decay, beta)
+                    .with_initial(initial.reshape([count, HEADS, 3, WIDTH / HEADS]));
+                joined(gated_delta_rule(input.with_l2_norm(true), segments))
             }
         }
     }
@@ -203,8 +241,8 @@ impl Mixer {
     }
 
     /// Runs the segments in pieces of these lengths. Gives the result, the final states, and the
-    /// gradients of `x`, the parameter and the initial states.
-    fn in_pieces(self, data: &[Array; 6], pieces: &[Vec<usize>], device: &Device) -> [Array; 5] {
+    /// gradients of `x`, the initial states and any parameter.
+    fn in_pieces(self, data: &[Array; 6], pieces: &[Vec<usize>], device: &Device) -> Vec<Array> {
         let [x, b, parameter, initial, grad, of_finals] = data;
         let count = pieces[0].len();
         let total = |id: usize| pieces.iter().map(|piece| piece[id]).sum::<usize>();
@@ -250,14 +288,12 @@ impl Mixer {
                 }
             }
         }
-        let of_parameter = download::<2, _>(parameter.grad(&grads).unwrap());
-        [
-            whole,
-            download(state),
-            of_x,
-            of_parameter,
-            download(initial.grad(&grads).unwrap()),
-        ]
+        let of_initial = download(initial.grad(&grads).unwrap());
+        let mut results = vec![whole, download(state), of_x, of_initial];
+        if self.has_parameter() {
+            results.push(download::<2, _>(parameter.grad(&grads).unwrap()));
+        }
+        results
     }
 }
 
@@ -276,7 +312,7 @@ fn a_sequence_in_pieces_gives_what_it_gives_whole() {
     let step = |t| Vec::from_iter(lengths.iter().map(|&len| usize::from(t < len)));
     let row_by_row = Vec::from_iter((0..40).map(step));
     for device in training_devices() {
-        for mixer in Mixer::BOTH {
+        for mixer in Mixer::ALL {
             let data = mixer.data(&lengths);
             let whole = mixer.in_pieces(&data, std::slice::from_ref(&lengths), &device);
             for pieces in [&random_pieces, &row_by_row] {
@@ -294,7 +330,7 @@ fn a_sequence_in_pieces_gives_what_it_gives_whole() {
 fn no_nan_or_infinity_crosses_a_boundary() {
     let lengths = [vec![19, 3, 18]];
     for device in training_devices() {
-        for mixer in Mixer::BOTH {
+        for mixer in Mixer::ALL {
             let mut data = mixer.data(&lengths[0]);
             let clean = mixer.in_pieces(&data, &lengths, &device);
             // The middle segment's rows, initial state and incoming gradients.
@@ -308,7 +344,7 @@ fn no_nan_or_infinity_crosses_a_boundary() {
             }
             let spoilt = mixer.in_pieces(&data, &lengths, &device);
             // The parameter's gradient is a sum over all segments.
-            for number in [0, 1, 2, 4] {
+            for number in 0..4 {
                 let (mut found, range) = (spoilt[number].clone(), middle(&clean[number]));
                 assert!(
                     found.data[range.clone()]
@@ -329,7 +365,7 @@ fn no_nan_or_infinity_crosses_a_boundary() {
 #[test]
 fn a_batch_with_no_rows_hands_its_states_on() {
     for device in training_devices() {
-        for mixer in Mixer::BOTH {
+        for mixer in Mixer::ALL {
             let [x, b, parameter, initial, _, of_finals] = &mixer.data(&[0, 0]);
             let (parameter, first) = (leaf(parameter, &device), leaf(initial, &device));
             let rows = [x, b].map(|rows| upload(rows, DType::F32, &device));
@@ -347,12 +383,11 @@ fn a_batch_with_no_rows_hands_its_states_on() {
                 of_finals,
                 "their gradient",
             );
-            let of_parameter = download(parameter.grad(&grads).unwrap());
-            assert_exact(
-                &of_parameter,
-                &Array::full(&mixer.parameter_shape(), 0.0),
-                "the parameter's",
-            );
+            if mixer.has_parameter() {
+                let of_parameter = download(parameter.grad(&grads).unwrap());
+                let zeros = Array::full(&mixer.parameter_shape(), 0.0);
+                assert_exact(&of_parameter, &zeros, "the parameter's");
+            }
         }
     }
 }
@@ -365,7 +400,7 @@ fn refilled_segments_give_what_new_ones_do() {
         for lengths in [[140, 0, 3], [1, 2, 90]] {
             refilled.refill(&lengths).unwrap();
             let all = [&lengths[..], &[150 - lengths.iter().sum::<usize>()]].concat();
-            for mixer in Mixer::BOTH {
+            for mixer in Mixer::ALL {
                 let [x, b, parameter, initial, ..] = &mixer.data(&all);
                 let [found, expected] = [&refilled, &segments(&all, &device)].map(|segments| {
                     let [x, b, parameter] =
@@ -383,7 +418,7 @@ fn refilled_segments_give_what_new_ones_do() {
 /// While CUDA records, another test's allocation or sync would abort the capture.
 #[test]
 fn a_step_of_generation_can_be_captured() {
-    alone(|| Mixer::BOTH.into_iter().for_each(generate_by_replays));
+    alone(|| Mixer::ALL.into_iter().for_each(generate_by_replays));
 }
 
 fn generate_by_replays(mixer: Mixer) {

@@ -1,0 +1,162 @@
+//! The calls that are worth making.
+//!
+//! Lengths, heads and the value dim are run-time arguments. So the quick cases share their other
+//! settings, and with them their compiled kernels.
+
+use kindling_kernels::TileKind;
+
+use super::{Chunked, Rule};
+use crate::prelude::*;
+use crate::ragged::Batch;
+use crate::recurrent::{all_in_halves, benchmark_batches, drawn};
+
+/// Several chunks in one segment, on any device.
+const LONG: [usize; 6] = [0, 3, 150, 0, 17, 64];
+/// Short enough to be run a row at a time.
+const STEPS: [usize; 4] = [1, 0, 2, 1];
+
+pub(crate) fn ssd() -> Entry {
+    let rule = |[skip, delta_bias, softplus]: [bool; 3]| Rule::Ssd {
+        skip,
+        delta_bias,
+        softplus,
+    };
+    let rules = any::<[bool; 3]>().prop_map(rule);
+    let mut entry = entry("ssd", [rule([true; 3]), rule([false; 3])], rules);
+    entry.benchmarks = Box::new(move |scale| {
+        let sizes = scale.pick([32, 1, 128, 64], [2, 1, 4, 3]);
+        benchmarks(rule([true; 3]), scale, sizes, "32x64, n 128")
+    });
+    entry
+}
+
+pub(crate) fn gated_delta_rule() -> Entry {
+    let rule = |scale, l2_norm| Rule::Delta { scale, l2_norm };
+    let rules = (select(&[None, Some(-1.5)][..]), any::<bool>())
+        .prop_map(move |(scale, l2_norm)| rule(scale, l2_norm));
+    let mut entry = entry(
+        "gated_delta_rule",
+        [rule(None, true), rule(Some(-1.5), false)],
+        rules,
+    );
+    entry.benchmarks = Box::new(move |scale| {
+        let sizes = scale.pick([16, 16, 128, 128], [2, 2, 4, 3]);
+        benchmarks(rule(None, true), scale, sizes, "16x128")
+    });
+    entry
+}
+
+/// With initial states. Only SSD takes the groups.
+fn call(rule: Rule, lengths: &[usize], [heads, groups, key_dim, value_dim]: [usize; 4]) -> Chunked {
+    let groups = if matches!(rule, Rule::Ssd { .. }) {
+        groups
+    } else {
+        heads
+    };
+    Chunked {
+        rule,
+        initial: true,
+        heads,
+        groups,
+        key_dim,
+        value_dim,
+        lengths: lengths.to_vec(),
+    }
+}
+
+fn from_zeros(call: Chunked) -> Chunked {
+    Chunked {
+        initial: false,
+        ..call
+    }
+}
+
+fn benchmarks(rule: Rule, scale: Scale, sizes: [usize; 4], shape: &str) -> Vec<Benchmark> {
+    let batches = benchmark_batches(scale, 0).into_iter();
+    let named = batches.map(|(name, batch)| {
+        Extra.of(
+            format!("{name}, {shape}"),
+            from_zeros(call(rule, &batch.lengths, sizes)),
+        )
+    });
+    named.collect()
+}
+
+/// `usual` has the options that models use, and `other` the rest.
+fn entry(
+    name: &'static str,
+    [usual, other]: [Rule; 2],
+    rules: impl Strategy<Value = Rule> + 'static,
+) -> Entry {
+    const SMALL: [usize; 4] = [4, 2, 8, 24];
+    // Neither dim fills its last tile or its last vector.
+    const ODD: [usize; 4] = [2, 1, 19, 21];
+    let case = move |lengths: &[usize], sizes| Case::from(call(usual, lengths, sizes));
+    let uneven = Batch::uneven().lengths;
+    let transposed = |case: Case| {
+        let names = Vec::from_iter(
+            case.inputs
+                .iter()
+                .chain(&case.outputs)
+                .map(|each| each.name),
+        );
+        names
+            .into_iter()
+            .fold(case, |case, name| case.with(name, Operand::transposed))
+    };
+    let in_halves_too = |case: Case| {
+        case.in_types(&[DType::F32, DType::F16, DType::BF16])
+            .on_gpu()
+    };
+    let variant = |dtype, force| Variant(dtype, Layout::Dense, force);
+    let kinds = [
+        TileKind::Plain,
+        TileKind::Cooperative,
+        TileKind::Mma,
+        TileKind::Wgmma,
+    ];
+    let kinds = kinds.map(|kind| variant(DType::F16, Force::Tiles(kind)));
+    let other_cubes =
+        [Force::TinyCubes, Force::VaryingPlanes].map(|force| variant(DType::F32, force));
+    let drawn = (rules, drawn(3..=20), 1..=2usize, 1..=2usize, any::<bool>());
+    Entry {
+        multiplies: true,
+        typical: vec![case(&uneven, SMALL)],
+        edges: vec![
+            from_zeros(call(other, &[5, 1, 30], SMALL)).into(),
+            case(&STEPS, SMALL),
+            all_in_halves(case(&uneven, SMALL)),
+            transposed(case(&uneven, SMALL)).on_gpu(),
+            in_halves_too(from_zeros(call(other, &STEPS, [3, 3, 40, 70])).into()),
+            in_halves_too(case(&[130, 9], [1, 1, 256, 72])),
+            in_halves_too(case(&STEPS, [1, 1, 256, 5])),
+            case(&Batch::many(0).lengths, [1, 1, 4, 1]).on_gpu(),
+        ],
+        kernels: vec![
+            case(&LONG, ODD).on_gpu(),
+            case(&STEPS, ODD).on_gpu(),
+            case(&LONG, ODD).only_in(&[Variant(DType::F32, Layout::Gapped, Force::LeastLimits)]),
+            case(&LONG, [2, 1, 128, 80]).only_in(&kinds).on_gpu(),
+            case(&LONG, ODD).only_in(&other_cubes).on_gpu(),
+        ],
+        examples: vec![(
+            name,
+            from_zeros(call(usual, &[31, 1, 17, 150, 8, 64, 2], [4, 2, 6, 8])).into(),
+        )],
+        conformance: vec![
+            case(&[4, 1, 150, 2], SMALL),
+            call(other, &[4, 0, 70], SMALL).into(),
+        ],
+        repeats: Box::new(move |rows| vec![case(&sizes::skewed(rows / 16), SMALL)]),
+        ..Entry::new(drawn.prop_map(
+            |(rule, (batch, key_dim), groups, shared, initial)| Chunked {
+                initial,
+                ..call(
+                    rule,
+                    &batch.lengths,
+                    [groups * shared, groups, key_dim, batch.width],
+                )
+            },
+        ))
+    }
+}

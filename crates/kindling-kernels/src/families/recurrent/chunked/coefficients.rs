@@ -1,0 +1,149 @@
+//! Each row's decay, gain and scales. After this step, the two rules differ only in the correction.
+
+use cubecl::prelude::*;
+
+use super::Rule;
+use super::lines::{Line, Lines};
+use super::pass::Pass;
+use super::table::{Field, Table};
+use crate::families::recurrent::workspace::{Operand, Placed, entry_or_zero};
+use crate::launch::KernelError;
+use crate::primitives::math::{constant, sigmoids, softplus, unless_nan};
+use crate::primitives::types::{Acc, Stored};
+
+/// A log decay that leaves nothing, even in f64. Holding to it keeps the running sums finite.
+const LEAST_LOG: f64 = -1024.0;
+
+impl Pass<'_> {
+    pub fn find_coefficients(&self) -> Result<(), KernelError> {
+        let (client, scan) = (self.launcher.client(), self.scan);
+        let [first, second] = scan.gates.map(Placed::Own);
+        match scan.rule {
+            Rule::Ssd { softplus } => {
+                let grid = self.row_grid()?;
+                // SAFETY: a unit past the last head does nothing.
+                unsafe {
+                    ssd_coefficients::launch_unchecked::<Stored, Acc>(
+                        client,
+                        grid.count,
+                        grid.dim,
+                        grid.address,
+                        self.table(),
+                        first.arg(),
+                        second.arg(),
+                        scan.skip.map(|skip| Placed::Own(skip).arg()).into(),
+                        scan.delta_bias.map(|bias| Placed::Own(bias).arg()).into(),
+                        self.sizes.heads,
+                        softplus,
+                        self.types(),
+                    );
+                }
+            }
+            Rule::Delta { scale, l2_norm } => {
+                let (lines, grid) = self.lines(scan.k, &[])?;
+                // SAFETY: every line is one that exists.
+                unsafe {
+                    delta_coefficients::launch_unchecked::<Stored, Acc>(
+                        client,
+                        grid.count,
+                        grid.dim,
+                        grid.address,
+                        self.table(),
+                        lines,
+                        first.arg(),
+                        second.arg(),
+                        Placed::Own(scan.q).arg(),
+                        Placed::Own(scan.k).arg(),
+                        scale.to_bits(),
+                        l2_norm,
+                        self.types(),
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cube]
+fn record(table: &mut Table, head: usize, row: usize, log: Acc, gain: Acc, query: Acc, key: Acc) {
+    let least = constant::<Acc>(LEAST_LOG);
+    let held = select(unless_nan::<Acc>(log < least, log), least, log);
+    table.set(comptime!(Field::LogDecay), head, row, held);
+    table.set(comptime!(Field::Gain), head, row, gain);
+    table.set(comptime!(Field::Query), head, row, query);
+    table.set(comptime!(Field::Key), head, row, key);
+    table.set(comptime!(Field::GainedKey), head, row, gain * key);
+}
+
+#[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
+fn ssd_coefficients<E: Float, A: Float>(
+    table: &mut Table,
+    delta: &Operand<Stored>,
+    rates: &Operand<Acc>,
+    skip: &ComptimeOption<Operand<Acc>>,
+    bias: &ComptimeOption<Operand<Acc>>,
+    heads: usize,
+    #[comptime] takes_softplus: bool,
+    #[define(E, A)] _types: [ElemType; 2],
+) {
+    let (head, row) = (ABSOLUTE_POS / table.rows, ABSOLUTE_POS % table.rows);
+    if head < heads {
+        let one = Acc::from_int(1);
+        let raw = Acc::cast_from(delta.of_matrix(row, head)) + entry_or_zero::<Acc>(bias, head);
+        let mut step = raw;
+        let mut slope = Acc::from_int(1);
+        if comptime!(takes_softplus) {
+            let (sigmoid, _) = sigmoids::<Acc>(raw);
+            step = softplus::<Acc>(raw);
+            slope = sigmoid;
+        }
+        let rate = rates.of_vector(head);
+        record(table, head, row, step * rate, step, one, one);
+        table.set(
+            comptime!(Field::Skip),
+            head,
+            row,
+            entry_or_zero::<Acc>(skip, head),
+        );
+        table.set(comptime!(Field::Rate), head, row, rate);
+        table.set(comptime!(Field::Slope), head, row, slope);
+    }
+}
+
+/// The sum of a line's squares, plus the norm's epsilon. Every unit must call it.
+#[cube]
+pub(super) fn squared_length(lines: &Lines, line: &Line, tensor: &Operand<Stored>) -> Acc {
+    let mut squares = Acc::from_int(0);
+    for column in range_stepped(line.lane, lines.dim, comptime!(lines.tiles.lanes)) {
+        let element = Acc::cast_from(tensor.of_states(line.row, line.head, column));
+        squares += element * element;
+    }
+    lines.sum(squares) + constant::<Acc>(comptime!(Rule::EPSILON))
+}
+
+#[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
+fn delta_coefficients<E: Float, A: Float>(
+    table: &mut Table,
+    lines: &Lines,
+    log_decay: &Operand<Acc>,
+    beta: &Operand<Acc>,
+    q: &Operand<Stored>,
+    k: &Operand<Stored>,
+    #[comptime] scale_bits: u64,
+    #[comptime] l2_norm: bool,
+    #[define(E, A)] _types: [ElemType; 2],
+) {
+    let line = lines.own();
+    let mut query = constant::<Acc>(comptime!(f64::from_bits(scale_bits)));
+    let mut key = Acc::from_int(1);
+    if comptime!(l2_norm) {
+        query /= squared_length(lines, &line, q).sqrt();
+        key /= squared_length(lines, &line, k).sqrt();
+    }
+    if line.live & (line.lane == 0) {
+        let log = log_decay.of_matrix(line.row, line.head);
+        let gain = beta.of_matrix(line.row, line.head);
+        record(table, line.head, line.row, log, gain, query, key);
+    }
+}
