@@ -133,7 +133,7 @@ fn words(seed: u64, number: usize) -> [f32; WORDS] {
 }
 
 /// Output `number` of the SplitMix64 generator that starts from `seed`.
-fn split_mix(seed: u64, number: u64) -> u64 {
+pub(crate) fn split_mix(seed: u64, number: u64) -> u64 {
     let state = seed.wrapping_add((number + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
     let first = (state ^ (state >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     let second = (first ^ (first >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);

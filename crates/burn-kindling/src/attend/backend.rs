@@ -1,13 +1,14 @@
 use burn::backend::autodiff::{Autodiff, checkpoint::strategy::CheckpointStrategy};
 use burn::backend::fusion::custom::TensorSpec;
 use burn::backend::tensor::FloatTensor;
-use burn::backend::{Backend, DType, ExtensionType, Shape, backend_extension};
+use burn::backend::{Backend, ExtensionType, Shape, backend_extension};
 
 use super::AttentionOptions;
 use crate::backend::autodiff::Node;
 use crate::backend::bounds::Bounds;
 use crate::backend::burn;
 use crate::backend::optional::{MaybeFloat, MaybeFloatMetadata};
+use crate::check::types::accumulator;
 
 /// What decides which weights there are, besides the options.
 #[derive(ExtensionType)]
@@ -54,10 +55,9 @@ pub(super) trait AttentionOps: Backend {
 pub(super) trait AttentionGradOps: Backend {
     /// The result, and the normalizers.
     #[fusion(meta = |q, _k, v, _pattern, _options| {
-        let wide = if q.dtype == DType::F64 { DType::F64 } else { DType::F32 };
         (
             TensorSpec::new(output_shape(&q.shape, &v.shape), q.dtype),
-            TensorSpec::new(Shape::new([q.shape[0] * q.shape[1]]), wide),
+            TensorSpec::new(Shape::new([q.shape[0] * q.shape[1]]), accumulator(q.dtype)),
         )
     })]
     fn packed_attention_for_training(

@@ -10,6 +10,7 @@ use burn::tensor::Tensor;
 use super::AttentionOptions;
 use crate::Segments;
 use crate::backend::direct::{self, Backward, Loops, Matrix, Real};
+use crate::random::{host_seed, split_mix};
 use crate::stock::{check_scratch, working_size};
 
 /// Enough queries for a matmul to run well, and few enough that a mask wastes little of it.
@@ -22,7 +23,6 @@ pub(super) fn attention(
     op: &str,
     inputs: [Tensor<3>; 3],
     [queries, keys]: [&Segments; 2],
-    seed: Option<Tensor<1>>,
     options: AttentionOptions,
 ) -> Tensor<3> {
     let [[rows, heads, dim], _, [_, key_heads, value_dim]] = inputs.each_ref().map(Tensor::dims);
@@ -32,14 +32,13 @@ pub(super) fn attention(
     );
     // A copy of the inputs, and a block's keys, values, scores and weights.
     check_scratch(op, &[(5 * working_size(dtype), elements)]);
-    let join = |bits: u64, part: f32| (bits << 32) | u64::from(part.to_bits());
     let loops = Attention {
         sequences: queries.spans().zip(keys.spans()).collect(),
         key_heads,
         group: heads / key_heads.max(1),
         dims: [dim, value_dim],
         most_scores: SMALL_BLOCK.max(elements),
-        seed: seed.map(|seed| seed.into_data().iter::<f32>().fold(0, join)),
+        seed: (options.dropout() > 0.0).then(|| host_seed(&inputs[0].device())),
         options,
     };
     direct::run(
@@ -145,9 +144,9 @@ impl Attention {
             .chunks_exact_mut(block.keys.len())
             .zip(&block.queries)
         {
-            let of_query = hash(seed, query);
+            let of_query = split_mix(seed, query as u64);
             for (value, &key) in row.iter_mut().zip(&block.keys) {
-                let is_kept = hash(of_query, key) >= threshold;
+                let is_kept = split_mix(of_query, key as u64) >= threshold;
                 *value = if is_kept { *value * boost } else { R::zero() };
             }
         }
@@ -220,12 +219,4 @@ fn add_to<R: Real>(x: &mut [R], heads: &[usize], terms: &Matrix<R>) {
     for (head, row) in heads.iter().zip(terms.elements().chunks_exact(dim)) {
         (x[head * dim..].iter_mut().zip(row)).for_each(|(sum, &term)| *sum += term);
     }
-}
-
-/// Number `index` of SplitMix64's stream from `seed`.
-fn hash(seed: u64, index: usize) -> u64 {
-    let state = seed.wrapping_add((index as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
-    let first = (state ^ (state >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    let second = (first ^ (first >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    second ^ (second >> 31)
 }

@@ -125,10 +125,10 @@ pub(crate) fn named_attention(
     same_device(op, name, &queries.device(), &device);
     same_device(op, "keys", &keys.device(), &device);
 
-    let seed = (options.dropout() > 0.0).then(|| crate::random::seed(&device));
     if !runs_kernels_for(op, &q, &shape) {
-        return direct::attention(op, [q, k, v], [queries, keys], seed, options);
+        return direct::attention(op, [q, k, v], [queries, keys], options);
     }
+    let seed = (options.dropout() > 0.0).then(|| crate::random::seed(&device));
     let pattern = Pattern {
         queries: queries.bounds(),
         keys: own_keys.map_or(KeyBounds::Same, |keys| KeyBounds::Own(keys.bounds())),

@@ -38,15 +38,6 @@ pub(crate) enum MaybeBounds<B: Backend> {
     Present(#[extension_type] Bounds<B>),
 }
 
-impl<B: Backend> MaybeBounds<B> {
-    pub fn get(self) -> Option<Bounds<B>> {
-        match self {
-            Self::Absent => None,
-            Self::Present(bounds) => Some(bounds),
-        }
-    }
-}
-
 impl MaybeBounds<Dispatch> {
     pub fn of(segments: Option<&Segments>) -> Self {
         segments.map_or(Self::Absent, |segments| Self::Present(segments.bounds()))

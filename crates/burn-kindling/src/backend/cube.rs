@@ -9,7 +9,7 @@ use burn_cubecl::{Cube, CubeBackend, CubeDevice, tensor::CubeTensor};
 use kindling_kernels::ragged::DeviceSegments;
 use kindling_kernels::{KernelError, Launcher, TensorHandle};
 
-use super::bounds::Bounds;
+use super::bounds::{Bounds, MaybeBounds};
 use super::optional::MaybeFloat;
 use super::strides::{align_unit_dims, is_permuted};
 use crate::check::require;
@@ -97,5 +97,14 @@ impl Bounds<CubeBackend> {
         // SAFETY: `Segments` makes every `Bounds`, and only ever gives the table words that
         // `counts` describes. No code outside this crate can reach that tensor.
         unsafe { DeviceSegments::from_raw_parts(handle(self.table), self.counts) }
+    }
+}
+
+impl MaybeBounds<CubeBackend> {
+    pub fn segments(self) -> Option<DeviceSegments> {
+        match self {
+            Self::Absent => None,
+            Self::Present(bounds) => Some(bounds.segments()),
+        }
     }
 }

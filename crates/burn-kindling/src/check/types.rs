@@ -30,6 +30,14 @@ pub(crate) fn is_half(dtype: DType) -> bool {
     matches!(dtype, DType::F16 | DType::BF16)
 }
 
+/// The type that floats of `dtype` are summed in.
+pub(crate) fn accumulator(dtype: DType) -> DType {
+    match dtype {
+        DType::F64 => DType::F64,
+        _ => DType::F32,
+    }
+}
+
 fn supports(device: &Device, dtype: DType) -> bool {
     CONFIRMED.with_borrow_mut(|confirmed| {
         if (confirmed.iter()).any(|known| known.0 == dtype && known.1 == *device) {

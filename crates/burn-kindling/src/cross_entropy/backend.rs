@@ -4,9 +4,9 @@ use burn::backend::tensor::{FloatTensor, IntTensor};
 use burn::backend::{Backend, Shape, backend_extension};
 use kindling_kernels::cross_entropy::{LossOptions, STATS};
 
-use super::loss_type;
 use crate::backend::autodiff::Node;
 use crate::backend::burn;
+use crate::check::types::accumulator;
 
 #[backend_extension(Cube: cfg(feature = "_cube"), Fusion, Autodiff)]
 pub(super) trait CrossEntropyOps: Backend {
@@ -44,7 +44,7 @@ pub(super) trait CrossEntropyGradOps: Backend {
 
 /// A result of `shape`, in the type of the loss.
 fn beside<const D: usize>(logits: &TensorSpec, shape: [usize; D]) -> TensorSpec {
-    TensorSpec::new(Shape::new(shape), loss_type(logits.dtype))
+    TensorSpec::new(Shape::new(shape), accumulator(logits.dtype))
 }
 
 impl<B: CrossEntropyGradOps, C: CheckpointStrategy> CrossEntropyOps for Autodiff<B, C> {

@@ -3,8 +3,8 @@
 use burn::tensor::{Int, Tensor};
 use kindling_kernels::cross_entropy::{LossOptions, LossReduction};
 
-use super::loss_type;
 use crate::backend::direct::{self, Backward, Loops, Real};
+use crate::check::types::accumulator;
 use crate::check::{integers, read, require};
 use crate::stock::{INDEX, check_scratch};
 
@@ -15,7 +15,7 @@ pub(super) fn cross_entropy(
     targets: Tensor<1, Int>,
     options: LossOptions,
 ) -> Tensor<1> {
-    let ([rows, classes], dtype) = (logits.dims(), loss_type(logits.dtype()));
+    let ([rows, classes], dtype) = (logits.dims(), accumulator(logits.dtype()));
     let loss = Loss::new(op, targets, classes, options);
     direct::run(
         op,

@@ -6,9 +6,10 @@ mod cube;
 pub(crate) mod direct;
 
 use burn::backend::Dispatch;
-use burn::tensor::{DType, Device, Int, Tensor};
+use burn::tensor::{Device, Int, Tensor};
 use kindling_kernels::cross_entropy::{LossOptions, MOST_CLASSES, STATS};
 
+use crate::check::types::accumulator;
 use crate::check::{other_result, per_row, require, runs_kernels};
 use backend::CrossEntropyOps;
 
@@ -61,7 +62,7 @@ pub fn cross_entropy(
     if !runs_kernels(OP, &logits, 0) {
         return direct::cross_entropy(OP, logits, targets, options);
     }
-    other_result(OP, &device, loss_type(logits.dtype()), &[rows, STATS]);
+    other_result(OP, &device, accumulator(logits.dtype()), &[rows, STATS]);
     if logits.is_tracked() {
         other_result(OP, &device, logits.dtype(), &[rows, classes]);
     }
@@ -72,12 +73,4 @@ pub fn cross_entropy(
 #[track_caller]
 pub(crate) fn check_targets(op: &str, targets: &Tensor<1, Int>, rows: usize, device: &Device) {
     per_row(op, "targets", targets, rows, device);
-}
-
-/// The type of the loss of logits of type `logits`.
-pub(crate) fn loss_type(logits: DType) -> DType {
-    match logits {
-        DType::F64 => DType::F64,
-        _ => DType::F32,
-    }
 }

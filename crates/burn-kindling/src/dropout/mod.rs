@@ -37,7 +37,7 @@ pub fn dropout<const D: usize>(x: Tensor<D>, probability: f64) -> Tensor<D> {
 
 #[track_caller]
 pub(crate) fn named_dropout<const D: usize>(op: &str, x: Tensor<D>, probability: f64) -> Tensor<D> {
-    check_probability(op, probability);
+    check_probability(op, "probability", probability);
     let accelerated = runs_kernels_for(op, &x, &x.dims());
     if probability == 0.0 || x.shape().num_elements() == 0 {
         x
@@ -54,9 +54,9 @@ pub(crate) fn named_dropout<const D: usize>(op: &str, x: Tensor<D>, probability:
 }
 
 #[track_caller]
-pub(crate) fn check_probability(op: &str, probability: f64) {
+pub(crate) fn check_probability(op: &str, setting: &str, probability: f64) {
     assert!(
         (0.0..1.0).contains(&probability),
-        "{op}: `probability` must be at least 0 and below 1, not {probability}"
+        "{op}: `{setting}` must be at least 0 and below 1, not {probability}"
     );
 }

@@ -8,7 +8,7 @@ use crate::MatmulPrecision;
 use crate::backend::autodiff::Node;
 use crate::backend::burn;
 use crate::backend::optional::{MaybeFloat, MaybeFloatMetadata};
-use crate::cross_entropy::loss_type;
+use crate::check::types::accumulator;
 
 #[derive(Clone, Copy)]
 pub(super) struct Settings {
@@ -31,7 +31,7 @@ pub(super) trait LinearLossOps: Backend {
 pub(super) trait LinearLossGradOps: Backend {
     /// The loss, the reduction's factor, and the unscaled gradients of `x` and `weight`, as `wanted`.
     #[fusion(meta = |x, weight, _targets, settings, wanted| {
-        let wide = loss_type(x.dtype);
+        let wide = accumulator(x.dtype);
         (
             loss(x, settings),
             TensorSpec::new(Shape::new([1]), wide),
@@ -77,7 +77,7 @@ pub(super) trait LinearLossGradOps: Backend {
 
 fn loss(x: &TensorSpec, settings: &Settings) -> TensorSpec {
     let len = settings.options.output_len(x.shape[0]);
-    TensorSpec::new(Shape::new([len]), loss_type(x.dtype))
+    TensorSpec::new(Shape::new([len]), accumulator(x.dtype))
 }
 
 impl<B: LinearLossOps + LinearLossGradOps, C: CheckpointStrategy> LinearLossOps for Autodiff<B, C> {

@@ -7,8 +7,8 @@ use burn::tensor::{Int, Tensor};
 use kindling_kernels::cross_entropy::LossOptions;
 
 use crate::backend::direct::{self, Backward, Loops, Matrix, Real};
+use crate::check::types::accumulator;
 use crate::cross_entropy::direct::{Loss, RowStats};
-use crate::cross_entropy::loss_type;
 use crate::stock::{check_scratch, working_size};
 
 /// A chunk may have this many logits, however small the inputs are.
@@ -22,7 +22,7 @@ pub(super) fn linear_cross_entropy(
     targets: Tensor<1, Int>,
     options: LossOptions,
 ) -> Tensor<1> {
-    let ([rows, width], [_, classes], dtype) = (x.dims(), weight.dims(), loss_type(x.dtype()));
+    let ([rows, width], [_, classes], dtype) = (x.dims(), weight.dims(), accumulator(x.dtype()));
     let elements = (rows + classes).saturating_mul(width).max(classes);
     // A dense copy of the inputs, another for the matmul, and the logits.
     check_scratch(op, &[(4 * working_size(dtype), elements)]);

@@ -9,8 +9,9 @@ use burn::backend::Dispatch;
 use burn::tensor::{Int, Tensor};
 use kindling_kernels::cross_entropy::{LossOptions, MOST_CLASSES, STATS};
 
+use crate::check::types::accumulator;
 use crate::check::{other_result, parameter, require, runs_kernels};
-use crate::cross_entropy::{check_targets, loss_type};
+use crate::cross_entropy::check_targets;
 use crate::matmul_precision;
 use backend::{LinearLossOps, Settings};
 
@@ -64,7 +65,7 @@ pub fn linear_cross_entropy(
         return direct::linear_cross_entropy(OP, x, weight, targets, options);
     }
     // Either factor may be a view that takes no memory until it is copied or differentiated.
-    let wide = loss_type(x.dtype());
+    let wide = accumulator(x.dtype());
     other_result(OP, &device, x.dtype(), &[rows, width]);
     other_result(OP, &device, wide, &[width, classes]);
     other_result(OP, &device, wide, &[rows, STATS]);

@@ -22,7 +22,7 @@ impl FusedDropoutConfig {
     /// Panics unless `probability` is at least 0 and below 1.
     #[track_caller]
     pub fn init(&self) -> FusedDropout {
-        check_probability(LAYER, self.probability);
+        check_probability(LAYER, "probability", self.probability);
         FusedDropout {
             probability: self.probability,
             training: Param::from_bool(true),

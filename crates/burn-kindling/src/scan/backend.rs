@@ -3,8 +3,9 @@ use burn::backend::tensor::{FloatTensor, IntTensor};
 use burn::backend::{Backend, backend_extension};
 use kindling_kernels::scan::ScanOp;
 
-use super::params::{Restarts, ScanParams};
+use super::params::ScanParams;
 use crate::backend::autodiff::Node;
+use crate::backend::bounds::MaybeBounds;
 use crate::backend::burn;
 use crate::backend::optional::MaybeFloat;
 
@@ -13,7 +14,7 @@ pub(super) trait ScanOps: Backend {
     #[fusion(dtype = x, shape = x)]
     fn float_scan(
         x: FloatTensor<Self>,
-        #[extension_type] restarts: Restarts<Self>,
+        #[extension_type] restarts: MaybeBounds<Self>,
         op: ScanOp,
         params: ScanParams,
     ) -> FloatTensor<Self>;
@@ -21,7 +22,7 @@ pub(super) trait ScanOps: Backend {
     #[fusion(dtype = x, shape = x)]
     fn int_scan(
         x: IntTensor<Self>,
-        #[extension_type] restarts: Restarts<Self>,
+        #[extension_type] restarts: MaybeBounds<Self>,
         op: ScanOp,
         params: ScanParams,
     ) -> IntTensor<Self>;
@@ -33,7 +34,7 @@ pub(super) trait ScanGradOps: Backend {
     fn scan_backward(
         #[extension_type] x: MaybeFloat<Self>,
         grad: FloatTensor<Self>,
-        #[extension_type] restarts: Restarts<Self>,
+        #[extension_type] restarts: MaybeBounds<Self>,
         op: ScanOp,
         params: ScanParams,
     ) -> FloatTensor<Self>;
@@ -42,7 +43,7 @@ pub(super) trait ScanGradOps: Backend {
 impl<B: ScanOps + ScanGradOps, C: CheckpointStrategy> ScanOps for Autodiff<B, C> {
     fn float_scan(
         x: FloatTensor<Self>,
-        restarts: Restarts<Self>,
+        restarts: MaybeBounds<Self>,
         op: ScanOp,
         params: ScanParams,
     ) -> FloatTensor<Self> {
@@ -61,7 +62,7 @@ impl<B: ScanOps + ScanGradOps, C: CheckpointStrategy> ScanOps for Autodiff<B, C>
 
     fn int_scan(
         x: IntTensor<Self>,
-        restarts: Restarts<Self>,
+        restarts: MaybeBounds<Self>,
         op: ScanOp,
         params: ScanParams,
     ) -> IntTensor<Self> {

@@ -1,25 +1,16 @@
 use burn::backend::tensor::{FloatTensor, IntTensor};
 use burn_cubecl::{CubeBackend, tensor::CubeTensor};
-use kindling_kernels::ragged::DeviceSegments;
 use kindling_kernels::scan::{self as kernels, ScanOp};
 
 use super::backend::{ScanGradOps, ScanOps};
-use super::params::{Restarts, ScanParams};
+use super::params::ScanParams;
+use crate::backend::bounds::MaybeBounds;
 use crate::backend::cube::{LaunchContext, handle, row_major_under_fusion};
 use crate::backend::optional::MaybeFloat;
 
-impl Restarts<CubeBackend> {
-    pub fn segments(self) -> Option<DeviceSegments> {
-        match self {
-            Self::Never => None,
-            Self::At(bounds) => Some(bounds.segments()),
-        }
-    }
-}
-
 fn scan(
     x: CubeTensor,
-    restarts: Restarts<CubeBackend>,
+    restarts: MaybeBounds<CubeBackend>,
     op: ScanOp,
     params: ScanParams,
 ) -> CubeTensor {
@@ -33,7 +24,7 @@ fn scan(
 impl ScanOps for CubeBackend {
     fn float_scan(
         x: FloatTensor<Self>,
-        restarts: Restarts<Self>,
+        restarts: MaybeBounds<Self>,
         op: ScanOp,
         params: ScanParams,
     ) -> FloatTensor<Self> {
@@ -42,7 +33,7 @@ impl ScanOps for CubeBackend {
 
     fn int_scan(
         x: IntTensor<Self>,
-        restarts: Restarts<Self>,
+        restarts: MaybeBounds<Self>,
         op: ScanOp,
         params: ScanParams,
     ) -> IntTensor<Self> {
@@ -54,7 +45,7 @@ impl ScanGradOps for CubeBackend {
     fn scan_backward(
         x: MaybeFloat<Self>,
         grad: FloatTensor<Self>,
-        restarts: Restarts<Self>,
+        restarts: MaybeBounds<Self>,
         op: ScanOp,
         params: ScanParams,
     ) -> FloatTensor<Self> {

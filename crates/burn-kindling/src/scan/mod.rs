@@ -13,11 +13,12 @@ use burn::backend::Dispatch;
 use burn::tensor::{AsIndex, Tensor, kind::Numeric};
 pub use kindling_kernels::scan::ScanOp;
 
+use crate::backend::bounds::MaybeBounds;
 use crate::check::{dims, require, runs_kernels_for};
 use backend::ScanOps;
 pub use custom::{CustomScanOp, Term, scan_with};
 pub use options::ScanOptions;
-use params::{Restarts, ScanParams};
+use params::ScanParams;
 pub(crate) use recurrence::named_recurrence;
 pub use recurrence::{
     gated_recurrence, gated_recurrence_with_state, linear_recurrence, linear_recurrence_with_state,
@@ -196,8 +197,8 @@ fn named_scan<const D: usize, K: Numeric>(
     let sequences = || stock::Sequences::new(&shape, &params, segments);
     let x = x.into_dispatch();
     Tensor::from_dispatch(match (accelerated, dtype.is_float()) {
-        (true, true) => Dispatch::float_scan(x, Restarts::at(segments), op, params),
-        (true, false) => Dispatch::int_scan(x, Restarts::at(segments), op, params),
+        (true, true) => Dispatch::float_scan(x, MaybeBounds::of(segments), op, params),
+        (true, false) => Dispatch::int_scan(x, MaybeBounds::of(segments), op, params),
         (false, true) => {
             stock::float_scan::<D>(name, Tensor::from_dispatch(x), op, sequences()).into_dispatch()
         }

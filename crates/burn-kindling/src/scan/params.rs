@@ -1,15 +1,11 @@
 //! Where a scan or a recurrence runs, in the form that the backends take.
 
-use ::burn::tensor::{Tensor, kind::Numeric};
-use burn::backend::autodiff::{Autodiff, checkpoint::strategy::CheckpointStrategy};
-use burn::backend::{Backend, Dispatch, ExtensionType};
+use burn::tensor::{Tensor, kind::Numeric};
 use kindling_kernels::ragged::DeviceSegments;
 use kindling_kernels::scan::{ScanSpec, check_dims};
 
 use super::ScanOptions;
 use crate::Segments;
-use crate::backend::bounds::Bounds;
-use crate::backend::burn;
 use crate::check::{require, same_device};
 
 /// A scan's options, checked against its tensor.
@@ -46,27 +42,5 @@ impl ScanParams {
         (spec.exclusive, spec.reverse) = (self.exclusive, self.reverse);
         spec.segments = segments.as_ref();
         spec
-    }
-}
-
-#[derive(Clone, ExtensionType)]
-#[extension_type(fusion)]
-pub(super) enum Restarts<B: Backend> {
-    Never,
-    At(#[extension_type] Bounds<B>),
-}
-
-impl Restarts<Dispatch> {
-    pub fn at(segments: Option<&Segments>) -> Self {
-        segments.map_or(Self::Never, |segments| Self::At(segments.bounds()))
-    }
-}
-
-impl<B: Backend, C: CheckpointStrategy> Restarts<Autodiff<B, C>> {
-    pub fn inner(self) -> Restarts<B> {
-        match self {
-            Self::Never => Restarts::Never,
-            Self::At(bounds) => Restarts::At(bounds.inner()),
-        }
     }
 }

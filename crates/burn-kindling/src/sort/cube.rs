@@ -7,7 +7,7 @@ use kindling_kernels::ragged::SegmentCounts;
 use kindling_kernels::sort::{self as kernels, SortSpec, takes_radix_passes};
 
 use super::backend::{SortGradOps, SortOps};
-use crate::backend::bounds::{Bounds, MaybeBounds};
+use crate::backend::bounds::MaybeBounds;
 use crate::backend::cube::{LaunchContext, handle};
 use crate::backend::cube_client;
 use crate::check::other_result;
@@ -37,7 +37,7 @@ fn sort(
     index: DType,
 ) -> (CubeTensor, CubeTensor) {
     let (context, index) = (LaunchContext::of("sort", &x), dtype_to_elem_type(index));
-    let segments = segments.get().map(Bounds::segments);
+    let segments = segments.segments();
     let (values, indices) =
         context.launch(|on| kernels::sort(on, &handle(x), segments.as_ref(), &spec, index));
     (context.tensor(values), context.tensor(indices))
@@ -71,7 +71,7 @@ impl SortGradOps for CubeBackend {
         dim: usize,
         len: usize,
     ) -> FloatTensor<Self> {
-        let segments = segments.get().map(Bounds::segments);
+        let segments = segments.segments();
         LaunchContext::of("sort", &grad).run(|on| {
             kernels::backward(
                 on,

@@ -58,7 +58,7 @@ impl GatConvConfig {
             width > 0,
             "{LAYER}: `heads` ({heads}) and `d_head` ({dim}) must be at least 1"
         );
-        check_probability(LAYER, self.dropout);
+        check_probability(LAYER, "dropout", self.dropout);
         check_linear_sizes(LAYER, device, [self.d_input, width], 1);
         let attention = || GLOROT.init_with([1, heads, dim], Some(heads), Some(dim), device);
         let zeros = || Initializer::Zeros.init([if self.concat { width } else { dim }], device);

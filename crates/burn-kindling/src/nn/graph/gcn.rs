@@ -1,10 +1,11 @@
 use burn::config::Config;
 use burn::module::{Module, Param};
 use burn::nn::{Initializer, Linear};
-use burn::tensor::{DType, Device, Tensor};
+use burn::tensor::{Device, Tensor};
 
 use super::{add_bias, check_nodes, projection, with_loops_if};
 use crate::Graph;
+use crate::check::types::accumulator;
 use crate::graph::{named_edge_dot, named_weighted_aggregate};
 use crate::nn::parameters::{check_linear_sizes, check_type, check_width, project};
 
@@ -99,7 +100,9 @@ impl GcnConv {
         let mut rows = x;
         if !rows.dims().contains(&0) {
             let (graph, is_replaced) = with_loops_if(self.self_loops, LAYER, graph);
-            let counts = Tensor::ones([graph.edges(), 1], (&graph.device(), wide(&rows)));
+            // A half would not count a busy node's edges.
+            let wide = accumulator(rows.dtype());
+            let counts = Tensor::ones([graph.edges(), 1], (&rows.device(), wide));
             let counts = is_replaced
                 .into_iter()
                 .fold(counts, |it, mask| it.mask_fill(mask, 0));
@@ -108,14 +111,6 @@ impl GcnConv {
                 .squeeze_dim(1);
         }
         add_bias(LAYER, rows, &self.bias)
-    }
-}
-
-/// The type that `rows` are summed in. A half would not count a busy node's edges.
-fn wide(rows: &Tensor<2>) -> DType {
-    match rows.dtype() {
-        DType::F64 => DType::F64,
-        _ => DType::F32,
     }
 }
 

@@ -7,9 +7,10 @@ use burn::tensor::{Device, Tensor};
 use kindling_kernels::attention::WIDEST_HEAD;
 
 use super::rotary::Rotary;
-use super::{KvCache, RotaryConfig, check_dropout, check_positive};
+use super::{KvCache, RotaryConfig, check_positive};
 use crate::attend::named_attention;
 use crate::check::element_count;
+use crate::dropout::check_probability;
 use crate::nn::on_one_line;
 use crate::nn::parameters::{check_linear_sizes, project};
 use crate::rotary::{named_rotary, named_rotary_at};
@@ -122,7 +123,7 @@ impl PackedAttentionConfig {
 
     #[track_caller]
     fn options(&self, layer: &str) -> AttentionOptions {
-        check_dropout(layer, self.dropout);
+        check_probability(layer, "dropout", self.dropout);
         let mut options = AttentionOptions::new().with_causal(self.causal);
         if let Some([before, after]) = self.window {
             options = options.with_window(before, after);

@@ -6,11 +6,9 @@ use burn::nn::{LayerNorm, LayerNormConfig, Linear, LinearConfig};
 use burn::tensor::{Device, Tensor};
 
 use super::attention::Context;
-use super::{
-    MlpActivation, PackedAttention, PackedAttentionConfig, check_dropout, check_input,
-    check_positive,
-};
+use super::{MlpActivation, PackedAttention, PackedAttentionConfig, check_input, check_positive};
 use crate::Segments;
+use crate::dropout::check_probability;
 use crate::nn::parameters::{check_linear_sizes, floats, project};
 use crate::nn::{FusedDropout, FusedDropoutConfig};
 use crate::norm::{named_add_layer_norm, named_layer_norm};
@@ -51,7 +49,7 @@ impl EncoderBlockConfig {
     pub fn init(&self, device: &Device) -> EncoderBlock {
         let (outer, inner) = (self.attention.d_model, self.d_hidden);
         check_positive(LAYER, "epsilon", self.epsilon);
-        check_dropout(LAYER, self.dropout);
+        check_probability(LAYER, "dropout", self.dropout);
         check_linear_sizes(LAYER, device, [outer, inner], 2);
         let norm = LayerNormConfig::new(outer).with_epsilon(self.epsilon);
         EncoderBlock {

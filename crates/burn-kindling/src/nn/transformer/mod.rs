@@ -28,14 +28,6 @@ fn check_input(layer: &str, x: &Tensor<2>, weight: &Param<Tensor<1>>) {
 }
 
 #[track_caller]
-fn check_dropout(layer: &str, dropout: f64) {
-    assert!(
-        (0.0..1.0).contains(&dropout),
-        "{layer}: `dropout` must be at least 0 and below 1, not {dropout}"
-    );
-}
-
-#[track_caller]
 fn check_positive(layer: &str, setting: &str, value: f64) {
     assert!(
         value > 0.0 && value.is_finite(),

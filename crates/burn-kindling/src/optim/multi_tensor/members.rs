@@ -10,6 +10,7 @@ use burn::optim::GradientsParams;
 use burn::tensor::{DType, Device, Shape, Tensor};
 
 use super::{OP, Update};
+use crate::check::types::accumulator;
 use crate::check::{companion, runs_kernels};
 use crate::parameter::Tracking;
 
@@ -26,10 +27,7 @@ impl Member {
     }
 
     pub fn moment_dtype(&self) -> DType {
-        match self.dtype {
-            DType::F64 => DType::F64,
-            _ => DType::F32,
-        }
+        accumulator(self.dtype)
     }
 }
 

@@ -4,15 +4,16 @@ use burn::backend::{Backend, backend_extension};
 use kindling_kernels::scan::custom::Formulas;
 
 use crate::backend::autodiff::Node;
+use crate::backend::bounds::MaybeBounds;
 use crate::backend::burn;
-use crate::scan::params::{Restarts, ScanParams};
+use crate::scan::params::ScanParams;
 
 #[backend_extension(Cube: cfg(feature = "_cube"), Fusion, Autodiff)]
 pub(super) trait CustomScanOps: Backend {
     #[fusion(dtype = x, shape = x)]
     fn custom_scan(
         x: FloatTensor<Self>,
-        #[extension_type] restarts: Restarts<Self>,
+        #[extension_type] restarts: MaybeBounds<Self>,
         formulas: Formulas,
         params: ScanParams,
     ) -> FloatTensor<Self>;
@@ -24,7 +25,7 @@ pub(super) trait CustomScanGradOps: Backend {
     fn custom_scan_backward(
         x: FloatTensor<Self>,
         grad: FloatTensor<Self>,
-        #[extension_type] restarts: Restarts<Self>,
+        #[extension_type] restarts: MaybeBounds<Self>,
         formulas: Formulas,
         params: ScanParams,
     ) -> FloatTensor<Self>;
@@ -33,7 +34,7 @@ pub(super) trait CustomScanGradOps: Backend {
 impl<B: CustomScanOps + CustomScanGradOps, C: CheckpointStrategy> CustomScanOps for Autodiff<B, C> {
     fn custom_scan(
         x: FloatTensor<Self>,
-        restarts: Restarts<Self>,
+        restarts: MaybeBounds<Self>,
         formulas: Formulas,
         params: ScanParams,
     ) -> FloatTensor<Self> {

@@ -4,13 +4,14 @@ use kindling_kernels::scan::custom::{self as kernels, Formulas};
 
 use super::OP;
 use super::backend::{CustomScanGradOps, CustomScanOps};
+use crate::backend::bounds::MaybeBounds;
 use crate::backend::cube::{LaunchContext, handle};
-use crate::scan::params::{Restarts, ScanParams};
+use crate::scan::params::ScanParams;
 
 impl CustomScanOps for CubeBackend {
     fn custom_scan(
         x: FloatTensor<Self>,
-        restarts: Restarts<Self>,
+        restarts: MaybeBounds<Self>,
         formulas: Formulas,
         params: ScanParams,
     ) -> FloatTensor<Self> {
@@ -24,7 +25,7 @@ impl CustomScanGradOps for CubeBackend {
     fn custom_scan_backward(
         x: FloatTensor<Self>,
         grad: FloatTensor<Self>,
-        restarts: Restarts<Self>,
+        restarts: MaybeBounds<Self>,
         formulas: Formulas,
         params: ScanParams,
     ) -> FloatTensor<Self> {

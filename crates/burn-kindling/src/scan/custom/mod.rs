@@ -13,8 +13,9 @@ use burn::tensor::Tensor;
 use kindling_kernels::scan::custom::Formulas;
 
 use super::ScanOptions;
-use super::params::{Restarts, ScanParams};
+use super::params::ScanParams;
 use super::stock::Sequences;
+use crate::backend::bounds::MaybeBounds;
 use crate::backend::direct;
 use crate::check::{companion, runs_kernels_for};
 use backend::CustomScanOps;
@@ -174,7 +175,7 @@ pub fn scan_with<const D: usize, const N: usize>(
         );
         Tensor::from_dispatch(Dispatch::custom_scan(
             x,
-            Restarts::at(segments),
+            MaybeBounds::of(segments),
             formulas,
             params,
         ))

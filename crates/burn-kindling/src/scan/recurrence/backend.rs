@@ -8,9 +8,10 @@ use burn::backend::{Backend, Shape, backend_extension};
 use kindling_kernels::scan::Gating;
 
 use crate::backend::autodiff::{Grads, Node, Pass, zeros_like};
+use crate::backend::bounds::MaybeBounds;
 use crate::backend::burn;
 use crate::backend::optional::MaybeFloat;
-use crate::scan::params::{Restarts, ScanParams};
+use crate::scan::params::ScanParams;
 
 #[backend_extension(Cube: cfg(feature = "_cube"), Fusion, Autodiff)]
 pub(super) trait RecurrenceOps: Backend {
@@ -19,7 +20,7 @@ pub(super) trait RecurrenceOps: Backend {
         gates: FloatTensor<Self>,
         inputs: FloatTensor<Self>,
         #[extension_type] initial: MaybeFloat<Self>,
-        #[extension_type] restarts: Restarts<Self>,
+        #[extension_type] restarts: MaybeBounds<Self>,
         gating: Gating,
         params: ScanParams,
     ) -> FloatTensor<Self>;
@@ -32,7 +33,7 @@ pub(super) trait RecurrenceOps: Backend {
         gates: FloatTensor<Self>,
         inputs: FloatTensor<Self>,
         #[extension_type] initial: MaybeFloat<Self>,
-        #[extension_type] restarts: Restarts<Self>,
+        #[extension_type] restarts: MaybeBounds<Self>,
         gating: Gating,
         params: ScanParams,
         state_shape: Vec<usize>,
@@ -50,7 +51,7 @@ pub(super) trait RecurrenceGradOps: Backend {
         #[extension_type] initial: MaybeFloat<Self>,
         grad: FloatTensor<Self>,
         #[extension_type] of_finals: MaybeFloat<Self>,
-        #[extension_type] restarts: Restarts<Self>,
+        #[extension_type] restarts: MaybeBounds<Self>,
         gating: Gating,
         params: ScanParams,
     ) -> (MaybeFloat<Self>, FloatTensor<Self>, MaybeFloat<Self>);
@@ -61,7 +62,7 @@ impl<B: RecurrenceOps + RecurrenceGradOps, C: CheckpointStrategy> RecurrenceOps 
         gates: FloatTensor<Self>,
         inputs: FloatTensor<Self>,
         initial: MaybeFloat<Self>,
-        restarts: Restarts<Self>,
+        restarts: MaybeBounds<Self>,
         gating: Gating,
         params: ScanParams,
     ) -> FloatTensor<Self> {
@@ -84,7 +85,7 @@ impl<B: RecurrenceOps + RecurrenceGradOps, C: CheckpointStrategy> RecurrenceOps 
         gates: FloatTensor<Self>,
         inputs: FloatTensor<Self>,
         initial: MaybeFloat<Self>,
-        restarts: Restarts<Self>,
+        restarts: MaybeBounds<Self>,
         gating: Gating,
         params: ScanParams,
         state_shape: Vec<usize>,
@@ -149,7 +150,7 @@ fn node<B: Backend, C: CheckpointStrategy>(
 fn gradients<B: RecurrenceGradOps>(
     pass: Pass<B, 3, Option<FloatTensor<B>>>,
     of_finals: Option<FloatTensor<B>>,
-    (restarts, gating, params): (Restarts<B>, Gating, ScanParams),
+    (restarts, gating, params): (MaybeBounds<B>, Gating, ScanParams),
 ) -> Grads<B, 3> {
     let [gates, inputs, initial] = pass.inputs;
     let (of_gates, of_inputs, of_initial) = B::recurrence_backward(

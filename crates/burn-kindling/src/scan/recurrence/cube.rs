@@ -3,16 +3,17 @@ use burn_cubecl::CubeBackend;
 use kindling_kernels::scan::{self as kernels, Gating, KeptRecurrence};
 
 use super::backend::{RecurrenceGradOps, RecurrenceOps};
+use crate::backend::bounds::MaybeBounds;
 use crate::backend::cube::{LaunchContext, handle};
 use crate::backend::optional::MaybeFloat;
-use crate::scan::params::{Restarts, ScanParams};
+use crate::scan::params::ScanParams;
 
 impl RecurrenceOps for CubeBackend {
     fn linear_recurrence(
         gates: FloatTensor<Self>,
         inputs: FloatTensor<Self>,
         initial: MaybeFloat<Self>,
-        restarts: Restarts<Self>,
+        restarts: MaybeBounds<Self>,
         gating: Gating,
         params: ScanParams,
     ) -> FloatTensor<Self> {
@@ -36,7 +37,7 @@ impl RecurrenceOps for CubeBackend {
         gates: FloatTensor<Self>,
         inputs: FloatTensor<Self>,
         initial: MaybeFloat<Self>,
-        restarts: Restarts<Self>,
+        restarts: MaybeBounds<Self>,
         gating: Gating,
         params: ScanParams,
         _state_shape: Vec<usize>,
@@ -64,7 +65,7 @@ impl RecurrenceGradOps for CubeBackend {
         initial: MaybeFloat<Self>,
         grad: FloatTensor<Self>,
         of_finals: MaybeFloat<Self>,
-        restarts: Restarts<Self>,
+        restarts: MaybeBounds<Self>,
         gating: Gating,
         params: ScanParams,
     ) -> (MaybeFloat<Self>, FloatTensor<Self>, MaybeFloat<Self>) {

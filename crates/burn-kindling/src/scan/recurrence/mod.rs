@@ -9,9 +9,10 @@ use burn::backend::Dispatch;
 use burn::tensor::Tensor;
 use kindling_kernels::scan::{Gating, initial_shape};
 
-use super::params::{Restarts, ScanParams};
+use super::params::ScanParams;
 use super::{ScanOptions, stock::Sequences};
 use crate::Segments;
+use crate::backend::bounds::MaybeBounds;
 use crate::backend::direct;
 use crate::check::{addressable, companion, other_result, require, runs_kernels_for};
 use backend::RecurrenceOps;
@@ -240,7 +241,7 @@ impl<'a, const D: usize> Call<'a, D> {
             self.gates.into_dispatch(),
             self.inputs.into_dispatch(),
             self.initial.into(),
-            Restarts::at(self.segments),
+            MaybeBounds::of(self.segments),
             self.gating,
             self.params,
         ))
@@ -257,7 +258,7 @@ impl<'a, const D: usize> Call<'a, D> {
             self.gates.into_dispatch(),
             self.inputs.into_dispatch(),
             self.initial.into(),
-            Restarts::at(self.segments),
+            MaybeBounds::of(self.segments),
             self.gating,
             self.params,
             shape,
