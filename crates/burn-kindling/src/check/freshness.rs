@@ -16,10 +16,14 @@ impl Freshness {
         std::mem::take(self).outdated.store(true, Ordering::Relaxed);
     }
 
+    pub fn is_outdated(&self) -> bool {
+        self.outdated.load(Ordering::Relaxed)
+    }
+
     /// `owner` is the name of the value's type.
     pub fn check(&self, owner: &str) {
         assert!(
-            !self.outdated.load(Ordering::Relaxed),
+            !self.is_outdated(),
             "{owner}: this clone is outdated, because another has been refilled since it was made"
         );
     }

@@ -291,7 +291,8 @@ pub(crate) enum Rows {
     Edges,
 }
 
-/// Checks that `tensor` has those `rows` of `graph`, and is on its device.
+/// Checks that `tensor` has those `rows` of `graph` and is on its device, and that the graph is not
+/// that of an earlier batch.
 #[track_caller]
 pub(crate) fn check_rows<const D: usize>(
     op: &str,
@@ -309,6 +310,11 @@ pub(crate) fn check_rows<const D: usize>(
     assert!(
         found == needed,
         "{op}: `{argument}` has {found} rows, but the graph has {needed} {things}"
+    );
+    assert!(
+        !graph.sources().is_outdated() && !graph.targets().is_outdated(),
+        "{op}: the graph's ids have been refilled since it was made; make it again for each batch, \
+         inside the step"
     );
     same_device(op, "graph", &graph.device(), &tensor.device());
 }

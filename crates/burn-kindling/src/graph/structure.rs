@@ -66,8 +66,8 @@ impl Graph {
     /// Makes a graph from ids that are on a device already, without reading them back.
     ///
     /// The limit of each is the number of nodes at that end, so the two may differ, as they do in a
-    /// bipartite graph. The graph does not follow a later [refill](Ids::refill), so make it inside
-    /// a captured step.
+    /// bipartite graph. A later [refill](Ids::refill) outdates the graph, and ops then refuse it, so
+    /// make it inside a captured step.
     ///
     /// # Errors
     ///

@@ -120,6 +120,20 @@ fn unchecked_ids_cannot_stray_and_are_found_by_the_check() {
 }
 
 #[test]
+fn the_graph_of_an_earlier_batch_is_refused() {
+    let device = &device();
+    for refilled in 0..2 {
+        let mut ends = [(); 2].map(|()| Ids::with_capacity(2, 3, device).unwrap());
+        let graph = Graph::from_ids(&ends[0], &ends[1]).unwrap();
+        ends[refilled].refill(&[1, 2]).unwrap();
+        assert_refused(
+            || aggregate(Tensor::ones([3, 1], device), &graph, Pooling::Sum),
+            &["aggregate", "refilled since it was made"],
+        );
+    }
+}
+
+#[test]
 fn tensors_must_fit_the_graph() {
     let device = &device();
     let ids = |ids: &[usize], limit| Ids::from_slice(ids, limit, device).unwrap();

@@ -76,4 +76,9 @@ impl Ids {
         freshness.renew();
         Ok(())
     }
+
+    /// Whether this is a clone that a refill has left behind.
+    pub(crate) fn is_outdated(&self) -> bool {
+        matches!(&self.origin, Origin::Refills(freshness) if freshness.is_outdated())
+    }
 }
