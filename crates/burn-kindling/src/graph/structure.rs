@@ -9,6 +9,7 @@ use kindling_kernels::graph::GraphCounts;
 use super::GraphError;
 use super::edges::{Edges, check_size};
 use super::loops::Looped;
+use crate::check::require;
 use crate::{Ids, Segments};
 
 /// Directed edges on a device, each from a *source* node to a *target* node.
@@ -164,6 +165,35 @@ impl Graph {
     pub fn check(&self) -> Result<(), GraphError> {
         self.sources.check().map_err(GraphError::of_end("source"))?;
         self.targets.check().map_err(GraphError::of_end("target"))
+    }
+
+    /// Like [`Self::check`], but awaits the device, as a program in a browser must.
+    ///
+    /// # Errors
+    ///
+    /// Returns an error in the same cases as [`Self::check`].
+    pub async fn check_async(&self) -> Result<(), GraphError> {
+        for (end, ids) in [("source", &self.sources), ("target", &self.targets)] {
+            ids.check_async().await.map_err(GraphError::of_end(end))?;
+        }
+        Ok(())
+    }
+
+    /// Returns the same graph on `device`, where its edges are sorted again.
+    ///
+    /// # Panics
+    ///
+    /// Panics if it is [too large](crate#limits) for that device.
+    #[track_caller]
+    pub fn to_device(&self, device: &Device) -> Self {
+        if *device == self.device() {
+            return self.clone();
+        }
+        let (sources, targets) = (
+            self.sources.to_device(device),
+            self.targets.to_device(device),
+        );
+        require("Graph::to_device", Self::from_ids(&sources, &targets))
     }
 
     /// The number of edges.

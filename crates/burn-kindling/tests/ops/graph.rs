@@ -1,5 +1,6 @@
 use burn::tensor::{Device, Int, Tensor, TensorData};
 use burn_kindling::*;
+use cubecl::future::block_on;
 
 use crate::harness::*;
 
@@ -116,6 +117,20 @@ fn unchecked_ids_cannot_stray_and_are_found_by_the_check() {
             message.contains("target of edge 1 is 2147483647"),
             "{message}"
         );
+        assert_eq!(block_on(graph.check_async()), graph.check());
+    }
+}
+
+#[test]
+fn a_graph_moves_between_devices() {
+    for (from, to) in [(Device::flex(), device()), (device(), Device::flex())] {
+        let moved = graph(&[[0, 1], [1, 1]], 2, &from).to_device(&to);
+        let sums = aggregate(
+            Tensor::from_floats([[1.0], [2.0]], &to),
+            &moved,
+            Pooling::Sum,
+        );
+        assert_exact(&download(sums), &column(&[0.0, 3.0]), "the sums");
     }
 }
 
