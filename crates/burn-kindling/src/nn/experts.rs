@@ -2,7 +2,7 @@ use burn::config::Config;
 use burn::module::{Module, Param};
 use burn::nn::{Initializer, Linear, LinearConfig};
 use burn::tensor::activation::softmax;
-use burn::tensor::{Device, Int, Tensor};
+use burn::tensor::{Device, FloatDType, Int, Tensor};
 
 use super::parameters::{check_sizes, floats, project};
 use crate::check::{element_count, require};
@@ -132,10 +132,9 @@ impl MixtureOfExperts {
             return (y, widen(zero));
         };
         let probabilities = softmax(widen(logits), 1).mean_dim(0).squeeze_dim::<1>(0);
-        let loads = by_expert
-            .lengths_tensor()
-            .float()
-            .cast(probabilities.dtype());
+        // Not by way of the device's float type, in which a count may overflow.
+        let wide = FloatDType::from(probabilities.dtype());
+        let loads = by_expert.lengths_tensor().cast(wide);
         let scale = by_expert.len() as f64 / by_expert.rows() as f64;
         (y, (probabilities * loads).sum() * scale)
     }

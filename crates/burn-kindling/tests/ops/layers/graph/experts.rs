@@ -1,6 +1,6 @@
 use burn::module::Param;
 use burn::tensor::activation::{silu, softmax};
-use burn::tensor::{DType, Device, Tensor};
+use burn::tensor::{DType, Device, FloatDType, Tensor};
 use burn_kindling::nn::{MixtureOfExperts, MixtureOfExpertsConfig};
 
 use super::{WIDTH, scrambled};
@@ -70,4 +70,22 @@ fn the_balance_is_one_for_an_even_load_and_more_for_another() {
             "the balance",
         );
     }
+}
+
+#[test]
+fn the_balance_counts_more_rows_than_a_half_can() {
+    // A device is configured once in a process.
+    alone(|| {
+        let mut device = Device::flex();
+        device.configure(FloatDType::F16).unwrap();
+        let config = MixtureOfExpertsConfig::new(1, 1, 1).with_chosen(1);
+        let x = Tensor::ones([70_000, 1], &device);
+        let (_, balance) = config.init(&device).forward_with_balance(x);
+        assert_close(
+            &download(balance),
+            &vector(&[1.0]),
+            DType::F32,
+            "the balance",
+        );
+    });
 }
