@@ -9,6 +9,7 @@ use crate::check::{element_count, require};
 use crate::embedding::named_embedding_bag;
 use crate::gated::named_swiglu;
 use crate::linear::named_segment_linear;
+use crate::ragged::ranks::with_shape;
 use crate::stock::{in_full_precision, widen};
 use crate::{BagMode, BagOptions, Bags, Ids, Segments, SortOptions, sort, top_k};
 
@@ -145,7 +146,7 @@ impl MixtureOfExperts {
         let logits = project(LAYER, &self.router, x.clone());
         let ([rows, experts], chosen) = (logits.dims(), self.chosen);
         if rows == 0 {
-            return (x, logits, None);
+            return (with_shape(logits.clone(), x.dims()), logits, None);
         }
         let (weights, choices) = self.choose(logits.clone());
         let sorted = |keys: Tensor<1, Int>| sort(keys, SortOptions::dim(0));

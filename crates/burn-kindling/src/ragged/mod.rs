@@ -48,7 +48,7 @@ pub(crate) mod backend;
 mod cube;
 mod extension;
 mod gather;
-mod ranks;
+pub(crate) mod ranks;
 mod segments;
 mod softmax;
 mod stock;

@@ -12,7 +12,7 @@ pub(super) fn as_matrix<const D: usize, K: Basic>(x: Tensor<D, K>) -> Tensor<2, 
 
 /// Burn's `reshape` would read a size of 0 as "unchanged". An empty result that has no gradient
 /// may be asked of any `x`.
-pub(super) fn with_shape<const D: usize, const R: usize, K: Basic>(
+pub(crate) fn with_shape<const D: usize, const R: usize, K: Basic>(
     x: Tensor<D, K>,
     shape: [usize; R],
 ) -> Tensor<R, K> {

@@ -7,10 +7,10 @@ mod settings;
 mod transformer;
 
 use burn::config::Config;
-use burn::module::Module;
+use burn::module::{Module, ModuleVisitor, Param};
 use burn::nn::BatchNormConfig;
 use burn::optim::{AdamConfig, GradientsParams};
-use burn::tensor::{DType, Device, Int, Tensor};
+use burn::tensor::{DType, Device, Gradients, Int, Tensor};
 use burn_kindling::nn::*;
 use burn_kindling::{BinaryOp, PatchOptions, Segments};
 use kindling_catalogue::activation::oracle as activation;
@@ -31,6 +31,24 @@ fn batch(width: usize, device: &Device) -> (Tensor<2>, Segments) {
 #[track_caller]
 pub fn assert_same_output(actual: &Array, expected: &Array, context: &str) {
     assert_within(actual, expected, 1e-2, 1e-2, context);
+}
+
+/// The gradient of each parameter, which must be f32.
+fn gradients(model: &impl Module, grads: Gradients) -> Vec<Array> {
+    struct Collect(Gradients, Vec<Array>);
+    impl ModuleVisitor for Collect {
+        fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
+            let grad = param
+                .val()
+                .grad(&self.0)
+                .expect("every parameter has a gradient");
+            assert_eq!(grad.dtype(), DType::F32);
+            self.1.push(download(grad));
+        }
+    }
+    let mut collect = Collect(grads, Vec::new());
+    model.visit(&mut collect);
+    collect.1
 }
 
 #[test]

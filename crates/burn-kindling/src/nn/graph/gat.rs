@@ -11,6 +11,7 @@ use crate::dropout::check_probability;
 use crate::graph::{named_edge_dot, named_edge_softmax, named_weighted_aggregate};
 use crate::nn::parameters::{check_linear_sizes, check_type, check_width, floats, project};
 use crate::nn::{FusedDropout, FusedDropoutConfig};
+use crate::ragged::ranks::with_shape;
 use crate::stock::widen;
 
 const LAYER: &str = "GatConv";
@@ -139,7 +140,7 @@ impl GatConv {
         check_width(LAYER, &x, heads * dim);
         if nodes == 0 {
             let width = if self.concat { heads * dim } else { dim };
-            return Tensor::empty([0, width], (&x.device(), x.dtype()));
+            return add_bias(LAYER, with_shape(x, [0, width]), &self.bias);
         }
         let means = self.attend(x.reshape([nodes, heads, dim]), graph);
         let y = if self.concat || heads == 1 {

@@ -9,9 +9,10 @@ use burn::optim::GradientsParams;
 use burn::tensor::{DType, Device, Tensor};
 use burn_kindling::nn::*;
 use burn_kindling::{CaptureStatus, FusedAdamWConfig, Graph, Ids, TrainingStep};
+use kindling_catalogue::Tier;
 
-use super::assert_same_output;
 use super::saving::scrambled;
+use super::{assert_same_output, gradients};
 use crate::harness::*;
 
 const NODES: usize = 6;
@@ -115,6 +116,61 @@ fn graphs_may_lack_edges_or_nodes() {
             assert_eq!(y.shape, [nodes, WIDTH]);
             assert!(y.data.iter().all(|value| value.is_finite()));
             assert_eq!(y.largest_magnitude() > 0.0, hears_itself && nodes > 0);
+        }
+    }
+}
+
+#[test]
+fn a_batch_of_no_nodes_can_be_trained_on() {
+    for device in devices().into_iter().map(Device::autodiff) {
+        let mut config = NetworkConfig::small();
+        config.gat.concat = false;
+        let network = config.init(&device);
+        let graph = Graph::from_edges(&[], &[], 0, &device).unwrap();
+        let outputs = network.outputs(Tensor::ones([0, WIDTH], &device), &graph);
+        let firsts = [
+            &network.gcn.lin,
+            &network.sage.lin_l,
+            &network.gat.lin,
+            &network.experts.router,
+        ];
+        for (y, first) in outputs.into_iter().zip(firsts) {
+            let grad = first.weight.val().grad(&y.backward());
+            assert_eq!(download(grad.unwrap()).largest_magnitude(), 0.0);
+        }
+    }
+}
+
+/// The larger graph has enough rows that the experts' sorts take radix passes.
+#[test]
+fn kernels_give_the_gradients_that_flex_does() {
+    if cube_device_for("each graph layer's gradient").is_none() {
+        return;
+    }
+    let run = |nodes: usize, device: Device| {
+        let ends = |seed| {
+            let draws = random(&[4 * nodes], seed).data.into_iter();
+            Vec::from_iter(
+                draws
+                    .enumerate()
+                    .map(|(edge, draw)| (edge as f64 * draw.abs() / 16.0) as usize % nodes),
+            )
+        };
+        let graph = Graph::from_edges(&ends(1), &ends(2), nodes, &device).unwrap();
+        let network = scrambled(NetworkConfig::small().init(&device));
+        let x = random(&[nodes, WIDTH], 3).map(|value| value / 4.0);
+        let losses = network.losses(&graph, upload(&x, DType::F32, &device));
+        gradients(&network, losses.backward())
+    };
+    let large = runs(Tier::Gpu, &device()).then_some(3000);
+    for nodes in [NODES].into_iter().chain(large) {
+        let expected = run(nodes, Device::flex().autodiff());
+        let found = run(nodes, device().autodiff().gradient_checkpointing());
+        for (number, (found, expected)) in found.iter().zip(&expected).enumerate() {
+            // Matmuls may round through TF32.
+            let allowed = 1e-2 * expected.largest_magnitude();
+            let context = format!("parameter {number}, on {nodes} nodes");
+            assert_within(found, expected, 0.0, allowed, &context);
         }
     }
 }

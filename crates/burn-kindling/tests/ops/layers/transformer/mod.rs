@@ -4,19 +4,19 @@ mod cache;
 mod fixture;
 mod refusals;
 
-use burn::module::{Module, ModuleMapper, ModuleVisitor, Param};
+use burn::module::{Module, ModuleMapper, Param};
 use burn::nn::Linear;
 use burn::nn::transformer::{TransformerEncoderConfig, TransformerEncoderInput};
 use burn::store::ModuleSnapshot;
 use burn::tensor::activation::{gelu, gelu_approximate, silu};
-use burn::tensor::{DType, Device, Gradients, Tensor};
+use burn::tensor::{DType, Device, Tensor};
 use burn_kindling::nn::*;
 use burn_kindling::{
     AttentionOptions, RotaryOptions, Segments, attention, cross_attention, rotary,
 };
 
 use super::saving::scrambled;
-use super::{LENGTHS, assert_portable, assert_same_output, batch};
+use super::{LENGTHS, assert_portable, assert_same_output, batch, gradients};
 use crate::harness::*;
 
 const WIDTH: usize = 16;
@@ -240,24 +240,6 @@ fn a_nan_stays_in_its_sequence_and_no_rows_give_no_rows() {
     }
 }
 
-/// The gradients of all the parameters, end to end. Each must be f32.
-fn gradients(model: &impl Module, grads: Gradients) -> Vec<f64> {
-    struct Collect(Gradients, Vec<f64>);
-    impl ModuleVisitor for Collect {
-        fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
-            let grad = param
-                .val()
-                .grad(&self.0)
-                .expect("every parameter has a gradient");
-            assert_eq!(grad.dtype(), DType::F32);
-            self.1.extend(download(grad).data);
-        }
-    }
-    let mut collect = Collect(grads, Vec::new());
-    model.visit(&mut collect);
-    collect.1
-}
-
 #[test]
 fn f32_parameters_train_beside_half_activations() {
     let run = |device: &Device, dtype: DType| {
@@ -265,7 +247,8 @@ fn f32_parameters_train_beside_half_activations() {
         let (model, (x, segments)) = (both(&device), batch(WIDTH, &device));
         let y = run_both(&model, x.clone().cast(dtype), &segments);
         assert_eq!(y.dtype(), dtype);
-        gradients(&model, (y.cast(DType::F32) * x).sum().backward())
+        let grads = gradients(&model, (y.cast(DType::F32) * x).sum().backward());
+        Vec::from_iter(grads.into_iter().flat_map(|grad| grad.data))
     };
     let expected = run(&Device::flex(), DType::F32);
     let norm = |values: &mut dyn Iterator<Item = f64>| values.map(|v| v * v).sum::<f64>().sqrt();
