@@ -4,7 +4,6 @@ use burn::config::Config;
 use burn::module::Module;
 use burn::tensor::{DType, Device, Tensor, TensorData};
 
-use super::check_positive;
 use crate::RotaryOptions;
 
 /// How a [`PackedAttention`](super::PackedAttention) layer turns its queries and keys by their
@@ -28,17 +27,25 @@ impl RotaryConfig {
     #[track_caller]
     pub(super) fn init(&self, layer: &str, head_dim: usize, device: &Device) -> Rotary {
         let dims = self.dims.unwrap_or(head_dim);
-        check_positive(layer, "base", self.base);
+        assert!(
+            self.base >= 1.0 && self.base.is_finite(),
+            "{layer}: `base` must be finite and at least 1, not {}",
+            self.base
+        );
         assert!(
             dims.is_multiple_of(2) && (2..=head_dim).contains(&dims),
             "{layer}: the rotary `dims` must be even and from 2 to `head_dim` ({head_dim}), not {dims}"
         );
-        if let Some(given) = self.frequencies.as_ref().map(Vec::len) {
+        if let Some(table) = &self.frequencies {
+            let given = table.len();
             assert!(
                 given == dims / 2,
                 "{layer}: there are {given} `frequencies`, but {} pairs to turn",
                 dims / 2
             );
+            if let Some(found) = table.iter().find(|&&it| !(it as f32).is_finite()) {
+                panic!("{layer}: `frequencies` must be finite in f32, and one is {found:e}");
+            }
         }
         let upload = |table: &Vec<f64>| {
             let table = TensorData::new(table.clone(), [table.len()]);

@@ -17,6 +17,7 @@ impl RopeParameters {
     /// `theta` is the base if these parameters have none.
     pub fn rotary(&self, theta: f64, head_dim: usize) -> Result<RotaryConfig> {
         let base = self.number("rope_theta", Some(theta))?;
+        ensure!(base >= 1.0, "`rope_theta` must be at least 1, not {base}");
         let share = self.number("partial_rotary_factor", Some(1.0))?;
         ensure!(
             share == 1.0,

@@ -154,6 +154,11 @@ fn a_llama_that_would_run_wrongly_is_refused_by_name() {
             "needs a number as `factor`",
         ),
         (
+            "rope_scaling",
+            json!({"rope_theta": 0.5}),
+            "`rope_theta` must be at least 1",
+        ),
+        (
             "partial_rotary_factor",
             json!(0.5),
             "`partial_rotary_factor` is 0.5",

@@ -43,8 +43,12 @@ fn settings_that_cannot_work_are_refused() {
             "`dropout` must be at least 0 and below 1",
         ),
         (
-            turning(RotaryConfig::new(-1.0)),
-            "`base` must be finite and above 0",
+            turning(RotaryConfig::new(0.5)),
+            "`base` must be finite and at least 1",
+        ),
+        (
+            turning(rotary().with_frequencies(Some(vec![1.0, 1.0, 1e39, 1.0]))),
+            "`frequencies` must be finite in f32, and one is 1e39",
         ),
         (
             turning(rotary().with_dims(Some(10))),
