@@ -32,8 +32,10 @@ pub const NAMES: Names = Names(&[
     ["blocks.#.mlp_norm",         "encoder.layer.#.output.LayerNorm"],
 ]);
 
-/// The heads of BERT's training tasks, and the numbers from 0 that old files hold.
-const UNUSED: [&str; 3] = ["cls.", "pooler.", "embeddings.position_ids"];
+/// Where a model with a head has its BERT.
+const BODY: &str = "bert.";
+/// The layer that feeds a classifier, and the numbers from 0 that old files hold.
+const UNUSED: [&str; 2] = ["pooler.", "embeddings.position_ids"];
 
 /// Three embeddings and a stack of [`EncoderBlock`]s, with no dropout.
 #[derive(Module, Debug)]
@@ -79,9 +81,11 @@ impl BertConfig {
 impl Bert {
     /// The model with these weights, which may be those of a model with a head.
     pub fn load(self, mut weights: Weights) -> Result<Self> {
+        let has_head = weights.tensors.keys().any(|name| name.starts_with(BODY));
+        let body = if has_head { BODY } else { "" };
         let tensors = std::mem::take(&mut weights.tensors).into_iter();
         weights.tensors = tensors
-            .map(|(name, tensor)| (name.trim_start_matches("bert.").to_owned(), tensor))
+            .filter_map(|(name, tensor)| Some((name.strip_prefix(body)?.to_owned(), tensor)))
             .filter(|(name, _)| !UNUSED.iter().any(|start| name.starts_with(start)))
             .collect();
         weights.load(self, NAMES)

@@ -1,7 +1,7 @@
 use std::fs;
 
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 use super::Folder;
 
@@ -85,6 +85,31 @@ fn the_folder_decides_the_pooling() {
     let mean = first();
     let length = dot(&mean, &mean).sqrt();
     assert!(length > 2.0 && dot(&mean, &expected.embeddings[0]) / length > 0.9999);
+}
+
+#[test]
+fn any_head_is_left_out_and_any_other_spare_tensor_is_refused() {
+    const WEIGHTS: &str = "bert/model.safetensors";
+    let (folder, _) = Folder::with_models();
+    let (plain, file) = (folder.stdout_of(EMBED), folder.read(WEIGHTS));
+    let (size, rest) = file.split_first_chunk().unwrap();
+    let (header, data) = rest.split_at(u64::from_le_bytes(*size) as usize);
+    let save_with = |extra: &str| {
+        let mut tensors: Map<String, Value> = serde_json::from_slice(header).unwrap();
+        tensors.remove("__metadata__");
+        let nested = |(name, tensor)| (format!("bert.{name}"), tensor);
+        let mut tensors = Map::from_iter(tensors.into_iter().map(nested));
+        let offsets = [data.len(), data.len() + 4];
+        let tensor = json!({"dtype": "F32", "shape": [1], "data_offsets": offsets});
+        tensors.insert(extra.to_owned(), tensor);
+        let header = serde_json::to_vec(&tensors).unwrap();
+        let size = (header.len() as u64).to_le_bytes();
+        folder.write(WEIGHTS, [&size[..], &header, data, &[0; 4]].concat());
+    };
+    save_with("classifier.bias");
+    assert_eq!(folder.stdout_of(EMBED), plain);
+    save_with("bert.adapter.bias");
+    folder.assert_refuses(EMBED, "holds `adapter.bias`");
 }
 
 #[test]
