@@ -68,7 +68,8 @@ impl ModelFolder {
             }
             Err(error) => Err(error).with_context(|| {
                 format!(
-                    "{} is not a folder here, and the Hub did not give its {file}",
+                    "{0} is not a folder here, and the Hub did not give its {file}; behind a \
+                     mirror, run `hf download {0}` first",
                     self.name
                 )
             }),
