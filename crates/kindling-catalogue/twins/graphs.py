@@ -1,5 +1,7 @@
 """Message passing on graphs, and pooling of unsorted groups."""
 
+import functools
+
 import torch
 
 from .twin import Case, Op, Twin
@@ -50,11 +52,14 @@ def aggregate(case: Case) -> Twin:
         ends = torch.stack([edges.targets, edges.sources])
         ones = torch.ones(ends.shape[1], device=case.device)
         shape = (edges.nodes, case.settings["sources"])
-        matrix = torch.sparse_coo_tensor(ends, ones, shape, check_invariants=True)
-        matrix = matrix.coalesce().to_sparse_csr()
+
+        def matrix(dtype: torch.dtype) -> torch.Tensor:
+            entries = torch.sparse_coo_tensor(ends, ones, shape, check_invariants=False)
+            return entries.coalesce().to_sparse_csr().to(dtype)
+
         # Conformance runs every version in f64.
-        matrices = {dtype: matrix.to(dtype) for dtype in (case.dtype, torch.float64)}
-        twin.versions["sparse matmul"] = lambda x: matrices[x.dtype] @ x
+        matrix_in = matrix if case.settings["builds_graph"] else functools.cache(matrix)
+        twin.versions["sparse matmul"] = lambda x: matrix_in(x.dtype) @ x
     return twin
 
 

@@ -1,6 +1,6 @@
 //! One call of any of the graph ops.
 
-use burn_kindling::Pooling;
+use burn_kindling::{Graph, Pooling};
 use kindling_kernels::graph::{self as kernels, End};
 
 use super::baselines::Stock;
@@ -30,6 +30,9 @@ pub(super) struct GraphOp {
     dim: usize,
     /// A sum, in the other ops.
     pooling: Pooling,
+    /// Whether each call makes its graph from ids on the device, as a batch of new graphs must.
+    #[serde(default)]
+    pub builds_graph: bool,
 }
 
 impl Kind {
@@ -44,6 +47,7 @@ impl Kind {
             heads,
             dim,
             pooling,
+            builds_graph: false,
         }
     }
 
@@ -101,8 +105,12 @@ impl Op for GraphOp {
             let ids = self.graph.groups(device);
             return Function::unary(move |x| scatter_pool(x, &ids, pooling));
         }
-        let graph = self.graph.graph(device);
+        let (built, builds_graph) = (self.graph.graph(device), self.builds_graph);
         Function::of(move |inputs| -> AnyTensor {
+            let graph = match builds_graph {
+                true => Graph::from_ids(built.sources(), built.targets()).expect("it fitted once"),
+                false => built.clone(),
+            };
             match kind {
                 Kind::Aggregate | Kind::ScatterPool => {
                     aggregate(inputs.float(), &graph, pooling).into()

@@ -23,14 +23,25 @@ const HEADS: [usize; 2] = [2, 8];
 pub(crate) fn aggregate() -> Entry {
     let mut entry = entry(Kind::Aggregate, "aggregate");
     entry.benchmarks = Box::new(|scale| {
-        let of = |name, pooling| benchmark(name, Kind::Aggregate, [1, 128], pooling, scale);
-        vec![of("sum, width 128", Sum), of("max, width 128", Max)]
+        let of = |pooling| Kind::Aggregate.on(timed_graph(scale), [1, 128], pooling);
+        let mut building = of(Sum);
+        building.builds_graph = true;
+        vec![
+            benchmark("sum, width 128", of(Sum)),
+            benchmark("max, width 128", of(Max)),
+            benchmark("new graph and sum, width 128", building),
+        ]
     });
     entry
 }
 
 pub(crate) fn scatter_pool() -> Entry {
-    entry(Kind::ScatterPool, "scatter_pool")
+    let mut entry = entry(Kind::ScatterPool, "scatter_pool");
+    entry.benchmarks = Box::new(|scale| {
+        let call = Kind::ScatterPool.on(timed_graph(scale), [1, 32], Sum);
+        vec![Extra.of("sum, width 32, 2^22 rows in 2^18 groups", call)]
+    });
+    entry
 }
 
 pub(crate) fn weighted_aggregate() -> Entry {
@@ -62,8 +73,10 @@ pub(crate) fn graph_attention() -> Entry {
     let in_f32 = |case: Case| case.with("x", |x| x.of_type(Element::Accumulator));
     let in_f32 = |case| in_f32(case).with("scores", |it| it.of_type(Element::Accumulator));
     entry.kernels = vec![in_f32(Kind::Attention.on(SMALL, HEADS, Sum).into()).on_gpu()];
-    entry.benchmarks =
-        Box::new(|scale| vec![benchmark("8x16", Kind::Attention, [8, 16], Sum, scale)]);
+    entry.benchmarks = Box::new(|scale| {
+        let call = Kind::Attention.on(timed_graph(scale), [8, 16], Sum);
+        vec![benchmark("8x16", call)]
+    });
     entry
 }
 
@@ -119,14 +132,10 @@ fn drawn(kind: Kind, poolings: &'static [Pooling]) -> impl Strategy<Value = Grap
     )
 }
 
-fn benchmark(
-    name: &str,
-    kind: Kind,
-    heads: [usize; 2],
-    pooling: Pooling,
-    scale: Scale,
-) -> Benchmark {
-    let counts = scale.pick([1 << 18, 1 << 18, 1 << 22], SMALL);
-    let name = format!("{name}, 2^18 nodes and 2^22 edges");
-    Extra.of(name, kind.on(counts, heads, pooling))
+fn timed_graph(scale: Scale) -> [usize; 3] {
+    scale.pick([1 << 18, 1 << 18, 1 << 22], SMALL)
+}
+
+fn benchmark(name: &str, call: GraphOp) -> Benchmark {
+    Extra.of(format!("{name}, 2^18 nodes and 2^22 edges"), call)
 }
