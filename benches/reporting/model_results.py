@@ -32,6 +32,8 @@ TIME_TARGETS = {
     ("min_gru", "8x4096x512"): 0.57,
     ("llama", "SmolLM2-135M"): 0.8,
 }
+# The most of the memory of that mode.
+MEMORY_TARGETS = {("llama", "SmolLM2-135M"): 0.7}
 # The most seconds to the end of the first step, by model.
 FIRST_STEP_TARGETS = {"tagger": {"cold": 15.0, "cached": 3.0}}
 # The most that a call may cost the host, as a multiple of a stock op's cost.
@@ -134,6 +136,14 @@ class Step:
         """Kindling's time over that of PyTorch's fastest mode."""
         factors = [factor for peer, factor in self.speed_ups.items() if peer.startswith("torch")]
         return 1 / min(factors) if factors else None
+
+    @property
+    def memory_ratio_to_torch(self) -> float | None:
+        """Kindling's peak memory over that of PyTorch's fastest mode."""
+        modes = [peer for peer in self.us if peer.startswith("torch")]
+        fastest = min(modes, key=lambda mode: self.us[mode], default="")
+        ours, theirs = self.peak_bytes.get("kindling"), self.peak_bytes.get(fastest)
+        return ours / theirs if ours and theirs else None
 
     @property
     def speed_ups(self) -> dict[str, float]:

@@ -1,7 +1,7 @@
 """A paragraph about each case of the model benchmark."""
 
 from .markdown import show_time
-from .model_results import DEFAULT, FIRST_STEP_TARGETS, Case, Step, Targets
+from .model_results import DEFAULT, FIRST_STEP_TARGETS, MEMORY_TARGETS, Case, Step, Targets
 from .wording import fraction_of, listed, name_of, rounded_down, rounded_up, times
 
 STOCK_MEMORY = "stock Burn's memory"
@@ -58,14 +58,16 @@ def verdict(is_met: bool) -> str:
 
 
 def against_pytorch(step: Step) -> list[str]:
-    ratio, target = step.time_ratio, step.time_target
-    if not (ratio and target):
-        return []
-    sentence = (
-        f"It takes {rounded_up(ratio):.2f} of the time of PyTorch's fastest mode, "
+    figures = {
+        "time": (step.time_ratio, step.time_target),
+        "memory": (step.memory_ratio_to_torch, step.among(MEMORY_TARGETS)),
+    }
+    return [
+        f"It takes {rounded_up(ratio):.2f} of the {what} of PyTorch's fastest mode, "
         f"which {verdict(ratio <= target)} the target of {target:g}."
-    )
-    return [sentence]
+        for what, (ratio, target) in figures.items()
+        if ratio and target
+    ]
 
 
 def first_step(step: Step) -> list[str]:

@@ -51,7 +51,7 @@ def figures(rows: list[Row]) -> str:
         *map(time_of, peers),
     ]
     if rows[0].pass_name == "train":
-        columns += map(peak_of, ("kindling", "burn"))
+        columns += map(peak_of, ("kindling", "burn", *peers))
     return table(rows, [*columns, *map(clock_of, ("kindling", "burn"))])
 
 
@@ -88,6 +88,11 @@ def targets_section(results: Results) -> list[str]:
         f"to reach. It should also take at most {ALLOWED_LAG:.0%} longer than the fastest peer. "
         "A `train` row should take no longer than the fastest peer that it has."
     )
+    if any(row.target for row in rows):
+        targets += (
+            " Matmuls, attention, graphs and some others have "
+            "[targets of their own](../../benches/reporting/op_targets.py) instead."
+        )
     missed = [row for row in rows if row.misses()]
     met = len(rows) - len(missed)
     count = f"**On {results.runtime}, {met} of {len(rows)} rows meet their targets.**"

@@ -1,16 +1,22 @@
 """The op benchmark's part of the result file, and its targets."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from .markdown import show_share
-from .wording import name_of, peers_among, provenance, runtime_of
+from .markdown import show_megabytes, show_share, show_time
+from .op_targets import PASSES, Target, target_of
+from .wording import name_of, peers_among, provenance, rounded_up, runtime_of
 
 # A case of any other class has no share to reach.
 SHARE_TARGETS = {"main": 0.90, "awkward": 0.70}
 WGPU_SHARE_TARGETS = {"main": 0.90, "awkward": 0.65}
 # How much longer than the fastest peer a pass other than `train` may take.
 ALLOWED_LAG = 0.03
+
+
+def share_targets_on(runtime: str) -> dict[str, float]:
+    return WGPU_SHARE_TARGETS if runtime == "wgpu" else SHARE_TARGETS
 
 
 @dataclass(frozen=True)
@@ -31,11 +37,12 @@ class Row:
     copy_gb_per_s: float
     share_targets: dict[str, float]
     clock_mhz: dict[str, int]
+    # It takes the place of the usual limit on the lag.
+    target: Target | None
 
     @classmethod
-    def parse(
-        cls, fields: dict[str, Any], copy_gb_per_s: float, share_targets: dict[str, float]
-    ) -> "Row":
+    def parse(cls, fields: dict[str, Any], copy_gb_per_s: float, runtime: str) -> "Row":
+        target = target_of(fields["op"], fields["case"], fields["dtype"])
         return cls(
             op=fields["op"],
             case=fields["case"],
@@ -49,8 +56,9 @@ class Row:
             bytes_moved=0 if fields["pass"] == "train" else fields.get("bytes") or 0,
             flops=fields.get("flops") or 0,
             copy_gb_per_s=copy_gb_per_s,
-            share_targets=share_targets,
+            share_targets=share_targets_on(runtime),
             clock_mhz=fields.get("clock_mhz", {}),
+            target=target if runtime == "CUDA" else None,
         )
 
     @property
@@ -79,6 +87,8 @@ class Row:
 
     def misses(self) -> list[str]:
         """A sentence for each target that this row misses."""
+        if self.target:
+            return [*self.slow_for(self.target), *self.large_for(self.target)]
         found = []
         if self.share_target and self.share < self.share_target:
             share, target = show_share(self.share), show_share(self.share_target)
@@ -88,6 +98,28 @@ class Row:
             if lag > (0 if self.pass_name == "train" else ALLOWED_LAG):
                 found.append(f"It takes {lag:.1%} longer than {name_of(peer)}.")
         return found
+
+    def slow_for(self, target: Target) -> Iterator[str]:
+        if self.pass_name not in PASSES:
+            return
+        index, ours = PASSES.index(self.pass_name), self.us["kindling"]
+        if target.microseconds and ours > (most := target.microseconds[index]):
+            yield f"It takes {show_time(ours)} µs, and should take {most:,g}."
+        if target.ratios and (peer := self.fastest_peer):
+            ratio, most = rounded_up(ours / self.us[peer]), target.ratios[index]
+            if ratio > most:
+                yield f"It takes {ratio:g} of the time of {name_of(peer)}, and should take {most:g}."
+
+    def large_for(self, target: Target) -> Iterator[str]:
+        ours, peer = self.peak_bytes.get("kindling"), self.fastest_peer
+        if self.pass_name != "train" or not ours:
+            return
+        if target.megabytes and ours > target.megabytes * 1e6:
+            yield f"It needs {show_megabytes(ours)} MB, and should need {target.megabytes:g}."
+        if target.memory_ratio and peer and (theirs := self.peak_bytes.get(peer)):
+            ratio, most = rounded_up(ours / theirs), target.memory_ratio
+            if ratio > most:
+                yield f"It needs {ratio:g} of the memory of {name_of(peer)}, and should need {most:g}."
 
 
 @dataclass(frozen=True)
@@ -106,14 +138,14 @@ class Results:
 
     @classmethod
     def parse(cls, fields: dict[str, Any]) -> "Results":
-        targets = WGPU_SHARE_TARGETS if runtime_of(fields) == "wgpu" else SHARE_TARGETS
-        rows = [Row.parse(row, fields["copy_gb_per_s"], targets) for row in fields["cases"]]
+        runtime = runtime_of(fields)
+        rows = [Row.parse(row, fields["copy_gb_per_s"], runtime) for row in fields["cases"]]
         points = {int(r.case.removeprefix("2^")): r for r in rows if r.case_class == "chart"}
         return cls(
             gpu=fields["gpu"],
-            runtime=runtime_of(fields),
+            runtime=runtime,
             provenance=provenance(fields),
-            share_targets=targets,
+            share_targets=share_targets_on(runtime),
             train_has_loss=not any("flops" in row for row in fields["cases"]),
             copy_gb_per_s=fields["copy_gb_per_s"],
             rows=[row for row in rows if row.case_class != "chart"],
