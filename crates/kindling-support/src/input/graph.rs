@@ -82,12 +82,21 @@ fn read_node(row: &Row<4>, names: &mut Names) -> Result<Node> {
         split.is_none() || !label.is_empty(),
         "the label is empty, so the split must be none"
     );
-    let words = as_seen(words);
-    let words = words.split([' ', ',', ';']).filter(|word| !word.is_empty());
     Ok(Node {
         label: split.map(|split| (label, split)),
-        words: words.map(str::to_owned).collect(),
+        words: words_in(&as_seen(words)),
     })
+}
+
+/// The words may be a list as Python prints it, whose brackets and quotes are no part of them.
+fn words_in(field: &str) -> BTreeSet<String> {
+    let list = field.strip_prefix('[').and_then(|it| it.strip_suffix(']'));
+    let words = list.unwrap_or(field).split([' ', ',', ';']);
+    words
+        .map(|word| word.trim_matches(|c| list.is_some() && "'\"".contains(c)))
+        .filter(|word| !word.is_empty())
+        .map(str::to_owned)
+        .collect()
 }
 
 fn read_edge(row: &Row<2>, names: &Names) -> Result<[usize; 2]> {
@@ -123,6 +132,8 @@ mod tests {
                      ;;;;\r\n;b;;;\r\n# checked\r\nTest;c;2;y;\r\n";
         let edges = "| to | from |\n|---|---|\n| a | c |\n| to | from |\n| b | a |\n";
         assert_eq!(tables(nodes, edges).unwrap(), clean);
+        let lists = "node,label,split,words\na,x,train,\"['1', '2']\"\nb,,none,[]\nc,y,test,[2]\n";
+        assert_eq!(tables(lists, EDGES).unwrap(), clean);
     }
 
     #[test]
