@@ -4,7 +4,8 @@
 //! Each op returns its result and every segment's final state, and `with_initial` starts each
 //! segment from such a state instead of from zeros. An empty segment hands its initial state on. So
 //! a sequence that is run in pieces, down to one row at a time, gives what it gives whole, and
-//! gradients flow from piece to piece. [`nn::Mamba`](crate::nn::Mamba) is built from the first two.
+//! gradients flow from piece to piece. [`Mamba`](crate::nn::Mamba), [`Mamba2`](crate::nn::Mamba2) and
+//! [`GatedDeltaNet`](crate::nn::GatedDeltaNet) are layers built from these ops.
 //!
 //! Beside f16 or bf16 rows, the final states are f32. The parameters and the initial states may
 //! then be f32 or have the rows' type, and each gets a gradient of its own type.

@@ -8,7 +8,7 @@
 //! |---|---|
 //! | [`EmbeddingBag`], [`HashEmbed`] | Turn ids or arbitrary keys into vectors |
 //! | [`WindowEncoder`], [`ExpandWindow`] | Mix each row of a packed batch with its neighbours |
-//! | [`MinGru`], [`Mamba`] | Carry a state along each sequence |
+//! | [`MinGru`], [`Mamba`], [`Mamba2`], [`GatedDeltaNet`] | Carry a state along each sequence |
 //! | [`Decoder`], [`DecoderBlock`], [`EncoderBlock`] | Are a transformer over packed sequences |
 //! | [`PackedAttention`], [`KvCache`], [`GatedMlp`] | Are the parts of its blocks |
 //! | [`GcnConv`], [`SageConv`], [`GatConv`] | Mix each node of a graph with its neighbours |
@@ -53,13 +53,13 @@ mod expand_window;
 mod experts;
 mod graph;
 mod hash_embed;
-mod mamba;
 mod maxout;
 mod min_gru;
 mod mish;
 mod pairwise_merge;
 mod parameters;
 mod patches;
+mod recurrent;
 mod scale_bias;
 mod segment_pool;
 mod transformer;
@@ -73,12 +73,15 @@ pub use expand_window::{ExpandWindow, ExpandWindowConfig};
 pub use experts::{MixtureOfExperts, MixtureOfExpertsConfig};
 pub use graph::{GatConv, GatConvConfig, GcnConv, GcnConvConfig, SageConv, SageConvConfig};
 pub use hash_embed::{HashEmbed, HashEmbedConfig};
-pub use mamba::{Mamba, MambaConfig, MambaState};
 pub use maxout::{Maxout, MaxoutConfig};
 pub use min_gru::{MinGru, MinGruConfig};
 pub use mish::{Mish, MishConfig};
 pub use pairwise_merge::{PairwiseMerge, PairwiseMergeConfig};
 pub use patches::{Fold, FoldConfig, Unfold, UnfoldConfig};
+pub use recurrent::{
+    GatedDeltaNet, GatedDeltaNetConfig, GatedDeltaNetState, Mamba, Mamba2, Mamba2Config,
+    Mamba2State, MambaConfig, MambaState, MixerState,
+};
 pub use scale_bias::{ScaleBias, ScaleBiasConfig};
 pub use segment_pool::{SegmentPool, SegmentPoolConfig};
 pub use transformer::{
@@ -110,4 +113,12 @@ fn on_one_line() -> Option<DisplaySettings> {
     DisplaySettings::new()
         .with_new_line_after_attribute(false)
         .optional()
+}
+
+#[track_caller]
+fn check_positive(layer: &str, setting: &str, value: f64) {
+    assert!(
+        value > 0.0 && value.is_finite(),
+        "{layer}: `{setting}` must be finite and above 0, not {value}"
+    );
 }

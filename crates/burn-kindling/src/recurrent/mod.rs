@@ -13,7 +13,6 @@ use crate::check::types::is_half;
 pub(crate) use causal_conv::named_causal_conv1d;
 pub use causal_conv::{CausalConvInput, causal_conv1d};
 pub use chunked::{DeltaInput, SsdInput, gated_delta_rule, ssd};
-#[allow(unused_imports)]
 pub(crate) use chunked::{named_gated_delta_rule, named_ssd};
 pub(crate) use selective::named_selective_scan;
 pub use selective::{SelectiveInput, selective_scan};

@@ -17,6 +17,7 @@ pub use rotary::RotaryConfig;
 use burn::module::Param;
 use burn::tensor::Tensor;
 
+use super::check_positive;
 use super::parameters::{check_type, check_width};
 
 /// Checks a block's input against the weight of its first norm, which an op would blame.
@@ -25,12 +26,4 @@ fn check_input(layer: &str, x: &Tensor<2>, weight: &Param<Tensor<1>>) {
     let weight = weight.val();
     check_width(layer, x, weight.dims()[0]);
     check_type(layer, x, &weight);
-}
-
-#[track_caller]
-fn check_positive(layer: &str, setting: &str, value: f64) {
-    assert!(
-        value > 0.0 && value.is_finite(),
-        "{layer}: `{setting}` must be finite and above 0, not {value}"
-    );
 }

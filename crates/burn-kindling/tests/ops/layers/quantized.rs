@@ -38,6 +38,14 @@ fn layers_take_quantized_weights() {
     assert_near_in_8_bits(MinGruConfig::new(8, 8).init(&device), |layer| {
         layer.forward_packed(x(), &segments, None)
     });
+    let mamba = Mamba2Config::new(8).with_head_dim(4).with_d_state(4);
+    assert_near_in_8_bits(mamba.with_groups(2).init(&device), |layer| {
+        layer.forward(x() / 4, &segments, None).0
+    });
+    let delta = GatedDeltaNetConfig::new(8, 4).with_key_dim(4);
+    assert_near_in_8_bits(delta.with_value_dim(4).init(&device), |layer| {
+        layer.forward(x() / 4, &segments, None).0
+    });
     let encoder = WindowEncoderConfig::new(8).with_depth(1);
     assert_near_in_8_bits(encoder.init(&device), |layer| layer.forward(x(), &segments));
     let pool = SegmentPoolConfig::new(vec![]).with_attention_width(Some(8));

@@ -1,22 +1,22 @@
-// `A_log` and `D` keep the names that they have in checkpoints.
-#![allow(non_snake_case)]
+//! The mixer of Mamba.
 
 use burn::config::Config;
 use burn::module::{Content, DisplaySettings, Module, ModuleDisplay, Param};
-use burn::nn::conv::{Conv1d, Conv1dConfig};
-use burn::nn::{Linear, LinearConfig};
-use burn::tensor::{Device, Distribution, Tensor, TensorData};
+use burn::nn::Linear;
+use burn::nn::conv::Conv1d;
+use burn::tensor::{Device, Tensor, TensorData};
 use kindling_kernels::recurrent::{MAX_STATES, MAX_TAPS};
 
-use super::parameters::{check_sizes, floats, project};
-use crate::recurrent::{named_causal_conv1d, named_selective_scan};
-use crate::stock::widen;
-use crate::{CausalConvInput, Segments, SelectiveInput};
+use super::{
+    MambaState, check_nonzero, check_up_to, columns, convolve, depthwise, linear, rates,
+    time_step_biases,
+};
+use crate::nn::on_one_line;
+use crate::nn::parameters::{check_sizes, floats, project};
+use crate::recurrent::named_selective_scan;
+use crate::{Segments, SelectiveInput};
 
 const LAYER: &str = "Mamba";
-
-/// The least and the greatest time step that a new layer has, as in the paper.
-const TIME_STEPS: [f64; 2] = [0.001, 0.1];
 
 /// Configuration of a [`Mamba`] layer.
 #[derive(Config, Debug)]
@@ -64,22 +64,11 @@ impl MambaConfig {
     pub fn init(&self, device: &Device) -> Mamba {
         let (model, states) = (self.d_model, self.d_state);
         let rank = self.dt_rank.unwrap_or(model.div_ceil(16));
-        for (name, size) in [
-            ("d_model", model),
-            ("expand", self.expand),
-            ("dt_rank", rank),
-        ] {
-            assert!(size > 0, "{LAYER}: `{name}` must be at least 1");
-        }
-        for (name, size, limit) in [
-            ("d_state", states, MAX_STATES),
-            ("d_conv", self.d_conv, MAX_TAPS),
-        ] {
-            assert!(
-                (1..=limit).contains(&size),
-                "{LAYER}: `{name}` is {size}, but must be from 1 to {limit}"
-            );
-        }
+        check_nonzero(LAYER, "d_model", model);
+        check_nonzero(LAYER, "expand", self.expand);
+        check_nonzero(LAYER, "dt_rank", rank);
+        check_up_to(LAYER, "d_state", states, MAX_STATES);
+        check_up_to(LAYER, "d_conv", self.d_conv, MAX_TAPS);
         let width = model.saturating_mul(self.expand);
         let (both, selection) = (width.saturating_mul(2), rank.saturating_add(2 * states));
         let shapes: [&[usize]; 6] = [
@@ -92,34 +81,18 @@ impl MambaConfig {
         ];
         check_sizes(LAYER, device, &shapes, 1);
 
-        let mut dt_proj = LinearConfig::new(rank, width).init(device);
-        let [low, high] = TIME_STEPS.map(f64::ln);
-        let steps = widen(Tensor::<1>::random(
-            [width],
-            Distribution::Uniform(low, high),
-            device,
-        ))
-        .exp();
-        // The inverse of softplus.
-        let bias = (steps.exp() - 1).log().cast(device.settings().float_dtype);
-        dt_proj.bias = Some(Param::from_tensor(bias));
+        let mut dt_proj = linear(rank, width, false, device);
+        dt_proj.bias = Some(time_step_biases(width, device));
         let logs = (0..width * states).map(|at| ((at % states + 1) as f64).ln());
         let logs = TensorData::new(logs.collect::<Vec<_>>(), [width, states]);
-        let conv = Conv1dConfig::new(width, width, self.d_conv).with_groups(width);
         Mamba {
-            in_proj: LinearConfig::new(model, both)
-                .with_bias(self.bias)
-                .init(device),
-            conv1d: conv.with_bias(self.conv_bias).init(device),
-            x_proj: LinearConfig::new(width, selection)
-                .with_bias(false)
-                .init(device),
+            in_proj: linear(model, both, self.bias, device),
+            conv1d: depthwise(width, self.d_conv, self.conv_bias, device),
+            x_proj: linear(width, selection, false, device),
             dt_proj,
             A_log: Param::from_tensor(Tensor::from_data(logs, device)),
             D: Param::from_tensor(Tensor::ones([width], device)),
-            out_proj: LinearConfig::new(width, model)
-                .with_bias(self.bias)
-                .init(device),
+            out_proj: linear(width, model, self.bias, device),
         }
     }
 }
@@ -149,37 +122,6 @@ pub struct Mamba {
     pub D: Param<Tensor<1>>,
     /// Gives the output.
     pub out_proj: Linear,
-}
-
-/// All that a [`Mamba`] layer remembers of each sequence. Its size does not grow with their
-/// lengths.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct MambaState {
-    /// The convolution's last inputs, of shape `[segments, d_conv - 1, channels]`.
-    pub conv: Tensor<3>,
-    /// The scan's states, of shape `[segments, channels, d_state]`.
-    pub scan: Tensor<3>,
-}
-
-impl MambaState {
-    /// A state from its two tensors, such as another state's with some sequences selected, or
-    /// detached to cut the gradient between pieces.
-    ///
-    /// ```
-    /// # use burn::tensor::Tensor;
-    /// # use burn_kindling::{Segments, nn::{MambaConfig, MambaState}};
-    /// # let device = burn::tensor::Device::flex();
-    /// # let mamba = MambaConfig::new(8).init(&device);
-    /// let two = Segments::from_lengths(&[2, 1], &device)?;
-    /// let (_, state) = mamba.forward(Tensor::ones([3, 8], &device), &two, None);
-    /// let second = MambaState::new(state.conv.narrow(0, 1, 1), state.scan.narrow(0, 1, 1));
-    /// assert_eq!(second.scan.dims(), [1, 16, 16]);
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
-    pub fn new(conv: Tensor<3>, scan: Tensor<3>) -> Self {
-        Self { conv, scan }
-    }
 }
 
 impl Mamba {
@@ -221,15 +163,7 @@ impl Mamba {
         let (before_conv, before_scan) = initial.map(|state| (state.conv, state.scan)).unzip();
 
         let [x, gate] = columns(project(LAYER, &self.in_proj, x), [width; 2]);
-        let weight = floats(&self.conv1d.weight).squeeze_dim(1);
-        let mut conv = CausalConvInput::new(x, weight).with_silu(true);
-        if let Some(bias) = &self.conv1d.bias {
-            conv = conv.with_bias(floats(bias));
-        }
-        if let Some(initial) = before_conv {
-            conv = conv.with_initial(initial);
-        }
-        let (x, conv) = named_causal_conv1d(LAYER, conv, segments);
+        let (x, conv) = convolve(LAYER, &self.conv1d, x, segments, before_conv);
 
         let selection = project(LAYER, &self.x_proj, x.clone());
         let [low_rank, b, c] = columns(selection, [rank, states, states]);
@@ -239,8 +173,7 @@ impl Mamba {
             bias: None,
         };
         let delta = project(LAYER, &unbiased, low_rank);
-        let a = -widen(floats(&self.A_log)).exp();
-        let mut scan = SelectiveInput::new(x, delta, a, b, c)
+        let mut scan = SelectiveInput::new(x, delta, rates(&self.A_log), b, c)
             .with_skip(floats(&self.D))
             .with_gate(gate)
             .with_softplus(true);
@@ -255,18 +188,9 @@ impl Mamba {
     }
 }
 
-/// Cuts `x` into neighbouring parts of these widths.
-fn columns<const N: usize>(x: Tensor<2>, widths: [usize; N]) -> [Tensor<2>; N] {
-    let mut end = 0;
-    widths.map(|width| {
-        end += width;
-        x.clone().narrow(1, end - width, width)
-    })
-}
-
 impl ModuleDisplay for Mamba {
     fn custom_settings(&self) -> Option<DisplaySettings> {
-        super::on_one_line()
+        on_one_line()
     }
 
     fn custom_content(&self, content: Content) -> Option<Content> {
