@@ -7,14 +7,17 @@ import numpy as np
 import onnx
 import onnx_attention
 import onnx_causal_conv
+import onnx_linear_attention
 import onnx_rows
 import onnx_scatter
-from arrays import Array, expect
+from arrays import TOLERANCES, Array, expect
 from checks import Checks
 from onnx.backend.test.case import node as node_tests
 from program import Program
 
 SCANS = {"CumSum": "cumsum", "CumProd": "cumprod"}
+# The module that translates each operator with a state.
+RECURRENCES = {each.OPERATOR: each for each in (onnx_causal_conv, onnx_linear_attention)}
 OPERATORS = [
     *SCANS,
     "Attention",
@@ -22,7 +25,7 @@ OPERATORS = [
     "Col2Im",
     "TopK",
     "ScatterElements",
-    onnx_causal_conv.OPERATOR,
+    *RECURRENCES,
     *onnx_rows.OPERATORS,
 ]
 
@@ -30,10 +33,10 @@ OPERATORS = [
 def run(checks: Checks, kindling: Program) -> None:
     # Importing a module registers its tests. `collect_testcases` would build every operator's.
     for operator in OPERATORS:
-        module = onnx_causal_conv.TESTS if operator == onnx_causal_conv.OPERATOR else operator
+        module = RECURRENCES[operator].TESTS if operator in RECURRENCES else operator
         importlib.import_module(f"{node_tests.__name__}.{module.lower()}")
 
-    seen, in_halves = set(), []
+    seen, in_halves, recurrent_in_halves = set(), [], {}
     for test in node_tests._NodeTestCases:
         node, *others = test.model.graph.node
         [(inputs, outputs)] = test.data_sets
@@ -47,21 +50,37 @@ def run(checks: Checks, kindling: Program) -> None:
                 results = evaluate(kindling, node, inputs)
                 y, dtype = results[0], outputs[0].dtype
                 assert y.dtype == dtype, f"the result is {y.dtype}, not {dtype}"
-                # Kindling does not return a norm's statistics, which come last.
+                # Kindling does not return a norm's statistics or each row's state, which come last.
                 for result, expected in zip(results, outputs[: len(results)], strict=True):
-                    expect(result, expected)
+                    # An f32 state beside f16 rows is a sum of products of halves.
+                    is_state = node.op_type == "LinearAttention" and result is not y
+                    expect(result, expected, tolerance=TOLERANCES[dtype.name] if is_state else None)
                     if node.op_type == "Attention" and dtype == np.float16:
                         in_halves.append((node, inputs, result, expected))
+                    elif node.op_type == "LinearAttention" and dtype == np.float16:
+                        recurrent_in_halves[test.name] = test, node, inputs, outputs
                     else:
                         np.testing.assert_allclose(result, expected, test.rtol, test.atol)
     with checks.difference("attention-in-f16"):
         for node, inputs, *both in in_halves:
-            wide = [x.astype(np.float32) if x.dtype == np.float16 else x for x in inputs]
-            [precise] = evaluate(kindling, node, wide)
+            [precise] = evaluate(kindling, node, widened(inputs))
             ours, theirs = (np.abs(y - precise).max() for y in both)
             assert ours <= theirs, f"the error is {ours}, and that of ONNX only {theirs}"
+    with checks.difference("linear-attention-in-f16"):
+        for test, node, inputs, outputs in recurrent_in_halves.values():
+            for result, expected in zip(
+                evaluate(kindling, node, widened(inputs)), outputs[:2], strict=True
+            ):
+                rounded = result.astype(expected.dtype)
+                np.testing.assert_allclose(
+                    rounded, expected, test.rtol, test.atol, err_msg=test.name
+                )
     if absent := set(OPERATORS) - seen:
         raise SystemExit(f"onnx {onnx.__version__} has no tests of {sorted(absent)}")
+
+
+def widened(inputs: list[Array]) -> list[Array]:
+    return [x.astype(np.float32) if x.dtype == np.float16 else x for x in inputs]
 
 
 def evaluate(kindling: Program, node: Any, inputs: list[Array]) -> list[Array]:
@@ -76,9 +95,9 @@ def evaluate(kindling: Program, node: Any, inputs: list[Array]) -> list[Array]:
     elif node.op_type == "Attention":
         named = dict(zip(filter(None, node.input), inputs, strict=True))
         results = {"y": onnx_attention.attention(kindling, named, attributes)}
-    elif node.op_type == onnx_causal_conv.OPERATOR:
+    elif node.op_type in RECURRENCES:
         named = dict(zip(filter(None, node.input), inputs, strict=True))
-        results = onnx_causal_conv.evaluate(kindling, named, attributes)
+        results = RECURRENCES[node.op_type].evaluate(kindling, named, attributes)
     elif node.op_type == "Col2Im":
         dims = len(inputs[1])
         pads = attributes.pop("pads", [0] * 2 * dims)

@@ -69,9 +69,12 @@ def agree_with_parameters(
     """As `agree`, and compares the gradients of the parameters of `module` too."""
     theirs, incoming = in_torch(reference, inputs)
     for name, parameter in module.named_parameters():
-        # Burn's linear layers hold the transpose of PyTorch's weight.
-        grad = parameter.grad.T if name.endswith(".weight") else parameter.grad
-        theirs[f"d_{name}"] = grad.numpy()
+        grad = parameter.grad.numpy()
+        if name.endswith(".weight") and grad.ndim == 2:
+            # Burn's linear layers hold the transpose of PyTorch's weight.
+            grad = grad.T
+        # Burn's norms call their weight gamma.
+        theirs[f"d_{name.replace('norm.weight', 'norm.gamma')}"] = grad
     ours = kindling.run(layer, inputs, *incoming, parameter_grads=True, **settings)
     expect_all(ours, theirs, matmul_tolerance(kindling))
 

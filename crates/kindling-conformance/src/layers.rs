@@ -78,6 +78,14 @@ pub fn apply(
             .forward(x()?.float(), &segments()?, None)
             .0
             .into(),
+        "Mamba2" => imported!(Mamba2Config)
+            .forward(x()?.float(), &segments()?, None)
+            .0
+            .into(),
+        "GatedDeltaNet" => imported!(GatedDeltaNetConfig)
+            .forward(x()?.float(), &segments()?, None)
+            .0
+            .into(),
         "EmbeddingBag" => {
             let (layer, ids) = (
                 imported!(EmbeddingBagConfig),
