@@ -81,8 +81,7 @@ fn for_one_device_and_task(flag: Arg) -> Arg {
     match flag.get_id().as_str() {
         "checkpoint_every" | "run_dir" | "resume" | "capture" | "epochs" | "learning_rate"
         | "dropout" => flag.requires("train"),
-        "devices" | "strategy" => flag.hide(true),
-        _ => flag,
+        _ => language::hide_several_devices(flag),
     }
 }
 
@@ -90,13 +89,7 @@ fn for_one_device_and_task(flag: Arg) -> Arg {
 pub fn main() -> Result<()> {
     let args: Args = DEFAULTS.parse_args();
     let recipe = &args.training.recipe;
-    let devices = args.training.placement.select()?;
-    ensure!(
-        devices.len() == 1,
-        "this program runs on one device; use --device"
-    );
-    let device = &devices[0];
-    recipe.precision.ensure_supported(device)?;
+    let device = &language::select_device(&args.training)?;
     // As in `transformers`, f32 means all of its bits, and not TF32.
     set_matmul_precision(MatmulPrecision::Exact);
 

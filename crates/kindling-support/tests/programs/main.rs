@@ -1,5 +1,6 @@
 //! Runs the examples as a user does. `cargo test` builds them before it runs this.
 
+mod byte_lm;
 mod graph;
 mod pretrained;
 mod resume;

@@ -19,6 +19,7 @@ macro_rules! programs {
 
 programs! {
     bench = "../../../../benches/ops/main.rs",
+    byte_lm = "../../../../examples/byte_lm/main.rs",
     cross_backend = "../../../../examples/cross_backend/main.rs",
     digits = "../../../../examples/digits/main.rs",
     embed = "../../../../examples/embed.rs",

@@ -5,6 +5,7 @@
 
 mod batch;
 mod packing;
+mod placement;
 mod progress;
 mod sampling;
 mod scoring;
@@ -14,6 +15,7 @@ use burn::prelude::*;
 use burn_kindling::{Ids, LossOptions, Segments, linear, linear_cross_entropy};
 
 pub use self::batch::{Batch, HostBatch, LanguageStep, Window, training_step, windows};
+pub use self::placement::{hide_several_devices, select_device};
 pub use self::sampling::{Continuation, draw, temperature};
 pub use self::scoring::Score;
 pub use self::trainer::train;
