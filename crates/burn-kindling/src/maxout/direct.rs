@@ -5,6 +5,7 @@ use std::sync::Arc;
 use burn::tensor::Tensor;
 
 use crate::backend::direct::{self, Backward, Loops, Real};
+use crate::stock::{INDEX, check_scratch, working_size};
 
 /// The maxima, and the piece that won in each group.
 #[track_caller]
@@ -15,6 +16,13 @@ pub(super) fn maxout<const D: usize>(
 ) -> (Tensor<D>, Arc<Vec<usize>>) {
     let (mut shape, dtype) = (x.dims(), x.dtype());
     shape[D - 1] /= pieces;
+    // Each winner is kept for the backward pass, and may be given as an index too.
+    let (copies, winner) = (2 * working_size(dtype), size_of::<usize>() + INDEX);
+    let elements = x.shape().num_elements();
+    check_scratch(
+        op,
+        &[(copies, elements), (copies + winner, elements / pieces)],
+    );
     direct::run_saving(op, Maxout { pieces }, [x.into()], (shape, dtype))
 }
 

@@ -139,6 +139,8 @@ fn the_largest_size_that_a_stock_op_accepts_runs() {
         // Map each tensor by itself, as glibc does at the sizes that real caps allow.
         // SAFETY: this only sets a parameter of the allocator.
         unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 16 << 10) };
+        // A backtrace of each refusal would take its memory from under the cap.
+        panic::set_hook(Box::new(|panic| eprintln!("{panic}")));
         for tracked in [false, true] {
             for (name, op) in GROWING.iter().chain(POOLING) {
                 // Burn frees the graphs of earlier ops at a backward pass.

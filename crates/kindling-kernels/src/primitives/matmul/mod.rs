@@ -17,7 +17,6 @@ mod tiling;
 pub(crate) use contraction::Contraction;
 pub(crate) use left::{Left, Windows};
 pub(crate) use projection::{Maxout, Projection};
-#[allow(unused_imports)]
 pub(crate) use repack::{prepare_right, stack_right};
 
 /// The most pieces of a maxout that every kind of tile can hold side by side.
