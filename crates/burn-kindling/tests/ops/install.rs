@@ -20,7 +20,7 @@ fn without_fusion_it_says_so() {
 #[cfg(all(feature = "fusion", feature = "_cube"))]
 mod with_fusion {
     use burn::tensor::{DType, Device, Int, Tensor};
-    use burn_kindling::kernel_launches;
+    use burn_kindling::{kernel_launches, top_k};
 
     use super::*;
 
@@ -84,8 +84,17 @@ mod with_fusion {
             install_top_k().unwrap();
             // The second round runs what Fusion has cached, on another shape.
             for shape in [[3, 9], [5, 20]] {
-                agree(&device, 5, |device| {
-                    let distinct = kindling_catalogue::samples::distinct(&shape, [-99.0, 99.0], 1);
+                let distinct = kindling_catalogue::samples::distinct(&shape, [-99.0, 99.0], 1);
+                // How many kernels a selection takes depends on the device.
+                let (x, before) = (
+                    upload::<2, _>(&distinct, DType::F32, &device),
+                    kernel_launches(),
+                );
+                let floats: [Tensor<2>; 3] = [4, 3, 2].map(|k| top_k(x.clone(), k, 1).0);
+                drop(floats.map(download));
+                download(top_k(x.int(), 2, 1).0);
+                let selections = kernel_launches() - before;
+                agree(&device, selections + 1, |device| {
                     let x: Tensor<2> = upload(&distinct, DType::F32, device);
                     let (values, indices) = (x.clone() * 2).topk_with_indices(4, 1);
                     vec![
