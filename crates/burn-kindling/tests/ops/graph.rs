@@ -65,6 +65,19 @@ fn a_softmax_is_over_each_targets_edges_in_the_callers_order() {
 }
 
 #[test]
+fn a_gradient_that_all_edges_share_does_not_reach_the_scores() {
+    for setting in in_all_floats() {
+        let device = setting.device.clone().autodiff();
+        let graph = graph(&[[0, 0]; 3], 1, &device);
+        // No type holds these shares exactly.
+        let scores = Tensor::<2>::zeros([3, 1], (&device, setting.dtype)).require_grad();
+        let grads = (edge_softmax(scores.clone(), &graph) * 256).backward();
+        let found = download(scores.grad(&grads).unwrap());
+        assert_within(&found, &column(&[0.0; 3]), 0.0, 1e-4, "gradient");
+    }
+}
+
+#[test]
 fn joined_graphs_keep_apart_and_pool_by_their_segments() {
     for setting in in_f32() {
         let graphs = [

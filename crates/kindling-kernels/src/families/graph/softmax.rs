@@ -40,6 +40,10 @@ pub fn edge_softmax_backward(
     check::like("grad", grad, shares)?;
     let mut pass = Pass::new(launcher, "shares", shares, graph)?;
     if !pass.out.is_empty() {
+        // Halves sum only roughly to 1, which would leak a share of `grad`'s mean into every edge.
+        if shares.dtype != accumulator(shares.dtype) {
+            pass.totals = Some(pass.reduce(Pooling::Sum)?);
+        }
         pass.grad = Some(grad);
         pass.normalize()?;
     }
@@ -52,6 +56,8 @@ struct Pass<'a> {
     graph: &'a DeviceGraph,
     values: &'a TensorHandle,
     largest: Option<TensorHandle>,
+    /// What each target's shares sum to, if not to 1.
+    totals: Option<TensorHandle>,
     grad: Option<&'a TensorHandle>,
     vectors: RowVectors,
     out: Output,
@@ -72,6 +78,7 @@ impl<'a> Pass<'a> {
             graph,
             values,
             largest: None,
+            totals: None,
             grad: None,
             vectors,
             out: Output::row_major(launcher, &shape, values.dtype, vectors.width),
@@ -79,16 +86,18 @@ impl<'a> Pass<'a> {
     }
 
     fn inputs(&self) -> impl Iterator<Item = &TensorHandle> {
-        let optional = self.largest.iter().chain(self.grad);
+        let optional = self.largest.iter().chain(&self.totals).chain(self.grad);
         optional.chain([&self.graph.table, self.values])
     }
 
     fn arg(&self) -> EdgeTermsLaunch {
-        let largest = self.largest.as_ref();
+        let optional =
+            |it: Option<&TensorHandle>| it.map(|it| Matrix::arg(it, self.vectors)).into();
         EdgeTermsLaunch::new(
             self.graph.sorted_by(End::Target),
             Matrix::arg(self.values, self.vectors),
-            largest.map(|it| Matrix::arg(it, self.vectors)).into(),
+            optional(self.largest.as_ref()),
+            optional(self.totals.as_ref()),
             self.grad.map(|it| Matrix::arg(it, self.vectors)).into(),
         )
     }
@@ -138,6 +147,7 @@ struct EdgeTerms {
     edges: Edges,
     values: Matrix<Loaded, Width>,
     largest: ComptimeOption<Matrix<Acc, Width>>,
+    totals: ComptimeOption<Matrix<Acc, Width>>,
     grad: ComptimeOption<Matrix<Loaded, Width>>,
 }
 
@@ -154,6 +164,10 @@ impl EdgeTerms {
             let mut softmax = OnlineSoftmax::<Acc, Width>::new(false);
             softmax.largest = max(softmax.largest, largest.run(target, column));
             term = softmax.exponential(term);
+        }
+        #[comptime]
+        if let ComptimeOption::Some(totals) = &self.totals {
+            term *= inverses(totals.run(target, column));
         }
         #[comptime]
         if let ComptimeOption::Some(grad) = &self.grad {
@@ -176,13 +190,16 @@ impl EdgeTerms {
                 let own = Vector::<Acc, Width>::cast_from(grad.run(edge, column));
                 weighted::<Acc, Width>(self.value(edge, column), own - sum)
             }
-            ComptimeOption::None => {
-                let mut softmax = OnlineSoftmax::<Acc, Width>::new(false);
-                softmax.sum = sum;
-                self.of_edge(edge, target, column) * softmax.inverse()
-            }
+            ComptimeOption::None => self.of_edge(edge, target, column) * inverses(sum),
         }
     }
+}
+
+#[cube]
+fn inverses(sums: Vector<Acc, Width>) -> Vector<Acc, Width> {
+    let mut softmax = OnlineSoftmax::<Acc, Width>::new(false);
+    softmax.sum = sums;
+    softmax.inverse()
 }
 
 #[cube]
