@@ -73,7 +73,6 @@ pub(super) trait AttentionGradOps: Backend {
         let like = |input: usize, own: &TensorSpec| MaybeFloatMetadata::present_if(wanted[input], own.clone());
         (like(0, q), like(1, k), like(2, v))
     })]
-    #[expect(clippy::too_many_arguments)]
     fn packed_attention_backward(
         q: FloatTensor<Self>,
         k: FloatTensor<Self>,

@@ -19,12 +19,14 @@ pub(super) struct Edges {
 }
 
 #[derive(Clone)]
+#[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
 enum Form {
     Table(Tensor<1, Int>),
     List(EdgeList),
 }
 
 /// What an op runs on.
+#[expect(clippy::large_enum_variant, reason = "every op would box it anew")]
 pub(super) enum Path {
     Kernels(Adjacency<Dispatch>),
     Loops(EdgeList),

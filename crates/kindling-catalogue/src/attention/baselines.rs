@@ -36,7 +36,7 @@ fn reshaped(call: &Attention, device: &Device) -> Function {
 fn padded(call: &Attention, device: &Device) -> Function {
     let (shapes, attend) = (call.shapes(), attending(call, &call.sequences(), device));
     let batch = |input: usize| {
-        let lengths = if input % 3 == 0 {
+        let lengths = if input.is_multiple_of(3) {
             &call.lengths[..]
         } else {
             call.keys()

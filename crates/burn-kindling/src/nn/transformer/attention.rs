@@ -104,6 +104,7 @@ impl PackedAttentionConfig {
             let config = LinearConfig::new(inputs, outputs);
             config.with_bias(self.bias).init(device)
         };
+        #[expect(clippy::manual_map, reason = "a closure would not track the caller")]
         let rotary = match &self.rotary {
             Some(config) => Some(config.init(layer, head_dim, device)),
             None => None,
