@@ -16,7 +16,7 @@ use super::policy::WIDEST_JOINT_SUMS;
 use super::schedule::{Jobs, Run, SWEEPS, Schedule};
 use super::scoring::Scoring;
 use super::spans::{Side, SpanTable};
-use super::stats::query_stats;
+use super::stats::{SPARE_PLACES, query_stats};
 use super::tiling::{Operands, Tiling};
 use crate::launch::{KernelError, Launcher, Output, TensorHandle, accumulator, buffer, check};
 use crate::primitives::tile::{Accumulator, TileSource, TileTarget, Vote, in_roles};
@@ -97,13 +97,17 @@ fn launch(
     stats: &TensorHandle,
 ) -> Result<(), KernelError> {
     let tiling = operands.tiling(launcher, usize::MAX)?;
+    assert!(
+        tiling.step <= SPARE_PLACES,
+        "a step could read past the stats"
+    );
     let jobs = Jobs::new(launcher, inputs, side, tiling, 1);
     let tensors = operands.tensors().chain([&spans.words, stats]);
     let grid = launcher.grid(jobs.cubes, tiling.tiles.cube_units(), tensors)?;
     let [own, streamed] = operands.sources(tiling);
     let [through_scores, through_weights] = [0, 1].map(|which| operands.writer(tiling, which));
     // SAFETY: tile sources and targets keep to their tensors' rows, and the jobs to their heads. The
-    // spans cover every owned slot, and the stats every query's.
+    // spans cover every owned slot, and the stats every step.
     unsafe {
         attend_backward::launch_unchecked::<Stored, Acc, Width>(
             launcher.client(),
@@ -245,8 +249,7 @@ fn query_stats_of(
         let place = if are_rows {
             run.own.head * schedule.own_slots + run.own.nearest(scores.row(query))
         } else {
-            run.own.head * schedule.streamed_slots
-                + run.seen.at(first).nearest(scores.column(query))
+            run.own.head * schedule.streamed_slots + first + scores.column(query)
         };
         own[query] = stats[place];
     }

@@ -6,13 +6,17 @@ use cubecl::prelude::*;
 use super::forward::Attended;
 use super::heads::Heads;
 use super::inputs::AttentionInputs;
-use super::policy::UNITS_PER_HEAD;
+use super::policy::{STEPS, UNITS_PER_HEAD};
 use crate::launch::{KernelError, Launcher, Strided, TensorHandle, buffer, scratch};
 use crate::primitives::groups::Groups;
 use crate::primitives::operator::Sum;
 use crate::primitives::reduce::GroupReduce;
 
-/// Gives `[key heads, slots, 2]`.
+/// The places past the last head's. With them a step can read all its columns' stats from one
+/// address on, where holding each index within bounds would take registers that it cannot spare.
+pub(super) const SPARE_PLACES: usize = STEPS[0];
+
+/// Gives `[key heads, slots, 2]`, and then the spare places.
 pub(super) fn query_stats(
     launcher: &Launcher,
     inputs: &AttentionInputs,
@@ -22,8 +26,8 @@ pub(super) fn query_stats(
     }: &Attended,
     grad: &TensorHandle,
 ) -> Result<TensorHandle, KernelError> {
-    let (heads, dim) = (normalizers.shape()[0], output.shape()[2]);
-    let stats = scratch(launcher, &[heads, 2], normalizers.dtype);
+    let (places, dim) = (normalizers.shape()[0] + SPARE_PLACES, output.shape()[2]);
+    let stats = scratch(launcher, &[places, 2], normalizers.dtype);
     let width = launcher.vector_width_dividing(output.dtype, dim);
     let size = match launcher.is_software() {
         true => 1,
@@ -31,11 +35,11 @@ pub(super) fn query_stats(
     };
     let groups = Groups::new(launcher, launcher.units(), size);
     let grid = launcher.grid(
-        heads.div_ceil(groups.count()),
+        places.div_ceil(groups.count()),
         groups.units,
         [output, grad, &stats],
     )?;
-    // SAFETY: `Strided` keeps every read within its tensor, and `stats` has a place for each head.
+    // SAFETY: `Strided` keeps every read within its tensor, and `stats` has all the places.
     unsafe {
         gather_stats::launch_unchecked(
             launcher.client(),
@@ -81,8 +85,8 @@ fn gather_stats<E: Float, A: Float, N: Size>(
     }
     let mut group = GroupReduce::<A, Const<1>>::plane_raking(groups);
     let mean = group.reduce::<Sum>(Vector::new(dot)).extract(0usize);
-    if (head < heads.count) & (unit % size == 0) {
-        let place = heads.place(head);
+    if (head < heads.count + SPARE_PLACES) & (unit % size == 0) {
+        let place = select(head < heads.count, heads.place(head), head);
         let mut both = Vector::<A, Const<2>>::new(normalizers.element(place));
         both.insert(1usize, mean);
         stats[place] = both;

@@ -126,7 +126,9 @@ impl<'a> Operands<'a> {
     fn fits_registers(&self, tiling: Tiling) -> bool {
         let held = |shape: AccumulatorShape| shape.own_rows() * shape.own_columns();
         let sums: usize = self.wanted().map(|which| held(tiling.sums(which))).sum();
-        let needed = sums + self.own.len() * held(tiling.scores()) + OTHER_REGISTERS;
+        // There is a tile of scores for each own tensor, and one of halves as the next left factor.
+        let scores = held(tiling.scores());
+        let needed = sums + self.own.len() * scores + scores / 2 + OTHER_REGISTERS;
         needed <= tiling.tiles.registers() || tiling.scores().own_rows() == 1
     }
 
