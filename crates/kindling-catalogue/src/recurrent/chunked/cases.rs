@@ -130,6 +130,8 @@ fn entry(
             in_halves_too(from_zeros(call(other, &STEPS, [3, 3, 40, 70])).into()),
             in_halves_too(case(&[130, 9], [1, 1, 256, 72])),
             in_halves_too(case(&STEPS, [1, 1, 256, 5])),
+            // So many segments that the carry takes its widest strips on any GPU.
+            in_halves_too(case(&[&[3; 200][..], &[70]].concat(), [2, 1, 16, 64])),
             case(&Batch::many(0).lengths, [1, 1, 4, 1]).on_gpu(),
         ],
         kernels: vec![

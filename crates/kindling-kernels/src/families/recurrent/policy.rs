@@ -52,6 +52,12 @@ pub(super) mod chunked {
     /// multiprocessors with fewer than `CARRY_CUBES` cubes.
     pub const NARROWEST_STRIP: usize = 16;
     pub const CARRY_CUBES: usize = 2;
+    /// The rows that a unit solves at once for its column of the feedback. They share each load of the
+    /// rows before them.
+    pub const SOLVED_ROWS: usize = 8;
+    pub const SOFTWARE_SOLVED_ROWS: usize = 2;
+    /// The vectors of a line that a unit takes, where a plane's units do not cover it.
+    pub const LINE_VECTORS: usize = 4;
     /// Segments of at most this many rows are run a row at a time.
     pub const MOST_STEPS: usize = 2;
     /// The units that then share a column of a state. Side by side, they cover a sector of memory.

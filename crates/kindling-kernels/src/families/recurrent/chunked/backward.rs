@@ -1,7 +1,7 @@
 //! The backward pass, which keeps nothing of the forward one and carries the states again.
 
 use super::Chunked;
-use super::attend::Attention;
+use super::attending::Attention;
 use super::pass::{Pass, Purpose};
 use super::table::Field;
 use crate::families::recurrent::{check_all, handed_on, zeros_like};

@@ -3,13 +3,13 @@
 use cubecl::prelude::*;
 
 use super::Rule;
-use super::lines::{Line, Lines};
+use super::lines::Lines;
 use super::pass::Pass;
 use super::table::{Field, Table};
 use crate::families::recurrent::workspace::{Operand, Placed, entry_or_zero};
-use crate::launch::KernelError;
+use crate::launch::{KernelError, Strided};
 use crate::primitives::math::{constant, sigmoids, softplus, unless_nan};
-use crate::primitives::types::{Acc, Stored};
+use crate::primitives::types::{Acc, Stored, Width};
 
 /// A log decay that leaves nothing, even in f64. Holding to it keeps the running sums finite.
 const LEAST_LOG: f64 = -1024.0;
@@ -40,10 +40,10 @@ impl Pass<'_> {
                 }
             }
             Rule::Delta { scale, l2_norm } => {
-                let (lines, grid) = self.lines(scan.k, &[])?;
+                let (lines, width, grid) = self.lines(scan.k, &[])?;
                 // SAFETY: every line is one that exists.
                 unsafe {
-                    delta_coefficients::launch_unchecked::<Stored, Acc>(
+                    delta_coefficients::launch_unchecked::<Stored, Acc, Width>(
                         client,
                         grid.count,
                         grid.dim,
@@ -52,11 +52,12 @@ impl Pass<'_> {
                         lines,
                         first.arg(),
                         second.arg(),
-                        Placed::Own(scan.q).arg(),
-                        Placed::Own(scan.k).arg(),
+                        Strided::row_major(scan.q, width),
+                        Strided::row_major(scan.k, width),
                         scale.to_bits(),
                         l2_norm,
                         self.types(),
+                        width,
                     );
                 }
             }
@@ -111,37 +112,27 @@ fn ssd_coefficients<E: Float, A: Float>(
     }
 }
 
-/// The sum of a line's squares, plus the norm's epsilon. Every unit must call it.
-#[cube]
-pub(super) fn squared_length(lines: &Lines, line: &Line, tensor: &Operand<Stored>) -> Acc {
-    let mut squares = Acc::from_int(0);
-    for column in range_stepped(line.lane, lines.dim, comptime!(lines.tiles.lanes)) {
-        let element = Acc::cast_from(tensor.of_states(line.row, line.head, column));
-        squares += element * element;
-    }
-    lines.sum(squares) + constant::<Acc>(comptime!(Rule::EPSILON))
-}
-
 #[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
-fn delta_coefficients<E: Float, A: Float>(
+fn delta_coefficients<E: Float, A: Float, W: Size>(
     table: &mut Table,
     lines: &Lines,
     log_decay: &Operand<Acc>,
     beta: &Operand<Acc>,
-    q: &Operand<Stored>,
-    k: &Operand<Stored>,
+    q: &Strided<Stored, Width>,
+    k: &Strided<Stored, Width>,
     #[comptime] scale_bits: u64,
     #[comptime] l2_norm: bool,
     #[define(E, A)] _types: [ElemType; 2],
+    #[define(W)] _width: usize,
 ) {
-    let line = lines.own();
+    let mut line = lines.own();
     let mut query = constant::<Acc>(comptime!(f64::from_bits(scale_bits)));
     let mut key = Acc::from_int(1);
     if comptime!(l2_norm) {
-        query /= squared_length(lines, &line, q).sqrt();
-        key /= squared_length(lines, &line, k).sqrt();
+        query /= line.squared_length(q).sqrt();
+        key /= line.squared_length(k).sqrt();
     }
-    if line.live & (line.lane == 0) {
+    if line.leads {
         let log = log_decay.of_matrix(line.row, line.head);
         let gain = beta.of_matrix(line.row, line.head);
         record(table, line.head, line.row, log, gain, query, key);

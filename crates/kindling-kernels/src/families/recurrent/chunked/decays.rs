@@ -85,9 +85,14 @@ impl Decays {
 
     /// What is left at row `later` of what row `earlier` wrote.
     pub fn between(&self, earlier: usize, later: usize) -> Acc {
-        let whole = self.wholes[later] - self.wholes[earlier];
-        let fraction = self.fractions[later] - self.fractions[earlier];
-        exp2(whole + fraction, comptime!(self.form.tiles))
+        self.directed(earlier, later, Acc::from_int(1))
+    }
+
+    /// As [`Self::between`]. A `direction` of -1 exchanges the two rows.
+    pub fn directed(&self, from: usize, to: usize, direction: Acc) -> Acc {
+        let whole = self.wholes[to] - self.wholes[from];
+        let fraction = self.fractions[to] - self.fractions[from];
+        exp2((whole + fraction) * direction, comptime!(self.form.tiles))
     }
 
     /// The decay between `row` and the state before the chunk, or the state `after` it.

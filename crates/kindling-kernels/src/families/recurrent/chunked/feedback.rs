@@ -11,6 +11,7 @@ use super::decays::Decays;
 use super::factors::{Factors, Rows, Square};
 use super::pass::Pass;
 use super::table::{Field, Table};
+use crate::families::recurrent::policy::chunked::{SOFTWARE_SOLVED_ROWS, SOLVED_ROWS};
 use crate::launch::KernelError;
 use crate::primitives::tile::Accumulator;
 use crate::primitives::types::{Acc, Stored, Width};
@@ -70,22 +71,64 @@ fn solve_feedback<E: Float, A: Float, W: Size>(
         }
         sync_cube();
 
-        // Forward substitution, with a unit for each column.
-        let start = table.feedback_row(chunk.head, chunk.first, side);
+        let (start, len) = (
+            table.feedback_row(chunk.head, chunk.first, side),
+            chunk.end - chunk.first,
+        );
+        let count = comptime!(if form.unrolls {
+            SOLVED_ROWS
+        } else {
+            SOFTWARE_SOLVED_ROWS
+        });
         for column in range_stepped(UNIT_POS as usize, side, comptime!(form.tiles.units)) {
-            for row in 0..chunk.end - chunk.first {
-                let mut entry = Acc::from_int(0);
-                if column < row {
-                    entry = square.get(row, column);
-                    // Counting back keeps all units on one element of the row.
-                    for back in 1..row - column {
-                        entry -= square.get(row, row - back) * square.get(column, row - back);
+            for first in range_stepped(0usize, len, count) {
+                let entries = substitute(&mut square, column, first, count);
+                #[unroll]
+                for down in 0..count {
+                    if first + down < len {
+                        table.numbers[start + (first + down) * side + column] = entries[down];
                     }
-                    let gained = entry * square.get(row, row);
-                    square.set(column, row, gained);
                 }
-                table.numbers[start + row * side + column] = entry;
             }
         }
     }
+}
+
+/// Forward substitution. Gives `count` rows of one column of `F`, once those before `first` are done.
+#[cube]
+fn substitute(
+    square: &mut Square,
+    column: usize,
+    first: usize,
+    #[comptime] count: usize,
+) -> Array<Acc> {
+    let mut entries = Array::<Acc>::new(count);
+    #[unroll]
+    for down in 0..count {
+        entries[down] = Acc::from_int(0);
+        if column < first + down {
+            entries[down] = square.get(first + down, column);
+        }
+    }
+    // Counting back keeps all units on one element of each row.
+    for back in 1..first.max(column) - column {
+        let gained = square.get(column, first - back);
+        #[unroll]
+        for down in 0..count {
+            entries[down] -= square.get(first + down, first - back) * gained;
+        }
+    }
+    #[unroll]
+    for down in 0..count {
+        let row = first + down;
+        if column < row {
+            let gained = entries[down] * square.get(row, row);
+            square.set(column, row, gained);
+            #[unroll]
+            for later in comptime!(down + 1)..count {
+                entries[later] -= square.get(first + later, row) * gained;
+            }
+        }
+    }
+    entries
 }

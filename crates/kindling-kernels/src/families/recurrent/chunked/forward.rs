@@ -1,7 +1,7 @@
 //! The forward pass.
 
 use super::Chunked;
-use super::attend::Attention;
+use super::attending::Attention;
 use super::pass::{Pass, Purpose};
 use super::table::Field;
 use super::trail::Trail;

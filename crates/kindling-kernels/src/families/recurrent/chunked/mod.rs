@@ -23,6 +23,7 @@
 //! go to [`step`].
 
 mod attend;
+mod attending;
 mod backward;
 mod carry;
 mod chunks;

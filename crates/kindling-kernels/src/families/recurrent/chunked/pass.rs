@@ -8,10 +8,12 @@ use super::factors::RowsLaunch;
 use super::lines::LinesLaunch;
 use super::table::{Field, TableLaunch};
 use super::{Chunked, ChunkedSizes};
+use crate::families::recurrent::policy::chunked::LINE_VECTORS;
 use crate::families::recurrent::workspace::{Part, Placed, Workspace, WorkspaceBuilder};
 use crate::launch::{Grid, KernelError, Launcher, TensorHandle, accumulator, buffer};
+use crate::primitives::groups::Groups;
 use crate::primitives::segments::DeviceSegments;
-use crate::primitives::tile::{Access, Matrices, TileReader, Tiles};
+use crate::primitives::tile::{Access, Matrices, TileReader};
 
 /// The most buffers that a kernel binds, if the states that enter the segments have their own.
 const BINDINGS: usize = 8;
@@ -88,6 +90,18 @@ impl<'a> Pass<'a> {
     /// A field as a tensor of `[1, heads, rows]`.
     pub fn field(&self, field: Field) -> TensorHandle {
         self.table.part(&self.fields[field as usize])
+    }
+
+    /// The partial gradients, while they are those of the queries or the keys.
+    pub fn partials(&self) -> TensorHandle {
+        let ChunkedSizes {
+            rows,
+            heads,
+            key_dim,
+            ..
+        } = self.sizes;
+        let TensorHandle { handle, dtype, .. } = self.table.part(&self.partials);
+        TensorHandle::new_contiguous([rows, heads, key_dim], handle, dtype)
     }
 
     /// It must be a kernel's first argument.
@@ -179,20 +193,28 @@ impl<'a> Pass<'a> {
         )
     }
 
-    /// The lines of `tensor`, and the grid for them.
+    /// The lines of `tensor`, the width of their vectors, and the grid for them.
     pub fn lines(
         &self,
         tensor: &TensorHandle,
         others: &[&TensorHandle],
-    ) -> Result<(LinesLaunch, Grid), KernelError> {
-        let [rows, heads, dim] = std::array::from_fn(|dim| tensor.shape()[dim]);
-        let tiles = Tiles::plain(self.launcher, tensor.dtype);
+    ) -> Result<(LinesLaunch, usize, Grid), KernelError> {
+        let ([rows, heads, dim], launcher) = (
+            std::array::from_fn(|dim| tensor.shape()[dim]),
+            self.launcher,
+        );
+        let width = launcher.vector_width_dividing(tensor.dtype, dim);
+        let groups = Groups::for_rows(launcher, dim / width, LINE_VECTORS, launcher.units());
         let grid = self.grid(
-            (rows * heads).div_ceil(tiles.row_granule()),
-            tiles.units,
+            (rows * heads).div_ceil(groups.count()),
+            groups.units,
             others,
         )?;
-        Ok((LinesLaunch::new(rows * heads, heads, dim, tiles), grid))
+        Ok((
+            LinesLaunch::new(rows * heads, heads, dim / width, groups),
+            width,
+            grid,
+        ))
     }
 }
 

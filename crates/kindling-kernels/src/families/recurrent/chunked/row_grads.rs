@@ -3,13 +3,11 @@
 use cubecl::prelude::*;
 
 use super::Rule;
-use super::coefficients::squared_length;
-use super::lines::{Line, Lines};
+use super::lines::{Line, Lines, widened, zeros};
 use super::pass::Pass;
 use super::table::{Field, Table};
-use crate::families::recurrent::workspace::{Operand, Placed};
-use crate::launch::{KernelError, Output, Target, TensorHandle};
-use crate::primitives::types::{Acc, Stored};
+use crate::launch::{KernelError, Output, Strided, Target, TensorHandle};
+use crate::primitives::types::{Acc, Stored, Width};
 
 impl Pass<'_> {
     /// The values' gradient, from the residuals and the gradients of the results and of what the rows
@@ -18,128 +16,141 @@ impl Pass<'_> {
         &self,
         tensors @ [residuals, grad, of_written]: [&TensorHandle; 3],
     ) -> Result<TensorHandle, KernelError> {
-        let out = Output::row_major(self.launcher, grad.shape(), grad.dtype, 1);
-        let (lines, grid) = self.lines(grad, &tensors)?;
+        let (lines, width, grid) = self.lines(grad, &tensors)?;
+        let out = Output::row_major(self.launcher, grad.shape(), grad.dtype, width);
         // SAFETY: every line is one that exists, and the tensors have one shape.
         unsafe {
-            finish_values::launch_unchecked::<Stored, Acc>(
+            finish_values::launch_unchecked::<Stored, Acc, Width>(
                 self.launcher.client(),
                 grid.count,
                 grid.dim,
                 grid.address,
                 self.table(),
                 lines,
-                Placed::Own(of_written).arg(),
-                Placed::Own(residuals).arg(),
-                Placed::Own(grad).arg(),
+                Strided::row_major(of_written, width),
+                Strided::row_major(residuals, width),
+                self.scan
+                    .skip
+                    .map(|_| Strided::row_major(grad, width))
+                    .into(),
                 out.arg(),
-                self.scan.skip.is_some(),
                 self.types(),
+                width,
             );
         }
         Ok(out.finish())
     }
 
-    /// The gradient of the queries or the keys, from each head's in the table.
+    /// The gradient of the queries or the keys, from each head's among the partial gradients.
     pub fn key_grads(&self, input: &TensorHandle) -> Result<TensorHandle, KernelError> {
-        let out = Output::row_major(self.launcher, input.shape(), input.dtype, 1);
-        let (lines, grid) = self.lines(input, &[])?;
-        // SAFETY: every line is one that exists, and the table has it for each of its heads.
+        let (lines, width, grid) = self.lines(input, &[])?;
+        let out = Output::row_major(self.launcher, input.shape(), input.dtype, width);
+        let l2_norm = matches!(self.scan.rule, Rule::Delta { l2_norm: true, .. });
+        // SAFETY: every line is one that exists, and the partial gradients have it for each head.
         unsafe {
-            finish_keys::launch_unchecked::<Stored, Acc>(
+            finish_keys::launch_unchecked::<Stored, Acc, Width>(
                 self.launcher.client(),
                 grid.count,
                 grid.dim,
                 grid.address,
-                self.table(),
+                Strided::row_major(&self.partials(), width),
                 lines,
-                Placed::Own(input).arg(),
+                l2_norm.then(|| Strided::row_major(input, width)).into(),
                 out.arg(),
-                self.sizes.heads / input.shape()[1],
-                matches!(self.scan.rule, Rule::Delta { l2_norm: true, .. }),
+                self.sizes.heads / self.sizes.groups,
                 self.types(),
+                width,
             );
         }
         Ok(out.finish())
     }
 }
 
+/// The results' gradient is there if the op has a skip.
 #[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
-fn finish_values<E: Float, A: Float>(
+fn finish_values<E: Float, A: Float, W: Size>(
     table: &mut Table,
     lines: &Lines,
-    of_written: &Operand<Stored>,
-    residuals: &Operand<Stored>,
-    grad: &Operand<Stored>,
-    out: &mut Target<Stored, Const<1>>,
-    #[comptime] skips: bool,
+    of_written: &Strided<Stored, Width>,
+    residuals: &Strided<Stored, Width>,
+    grad: &ComptimeOption<Strided<Stored, Width>>,
+    out: &mut Target<Stored, Width>,
     #[define(E, A)] _types: [ElemType; 2],
+    #[define(W)] _width: usize,
 ) {
-    let line = lines.own();
+    let mut line = lines.own();
     let (row, head) = (line.row, line.head);
     let gain = table.get(comptime!(Field::Gain), head, row);
-    let mut of_gain = Acc::from_int(0);
-    let mut of_skip = Acc::from_int(0);
-    for column in range_stepped(line.lane, lines.dim, comptime!(lines.tiles.lanes)) {
-        let flow = Acc::cast_from(of_written.of_states(row, head, column));
-        let residual = Acc::cast_from(residuals.of_states(row, head, column));
-        let mut of_value = flow * gain;
-        of_gain += flow * residual;
-        if comptime!(skips) {
-            let incoming = Acc::cast_from(grad.of_states(row, head, column));
-            of_value += incoming * table.get(comptime!(Field::Skip), head, row);
-            of_skip += incoming * residual;
+    let mut gain_terms = zeros();
+    let mut skip_terms = zeros();
+    for at in range_stepped(line.first, line.end, comptime!(line.step)) {
+        let (flow, residual) = (widened(of_written, at), widened(residuals, at));
+        let mut of_value = flow * Vector::new(gain);
+        gain_terms += flow * residual;
+        #[comptime]
+        if let ComptimeOption::Some(grad) = grad {
+            let incoming = widened(grad, at);
+            of_value += incoming * Vector::new(table.get(comptime!(Field::Skip), head, row));
+            skip_terms += incoming * residual;
         }
         if line.live {
-            out.write(line.index * lines.dim + column, Vector::cast_from(of_value));
+            out.write(at, Vector::cast_from(of_value));
         }
     }
-    of_gain = lines.sum(of_gain);
-    if comptime!(skips) {
-        of_skip = lines.sum(of_skip);
-    }
-    if line.live & (line.lane == 0) {
+    let of_gain = line.sum(gain_terms);
+    let of_skip = line.sum(skip_terms);
+    if line.leads {
         table.set(comptime!(Field::OfGain), head, row, of_gain);
         table.set(comptime!(Field::OfSkip), head, row, of_skip);
     }
 }
 
+/// Vector `at` of the gradient of a group's line, which `heads` heads share.
 #[cube]
-fn sum_over_heads(table: &Table, lines: &Lines, line: &Line, column: usize, heads: usize) -> Acc {
-    let mut sum = Acc::from_int(0);
+fn sum_over_heads(
+    partials: &Strided<Acc, Width>,
+    line: &Line,
+    at: usize,
+    heads: usize,
+) -> Vector<Acc, Width> {
+    let first = at + line.index * (heads - 1) * line.vectors;
+    let mut sum = zeros();
     for head in 0..heads {
-        sum += table.numbers[table.partials + (line.index * heads + head) * lines.dim + column];
+        sum += partials.vector(first + head * line.vectors);
     }
     sum
 }
 
+/// The `normalized` tensor is there if the op has a norm.
 #[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
-fn finish_keys<E: Float, A: Float>(
-    table: &Table,
+fn finish_keys<E: Float, A: Float, W: Size>(
+    partials: &Strided<Acc, Width>,
     lines: &Lines,
-    input: &Operand<Stored>,
-    out: &mut Target<Stored, Const<1>>,
+    normalized: &ComptimeOption<Strided<Stored, Width>>,
+    out: &mut Target<Stored, Width>,
     heads_per_group: usize,
-    #[comptime] l2_norm: bool,
     #[define(E, A)] _types: [ElemType; 2],
+    #[define(W)] _width: usize,
 ) {
-    let (line, lanes) = (lines.own(), comptime!(lines.tiles.lanes));
+    let mut line = lines.own();
     // A norm takes away the part of the gradient that lies along the line.
     let mut along = Acc::from_int(0);
-    if comptime!(l2_norm) {
-        for column in range_stepped(line.lane, lines.dim, lanes) {
-            let element = Acc::cast_from(input.of_states(line.row, line.head, column));
-            along += element * sum_over_heads(table, lines, &line, column, heads_per_group);
+    #[comptime]
+    if let ComptimeOption::Some(input) = normalized {
+        let mut terms = zeros();
+        for at in range_stepped(line.first, line.end, comptime!(line.step)) {
+            terms += widened(input, at) * sum_over_heads(partials, &line, at, heads_per_group);
         }
-        along = lines.sum(along) / squared_length(lines, &line, input);
+        along = line.sum(terms) / line.squared_length(input);
     }
     if line.live {
-        for column in range_stepped(line.lane, lines.dim, lanes) {
-            let mut sum = sum_over_heads(table, lines, &line, column, heads_per_group);
-            if comptime!(l2_norm) {
-                sum -= along * Acc::cast_from(input.of_states(line.row, line.head, column));
+        for at in range_stepped(line.first, line.end, comptime!(line.step)) {
+            let mut sum = sum_over_heads(partials, &line, at, heads_per_group);
+            #[comptime]
+            if let ComptimeOption::Some(input) = normalized {
+                sum -= Vector::new(along) * widened(input, at);
             }
-            out.write(line.index * lines.dim + column, Vector::cast_from(sum));
+            out.write(at, Vector::cast_from(sum));
         }
     }
 }

@@ -45,7 +45,7 @@ impl Field {
         }
     }
 
-    fn number(self) -> usize {
+    pub fn number(self) -> usize {
         self as usize
     }
 }
@@ -65,18 +65,23 @@ pub(super) struct Table {
 #[cube]
 impl Table {
     pub fn get(&self, #[comptime] field: Field, head: usize, row: usize) -> Acc {
-        self.numbers[self.place(field, head, row)]
+        self.numbers[self.place(comptime!(field.number()).runtime(), head, row)]
     }
 
     pub fn set(&mut self, #[comptime] field: Field, head: usize, row: usize, value: Acc) {
-        let place = self.place(field, head, row);
+        let place = self.place(comptime!(field.number()).runtime(), head, row);
         self.numbers[place] = value;
     }
 
     /// The number for row `within` of a chunk that has rows, or 0 past its end.
     pub fn within(&self, #[comptime] field: Field, chunk: &Chunk, within: usize) -> Acc {
+        self.numbered_within(comptime!(field.number()).runtime(), chunk, within)
+    }
+
+    /// As [`Self::within`], for the field that has this number.
+    pub fn numbered_within(&self, field: usize, chunk: &Chunk, within: usize) -> Acc {
         let row = chunk.first + within;
-        let value = self.get(field, chunk.head, row.min(chunk.end - 1));
+        let value = self.numbers[self.place(field, chunk.head, row.min(chunk.end - 1))];
         select(row < chunk.end, value, Acc::from_int(0))
     }
 
@@ -85,7 +90,7 @@ impl Table {
         self.feedback + (head * self.rows + row) * side
     }
 
-    fn place(&self, #[comptime] field: Field, head: usize, row: usize) -> usize {
-        self.pitch * comptime!(field.number()) + head * self.rows + row
+    fn place(&self, field: usize, head: usize, row: usize) -> usize {
+        self.pitch * field + head * self.rows + row
     }
 }
