@@ -14,7 +14,7 @@ class Target:
     case: str
     dtypes: tuple[str, ...]
     # Of the fastest peer's time.
-    ratios: tuple[float, float] | None = None
+    ratios: tuple[float, float | None] | None = None
     microseconds: tuple[float, float] | None = None
     # Of the fastest peer's peak memory, in training.
     memory_ratio: float | None = None
@@ -32,6 +32,7 @@ TARGETS = [
     Target("linear_cross_entropy", "", BF16, (1.1, 1.25), megabytes=300),
     Target("selective_scan", "mixed", BF16, microseconds=(330, 1300)),
     Target("ssd", "mixed", BF16, (0.9, 0.5)),
+    Target("gated_delta_rule", "mixed", BF16, (0.9, None)),
     Target("aggregate", "sum", F32, (0.9, 0.4)),
     Target("aggregate", "max", F32, (0.9, 0.4)),
     Target("graph_attention", "", F32, (0.5, 0.5), memory_ratio=0.5),

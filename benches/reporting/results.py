@@ -105,10 +105,10 @@ class Row:
         index, ours = PASSES.index(self.pass_name), self.us["kindling"]
         if target.microseconds and ours > (most := target.microseconds[index]):
             yield f"It takes {show_time(ours)} µs, and should take {most:,g}."
-        if target.ratios and (peer := self.fastest_peer):
-            ratio, most = rounded_up(ours / self.us[peer]), target.ratios[index]
-            if ratio > most:
-                yield f"It takes {ratio:g} of the time of {name_of(peer)}, and should take {most:g}."
+        if target.ratios and (goal := target.ratios[index]) and (peer := self.fastest_peer):
+            ratio = rounded_up(ours / self.us[peer])
+            if ratio > goal:
+                yield f"It takes {ratio:g} of the time of {name_of(peer)}, and should take {goal:g}."
 
     def large_for(self, target: Target) -> Iterator[str]:
         ours, peer = self.peak_bytes.get("kindling"), self.fastest_peer

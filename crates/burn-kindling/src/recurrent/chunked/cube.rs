@@ -14,7 +14,8 @@ use crate::backend::cube_client;
 use crate::backend::optional::MaybeFloat;
 use crate::check::{addressable, memory};
 
-/// Checks that the device can hold what the kernels pass to each other, which is often more than `v`.
+/// Checks that the device can hold what the kernels pass to each other, which is often more than
+/// `v`.
 #[track_caller]
 pub(super) fn check_scratch(op: &str, sizes: ChunkedSizes, v: &Tensor<3>) {
     let (device, dtype) = (v.device(), dtype_to_elem_type(v.dtype()));

@@ -39,8 +39,8 @@ pub struct DeltaInput {
 }
 
 impl DeltaInput {
-    /// Writes the values `v`, of shape `[rows, heads, value dim]`, under the keys `k`, and reads them
-    /// with the queries `q`. Both of those have shape `[rows, heads, key dim]`.
+    /// Writes the values `v`, of shape `[rows, heads, value dim]`, under the keys `k`, and reads
+    /// them with the queries `q`. Both of those have shape `[rows, heads, key dim]`.
     ///
     /// `log_decay` is the logarithm of how much of the state each row keeps, so it is usually
     /// negative. `beta` is how far a row moves what its key holds towards its value, usually from 0
@@ -70,8 +70,8 @@ impl DeltaInput {
         self
     }
 
-    /// First divides each query and each key by `sqrt(sum of its squares + 1e-6)`. Without this, the
-    /// state can grow without bound wherever `beta` times a key's squared length is above 2.
+    /// First divides each query and each key by `sqrt(sum of its squares + 1e-6)`. Without this,
+    /// the state can grow without bound wherever `beta` times a key's squared length is above 2.
     pub fn with_l2_norm(mut self, l2_norm: bool) -> Self {
         self.l2_norm = l2_norm;
         self

@@ -24,8 +24,8 @@ pub use delta::{DeltaInput, gated_delta_rule};
 pub(crate) use ssd::named_ssd;
 pub use ssd::{SsdInput, ssd};
 
-/// A call of either op, under the names of [`kindling_kernels::recurrent::Chunked`]. The second gate
-/// has `D` dims.
+/// A call of either op, under the names of [`kindling_kernels::recurrent::Chunked`]. The second
+/// gate has `D` dims.
 struct Call<const D: usize> {
     rule: Rule,
     q: Tensor<3>,

@@ -45,8 +45,8 @@ impl SsdInput {
     ///
     /// `delta`, of shape `[rows, heads]`, is the time step. `a`, of shape `[heads]`, is the rate at
     /// which a head's states grow, and is usually negative. `b` and `c`, of shape
-    /// `[rows, groups, n]`, say how much of each row goes into each state, and how much of each state
-    /// comes out. Head `i` uses group `i / (heads / groups)`.
+    /// `[rows, groups, n]`, say how much of each row goes into each state, and how much of each
+    /// state comes out. Head `i` uses group `i / (heads / groups)`.
     pub fn new(x: Tensor<3>, delta: Tensor<2>, a: Tensor<1>, b: Tensor<3>, c: Tensor<3>) -> Self {
         Self {
             x,
@@ -98,7 +98,8 @@ impl SsdInput {
 /// # Panics
 ///
 /// Panics if `n` is 0 or more than 256, if the groups do not divide the heads, if `segments` does
-/// not have exactly the rows of `x`, or if the shapes, types or devices of the tensors do not match.
+/// not have exactly the rows of `x`, or if the shapes, types or devices of the tensors do not
+/// match.
 ///
 /// # Examples
 ///

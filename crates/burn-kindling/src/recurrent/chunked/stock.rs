@@ -68,10 +68,8 @@ fn multiply<R: Real>(numbers: &mut [R], factor: R) {
 /// Several running sums, so that it vectorizes.
 fn dot<R: Real>(a: &[R], b: &[R]) -> R {
     const LANES: usize = 8;
-    let (a, b) = (a.chunks_exact(LANES), b.chunks_exact(LANES));
-    let rest: R = zip(a.remainder(), b.remainder())
-        .map(|(&a, &b)| a * b)
-        .sum();
+    let ((a, rest_of_a), (b, rest_of_b)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
+    let rest: R = zip(rest_of_a, rest_of_b).map(|(&a, &b)| a * b).sum();
     let mut sums = [R::zero(); LANES];
     for (a, b) in zip(a, b) {
         for (sum, (&a, &b)) in zip(&mut sums, zip(a, b)) {
@@ -177,7 +175,8 @@ impl Chunked {
         );
     }
 
-    /// Adds the gradient of a `line` as it was given to `grad`, from that of its form in a [`Sequence`].
+    /// Adds the gradient of a `line` as it was given to `grad`, from that of its form in a
+    /// [`Sequence`].
     fn add_line_grad<R: Real>(&self, grad: &mut [R], line: &[R], scale: R, of_scaled: &[R]) {
         let Some(length) = self.length(line) else {
             return add_scaled(grad, scale, of_scaled);

@@ -10,8 +10,8 @@ use crate::baseline::indices;
 use crate::prelude::*;
 use crate::ragged::oracle::spans;
 
-/// Segments padded to whole chunks. The first chunks of all come first, then the second ones, and so
-/// on, with the longest segment first. So each turn of the carry takes one slice.
+/// Segments padded to whole chunks. The first chunks of all come first, then the second ones, and
+/// so on, with the longest segment first. So each turn of the carry takes one slice.
 struct Chunks {
     /// How many segments reach each turn.
     turns: Vec<usize>,

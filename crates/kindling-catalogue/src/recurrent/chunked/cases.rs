@@ -82,6 +82,15 @@ fn benchmarks(rule: Rule, scale: Scale, sizes: [usize; 4], shape: &str) -> Vec<B
     named.collect()
 }
 
+/// If a long segment repeats one row and one incoming gradient, the keys' gradient is a small
+/// difference of large sums, which f32 cannot hold in any order.
+fn varied(y: Operand) -> Operand {
+    y.laid_out(|layout| match layout {
+        Layout::RepeatedRows => Layout::Dense,
+        other => other,
+    })
+}
+
 /// `usual` has the options that models use, and `other` the rest.
 fn entry(
     name: &'static str,
@@ -135,7 +144,7 @@ fn entry(
             case(&Batch::many(0).lengths, [1, 1, 4, 1]).on_gpu(),
         ],
         kernels: vec![
-            case(&LONG, ODD).on_gpu(),
+            case(&LONG, ODD).with("y", varied).on_gpu(),
             case(&STEPS, ODD).on_gpu(),
             case(&LONG, ODD).only_in(&[Variant(DType::F32, Layout::Gapped, Force::LeastLimits)]),
             case(&LONG, [2, 1, 128, 80]).only_in(&kinds).on_gpu(),

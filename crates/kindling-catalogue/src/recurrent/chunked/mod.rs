@@ -259,9 +259,9 @@ impl Op for Chunked {
         })
     }
 
-    /// The backward pass reads every input and the incoming gradients, and writes as much as it read
-    /// of the inputs. A row writes to the state and reads it, and under the delta rule recalls from
-    /// it too. Each of those has two gradients.
+    /// The backward pass reads every input and the incoming gradients, and writes as much as it
+    /// read of the inputs. A row writes to the state and reads it, and under the delta rule recalls
+    /// from it too. Each of those has two gradients.
     fn cost(&self, _: &KernelContext, dtype: DType) -> [Cost; 2] {
         let bytes = |operand: &Operand| {
             operand.shape.iter().product::<usize>() * operand.dtype(dtype).size()

@@ -33,8 +33,8 @@ pub(super) mod selective {
     pub const STAGED_STATES: usize = 16;
     /// A chunk's summary is as large as a tile's checkpoint, so it should stand for several.
     pub const FEWEST_CHUNK_TILES: usize = 4;
-    /// A row of a chunk takes about as long as this many steps of the carry between chunks. Both are
-    /// serial, so their sum is least for chunks of `sqrt(rows / this)` rows.
+    /// A row of a chunk takes about as long as this many steps of the carry between chunks. Both
+    /// are serial, so their sum is least for chunks of `sqrt(rows / this)` rows.
     pub const ROW_COST: usize = 4;
     /// The neighbouring channels that the carry takes together: one sector of memory.
     pub const CARRY_CHANNELS: usize = 8;
@@ -52,8 +52,8 @@ pub(super) mod chunked {
     /// multiprocessors with fewer than `CARRY_CUBES` cubes.
     pub const NARROWEST_STRIP: usize = 16;
     pub const CARRY_CUBES: usize = 2;
-    /// The rows that a unit solves at once for its column of the feedback. They share each load of the
-    /// rows before them.
+    /// The rows that a unit solves at once for its column of the feedback. They share each load of
+    /// the rows before them.
     pub const SOLVED_ROWS: usize = 8;
     pub const SOFTWARE_SOLVED_ROWS: usize = 2;
     /// The vectors of a line that a unit takes, where a plane's units do not cover it.

@@ -41,8 +41,8 @@ impl Pass<'_> {
             Write::Assign,
         );
         let grid = self.chunk_grid(&[left, right, values, &states, out])?;
-        // SAFETY: sources and targets keep to their matrices, and the table is used only for a chunk's
-        // rows.
+        // SAFETY: sources and targets keep to their matrices, and the table is used only for a
+        // chunk's rows.
         unsafe {
             attend_to_rows::launch_unchecked::<Stored, Acc, Width>(
                 self.launcher.client(),
@@ -67,8 +67,8 @@ impl Pass<'_> {
     /// As [`Self::attend`], into the table's partial gradients.
     ///
     /// With a `state`, those are gradients of the queries or keys that stand beside the trail, and
-    /// `S` is transposed. A decay multiplies the state's term just as they do, so the dot product of
-    /// the two is recorded for that decay's gradient.
+    /// `S` is transposed. A decay multiplies the state's term just as they do, so the dot product
+    /// of the two is recorded for that decay's gradient.
     pub fn attend_in_part(
         &self,
         attention: Attention,
@@ -89,8 +89,8 @@ impl Pass<'_> {
                 self.sizes.heads / self.sizes.groups,
             )
         });
-        // SAFETY: sources keep to their matrices, and all else is guarded by the chunk's rows and the
-        // values' columns.
+        // SAFETY: sources keep to their matrices, and all else is guarded by the chunk's rows and
+        // the values' columns.
         unsafe {
             attend_to_partials::launch_unchecked::<Stored, Acc, Width>(
                 self.launcher.client(),
@@ -149,7 +149,8 @@ struct StateTerm {
 
 #[cube]
 impl StateTerm {
-    /// Adds this unit's products of `sums` and the input, from `first_column` on, to each row's `dots`.
+    /// Adds this unit's products of `sums` and the input, from `first_column` on, to each row's
+    /// `dots`.
     fn add_dots(
         &self,
         dots: &mut Array<Acc>,
@@ -172,7 +173,8 @@ impl StateTerm {
     }
 }
 
-/// Adds the chunk's partial gradients from `first_column` on to `sums`, or `writes` the sums over them.
+/// Adds the chunk's partial gradients from `first_column` on to `sums`, or `writes` the sums over
+/// them.
 #[cube]
 fn exchange_partials(
     table: &mut Table,

@@ -56,8 +56,8 @@ impl Pass<'_> {
             form.tiles.units,
             &[&trail.matrix, &leaving, rows],
         )?;
-        // SAFETY: sources and targets keep to their matrices, and the ends to the states' sizes. The
-        // table is used only for a chunk's rows.
+        // SAFETY: sources and targets keep to their matrices, and the ends to the states' sizes.
+        // The table is used only for a chunk's rows.
         unsafe {
             carry_states::launch_unchecked::<Stored, Acc, Width>(
                 self.launcher.client(),

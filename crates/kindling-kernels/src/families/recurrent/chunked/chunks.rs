@@ -66,8 +66,8 @@ impl Form {
     }
 
     /// A bound for every kernel: two factors, a square of sums or a third factor, two accumulators,
-    /// a reduction of rows, and four numbers for each row. Only NVIDIA's tiles stage their stores, and
-    /// those devices have room to spare.
+    /// a reduction of rows, and four numbers for each row. Only NVIDIA's tiles stage their stores,
+    /// and those devices have room to spare.
     fn shared_bytes(self) -> usize {
         let (tile, sums) = (self.tile(self.side).bytes(), self.sums(self.side));
         let number = accumulator(self.tiles.dtype).size();

@@ -62,8 +62,8 @@ impl Factors {
     }
 }
 
-/// A number for each pair of a chunk's rows, in full precision. Neither a row of it nor a column has
-/// bank conflicts.
+/// A number for each pair of a chunk's rows, in full precision. Neither a row of it nor a column
+/// has bank conflicts.
 #[derive(CubeType)]
 pub(super) struct Square {
     numbers: Shared<[Acc]>,

@@ -1,8 +1,8 @@
 //! How the residuals of a chunk depend on each other under the delta rule.
 //!
 //! Let `A` hold the decayed products of each key with those before it, `B` the gains, and `z` what
-//! the residuals would be if each row were alone. Then they are `z - F B z`, where the *feedback* `F`
-//! is `(I + A B)^-1 A`. Against time, the gradients take the transpose of the same `F`.
+//! the residuals would be if each row were alone. Then they are `z - F B z`, where the *feedback*
+//! `F` is `(I + A B)^-1 A`. Against time, the gradients take the transpose of the same `F`.
 
 use cubecl::prelude::*;
 
@@ -94,7 +94,8 @@ fn solve_feedback<E: Float, A: Float, W: Size>(
     }
 }
 
-/// Forward substitution. Gives `count` rows of one column of `F`, once those before `first` are done.
+/// Forward substitution. Gives `count` rows of one column of `F`, once those before `first` are
+/// done.
 #[cube]
 fn substitute(
     square: &mut Square,

@@ -104,8 +104,9 @@ pub struct Chunked<'a> {
     pub k: &'a TensorHandle,
     /// The values, of shape `[rows, heads, value dim]`.
     pub v: &'a TensorHandle,
-    /// What decides the decays and the gains. For SSD they are `delta`, of `[rows, heads]`, and `a`,
-    /// of `[heads]`. For the delta rule they are `log_decay` and `beta`, both of `[rows, heads]`.
+    /// What decides the decays and the gains. For SSD they are `delta`, of `[rows, heads]`, and
+    /// `a`, of `[heads]`. For the delta rule they are `log_decay` and `beta`, both of
+    /// `[rows, heads]`.
     pub gates: [&'a TensorHandle; 2],
     /// For SSD, how much of `v` goes straight to the result, of shape `[heads]`.
     pub skip: Option<&'a TensorHandle>,

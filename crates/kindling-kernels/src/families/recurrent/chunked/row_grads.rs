@@ -10,8 +10,8 @@ use crate::launch::{KernelError, Output, Strided, Target, TensorHandle};
 use crate::primitives::types::{Acc, Stored, Width};
 
 impl Pass<'_> {
-    /// The values' gradient, from the residuals and the gradients of the results and of what the rows
-    /// write. It also records those of the gains and the skip.
+    /// The values' gradient, from the residuals and the gradients of the results and of what the
+    /// rows write. It also records those of the gains and the skip.
     pub fn value_grads(
         &self,
         tensors @ [residuals, grad, of_written]: [&TensorHandle; 3],

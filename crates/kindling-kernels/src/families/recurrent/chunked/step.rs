@@ -26,8 +26,8 @@ struct Step {
 }
 
 impl Step {
-    /// The units from one lane to the next, and from one column to the next. Neighbouring units hold
-    /// what lies side by side in a state.
+    /// The units from one lane to the next, and from one column to the next. Neighbouring units
+    /// hold what lies side by side in a state.
     fn strides(self) -> [usize; 2] {
         match self.corrects {
             true => [self.columns, 1],
@@ -50,8 +50,8 @@ impl Pass<'_> {
         };
         let cubes = sizes.segments * sizes.heads * sizes.value_dim.div_ceil(step.columns);
         let grid = self.grid(cubes, units, &[finals])?;
-        // SAFETY: a cube past the last segment does nothing. The others keep to their segments' rows,
-        // and to the state's sizes.
+        // SAFETY: a cube past the last segment does nothing. The others keep to their segments'
+        // rows, and to the state's sizes.
         unsafe {
             step_rows::launch_unchecked::<Stored, Acc>(
                 self.launcher.client(),

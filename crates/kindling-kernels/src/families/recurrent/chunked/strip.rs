@@ -136,9 +136,9 @@ impl Strip {
         self.sums.wait(0usize);
     }
 
-    /// Turns what was [recalled](Self::recall) into the residuals, given the `values`. Against time it
-    /// gives the gradients of what the rows write. The part of those that comes from the chunk's own
-    /// results is already among the table's partial gradients.
+    /// Turns what was [recalled](Self::recall) into the residuals, given the `values`. Against time
+    /// it gives the gradients of what the rows write. The part of those that comes from the chunk's
+    /// own results is already among the table's partial gradients.
     pub fn correct(&mut self, table: &Table, values: &Rows, chunk: &Chunk, heads: usize) {
         let (reversed, shape) = (comptime!(self.carry.reversed), comptime!(self.sums.shape));
         self.factors.slot.acquire();
@@ -193,8 +193,8 @@ impl Strip {
         }
     }
 
-    /// Adds to the state, or `subtracts` from it, the outer product of each row of `keys` and of the
-    /// sums, times its `scale` and its decay.
+    /// Adds to the state, or `subtracts` from it, the outer product of each row of `keys` and of
+    /// the sums, times its `scale` and its decay.
     pub fn absorb(
         &mut self,
         table: &Table,

@@ -6,8 +6,8 @@ use super::ChunkedSizes;
 use super::chunks::Form;
 use crate::launch::{Launcher, TensorHandle, scratch};
 
-/// The state that enters each chunk, and each row's residual. Against time, they are the gradients of
-/// the state after each chunk, and of what each row writes.
+/// The state that enters each chunk, and each row's residual. Against time, they are the gradients
+/// of the state after each chunk, and of what each row writes.
 ///
 /// Both are rows of one matrix, so that the carry binds them once. They have the rows' type.
 pub(super) struct Trail {
