@@ -301,3 +301,38 @@ fn scratch_memory_past_the_largest_buffer_is_refused() {
     let single = Segments::single(rows, &device);
     crate::refusals::assert_too_large("gated_delta_rule", || gated_delta_rule(input, &single));
 }
+
+/// lavapipe silently ends a unit's loops after 65,535 turns in all, which this would pass in one
+/// launch of the carry.
+#[test]
+fn every_row_of_a_long_segment_counts() {
+    let (len, n) = (12_500, 256);
+    for device in devices() {
+        let (x, delta) = (
+            Tensor::ones([len, 1, 1], &device),
+            Tensor::ones([len, 1], &device),
+        );
+        let (a, b) = (
+            Tensor::zeros([1], &device),
+            Tensor::ones([len, 1, n], &device),
+        );
+        let (y, _) = ssd(
+            SsdInput::new(x, delta, a, b.clone(), b),
+            &segments(&[len], &device),
+        );
+        let counts = Array::from_fn(&[len, 1, 1], |row| ((row + 1) * n) as f64);
+        assert_exact(&download(y), &counts, "the result");
+    }
+}
+
+#[test]
+fn states_and_their_gradients_pass_through_long_segments_beside_short_ones() {
+    let (lengths, initial) = ([5, 1100, 0, 512], [1.0, 2.0, 3.0, 4.0]);
+    for device in training_devices() {
+        let (input, leaves) = ssd_of_ones(&column(&[1.0; 1617]), 0.0, &initial, &device);
+        let (y, finals) = ssd(input, &segments(&lengths, &device));
+        let of_initial = leaves.initial.grad(&y.backward()).unwrap();
+        assert_eq!(download(finals).data, [6.0, 1102.0, 3.0, 516.0]);
+        assert_eq!(download(of_initial).data, [5.0, 1100.0, 0.0, 512.0]);
+    }
+}

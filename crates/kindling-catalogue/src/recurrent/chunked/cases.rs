@@ -9,6 +9,7 @@ use super::{Chunked, Rule};
 use crate::prelude::*;
 use crate::ragged::Batch;
 use crate::recurrent::{all_in_halves, benchmark_batches, drawn};
+use crate::samples::random_lengths;
 
 /// Several chunks in one segment, on any device.
 const LONG: [usize; 6] = [0, 3, 150, 0, 17, 64];
@@ -141,7 +142,7 @@ fn entry(
             in_halves_too(case(&STEPS, [1, 1, 256, 5])),
             // So many segments that the carry takes its widest strips on any GPU.
             in_halves_too(case(&[&[3; 200][..], &[70]].concat(), [2, 1, 16, 64])),
-            case(&Batch::many(0).lengths, [1, 1, 4, 1]).on_gpu(),
+            case(&random_lengths(70_000, 0..=3), [1, 1, 4, 1]).on_gpu(),
         ],
         kernels: vec![
             case(&LONG, ODD).with("y", varied).on_gpu(),

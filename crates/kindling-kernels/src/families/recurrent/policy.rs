@@ -52,6 +52,9 @@ pub(super) mod chunked {
     /// multiprocessors with fewer than `CARRY_CUBES` cubes.
     pub const NARROWEST_STRIP: usize = 16;
     pub const CARRY_CUBES: usize = 2;
+    /// The chunks of a segment that one launch of the carry takes on a software device. lavapipe
+    /// silently ends a unit's loops after 65,535 turns in all, and a chunk can take over a thousand.
+    pub const SOFTWARE_LEG: usize = 32;
     /// The rows that a unit solves at once for its column of the feedback. They share each load of
     /// the rows before them.
     pub const SOLVED_ROWS: usize = 8;

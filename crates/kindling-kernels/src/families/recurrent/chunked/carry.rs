@@ -9,10 +9,10 @@ use super::chunks::{Chunks, Form};
 use super::ends::Ends;
 use super::factors::Rows;
 use super::pass::Pass;
-use super::strip::Strip;
+use super::strip::{Exchange, Strip};
 use super::table::{Field, Table};
 use super::trail::Trail;
-use crate::families::recurrent::policy::chunked::{CARRY_CUBES, NARROWEST_STRIP};
+use crate::families::recurrent::policy::chunked::{CARRY_CUBES, NARROWEST_STRIP, SOFTWARE_LEG};
 use crate::launch::{KernelError, TensorHandle, scratch};
 use crate::primitives::tile::{Access, Block, Matrices, TileTarget, TileWriter, Write};
 use crate::primitives::types::{Acc, Stored, Width};
@@ -25,6 +25,8 @@ pub(super) struct Carry {
     pub blocks: usize,
     pub corrects: bool,
     pub reversed: bool,
+    /// Whether a launch may take up where the one before it stopped.
+    pub in_legs: bool,
 }
 
 impl Pass<'_> {
@@ -51,37 +53,46 @@ impl Pass<'_> {
         let matrix = Matrices::of(&trail.matrix);
         let writer = TileWriter::new(matrix, form.sums(columns), Access::Ragged, Write::Assign);
         let blocks = sizes.key_dim.div_ceil(form.side);
-        let grid = self.grid(
-            cubes(columns),
-            form.tiles.units,
-            &[&trail.matrix, &leaving, rows],
-        )?;
-        // SAFETY: sources and targets keep to their matrices, and the ends to the states' sizes.
-        // The table is used only for a chunk's rows.
-        unsafe {
-            carry_states::launch_unchecked::<Stored, Acc, Width>(
-                self.launcher.client(),
-                grid.count,
-                grid.dim,
-                grid.address,
-                self.table(),
-                self.chunks(),
-                self.ends(entering, &leaving),
-                writer.arg(),
-                trail.first_residual,
-                self.rows_of(scan.k),
-                reversed.then(|| self.rows_of(scan.q)).into(),
-                self.strips_of(rows, columns),
-                Carry {
-                    form,
-                    columns,
-                    blocks,
-                    corrects,
-                    reversed,
-                },
-                self.types(),
-                form.tiles.width,
-            );
+        let turns = sizes.longest.div_ceil(form.side).max(1);
+        let in_legs = self.launcher.is_software();
+        let leg = if in_legs { SOFTWARE_LEG } else { turns };
+        let carry = Carry {
+            form,
+            columns,
+            blocks,
+            corrects,
+            reversed,
+            in_legs,
+        };
+        for first_turn in (0..turns).step_by(leg) {
+            let grid = self.grid(
+                cubes(columns),
+                form.tiles.units,
+                &[&trail.matrix, &leaving, rows],
+            )?;
+            // SAFETY: sources and targets keep to their matrices, and the ends to the states'
+            // sizes. The table is used only for a chunk's rows.
+            unsafe {
+                carry_states::launch_unchecked::<Stored, Acc, Width>(
+                    self.launcher.client(),
+                    grid.count,
+                    grid.dim,
+                    grid.address,
+                    self.table(),
+                    self.chunks(),
+                    self.ends(entering, &leaving),
+                    writer.arg(),
+                    trail.first_residual,
+                    self.rows_of(scan.k),
+                    reversed.then(|| self.rows_of(scan.q)).into(),
+                    self.strips_of(rows, columns),
+                    first_turn,
+                    first_turn + leg,
+                    carry,
+                    self.types(),
+                    form.tiles.width,
+                );
+            }
         }
         Ok((trail, leaving))
     }
@@ -98,6 +109,8 @@ fn carry_states<E: Float, A: Float, W: Size>(
     keys: &Rows,
     queries: &ComptimeOption<Rows>,
     rows: &Rows,
+    first_turn: usize,
+    end_turn: usize,
     #[comptime] carry: Carry,
     #[define(E, A)] _types: [ElemType; 2],
     #[define(W)] _width: usize,
@@ -109,10 +122,19 @@ fn carry_states<E: Float, A: Float, W: Size>(
     let mut strip = Strip::new(first_column, carry);
     let mut staging = trail.staging();
     let (start, end) = chunks.span(segment);
-    if segment < chunks.segment_count {
-        strip.exchange(ends, state, false);
-        let count = (end - start).div_ceil(side);
-        for turn in 0..count {
+    let count = (end - start).div_ceil(side);
+    // An empty segment still hands its state on.
+    if (segment < chunks.segment_count) & (first_turn < count.max(1)) {
+        let mut resumes = false;
+        if comptime!(carry.in_legs) {
+            resumes = first_turn > 0;
+        }
+        if resumes {
+            strip.exchange(ends, state, comptime!(Exchange::Resume));
+        } else {
+            strip.exchange(ends, state, comptime!(Exchange::Enter));
+        }
+        for turn in first_turn..end_turn.min(count) {
             let number = if comptime!(carry.reversed) {
                 count - 1 - turn
             } else {
@@ -154,6 +176,6 @@ fn carry_states<E: Float, A: Float, W: Size>(
                 strip.absorb(table, queries, &chunk, comptime!(Field::Query), false);
             }
         }
-        strip.exchange(ends, state, true);
+        strip.exchange(ends, state, comptime!(Exchange::Leave));
     }
 }

@@ -41,15 +41,28 @@ impl Ends {
 
     /// Sets a number of the state that leaves, unless it is past the state's edge.
     pub fn write(&mut self, state: usize, key: usize, column: usize, number: Acc) {
+        let at = self.place(state, key, column);
+        if self.holds(key, column) {
+            self.leaving[at] = number;
+        }
+    }
+
+    /// What [`Self::write`] set, or 0 past the state's edge.
+    pub fn written(&self, state: usize, key: usize, column: usize) -> Acc {
+        let mut number = Acc::from_int(0);
+        if self.holds(key, column) {
+            number = self.leaving[self.place(state, key, column)];
+        }
+        number
+    }
+
+    fn place(&self, state: usize, key: usize, column: usize) -> usize {
         let within = if comptime!(self.transposed) {
             column * self.key_dim + key
         } else {
             key * self.value_dim + column
         };
-        let at = state * self.key_dim * self.value_dim + within;
-        if self.holds(key, column) {
-            self.leaving[at] = number;
-        }
+        state * self.key_dim * self.value_dim + within
     }
 
     fn holds(&self, key: usize, column: usize) -> bool {

@@ -23,6 +23,8 @@ pub struct ChunkedSizes {
     pub groups: usize,
     pub key_dim: usize,
     pub value_dim: usize,
+    /// A bound on the rows of any segment.
+    pub(super) longest: usize,
     /// Whether the forward pass goes a row at a time.
     pub(super) in_steps: bool,
 }
@@ -84,6 +86,7 @@ impl ChunkedSizes {
             groups,
             key_dim,
             value_dim,
+            longest: counts.longest(),
             in_steps,
         };
         check::elements(&sizes.state_shape()).map(|_| sizes)

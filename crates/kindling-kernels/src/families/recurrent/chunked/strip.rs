@@ -11,6 +11,16 @@ use super::table::{Field, Table};
 use crate::primitives::tile::{Accumulator, Block, Staging, TileTarget};
 use crate::primitives::types::{Acc, Stored};
 
+/// What a strip does with a state at a segment's ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Exchange {
+    /// It reads the one that enters.
+    Enter,
+    /// It reads the one that an earlier launch left.
+    Resume,
+    Leave,
+}
+
 /// Every unit must call each of its methods.
 #[derive(CubeType)]
 pub(super) struct Strip {
@@ -41,8 +51,7 @@ impl Strip {
         }
     }
 
-    /// Reads state number `state` from the ends, or writes it there.
-    pub fn exchange(&mut self, ends: &mut Ends, state: usize, #[comptime] writes: bool) {
+    pub fn exchange(&mut self, ends: &mut Ends, state: usize, #[comptime] exchange: Exchange) {
         let (carry, shape) = (comptime!(self.carry), comptime!(self.sums.shape));
         let unrolls = comptime!(carry.form.unrolls);
         #[unroll(unrolls)]
@@ -54,8 +63,10 @@ impl Strip {
                 for across in 0..comptime!(shape.own_columns()) {
                     let at = self.at(block, down, across);
                     let column = self.first_column + self.sums.column(across);
-                    if comptime!(writes) {
+                    if comptime!(exchange == Exchange::Leave) {
                         ends.write(state, key, column, self.numbers[at]);
+                    } else if comptime!(exchange == Exchange::Resume) {
+                        self.numbers[at] = ends.written(state, key, column);
                     } else {
                         self.numbers[at] = ends.read(state, key, column);
                     }
