@@ -19,7 +19,7 @@ const DEFAULT_CUDA_VERSION: &str = "13000";
 pub struct BuildOptions {
     /// For cuda and cpu: use Debian's LLVM, not the bundle that CubeCL downloads from GitHub
     #[arg(long)]
-    system_llvm: bool,
+    pub system_llvm: bool,
 
     /// For cuda: compile kernels with NVRTC, not LLVM
     #[arg(long)]

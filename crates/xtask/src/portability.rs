@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 
 use crate::builds::{Build, BuildOptions};
-use crate::shell;
+use crate::{shell, system_llvm};
 
 const WASM: &str = "wasm32-unknown-unknown";
 
@@ -53,7 +53,12 @@ fn check(platform: Platform, options: &BuildOptions) -> Result<()> {
     let selection = match platform {
         Platform::Vulkan => ["--features", "vulkan"],
         Platform::Metal => ["--features", "metal"],
-        Platform::Rocm => ["--features", "rocm"],
+        Platform::Rocm => {
+            if options.system_llvm {
+                system_llvm::add_linker()?;
+            }
+            ["--features", "rocm"]
+        }
         Platform::Wasm => {
             shell::run(shell::command("rustup").args(["target", "add", WASM]))?;
             ["--target", WASM]

@@ -47,6 +47,11 @@ pub fn stand_in_for_bundle(workspace: &Path, build_folder: &Path) -> Result<Path
     Ok(data_home.canonicalize()?)
 }
 
+/// CubeCL links AMD's kernels with LLD, which the bundle has and Debian packages apart.
+pub fn add_linker() -> Result<()> {
+    apt::install(&["liblld-22-dev"], "rocm with --system-llvm needs LLD 22")
+}
+
 fn locked_version<'a>(lock_file: &'a str, package: &str) -> Option<&'a str> {
     let name_line = format!("name = \"{package}\"");
     let version_line = lock_file.lines().skip_while(|l| *l != name_line).nth(1)?;
