@@ -73,6 +73,8 @@ pub(super) trait AttentionGradOps: Backend {
         let like = |input: usize, own: &TensorSpec| MaybeFloatMetadata::present_if(wanted[input], own.clone());
         (like(0, q), like(1, k), like(2, v))
     })]
+    // Not `expect`, because the macro copies it to places where the lint is silent.
+    #[allow(clippy::too_many_arguments)]
     fn packed_attention_backward(
         q: FloatTensor<Self>,
         k: FloatTensor<Self>,
