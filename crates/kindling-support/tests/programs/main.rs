@@ -7,7 +7,7 @@ mod resume;
 mod steps;
 
 use std::process::{Command, Output};
-use std::{env, fs};
+use std::{env, fs, thread};
 
 use burn::store::burn_pack::Reader;
 use serde_json::{Value, json};
@@ -56,6 +56,8 @@ impl Folder {
         command
             .args(words)
             .current_dir(self.0.path())
+            // CubeCL's cache can panic when processes share it.
+            .env("CUBECL_ENVIRONMENT", thread::current().name().unwrap())
             // As in a container, where there is no login session.
             .env_remove("XDG_RUNTIME_DIR");
         command

@@ -48,7 +48,11 @@ pub fn run(cargo: &Command, op_tests: &Command) -> Result<()> {
 }
 
 /// Runs both to their ends. What `held_back` prints comes after all that `shown` does.
-pub fn side_by_side(shown: Option<Command>, held_back: Option<Command>) -> Result<()> {
+pub fn side_by_side(shown: Option<Command>, mut held_back: Option<Command>) -> Result<()> {
+    if let Some(shard) = &mut held_back {
+        // CubeCL's cache can panic when processes share it.
+        shard.env("CUBECL_ENVIRONMENT", "second-process");
+    }
     let (shown, held_back) = thread::scope(|scope| {
         let held_back = scope.spawn(|| held_back.map(|mut shard| shard.output()).transpose());
         let shown = shown.map(|mut shard| shard.status()).transpose();
