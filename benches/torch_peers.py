@@ -1,7 +1,6 @@
 """Time PyTorch on the cases in a result file, and add its figures to that file.
 
-python3 benches/torch_peers.py h100.json --precompile 8  # optional: fills the compile cache
-python3 benches/torch_peers.py h100.json
+python3 benches/torch_peers.py h100.json --workers 14
 
 It times only the cases that have no PyTorch figures yet, so a run that is cut short can resume.
 """
@@ -12,11 +11,13 @@ import multiprocessing
 import shlex
 import subprocess
 import sys
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
 
 import torch
+import torch_turns
 from torch_timing import Job, Options, Row, compile_case, time_case
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -53,6 +54,32 @@ def precompile(jobs: list[Job], options: Options, workers: int) -> None:
                 print(f"{job.label} was not compiled: {failure!r}", flush=True)
 
 
+def time_in_turn(job: Job, options: Options) -> tuple[dict[str, Row], list[str]]:
+    """In a worker. Gives the job's rows with PyTorch's figures, and what failed."""
+    torch.compiler.reset()
+    with torch_turns.turn():
+        failures = time_case(job, options)
+    return job.rows, failures
+
+
+def time_all(jobs: list[Job], options: Options, workers: int) -> Iterator[list[str]]:
+    """Fills in the rows of one job after another, and yields what failed in each."""
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(workers, context, torch_turns.join, (context.Lock(),)) as pool:
+        futures = {pool.submit(time_in_turn, job, options): job for job in jobs}
+        for future in as_completed(futures):
+            job = futures[future]
+            # One case should not cost the rest.
+            if failure := future.exception():
+                yield [f"{job.label}: {failure!r}"]
+                continue
+            rows, failures = future.result()
+            for name, row in rows.items():
+                job.rows[name].update(row)
+            print(job.label, *(row["us"] for row in rows.values()), flush=True)
+            yield failures
+
+
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -61,6 +88,7 @@ def arguments() -> argparse.Namespace:
     add("results", type=Path, help="the file that the Rust benchmark wrote")
     add("filters", nargs="*", help='time only the cases whose "op/case/dtype" has one of these')
     add("--skip", action="append", default=[], metavar="TEXT", help="leave out the cases with this")
+    add("--workers", type=int, default=1, help="compile in this many processes, and time in turns")
     add("--precompile", type=int, metavar="WORKERS", help="only compile, several cases at a time")
     add("--bench", metavar="COMMAND", help="starts the Rust benchmark, which lists the cases")
     add(
@@ -91,20 +119,16 @@ def main() -> int:
         return 0
 
     results["torch"] = torch.__version__
-    failures = []
-    for job in jobs:
-        try:
-            failures += time_case(job, options)
-        except Exception as failure:  # noqa: BLE001, as one case should not cost the rest
-            failures.append(f"{job.label}: {failure!r}")
-        print(job.label, *(row["us"] for row in job.rows.values()), flush=True)
+    has_failed = False
+    for failures in time_all(jobs, options, args.workers):
+        for message in failures:
+            has_failed = True
+            print(f"FAILED {message:.400}", file=sys.stderr)
         # At a stroke, so that a run that is cut short leaves a whole file.
         draft = args.results.with_suffix(".part")
         draft.write_text(json.dumps(results, indent=1) + "\n")
         draft.replace(args.results)
-    for message in failures:
-        print(f"FAILED {message:.400}", file=sys.stderr)
-    return 1 if failures else 0
+    return int(has_failed)
 
 
 if __name__ == "__main__":

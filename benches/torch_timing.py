@@ -1,5 +1,6 @@
 """Checking and timing each version of one case's PyTorch twin."""
 
+import importlib.util
 import statistics
 import sys
 import time
@@ -14,6 +15,7 @@ import torch._inductor.config
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "crates" / "kindling-catalogue"))
 
+from torch_libraries import library_for
 from twins import Case, Op, Operand, Twin, as_tuple, twin_of
 
 BATCHES = 3
@@ -97,7 +99,6 @@ def passes(version: Version, case: Case, inputs: Tensors) -> dict[str, Callable[
 
 
 def compiled(twin: Twin, options: Options) -> list[Version]:
-    torch.compiler.reset()
     # Lets one compiled backward graph run many times.
     torch._functorch.config.donated_buffer = False
     # Tuning done while precompiling, on a shared device, would often pick slow kernels.
@@ -111,6 +112,16 @@ def compiled(twin: Twin, options: Options) -> list[Version]:
     ]
 
 
+def from_library(case: Case) -> list[Version]:
+    library = library_for(case)
+    if library is None:
+        return []
+    if importlib.util.find_spec(library.package) is None:
+        print(f"{case.op}: {library.package} is not installed, so it is not timed", file=sys.stderr)
+        return []
+    return [Version(library.package, "triton", library.build(case), library.has_backward)]
+
+
 def set_up(job: Job, options: Options) -> tuple[Case, Twin, Tensors]:
     torch.cuda.empty_cache()
     # Burn's matmul rounds through TF32 too.
@@ -120,8 +131,9 @@ def set_up(job: Job, options: Options) -> tuple[Case, Twin, Tensors]:
 
 
 def compile_case(job: Job, options: Options) -> None:
+    torch.compiler.reset()
     case, twin, inputs = set_up(job, options)
-    for version in compiled(twin, options):
+    for version in compiled(twin, options) + from_library(case):
         for call in passes(version, case, inputs).values():
             call()
 
@@ -186,6 +198,7 @@ def time_case(job: Job, options: Options) -> list[str]:
     case, twin, inputs = set_up(job, options)
     versions = [Version("torch_eager", name, op) for name, op in twin.versions.items()]
     versions += compiled(twin, options) if job.compiles else []
+    versions += from_library(case)
     forward, failures = job.rows["forward"], []
 
     def attempt(version: Version, step: Callable[[Version], Any]) -> Any:
@@ -225,7 +238,7 @@ def time_case(job: Job, options: Options) -> list[str]:
     apart = ["forward", "backward"] if len(job.rows) > 1 else ["forward"]
     totals = {version.label: attempt(version, partial(record, names=apart)) for version in right}
     # In each column, only the fastest over its two passes is trained, and any that is unranked.
-    for column in ("torch_eager", "torch_compile") if "train" in job.rows else ():
+    for column in dict.fromkeys(each.column for each in right) if "train" in job.rows else ():
         timed = [version for version in right if version.column == column and totals[version.label]]
         trained = [version for version in timed if version.name in twin.unranked]
         if ranked := [version for version in timed if version not in trained]:

@@ -10,6 +10,9 @@ NAMES = {
     "torch_eager": "PyTorch eager",
     "torch_compile": "torch.compile",
     "torch_graphs": "torch.compile with CUDA graphs",
+    "liger_kernel": "Liger",
+    "fla": "flash-linear-attention",
+    "mamba_ssm": "mamba_ssm",
 }
 
 
