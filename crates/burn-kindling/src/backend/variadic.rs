@@ -30,6 +30,12 @@ pub(crate) fn launch(
     results.into_iter().map(dispatch).collect()
 }
 
+/// Waits until Fusion has planned and queued all that this thread has called on the device of
+/// `tensor`. It does not wait for the device.
+pub(crate) fn end_fused_segment(tensor: DispatchTensor) {
+    <Cube as Variadic>::end_fused_segment(primitive(tensor));
+}
+
 /// Whether two tensors of a CubeCL device, without autodiff, are clones of one.
 pub(crate) fn are_clones(a: DispatchTensor, b: DispatchTensor) -> bool {
     <Cube as Variadic>::are_clones(primitive(a), primitive(b))
@@ -68,6 +74,8 @@ trait Variadic: Backend {
         results: usize,
         kernel: Kernel,
     ) -> Vec<FloatTensor<Self>>;
+
+    fn end_fused_segment(_tensor: FloatTensor<Self>) {}
 
     fn are_clones(a: FloatTensor<Self>, b: FloatTensor<Self>) -> bool;
 }
@@ -116,6 +124,10 @@ impl<B: FusionBackend + Variadic> Variadic for Fusion<B> {
             Ok(())
         };
         client.register(StreamId::current(), description, OperationFn(execute))
+    }
+
+    fn end_fused_segment(tensor: FloatTensor<Self>) {
+        tensor.client.sync(|| ());
     }
 
     fn are_clones(a: FloatTensor<Self>, b: FloatTensor<Self>) -> bool {

@@ -174,6 +174,10 @@ impl State for DeviceState {
     }
 
     fn step(&mut self, updates: Vec<Update>, reuse: Reuse) -> Vec<DispatchTensor> {
+        // After a stock `mean` or `sum`, Fusion holds back the whole backward pass. Its segment would
+        // run on to the gradients' drops, whose order is a hash map's. No cached plan would match
+        // it, and planning it anew at each step takes milliseconds.
+        variadic::end_fused_segment(self.rates.clone().into_dispatch());
         let place = |update: &Update| (update.number, self.places[update.number].clone());
         let job = Job {
             settings: self.settings,

@@ -1,5 +1,6 @@
 //! `MultiTensorAdamW`, against Burn's `AdamW` in f64 and against values worked by hand.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use burn::config::Config;
@@ -7,7 +8,8 @@ use burn::lr_scheduler::module_lr_scheduler::{ModuleLearningRate, ModuleLrSchedu
 use burn::module::{Param, ParamGroup, ParamId};
 use burn::optim::{AdamWConfig, GradientsParams};
 use burn::tensor::{DType, Device, Tensor};
-use burn_kindling::{FusedAdamWConfig, LossScaling, MultiTensorAdamW, kernel_launches};
+use burn_kindling::{FusedAdamWConfig, LossScaling, MultiTensorAdamW, kernel_launches, mish};
+use cubecl::launched::LaunchedKernels;
 
 use crate::harness::*;
 
@@ -320,6 +322,35 @@ fn a_step_takes_a_few_launches() {
         }));
         // One plans the step, and one updates both parameters.
         assert_eq!(kernel_launches() - before, 2);
+    });
+}
+
+#[test]
+fn steps_in_a_row_are_fused_as_separate_steps_are() {
+    let Some(cube) = cube_device_for("the fusing of steps") else {
+        return;
+    };
+    // The kernels are those of the whole process.
+    alone(|| {
+        let device = Device::new(cube);
+        let kernels_of_steps = |after_backward: &dyn Fn()| {
+            let mut model = model(&FEW_SHAPES[..1], DType::F32, &device);
+            let mut optimizer = FusedAdamWConfig::new().init_multi_tensor(&model);
+            device.sync().unwrap();
+            let launched = LaunchedKernels::new();
+            for _ in 0..4 {
+                let loss = mish(model[0].val()).square().mean();
+                let grads = GradientsParams::from_grads(loss.backward(), &model);
+                after_backward();
+                model = optimizer.step(0.1, model, grads);
+            }
+            device.sync().unwrap();
+            HashSet::<u128>::from_iter(launched.finish())
+        };
+        let separate = || device.sync().unwrap();
+        // This also tunes, which launches kernels of its own.
+        let known = kernels_of_steps(&separate);
+        assert!(kernels_of_steps(&|| ()).is_subset(&known));
     });
 }
 
