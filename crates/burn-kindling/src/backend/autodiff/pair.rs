@@ -12,8 +12,8 @@ use burn::backend::autodiff::ops::{Backward, Ops};
 use burn::backend::autodiff::{Autodiff, grads::Gradients};
 use burn::backend::{Backend, TensorMetadata, tensor::FloatTensor};
 
-use super::Node;
-use super::step::{Grads, Pass, Slots, Step};
+use super::step::{Grads, Pass, Replay, Slots, Step};
+use super::{Node, required};
 
 impl<B: Backend, C: CheckpointStrategy, const N: usize, I: 'static> Node<B, C, N, I> {
     /// As [`Self::retained_with`], for two outputs. `backward` runs once, with the gradient of each
@@ -23,6 +23,36 @@ impl<B: Backend, C: CheckpointStrategy, const N: usize, I: 'static> Node<B, C, N
         forward: impl FnOnce(I) -> ([FloatTensor<B>; 2], S),
         backward: impl FnOnce(Pass<B, N, S, Slots<B, 2>>) -> Grads<B, N> + Send + 'static,
     ) -> [FloatTensor<Autodiff<B, C>>; 2] {
+        let (op, outputs) = self.hidden_node(forward, backward);
+        outputs.map(|(tensor, step)| step.retained::<C>(&op, tensor))
+    }
+
+    /// As [`Self::retained_pair`], where checkpointing may let the first output go, and compute it
+    /// from the second with `first_of_second`.
+    pub fn recomputable_pair<S: Clone + Debug + Send + 'static>(
+        self,
+        forward: impl FnOnce(I) -> ([FloatTensor<B>; 2], S),
+        first_of_second: impl Fn(FloatTensor<B>) -> FloatTensor<B> + Send + 'static,
+        backward: impl FnOnce(Pass<B, N, S, Slots<B, 2>>) -> Grads<B, N> + Send + 'static,
+    ) -> [FloatTensor<Autodiff<B, C>>; 2] {
+        let (op, [(first, of_first), (second, of_second)]) = self.hidden_node(forward, backward);
+        let again = move |[second]: Slots<B, 1>| first_of_second(required(second));
+        let first = of_first
+            .prepare::<C>([op.node()])
+            .memory_bound()
+            .retro_forward(Replay::<B, 1, _>::new([Some(op.id())], again))
+            .parents([&op])
+            .stateless(first);
+        [first, of_second.retained::<C>(&op, second)]
+    }
+
+    /// Records the op's own node, which holds the second output. Also gives each output's tensor
+    /// and backward step.
+    fn hidden_node<S: Clone + Debug + Send + 'static>(
+        self,
+        forward: impl FnOnce(I) -> ([FloatTensor<B>; 2], S),
+        backward: impl FnOnce(Pass<B, N, S, Slots<B, 2>>) -> Grads<B, N> + Send + 'static,
+    ) -> (FloatTensor<Autodiff<B, C>>, Outputs<B>) {
         let [(to_first, first), (to_second, second)] = [(); 2].map(|()| mpsc::channel());
         let step = Step::fetching(
             move |_| [first, second].map(|grad| grad.try_recv().ok()),
@@ -31,16 +61,14 @@ impl<B: Backend, C: CheckpointStrategy, const N: usize, I: 'static> Node<B, C, N
         let mut outputs = None;
         let (op, _) = self.retain(step, |inputs| {
             let (results, saved) = forward(inputs);
-            // The node must hold some tensor, which nothing reads.
-            (outputs.insert(results)[0].clone(), saved)
+            (outputs.insert(results)[1].clone(), saved)
         });
         let [first, second] = outputs.expect("`forward` has run");
-        [(first, to_first), (second, to_second)].map(|(output, sender)| {
-            let prep = Output::<B>(sender).prepare::<C>([op.node()]);
-            prep.compute_bound().stateless(output)
-        })
+        (op, [(first, Output(to_first)), (second, Output(to_second))])
     }
 }
+
+type Outputs<B> = [(FloatTensor<B>, Output<B>); 2];
 
 /// The gradient of an output that the loss ignores, for a kernel that cannot do without it.
 pub(crate) fn zeros_like<B: Backend>(tensor: &FloatTensor<B>) -> FloatTensor<B> {
@@ -50,6 +78,17 @@ pub(crate) fn zeros_like<B: Backend>(tensor: &FloatTensor<B>) -> FloatTensor<B> 
 /// The backward step of one output.
 #[derive(Debug)]
 struct Output<B: Backend>(mpsc::Sender<FloatTensor<B>>);
+
+impl<B: Backend> Output<B> {
+    fn retained<C: CheckpointStrategy>(
+        self,
+        op: &FloatTensor<Autodiff<B, C>>,
+        tensor: FloatTensor<B>,
+    ) -> FloatTensor<Autodiff<B, C>> {
+        let prep = self.prepare::<C>([op.node()]);
+        prep.compute_bound().stateless(tensor)
+    }
+}
 
 impl<B: Backend> Backward<B, 1> for Output<B> {
     type State = ();

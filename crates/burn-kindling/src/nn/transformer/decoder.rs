@@ -6,6 +6,7 @@ use burn::nn::{RmsNorm, RmsNormConfig};
 use burn::tensor::{Device, Tensor};
 
 use super::attention::Context;
+use super::checkpointing::Checkpointing;
 use super::{
     GatedMlp, GatedMlpConfig, KvCache, PackedAttention, PackedAttentionConfig, check_input,
     check_positive,
@@ -135,9 +136,10 @@ impl DecoderBlock {
 
     #[track_caller]
     fn update(&self, layer: &str, stream: Stream, context: &mut Context) -> Stream {
-        let (normed, residual) = stream.normalize(layer, &self.attention_norm);
+        let (normed, residual) = stream.normalize_checkpointed(layer, &self.attention_norm);
         let update = Some(self.attention.named_forward(layer, normed, context));
-        let (normed, residual) = Stream { residual, update }.normalize(layer, &self.mlp_norm);
+        let (normed, residual) =
+            Stream { residual, update }.normalize_checkpointed(layer, &self.mlp_norm);
         let update = Some(self.mlp.named_forward(layer, normed));
         Stream { residual, update }
     }
@@ -241,7 +243,8 @@ impl Decoder {
         for block in &self.blocks {
             stream = block.update(STACK, stream, &mut context);
         }
-        stream.normalize(STACK, &self.norm).0
+        let Self { norm, .. } = self;
+        stream.normalize(STACK, floats(&norm.gamma), norm.epsilon).0
     }
 }
 
@@ -261,16 +264,28 @@ impl Stream {
 
     /// The norm of the sum, and the sum.
     #[track_caller]
-    fn normalize(self, layer: &str, norm: &RmsNorm) -> (Tensor<2>, Tensor<2>) {
+    fn normalize(self, layer: &str, weight: Tensor<1>, epsilon: f64) -> (Tensor<2>, Tensor<2>) {
         let Self { residual, update } = self;
-        let weight = floats(&norm.gamma);
         match update {
-            Some(update) => named_add_rms_norm(layer, update, residual, weight, norm.epsilon),
+            Some(update) => named_add_rms_norm(layer, update, residual, weight, epsilon),
             None => (
-                named_rms_norm(layer, residual.clone(), weight, norm.epsilon),
+                named_rms_norm(layer, residual.clone(), weight, epsilon),
                 residual,
             ),
         }
+    }
+
+    /// As [`Self::normalize`], where backward computes the norm again from the sum.
+    #[track_caller]
+    fn normalize_checkpointed(self, layer: &str, norm: &RmsNorm) -> (Tensor<2>, Tensor<2>) {
+        let checkpointing = Checkpointing::around(&self.residual);
+        let stream = Self {
+            residual: checkpointing.enter(self.residual),
+            update: self.update.map(|update| checkpointing.enter(update)),
+        };
+        let weight = checkpointing.enter(floats(&norm.gamma));
+        let (normed, sum) = stream.normalize(layer, weight, norm.epsilon);
+        (checkpointing.leave(normed), checkpointing.leave(sum))
     }
 
     fn sum(self) -> Tensor<2> {

@@ -5,6 +5,7 @@ use burn::module::{Content, DisplaySettings, Module, ModuleDisplay};
 use burn::nn::{Linear, LinearConfig};
 use burn::tensor::{Device, Tensor};
 
+use super::checkpointing::Checkpointing;
 use crate::nn::on_one_line;
 use crate::nn::parameters::{check_linear_sizes, project};
 use crate::{geglu, geglu_tanh, gelu, gelu_tanh, swiglu, swish};
@@ -140,7 +141,10 @@ impl GatedMlp {
     pub(super) fn named_forward<const D: usize>(&self, layer: &str, x: Tensor<D>) -> Tensor<D> {
         let gate = project(layer, &self.gate, x.clone());
         let up = project(layer, &self.up, x);
-        project(layer, &self.down, self.activation.gate(gate, up))
+        let checkpointing = Checkpointing::around(&gate);
+        let [gate, up] = [gate, up].map(|input| checkpointing.enter(input));
+        let hidden = checkpointing.leave(self.activation.gate(gate, up));
+        project(layer, &self.down, hidden)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod attention;
 mod cache;
+mod checkpointing;
 mod decoder;
 mod encoder;
 mod mlp;

@@ -77,14 +77,23 @@ impl<B: PlainNormOps + PlainNormGradOps, C: CheckpointStrategy> PlainNormOps for
         bias: MaybeFloat<Self>,
         norm: PlainNorm,
     ) -> (FloatTensor<Self>, FloatTensor<Self>) {
-        let node = Node::<B, C, 4, _>::with_optional([x, residual, weight], [bias.get()]);
+        let bias = bias.get();
+        let parameters = (
+            weight.primitive().clone(),
+            bias.as_ref().map(|bias| bias.primitive().clone()),
+        );
+        let node = Node::<B, C, 4, _>::with_optional([x, residual, weight], [bias]);
         let [for_x, for_residual, for_weight, for_bias] = node.tracked();
         let wanted = [for_x || for_residual, for_weight, for_bias];
-        let outputs = node.keeping([false, false, true, false]).retained_pair(
+        let outputs = node.keeping([false, false, true, false]).recomputable_pair(
             |([x, residual, weight], [bias])| {
                 let (y, sum) =
                     B::plain_norm_of_sum(x, residual, weight, MaybeFloat::new(bias), norm);
                 ([y, sum.clone()], sum)
+            },
+            move |sum| {
+                let (weight, bias) = parameters.clone();
+                B::plain_norm(sum, weight, MaybeFloat::new(bias), norm)
             },
             move |pass| {
                 let ([_, _, weight, _], [grad, sum_grad], sum) =

@@ -165,6 +165,43 @@ fn the_decoder_and_its_blocks_follow_their_formula() {
 }
 
 #[test]
+fn the_decoders_gradients_are_those_of_its_formula_with_or_without_checkpointing() {
+    let differentiate =
+        |device: Device, forward: fn(&Decoder, Tensor<2>, &Segments) -> Tensor<2>| {
+            let decoder = built(|device| decoder_config().init(device), &device);
+            let (x, segments) = batch(WIDTH, &device);
+            // The first block's norm then has a tracked input too.
+            let y = forward(&decoder, x.clone().require_grad(), &segments);
+            gradients(&decoder, (y * x).sum().backward())
+        };
+    let expected = differentiate(Device::flex().autodiff(), |decoder, mut x, segments| {
+        for block in &decoder.blocks {
+            let normed = block.attention_norm.forward(x.clone());
+            x = x + block.attention.forward(normed, segments);
+            let (mlp, normed) = (&block.mlp, block.mlp_norm.forward(x.clone()));
+            let hidden = silu(mlp.gate.forward(normed.clone())) * mlp.up.forward(normed);
+            x = x + mlp.down.forward(hidden);
+        }
+        decoder.norm.forward(x)
+    });
+    let training = device().autodiff();
+    for device in [training.clone(), training.gradient_checkpointing()] {
+        let found = differentiate(device, Decoder::forward);
+        for (number, (found, expected)) in found.iter().zip(&expected).enumerate() {
+            // A matmul may round through TF32.
+            let allowed = 1e-2 * expected.largest_magnitude();
+            assert_within(
+                found,
+                expected,
+                0.0,
+                allowed,
+                &format!("parameter {number}"),
+            );
+        }
+    }
+}
+
+#[test]
 fn the_encoder_block_gives_each_sequence_what_burns_own_does() {
     for norm_first in [false, true] {
         let flex = Device::flex();
