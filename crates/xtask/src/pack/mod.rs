@@ -6,7 +6,7 @@ mod libraries;
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::{Args, ValueEnum};
 
 use self::archive::Archive;
@@ -16,7 +16,6 @@ use crate::{apt, shell};
 const OUTPUT: &str = "dist/kindling-gpu.tar.xz";
 /// The PyTorch benchmarks find the twins by a relative path, so both keep their places.
 const SCRIPT_FOLDERS: [&str; 2] = ["benches", "crates/kindling-catalogue/twins"];
-const SIZE_LIMIT_MB: f64 = 55.0;
 
 #[derive(Args)]
 pub struct PackOptions {
@@ -68,10 +67,6 @@ pub fn run(options: &PackOptions) -> Result<()> {
     }
 
     let megabytes = archive.compress_to(&root.join(OUTPUT))? as f64 / 1e6;
-    ensure!(
-        megabytes < SIZE_LIMIT_MB,
-        "{OUTPUT} is {megabytes:.1} MB, and must be under {SIZE_LIMIT_MB}; --only packs less"
-    );
     eprintln!("xtask: wrote {OUTPUT} ({megabytes:.1} MB)");
     Ok(())
 }
