@@ -28,6 +28,9 @@ pub struct Options {
     /// Time Kindling's forward and backward passes alone, unchecked: for tuning and profiling
     #[arg(long)]
     no_peers: bool,
+    /// Time all of Kindling's passes, unchecked, where stock Burn would take minutes
+    #[arg(long)]
+    no_stock: bool,
     /// Also time Burn's unfold4d and fold4d. They are convolutions, which take minutes to tune
     #[arg(long)]
     convolutions: bool,
@@ -193,7 +196,7 @@ impl Runner {
         expected: Vec<AnyTensor>,
         forward: &mut Pass,
     ) -> Result<Vec<Version>> {
-        if self.options.no_peers {
+        if self.options.no_peers || self.options.no_stock {
             return Ok(Vec::new());
         }
         let allowed = match (job.dtype, job.entry.multiplies) {
