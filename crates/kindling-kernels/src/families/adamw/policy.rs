@@ -9,6 +9,9 @@ pub const BUCKET_ELEMENTS: usize = 1 << 24;
 /// The elements that a unit loads at once. Loads are scalar, so that one kernel serves every length
 /// and alignment, and four from each of four tensors keep as many bytes in flight as vectors would.
 pub const ITEMS: usize = 4;
+/// How many times a unit does so in the update. Finding its tensor among the slots takes more
+/// instructions than one round does.
+pub const UPDATE_ROUNDS: usize = 4;
 /// How many times a unit does so for the norm, which leaves the one cube that adds the partial sums
 /// few enough of them.
 pub const NORM_ROUNDS: usize = 8;

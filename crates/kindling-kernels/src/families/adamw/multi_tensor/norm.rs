@@ -67,11 +67,12 @@ fn adamw_squares<E: Float>(
     #[define(E)] _dtype: ElemType,
 ) {
     let first = tiles.share();
+    let layout = grads.layout(first.slot);
     let unscale = Lane::<f32>::new(1.0f32 / scale[0]);
     let mut own = Lane::<f32>::new(0.0f32);
     for round in 0..NORM_ROUNDS {
         let share = first.after(round);
-        let slopes = grads.read(&share, &grads.offsets(&share));
+        let slopes = grads.read(&share, &layout.offsets(&share));
         #[unroll]
         for item in 0..ITEMS {
             if share.holds(item) {

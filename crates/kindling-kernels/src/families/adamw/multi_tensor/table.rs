@@ -129,6 +129,35 @@ impl Share {
     }
 }
 
+/// The [`Walk`] of one slot's tensor.
+#[derive(CubeType)]
+pub(super) struct SlotLayout {
+    run: usize,
+    step: usize,
+    pitch: usize,
+}
+
+#[cube]
+impl SlotLayout {
+    /// Where each item of `share` lies in its buffer.
+    pub fn offsets(&self, share: &Share) -> Array<usize> {
+        let mut offsets = Array::<usize>::new(ITEMS);
+        #[unroll]
+        for item in 0..ITEMS {
+            offsets[item] = share.position(item) * self.step;
+        }
+        // A dense tensor is one run, and is spared the divisions.
+        if self.run < share.len {
+            #[unroll]
+            for item in 0..ITEMS {
+                let position = share.position(item);
+                offsets[item] = position / self.run * self.pitch + position % self.run * self.step;
+            }
+        }
+        offsets
+    }
+}
+
 /// One tensor for each slot.
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct Tensors<E: Float> {
@@ -155,18 +184,12 @@ impl<E: Float> Tensors<E> {
 
 #[cube]
 impl<E: Float> Tensors<E> {
-    /// Where each item of `share` lies in its buffer.
-    pub fn offsets(&self, share: &Share) -> Array<usize> {
-        let run = pick(&self.runs, share.slot);
-        let step = pick(&self.steps, share.slot);
-        let pitch = pick(&self.pitches, share.slot);
-        let mut offsets = Array::<usize>::new(ITEMS);
-        #[unroll]
-        for item in 0..ITEMS {
-            let position = share.position(item);
-            offsets[item] = position / run * pitch + position % run * step;
+    pub fn layout(&self, slot: usize) -> SlotLayout {
+        SlotLayout {
+            run: pick(&self.runs, slot),
+            step: pick(&self.steps, slot),
+            pitch: pick(&self.pitches, slot),
         }
-        offsets
     }
 
     /// Only the loads are repeated for each slot, which keeps the kernel small.

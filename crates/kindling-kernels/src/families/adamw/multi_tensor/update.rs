@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use super::super::formula::{Descent, blend};
-use super::super::policy::ITEMS;
+use super::super::policy::{ITEMS, UPDATE_ROUNDS};
 use super::plan::{APPLIES, EACH, GRAD_FACTOR, OWN};
 use super::table::{Lane, Tensors, Tiles, batches, pick};
 use super::{Bucket, Settings};
@@ -19,7 +19,7 @@ pub(super) fn update(
     for members in batches(launcher, members, 2, moments.len() + 1) {
         let values = || members.iter().map(|member| &member.value);
         let grads = || members.iter().map(|member| &member.grad);
-        let (tiles, cubes) = Tiles::arg(members, units * ITEMS);
+        let (tiles, cubes) = Tiles::arg(members, units * ITEMS * UPDATE_ROUNDS);
         let grid = launcher.grid(cubes, units, values().chain(grads()).chain(moments))?;
         let wide = moments[0].dtype;
         let number = |value: f64| InputScalar::new(value, wide);
@@ -85,11 +85,9 @@ fn adamw_update<E: Float, A: Float>(
     if factors[APPLIES] == 0.0f32 {
         terminate!();
     }
-    let share = tiles.share();
-    let (own, start) = (
-        OWN + EACH * pick(numbers, share.slot),
-        pick(starts, share.slot),
-    );
+    let first_round = tiles.share();
+    let slot = first_round.slot;
+    let (own, start) = (OWN + EACH * pick(numbers, slot), pick(starts, slot));
     let rate = A::cast_from(factors[own]);
     let descent = Descent::<A> {
         shrink: A::new(1.0f32) - rate * constants.weight_decay.get::<A>(),
@@ -98,44 +96,52 @@ fn adamw_update<E: Float, A: Float>(
         epsilon: constants.epsilon.get::<A>(),
     };
     let grad_factor = Lane::<A>::cast_from(factors[GRAD_FACTOR]);
+    let (of_values, of_grads) = (parameters.layout(slot), grads.layout(slot));
 
-    // Every load comes before the first store, so that all are in flight together.
-    let offsets = parameters.offsets(&share);
-    let mut values = parameters.read(&share, &offsets);
-    let slopes = grads.read(&share, &grads.offsets(&share));
-    let mut means = Array::<Lane<A>>::new(ITEMS);
-    let mut squares = Array::<Lane<A>>::new(ITEMS);
-    #[unroll]
-    for item in 0..ITEMS {
-        let place = start + share.position(item);
-        let slope = Lane::<A>::cast_from(slopes[item]) * grad_factor;
-        means[item] = blend::<A, Const<1>>(first[place], slope, constants.first_share.get::<A>());
-        squares[item] = blend::<A, Const<1>>(
-            second[place],
-            slope * slope,
-            constants.second_share.get::<A>(),
-        );
-    }
-    #[unroll]
-    for item in 0..ITEMS {
-        if share.holds(item) {
-            let place = start + share.position(item);
-            let mut square = squares[item];
-            first[place] = means[item];
-            second[place] = square;
-            #[comptime]
-            match largest {
-                ComptimeOption::Some(largest) => {
-                    let old = largest[place];
-                    square = select_many(old.greater_than(&square), old, square);
-                    largest[place] = square;
-                }
-                ComptimeOption::None => {}
-            }
-            let value = Lane::<A>::cast_from(values[item]);
-            let stepped = descent.apply::<Const<1>>(value, means[item], square, cautious);
-            values[item] = Lane::<E>::cast_from(stepped);
+    for round in 0..UPDATE_ROUNDS {
+        let share = first_round.after(round);
+        if !share.holds(0usize) {
+            break;
         }
+        // Every load comes before the first store, so that all are in flight together.
+        let offsets = of_values.offsets(&share);
+        let mut values = parameters.read(&share, &offsets);
+        let slopes = grads.read(&share, &of_grads.offsets(&share));
+        let mut means = Array::<Lane<A>>::new(ITEMS);
+        let mut squares = Array::<Lane<A>>::new(ITEMS);
+        #[unroll]
+        for item in 0..ITEMS {
+            let place = start + share.position(item);
+            let slope = Lane::<A>::cast_from(slopes[item]) * grad_factor;
+            means[item] =
+                blend::<A, Const<1>>(first[place], slope, constants.first_share.get::<A>());
+            squares[item] = blend::<A, Const<1>>(
+                second[place],
+                slope * slope,
+                constants.second_share.get::<A>(),
+            );
+        }
+        #[unroll]
+        for item in 0..ITEMS {
+            if share.holds(item) {
+                let place = start + share.position(item);
+                let mut square = squares[item];
+                first[place] = means[item];
+                second[place] = square;
+                #[comptime]
+                match largest {
+                    ComptimeOption::Some(largest) => {
+                        let old = largest[place];
+                        square = select_many(old.greater_than(&square), old, square);
+                        largest[place] = square;
+                    }
+                    ComptimeOption::None => {}
+                }
+                let value = Lane::<A>::cast_from(values[item]);
+                let stepped = descent.apply::<Const<1>>(value, means[item], square, cautious);
+                values[item] = Lane::<E>::cast_from(stepped);
+            }
+        }
+        parameters.write(&share, &offsets, &values);
     }
-    parameters.write(&share, &offsets, &values);
 }
