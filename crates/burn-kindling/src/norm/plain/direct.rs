@@ -61,13 +61,15 @@ impl Loops<4, 2> for NormOfSum {
     }
 
     fn forward<R: Real>(&self, [x, weight, bias, residual]: [&[R]; 4], [y, sum]: [&mut [R]; 2]) {
-        for ((sum, &x), &residual) in sum.iter_mut().zip(x).zip(residual) {
-            let exact = x + residual;
-            *sum = match self.dtype {
-                DType::F16 => R::of(f16::from_f64(exact.wide()).to_f64()),
-                DType::BF16 => R::of(bf16::from_f64(exact.wide()).to_f64()),
-                _ => exact,
-            };
+        sum.copy_from_slice(x);
+        add(sum, residual);
+        let mut round = |rounded: fn(f64) -> f64| {
+            (sum.iter_mut()).for_each(|sum| *sum = R::of(rounded(sum.wide())));
+        };
+        match self.dtype {
+            DType::F16 => round(|exact| f16::from_f64(exact).to_f64()),
+            DType::BF16 => round(|exact| bf16::from_f64(exact).to_f64()),
+            _ => {}
         }
         self.norm.forward([&*sum, weight, bias], [y]);
     }

@@ -65,11 +65,17 @@ impl Loops<1> for Scan {
 }
 
 fn scan<R: Real, O: Operator<R>>(sequences: &Sequences, way: Way, x: &[R], y: &mut [R]) {
-    sequences.sweep_from(way, O::identity(), |state, at| {
-        let after = O::append(*state, x[at]);
-        y[at] = O::value(sequences.result(*state, after));
-        *state = after;
-    });
+    // A step is a few instructions, so even this choice is worth making outside the loop.
+    match sequences.exclusive {
+        true => sequences.sweep_from(way, O::identity(), move |state, at| {
+            y[at] = O::value(*state);
+            *state = O::append(*state, x[at]);
+        }),
+        false => sequences.sweep_from(way, O::identity(), move |state, at| {
+            *state = O::append(*state, x[at]);
+            y[at] = O::value(*state);
+        }),
+    }
 }
 
 /// A linear recurrence against the scan, whose gates are the operator's slopes. It never divides.

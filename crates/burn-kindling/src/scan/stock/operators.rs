@@ -70,14 +70,17 @@ impl<R: Real> Operator<R> for Product {
 pub(super) struct Extremum<const MAX: bool>;
 
 impl<const MAX: bool> Extremum<MAX> {
-    /// NaN wins, and the holder keeps a tie.
-    fn displaces<R: Real>(challenger: R, holder: R) -> bool {
-        let beats = if MAX {
+    fn beats<R: Real>(challenger: R, holder: R) -> bool {
+        if MAX {
             challenger > holder
         } else {
             challenger < holder
-        };
-        beats || (challenger.is_nan() && !holder.is_nan())
+        }
+    }
+
+    /// NaN wins, and the holder keeps a tie.
+    fn displaces<R: Real>(challenger: R, holder: R) -> bool {
+        Self::beats(challenger, holder) || (challenger.is_nan() && !holder.is_nan())
     }
 }
 
@@ -93,7 +96,9 @@ impl<R: Real, const MAX: bool> Operator<R> for Extremum<MAX> {
     }
 
     fn append(state: R, x: R) -> R {
-        if Self::displaces(x, state) { x } else { state }
+        // In two steps, the first is one instruction and the second a branch that is seldom taken.
+        let extreme = if Self::beats(x, state) { x } else { state };
+        if x.is_nan() { x } else { extreme }
     }
 
     fn value(state: R) -> R {

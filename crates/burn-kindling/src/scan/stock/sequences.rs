@@ -90,14 +90,17 @@ impl Sequences {
         let (mut first_row, mut sequence, mut states) = (0, 0, Vec::new());
         let outer = if inner == 0 { 0 } else { self.outer };
         for &len in lengths.iter().cycle().take(outer * lengths.len()) {
-            let rows =
-                (0..len).map(|turn| first_row + if backwards { len - 1 - turn } else { turn });
             if inner == 1 {
-                // A lone state stays in a register.
-                let mut state = start(sequence);
-                rows.for_each(|row| step(&mut state, row));
+                // A lone state stays in a register, and each direction has a loop of its own.
+                let (mut state, rows) = (start(sequence), first_row..first_row + len);
+                match backwards {
+                    true => rows.rev().for_each(|row| step(&mut state, row)),
+                    false => rows.for_each(|row| step(&mut state, row)),
+                }
                 finish(sequence, state);
             } else {
+                let rows =
+                    (0..len).map(|turn| first_row + if backwards { len - 1 - turn } else { turn });
                 for first in (0..inner).step_by(LANES) {
                     let lanes = first..inner.min(first + LANES);
                     states.extend(lanes.clone().map(|lane| start(sequence + lane)));
