@@ -85,7 +85,7 @@ impl Case {
         let [ours, eager, compiled, graphs]: [&[_]; 4] = match self {
             Self::Tagger(_) => [&[PLAIN, CAPTURED], WINDOWS, WINDOWS, WINDOWS],
             Self::MinGru(_) => [
-                &[PLAIN],
+                &[PLAIN, CAPTURED],
                 &["odd-even", "log-space"],
                 &["odd-even", "log-space", "associative_scan"],
                 &["odd-even", "associative_scan"],

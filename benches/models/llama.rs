@@ -2,21 +2,18 @@
 
 use std::rc::Rc;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use burn::module::{Param, ParamId};
 use burn::prelude::*;
 use burn::tensor::DType;
-use burn_kindling::CaptureStatus;
-use kindling_bench::launches::client_of;
 use kindling_support::pretrained::llama::{Llama, LlamaConfig};
-use kindling_support::training::language::{
-    self, Batch, HostBatch, LanguageModel, LanguageStep, Window,
-};
+use kindling_support::training::language::{self, Batch, HostBatch, LanguageModel, Window};
 use serde_json::json;
 
+use super::captured::Captured;
 use super::inputs::Inputs;
 use super::recipe::RECIPE;
-use super::trainer::{Model, Trainer};
+use super::trainer::Model;
 use super::version::{CAPTURED, Version, our_optimizer};
 
 /// Enough that the timed steps meet row counts which nothing has been compiled for.
@@ -137,12 +134,14 @@ impl Size {
         let captured = Version::new(CAPTURED, inputs, build, move |model, next_batch| {
             let (rows, sequences) = (batches[0].rows(), 4 * self.lengths.len());
             let optimizer = our_optimizer(&model);
-            Ok(Box::new(Captured {
-                step: language::training_step(model, optimizer, rows, sequences, &device)?,
-                batches: batches.clone(),
+            let step = language::training_step(model, optimizer, rows, sequences, &device)?;
+            let batches = batches.clone();
+            Ok(Captured::boxed(
+                step,
                 next_batch,
-                has_graphs: client_of(&device).is_ok_and(|client| client.name() != "cpu"),
-            }))
+                &device,
+                move |step, number| batches[number % batches.len()].run(step, RECIPE.learning_rate),
+            ))
         });
         Ok(vec![plain, captured])
     }
@@ -160,32 +159,5 @@ impl Model for Llama {
 
     fn loss(&self, batch: &Batch) -> Tensor<1> {
         LanguageModel::loss(self, batch)
-    }
-}
-
-/// Its batches are on the host, so each step includes their upload.
-struct Captured {
-    step: LanguageStep<Llama>,
-    batches: Rc<[HostBatch]>,
-    next_batch: usize,
-    /// Flex and the CPU runtime have none, and serve only to check the benchmark.
-    has_graphs: bool,
-}
-
-impl Trainer for Captured {
-    fn step(&mut self) -> Tensor<1> {
-        let batch = &self.batches[self.next_batch % self.batches.len()];
-        self.next_batch += 1;
-        let loss = batch.run(&mut self.step, RECIPE.learning_rate);
-        loss.expect("the first batch is the largest")
-    }
-
-    fn check(&self) -> Result<()> {
-        let status = self.step.status();
-        ensure!(
-            *status == CaptureStatus::Captured || !self.has_graphs,
-            "it ran {status}"
-        );
-        Ok(())
     }
 }

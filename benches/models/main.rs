@@ -5,6 +5,7 @@
 //! each job, and gathers what the workers record.
 
 mod args;
+mod captured;
 mod case;
 mod connection;
 mod coordinator;

@@ -9,12 +9,15 @@ use burn::prelude::*;
 use burn::tensor::DType;
 use burn::tensor::activation::sigmoid;
 use burn_kindling::nn::{MinGru, MinGruConfig};
+use burn_kindling::{RowBuffer, TrainingStep};
 use kindling_catalogue::scan::baselines;
 
+use super::captured::Captured;
 use super::inputs::Inputs;
+use super::recipe::RECIPE;
 use super::split_k::Projection;
 use super::trainer::Model;
-use super::version::Version;
+use super::version::{CAPTURED, Version, our_optimizer};
 
 /// The steps cycle through these, which are all of one shape.
 pub const BATCHES: usize = 4;
@@ -26,6 +29,7 @@ pub struct Size {
     pub layers: usize,
 }
 
+#[derive(Clone)]
 pub struct Batch {
     inputs: Tensor<3>,
     targets: Tensor<3>,
@@ -38,6 +42,22 @@ impl Batch {
         Self {
             inputs: inputs.cast(dtype),
             targets,
+        }
+    }
+
+    fn joined(batches: &[Self]) -> Self {
+        let parts = batches.iter().cloned();
+        let (inputs, targets) = parts.map(|batch| (batch.inputs, batch.targets)).unzip();
+        Self {
+            inputs: Tensor::cat(inputs, 0),
+            targets: Tensor::cat(targets, 0),
+        }
+    }
+
+    fn select(&self, sequences: Tensor<1, Int>) -> Self {
+        Self {
+            inputs: self.inputs.clone().select(0, sequences.clone()),
+            targets: self.targets.clone().select(0, sequences),
         }
     }
 
@@ -63,9 +83,33 @@ pub fn write(size: Size, inputs: &Inputs, device: &Device) -> Result<()> {
 }
 
 pub fn kindling(size: Size, inputs: &Inputs, dtype: DType, device: &Device) -> Vec<Version> {
-    let batches = draw(size, device).map(|x| Batch::new(x, dtype)).collect();
+    let batches: Rc<[_]> = draw(size, device).map(|x| Batch::new(x, dtype)).collect();
+    let captured = captured(size, inputs, Batch::joined(&batches), device);
     let build = move |_, device: &Device| layers(size, device);
-    vec![Version::plain(inputs, device, batches, build)]
+    vec![Version::plain(inputs, device, batches, build), captured]
+}
+
+/// All the sequences stay on the device, and a step's input is the numbers of those that it takes.
+fn captured(size: Size, inputs: &Inputs, all: Batch, device: &Device) -> Version {
+    let (training, device) = (device.clone().autodiff(), device.clone());
+    let (build, [sequences, ..]) = (move |_| layers(size, &training), size.shape);
+    Version::new(CAPTURED, inputs, build, move |model, next_batch| {
+        let (optimizer, all) = (our_optimizer(&model), all.clone());
+        let numbers = RowBuffer::<1, Int>::new([sequences], 0, &device);
+        let step = TrainingStep::new(model, optimizer, numbers, move |model, numbers| {
+            model.loss(&all.select(numbers.tensor()))
+        });
+        Ok(Captured::boxed(
+            step,
+            next_batch,
+            &device,
+            move |step, number| {
+                let first = (number % BATCHES * sequences) as i32;
+                let numbers = Vec::from_iter((first..).take(sequences));
+                Ok(step.run(RECIPE.learning_rate, TensorData::from(&numbers[..]))?)
+            },
+        ))
+    })
 }
 
 pub fn stock(size: Size, inputs: &Inputs, dtype: DType, device: &Device) -> Vec<Version> {

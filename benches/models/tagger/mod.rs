@@ -1,6 +1,5 @@
 //! The tagger's cases.
 
-mod captured;
 mod stock;
 
 use std::path::Path;
@@ -15,12 +14,13 @@ use kindling_support::training::{self, Batch, Capacity, Network, PackedBatch, Sa
 use tagger::features::{self, Features};
 use tagger::{TextModel, TextModelConfig};
 
-use self::captured::Captured;
 use self::stock::{StockBatch, StockTagger};
+use super::captured::Captured;
 use super::inputs::Inputs;
+use super::recipe::RECIPE;
 use super::split_k::Projection;
 use super::trainer::Model;
-use super::version::{CAPTURED, Version};
+use super::version::{CAPTURED, Version, our_optimizer};
 
 /// Enough that the timed steps have row counts which the warm-up never saw.
 pub const BATCHES: usize = 64;
@@ -111,20 +111,22 @@ impl Data {
             move |dropout, on: &Device| TextModel::new(&config, dropout, on).in_precision(dtype);
         let plain = Version::plain(inputs, device, uploaded, build.clone());
 
-        let device = device.clone().autodiff();
-        let captured = Version::new(
-            CAPTURED,
-            inputs,
-            move |dropout| build(dropout, &device),
-            move |model, first| {
-                Ok(Box::new(Captured::new(
-                    model,
-                    capacity,
-                    packed.clone(),
-                    first,
-                )?))
-            },
-        );
+        let (training, device) = (device.clone().autodiff(), device.clone());
+        let build = move |dropout| build(dropout, &training);
+        let captured = Version::new(CAPTURED, inputs, build, move |model, next_batch| {
+            let optimizer = our_optimizer(&model);
+            let (step, packed) = (capacity.step(model, optimizer)?, packed.clone());
+            Ok(Captured::boxed(
+                step,
+                next_batch,
+                &device,
+                move |step, number| {
+                    Ok(packed[number % packed.len()]
+                        .run(step, RECIPE.learning_rate)?
+                        .0)
+                },
+            ))
+        });
         Ok(vec![plain, captured])
     }
 
