@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from reporting.flex_tables import flex_tables
 from reporting.loss_chart import loss_chart
+from reporting.model_chart import model_chart
 from reporting.model_results import ModelResults
 from reporting.model_tables import model_tables
 from reporting.op_charts import scan_length_chart, shares_chart
@@ -44,7 +45,9 @@ def model_files(fields: dict[str, Any]) -> dict[str, str]:
     results = ModelResults.parse(fields)
     files = {"models.md": model_tables(results)} if results.steps or results.calls else {}
     headlines = [case.headline for case in results.cases]
-    return files | ({"losses.svg": loss_chart(headlines)} if headlines else {})
+    if timed := [step for step in headlines if step.us]:
+        files |= {"losses.svg": loss_chart(timed), "models.svg": model_chart(timed)}
+    return files
 
 
 def main() -> None:
