@@ -14,7 +14,9 @@ pub(super) fn most_splits(tiles: usize, cubes: usize) -> usize {
         let jobs = splits * tiles;
         jobs * 100 >= jobs.next_multiple_of(cubes) * BUSY_PERCENT
     };
-    (1..cubes).find(is_busy).unwrap_or(cubes)
+    let fewest = (1..cubes).find(is_busy).unwrap_or(cubes);
+    // Any more that fit in the same waves only shorten them.
+    (fewest * tiles).next_multiple_of(cubes) / tiles
 }
 
 /// Dense `partials`, to be summed along their first dim into a dense `out`.
@@ -133,6 +135,7 @@ mod tests {
     fn splits_fill_whole_waves_of_cubes() {
         assert_eq!(most_splits(128, 132), 1);
         assert_eq!(most_splits(18, 132), 7);
+        assert_eq!(most_splits(6, 132), 22);
         // One wave of 132 and another of 12 would leave nearly half of the device idle.
         assert_eq!(most_splits(144, 132), 4);
         assert_eq!(most_splits(1, 1), 1);
