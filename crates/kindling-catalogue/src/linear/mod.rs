@@ -38,7 +38,11 @@ pub(crate) fn linear() -> Entry {
             // Several tiles each way, and more steps than stages.
             in_every_kind(biased(131, 392, 264)),
             in_every_kind(biased(131, 75, 17)),
-            vec![biased(2200, 16, 520).on_gpu().only_in(&[Variant::DENSE])],
+            // More tiles than a GPU has multiprocessors, so some are stored during the next.
+            vec![biased(5700, 40, 520).on_gpu().only_in(&[
+                Variant::DENSE,
+                Variant(DType::BF16, Layout::Dense, Force::Nothing),
+            ])],
         ]
         .concat(),
         examples: vec![("linear", biased(1030, 12, 8))],
@@ -190,6 +194,12 @@ pub(crate) fn window_maxout() -> Entry {
                 call(sentences(8), 1, 21, 2)
                     .with("x", |x| x.with_specials(500))
                     .mostly_on_gpu(),
+            ],
+            // Wide enough for bulk copies, after which no NaN may be left from another segment.
+            vec![
+                call(sentences(72), 2, 16, 2)
+                    .with("x", |x| x.with_specials(3000))
+                    .on_gpu(),
             ],
             in_every_kind(call(sentences(96), 1, 96, 3)),
             in_every_kind(call(sentences(8), 0, 67, 4)),

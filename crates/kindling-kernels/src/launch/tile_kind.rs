@@ -75,6 +75,11 @@ impl Launcher<'_> {
             .unwrap_or(TileKind::Plain)
     }
 
+    /// Whether `setmaxnreg` takes effect, as it does under LLVM. Only NVRTC reports bulk copies.
+    pub(crate) fn moves_registers(&self) -> bool {
+        self.client().features().tma.is_empty()
+    }
+
     /// The side of the square cooperative matrices that multiply `dtype` into f32, if there are any.
     pub(crate) fn cooperative_side(&self, dtype: ElemType) -> Option<usize> {
         self.plane().filter(|plane| (8..=64).contains(plane))?;

@@ -49,18 +49,23 @@ pub(crate) mod matmul {
     pub const SHALLOW_DEPTH: usize = 16;
     /// What a tile costs whatever its width, in columns: mostly the loading of its left factor.
     pub const TILE_OVERHEAD: usize = 32;
+    /// The registers that a multiplier needs for addresses and counters.
+    pub const WORKING_REGISTERS: usize = 40;
+    /// Bulk copies load windows a tap at a time, unless padding each tap to whole tiles would
+    /// multiply the work by more than this.
+    pub const MOST_TAP_PADDING: usize = 2;
     /// More stages than this hide no more latency.
     pub const MOST_STAGES: usize = 6;
     /// Successive cubes go down this many rows of tiles, so that the cache holds both factors.
     pub const BAND: usize = 16;
     /// Where cubes are not persistent, this many on each multiprocessor hide each other's loads.
     pub const CUBES_PER_MULTIPROCESSOR: usize = 2;
-    /// Split-K takes the fewest splits that keep this many percent of the device busy.
+    /// Split-K takes the fewest waves of cubes that keep this many percent of the device busy.
     pub const BUSY_PERCENT: usize = 85;
     /// A shorter split writes more than it saves.
     pub const SHORTEST_SPLIT: usize = 256;
     /// The partial sums that a unit has in flight.
-    pub const LOADS: usize = 4;
+    pub const LOADS: usize = 8;
     /// The side of the square that a cube repacks.
     pub const REPACK_SIDE: usize = 32;
 }
@@ -130,6 +135,8 @@ pub(crate) mod tile {
     /// where it moves data itself. A loader and two multipliers must come to 504.
     pub const BULK_REGISTERS: [usize; 2] = [40, 232];
     pub const MANUAL_REGISTERS: [usize; 2] = [88, 208];
+    /// A mender holds a column of the square that it turns.
+    pub const MENDING_REGISTERS: [usize; 2] = [72, 216];
     /// What a unit of any other kind may use. GPUs allow about 256, but then keep too few units
     /// resident to hide their loads.
     pub const PORTABLE_REGISTERS: usize = 192;

@@ -2,8 +2,8 @@ use cubecl::ir::ElemType;
 
 use super::rows::{Rows, result, zeros};
 use crate::launch::{KernelError, Launcher, TensorHandle, check};
-use crate::primitives::matmul::{Contraction, Projection, stack_right};
-use crate::primitives::tile::{Matrices, Write};
+use crate::primitives::matmul::{Contraction, Projection};
+use crate::primitives::tile::Write;
 
 /// The gradient of `x`, given that of `x * weight`.
 pub fn input_gradient(
@@ -14,26 +14,13 @@ pub fn input_gradient(
 ) -> Result<TensorHandle, KernelError> {
     let [count, outputs] = rows.check("grad", grad)?;
     let inputs = weight.shape().iter().nth_back(1).copied().unwrap_or(0);
-    let (taps, width) = (rows.taps(), inputs / rows.taps());
+    let width = inputs / rows.taps();
     check::shape("weight", weight, &rows.weight_shape(width, outputs))?;
     check::parameter("weight", weight, grad.dtype)?;
 
     result(launcher, &[count, width], grad.dtype, outputs, |of_x| {
-        let Matrices { sizes, strides, .. } = Matrices::of(weight);
-        let turned = |batches, batch_stride| {
-            let strides = [batch_stride, strides[2], strides[1]];
-            TensorHandle::new(
-                weight.handle.clone(),
-                [batches, outputs, width],
-                strides,
-                weight.dtype,
-            )
-        };
         // A convolution's gradient is another: of mirrored windows, with each tap's matrix turned.
-        let right = match taps {
-            1 => turned(sizes[0], strides[0]),
-            _ => stack_right(launcher, &turned(taps, width * strides[1]), grad.dtype)?,
-        };
+        let right = rows.matrices(weight).transposed().view();
         let projection = Projection {
             segments: rows.segments(),
             ..Projection::new(rows.left(grad, true), &right)

@@ -48,11 +48,12 @@ pub fn forward_with_maxout(
 
     let winners = index.map(|index| scratch(launcher, &shape, index));
     let y = result(launcher, &shape, x.dtype, 1, |y| {
-        let stand_ins;
+        let (right, stand_ins);
         let product = if width > 0 {
+            right = rows.matrices(weight).view();
             Projection {
                 segments: rows.segments(),
-                ..Projection::new(rows.left(x, false), weight)
+                ..Projection::new(rows.left(x, false), &right)
             }
         } else {
             let of = |shape| zeros(launcher, shape, x.dtype);

@@ -5,6 +5,7 @@ use cubecl::ir::ElemType;
 use crate::launch::{KernelError, Launcher, Output, TensorHandle, check};
 use crate::primitives::matmul::{Left, Windows};
 use crate::primitives::segments::DeviceSegments;
+use crate::primitives::tile::Matrices;
 
 /// How a linear op takes the rows of its input.
 #[derive(Clone, Copy)]
@@ -45,6 +46,11 @@ impl<'a> Rows<'a> {
         let batches = self.segments().map(|segments| segments.counts.segments());
         let matrix = [self.taps().saturating_mul(width), outputs];
         batches.into_iter().chain(matrix).collect()
+    }
+
+    /// A weight as its matrices: one for each segment or tap.
+    pub(super) fn matrices(self, weight: &TensorHandle) -> Matrices<'_> {
+        Matrices::of(weight).with_rows_cut_in(self.taps())
     }
 
     pub(super) fn segments(self) -> Option<&'a DeviceSegments> {

@@ -10,8 +10,8 @@ use crate::launch::{KernelError, Launcher, TensorHandle, accumulator, buffer, sc
 use crate::primitives::policy::matmul::SHORTEST_SPLIT;
 use crate::primitives::segments::{Boundaries, DeviceSegments};
 use crate::primitives::tile::{
-    Access, Accumulator, Block, Matrices, SharedTile, TileReader, TileSource, TileTarget,
-    TileWriter, Tiles, Write, in_roles,
+    Access, Accumulator, Backlog, Block, Gaps, Matrices, SharedTile, TileReader, TileSource,
+    TileTarget, TileWriter, Tiles, Write, in_roles,
 };
 use crate::primitives::types::{Acc, Stored, Width, Written};
 
@@ -45,12 +45,13 @@ impl<'a> Contraction<'a> {
         write: Write,
     ) -> Result<(), KernelError> {
         let (dtype, rows) = (self.right.dtype, self.left.rows());
-        let sizes @ [height, columns] = [self.left.columns(), self.right.shape()[1]];
-        let tiling = tiling(launcher, Tiles::new(launcher, dtype), sizes);
-        let [row_tiles, column_tiles] = [
-            height.div_ceil(tiling.rows),
-            columns.div_ceil(tiling.columns),
-        ];
+        let [height, columns] = [self.left.columns(), self.right.shape()[1]];
+        let widest = Tiling::widest(launcher, Tiles::new(launcher, dtype));
+        let taps_in_bulk = self.taps_in_bulk(widest);
+        let taps = taps_in_bulk.unwrap_or(1);
+        let tiling = fitted(widest, [height / taps, columns], write);
+        let tap_tiles = (height / taps).div_ceil(tiling.rows);
+        let [row_tiles, column_tiles] = [taps * tap_tiles, columns.div_ceil(tiling.columns)];
 
         let most = match self.segments {
             Some(_) => 1,
@@ -74,25 +75,18 @@ impl<'a> Contraction<'a> {
         let column_partials =
             (self.column_sums).map(|_| scratch(launcher, &[batches * row_tiles, columns], wide));
 
-        let (tiles, depth) = (tiling.tiles, tiling.depth);
-        let access = self.segments.map_or(Access::Tiled, |_| Access::Ragged);
-        let of_left = self.left.reader(tiles, [depth, tiling.rows], access);
-        let right = Matrices::of(self.right);
-        let of_right = TileReader::right_factor(tiles, right, [depth, tiling.columns], access);
-        let writer = TileWriter::new(
-            Matrices::of(target),
-            tiling.shape(1),
-            Access::Tiled,
-            first_write,
-        );
-        let tiling = tiling.staged(launcher, [&of_left, &of_right], writer.shared_bytes());
+        let [of_left, of_right] = self.readers(tiling, taps_in_bulk.is_some());
+        let by_taps = Matrices::of(target).with_rows_cut_in(taps);
+        let writer = TileWriter::new(by_taps, tiling.shape(1), Access::Tiled, first_write);
+        let (readers, left) = ([&of_left, &of_right], of_left.layout().transposed());
+        let tiling = tiling.staged(launcher, readers, left, writer.shared_bytes());
 
         let cubes = tiling.cubes(launcher, batches * row_tiles * column_tiles);
         let tensors = [self.left.matrix, self.right, target];
         let grid = launcher.grid(cubes, tiling.tiles.cube_units(), tensors)?;
         let boundaries = self.segments.map(DeviceSegments::arg).into();
         // SAFETY: tile sources and targets keep to their matrices. The target has a matrix for each
-        // batch, and the column partials a row for each batch's row of tiles.
+        // batch and tap, and the column partials a row for each batch's row of tiles.
         unsafe {
             contract::launch_unchecked::<Stored, Acc, Written, Width>(
                 launcher.client(),
@@ -103,10 +97,17 @@ impl<'a> Contraction<'a> {
                 of_right.arg(),
                 writer.arg(),
                 column_partials.as_ref().map(buffer).into(),
-                ScheduleLaunch::new(batches, row_tiles, column_tiles, split_rows, boundaries),
+                ScheduleLaunch::new(
+                    batches,
+                    taps,
+                    tap_tiles,
+                    column_tiles,
+                    split_rows,
+                    boundaries,
+                ),
                 tiling,
                 [dtype, wide, target.dtype],
-                tiles.width,
+                tiling.tiles.width,
             );
         }
         let unfinished = [
@@ -119,25 +120,65 @@ impl<'a> Contraction<'a> {
             .collect();
         finish_sums(launcher, &sums, write)
     }
+
+    /// Whether some rows of a tile must be zeros, though the matrices have them.
+    fn has_gaps(&self) -> bool {
+        self.left.windows.is_some() || self.segments.is_some()
+    }
+
+    /// If bulk copies can bring both factors, the taps that they bring apart. Plain rows are one.
+    fn taps_in_bulk(&self, Tiling { tiles, rows, .. }: Tiling) -> Option<usize> {
+        let access = if self.has_gaps() {
+            Access::Shifted
+        } else {
+            Access::Tiled
+        };
+        let can = |matrix| TileReader::can_load_in_bulk(tiles, Matrices::of(matrix), access);
+        let taps = match self.left.windows {
+            Some(_) => self.left.taps_in_bulk(tiles, rows),
+            None => can(self.left.matrix).then_some(1),
+        };
+        taps.filter(|_| can(self.right))
+    }
+
+    fn readers(&self, tiling: Tiling, in_bulk: bool) -> [TileReader<'a>; 2] {
+        let (tiles, right) = (tiling.tiles, Matrices::of(self.right));
+        let [tall, wide] = [tiling.rows, tiling.columns].map(|side| [tiling.depth, side]);
+        let access = self.segments.map_or(Access::Tiled, |_| Access::Ragged);
+        let of_left = (self.left).reader(tiles, tall, access, in_bulk && self.has_gaps());
+        if !in_bulk {
+            return [
+                of_left,
+                TileReader::right_factor(tiles, right, wide, access),
+            ];
+        }
+        let of_right = match self.segments {
+            Some(_) => TileReader::new(tiles, right, wide, Access::Shifted).with_gaps_cleared(),
+            None => TileReader::new(tiles, right, wide, Access::Tiled),
+        };
+        let left = of_left.layout().transposed();
+        [of_left, of_right.turned_for(left)]
+    }
 }
 
-fn tiling(launcher: &Launcher, tiles: Tiles, [height, columns]: [usize; 2]) -> Tiling {
-    let mut tiling = Tiling::widest(launcher, tiles);
-    if tiles.wants_contiguous_depth() {
-        // The loaders must turn the right factor, and keep up better with a tall, narrow tile.
+/// The tile for a result of this size.
+fn fitted(mut tiling: Tiling, [height, columns]: [usize; 2], write: Write) -> Tiling {
+    let turns = tiling.tiles.wants_contiguous_depth();
+    // The less there is of a right factor that must be turned, the better.
+    if turns && height.div_ceil(tiling.rows) % 2 == 0 {
+        tiling.rows *= 2;
         tiling.columns /= 2;
-        if height.div_ceil(tiling.rows) % 2 == 0 {
-            tiling.rows *= 2;
-        }
     }
-    tiling.narrowed(columns, 1)
+    tiling.narrowed(columns, 1, turns || write == Write::Add)
 }
 
 /// Which tile each job is. A batch is a split of the rows, or a segment.
 #[derive(CubeType, CubeLaunch)]
 struct Schedule {
     batches: usize,
-    row_tiles: usize,
+    taps: usize,
+    /// The rows of tiles in one tap's part of the result.
+    tap_tiles: usize,
     column_tiles: usize,
     split_rows: usize,
     boundaries: ComptimeOption<Boundaries>,
@@ -145,8 +186,26 @@ struct Schedule {
 
 #[cube]
 impl Schedule {
+    fn row_tiles(&self) -> usize {
+        self.taps * self.tap_tiles
+    }
+
     fn jobs(&self) -> usize {
-        self.batches * self.row_tiles * self.column_tiles
+        self.batches * self.row_tiles() * self.column_tiles
+    }
+
+    /// A job's batch, and its row and column among the tiles. Jobs cross the result's shorter side
+    /// first, so that the larger factor is read from memory only once.
+    fn tile(&self, job: usize) -> (usize, usize, usize) {
+        let (rows, columns) = (self.row_tiles(), self.column_tiles);
+        let (batch, within) = (job / (rows * columns), job % (rows * columns));
+        let (along, across) = (within / rows.min(columns), within % rows.min(columns));
+        let is_wide = rows < columns;
+        (
+            batch,
+            select(is_wide, across, along),
+            select(is_wide, along, across),
+        )
     }
 
     /// The first row that a batch sums, and the one past its last.
@@ -177,30 +236,37 @@ fn contract<E: Float, A: Float, O: Float, V: Size>(
     let mut staging = out.staging();
     let sums_columns = column_partials.is_some();
     in_roles(comptime!(tiling.tiles), |role| {
+        let mut backlog = Backlog::new::<Written>(&*out, comptime!(tiling.spare_registers));
+        let mut gaps = Gaps::none();
         let mut turn = 0u32;
         for job in range_stepped(CUBE_POS, schedule.jobs(), CUBE_COUNT) {
-            let strip = job / schedule.column_tiles;
-            let (batch, row_tile) = (strip / schedule.row_tiles, strip % schedule.row_tiles);
-            let row = row_tile * comptime!(tiling.rows);
-            let column = job % schedule.column_tiles * comptime!(tiling.columns);
+            let (batch, row_tile, column_tile) = schedule.tile(job);
+            let tap = row_tile / schedule.tap_tiles;
+            let row = row_tile % schedule.tap_tiles * comptime!(tiling.rows);
+            let column = column_tile * comptime!(tiling.columns);
             let (start, end) = schedule.rows(batch, right.rows());
             let mut sums = Accumulator::new(comptime!(tiling.shape(1)));
             let mut column_sums = ColumnSums::new(row_tile, tiling);
             sums.clear();
             for depth in range_stepped(start, end, comptime!(tiling.depth)) {
                 let slot = pipeline.ring.slot(turn);
+                let of_left = Block::new(0usize, depth, tap * out.rows() + row, end);
                 if comptime!(role.loads) {
-                    let of_left = Block::new(0usize, depth, row, end);
                     let of_right = Block::new(0usize, depth, column, end);
                     pipeline.load(&slot, left, &of_left, right, &of_right);
+                }
+                if comptime!(role.mends) {
+                    left.find_gaps(&mut gaps, &of_left, comptime!(tiling.tiles));
+                    pipeline.mend(&slot, left, right, &gaps);
                 }
                 if comptime!(role.multiplies) {
                     slot.wait();
                     let of_right = pipeline.right.stage(slot.stage);
                     sums.add_product(&pipeline.left.stage(slot.stage).transposed(), &of_right);
                     if sums_columns {
-                        column_sums.add(&of_right, schedule.row_tiles);
+                        column_sums.add(&of_right, schedule.row_tiles());
                     }
+                    backlog.advance::<Written>(out, &mut staging);
                     sums.wait_for_factors();
                     slot.release();
                 }
@@ -208,16 +274,18 @@ fn contract<E: Float, A: Float, O: Float, V: Size>(
             }
             if comptime!(role.multiplies) {
                 sums.wait(0usize);
-                out.store(
-                    &mut staging,
-                    &sums,
-                    &Block::new(batch, row, column, out.rows()),
-                );
+                backlog.finish::<Written>(out, &mut staging);
+                let block = Block::new(batch * schedule.taps + tap, row, column, out.rows());
+                backlog.start::<Written>(out, &mut staging, &sums, &block);
                 #[comptime]
                 if let ComptimeOption::Some(partials) = column_partials {
+                    let strip = batch * schedule.row_tiles() + row_tile;
                     column_sums.store(partials, strip, column, right.columns());
                 }
             }
+        }
+        if comptime!(role.multiplies) {
+            backlog.finish::<Written>(out, &mut staging);
         }
     });
 }
@@ -259,8 +327,11 @@ impl ColumnSums {
             let column = UNIT_POS as usize + comptime!(own * tiling.tiles.units);
             if (wait == 0) & (column < comptime!(tiling.columns)) {
                 let mut sum = Acc::from_int(0);
+                // Columns that were turned meet in the same banks, unless their rows differ.
+                let turned = comptime!(tiling.tiles.wants_contiguous_depth());
+                let skew = column / 8 % comptime!(if turned { 4usize } else { 1 });
                 for row in 0..comptime!(tiling.depth) {
-                    sum += Acc::cast_from(tile.get(row, column));
+                    sum += Acc::cast_from(tile.get(row ^ skew, column));
                 }
                 self.sums[own] += sum;
                 tile.finish_reading();

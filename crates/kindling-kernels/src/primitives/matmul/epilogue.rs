@@ -10,28 +10,39 @@ use crate::primitives::math::exceeds;
 use crate::primitives::tile::Accumulator;
 use crate::primitives::types::{Acc, Loaded};
 
+mod defined {
+    cubecl::define_size!(pub BiasWidth);
+}
+
+/// The elements of a bias that are read at once. It divides the neighbouring columns of a unit.
+pub(super) type BiasWidth = defined::BiasWidth;
+
 /// Starts the sums of the results from `first` on, at their bias if there is one.
 #[cube]
 pub(super) fn start_sums(
     sums: &mut Accumulator,
-    bias: &ComptimeOption<Strided<Loaded, Const<1>>>,
+    bias: &ComptimeOption<Strided<Loaded, BiasWidth>>,
     first: usize,
     #[comptime] pieces: usize,
 ) {
-    let shape = comptime!(sums.shape);
+    let (shape, width) = (comptime!(sums.shape), BiasWidth::value());
     let results = comptime!(shape.own_columns() / pieces);
     #[comptime]
     match bias {
-        ComptimeOption::Some(bias) =>
-        {
+        ComptimeOption::Some(bias) => {
             #[unroll]
-            for column in 0..comptime!(shape.own_columns()) {
-                let result = first + sums.column(comptime!(column % results));
-                let value =
-                    Acc::cast_from(bias.element(result * pieces + comptime!(column / results)));
+            for read in 0..comptime!(shape.own_columns() / width) {
+                // The pieces of `width` neighbouring results make up `pieces` vectors.
+                let (own, part) = (comptime!(read / pieces * width), comptime!(read % pieces));
+                let values = bias.vector((first + sums.column(own)) / width * pieces + part);
                 #[unroll]
-                for row in 0..comptime!(shape.own_rows()) {
-                    sums.set(row, column, value);
+                for lane in 0..width {
+                    let at = comptime!(part * width + lane);
+                    let column = comptime!(at % pieces * results + own + at / pieces);
+                    #[unroll]
+                    for row in 0..comptime!(shape.own_rows()) {
+                        sums.set(row, column, Acc::cast_from(values.extract(lane)));
+                    }
                 }
             }
         }

@@ -1,12 +1,17 @@
 //! The factor of many rows, which may be loaded as their windows.
+//!
+//! A window's *tap* is one neighbour's columns. Within a tap, a tile of windows is a tile of the
+//! rows, shifted up or down, so a bulk copy can bring it. Menders then clear the neighbours that
+//! belong to another segment. Otherwise the loaders find each vector's place.
 
 use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
 use crate::launch::TensorHandle;
+use crate::primitives::policy::matmul::MOST_TAP_PADDING;
 use crate::primitives::segments::{Boundaries, DeviceSegments};
 use crate::primitives::tile::{
-    Access, Block, Matrices, Place, Placement, PlacementExpand, SharedTile, Slot, TileReader,
+    Access, Block, Gaps, Matrices, Place, Placement, PlacementExpand, SharedTile, Slot, TileReader,
     TileSource, Tiles,
 };
 
@@ -45,9 +50,28 @@ impl<'a> Left<'a> {
         self.matrix.shape()[1] * self.windows.map_or(1, |windows| 2 * windows.reach + 1)
     }
 
-    pub(super) fn reader(&self, tiles: Tiles, shape: [usize; 2], access: Access) -> TileReader<'a> {
-        let access = self.windows.map_or(access, |_| Access::Placed);
-        TileReader::new(tiles, Matrices::of(self.matrix), shape, access)
+    /// The taps that bulk copies load one by one, in tiles of `length` columns, if they do.
+    pub(super) fn taps_in_bulk(&self, tiles: Tiles, length: usize) -> Option<usize> {
+        let (taps, width) = (2 * self.windows?.reach + 1, self.matrix.shape()[1]);
+        let pays =
+            taps * width.div_ceil(length) <= MOST_TAP_PADDING * self.columns().div_ceil(length);
+        let can = TileReader::can_load_in_bulk(tiles, Matrices::of(self.matrix), Access::Shifted);
+        (pays && can).then_some(taps)
+    }
+
+    /// A reader whose tiles menders finish, or one whose loaders make each tile right.
+    pub(super) fn reader(
+        &self,
+        tiles: Tiles,
+        shape: [usize; 2],
+        access: Access,
+        clears_gaps: bool,
+    ) -> TileReader<'a> {
+        let new = |access| TileReader::new(tiles, Matrices::of(self.matrix), shape, access);
+        match clears_gaps {
+            true => new(Access::Shifted).with_gaps_cleared(),
+            false => new(self.windows.map_or(access, |_| Access::Placed)),
+        }
     }
 
     pub(super) fn arg(&self, reader: &TileReader) -> LeftSourceLaunch {
@@ -55,15 +79,17 @@ impl<'a> Left<'a> {
             let (boundaries, width) = (windows.segments.arg(), self.matrix.shape()[1]);
             WindowTableLaunch::new(boundaries, width, windows.reach, windows.mirrored)
         });
-        LeftSourceLaunch::new(reader.arg(), windows.into())
+        LeftSourceLaunch::new(reader.arg(), windows.into(), reader.is_all_in_bulk())
     }
 }
 
-/// A [`Left`] in a kernel.
+/// A [`Left`] in a kernel. A block's columns are those of the windows, if there are any.
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct LeftSource {
     pub source: TileSource,
     windows: ComptimeOption<WindowTable>,
+    #[cube(comptime)]
+    in_bulk: bool,
 }
 
 #[cube]
@@ -72,14 +98,26 @@ impl LeftSource {
         #[comptime]
         match &self.windows {
             ComptimeOption::Some(windows) => {
-                let placement = WindowBlock {
-                    table: windows.share(),
-                    row: block.row,
-                    column: block.column,
-                };
-                self.source.load_at::<WindowBlock>(stages, slot, &placement);
+                let placement = windows.block(block);
+                if comptime!(self.in_bulk) {
+                    let corner = placement.place(0usize, 0usize);
+                    let shifted = Block::new(0usize, corner.row, corner.column, block.end_row);
+                    self.source.load(stages, slot, &shifted);
+                } else {
+                    self.source.load_at::<WindowBlock>(stages, slot, &placement);
+                }
             }
             ComptimeOption::None => self.source.load(stages, slot, block),
+        }
+    }
+
+    pub fn find_gaps(&self, gaps: &mut Gaps, block: &Block, #[comptime] tiles: Tiles) {
+        #[comptime]
+        match &self.windows {
+            ComptimeOption::Some(windows) => {
+                gaps.find::<WindowBlock>(&self.source, &windows.block(block), tiles)
+            }
+            ComptimeOption::None => gaps.find::<Block>(&self.source, block, tiles),
         }
     }
 }
@@ -98,6 +136,14 @@ impl WindowTable {
     /// Another handle on the same arguments.
     fn share(&self) -> WindowTable {
         intrinsic!(|_| self.clone_unchecked())
+    }
+
+    fn block(&self, block: &Block) -> WindowBlock {
+        WindowBlock {
+            table: self.share(),
+            row: block.row,
+            column: block.column,
+        }
     }
 }
 

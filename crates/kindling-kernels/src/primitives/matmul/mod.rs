@@ -17,7 +17,7 @@ mod tiling;
 pub(crate) use contraction::Contraction;
 pub(crate) use left::{Left, Windows};
 pub(crate) use projection::{Maxout, Projection};
-pub(crate) use repack::{prepare_right, stack_right};
+pub(crate) use repack::prepare_right;
 
 /// The most pieces of a maxout that every kind of tile can hold side by side.
 pub const MOST_FUSED_PIECES: usize = 4;

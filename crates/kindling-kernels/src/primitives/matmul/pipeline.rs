@@ -4,7 +4,7 @@ use cubecl::prelude::*;
 
 use super::left::LeftSource;
 use super::tiling::Tiling;
-use crate::primitives::tile::{Block, Ring, SharedTile, Slot, TileSource};
+use crate::primitives::tile::{Block, Gaps, Ring, SharedTile, Slot, TileSource};
 
 #[derive(CubeType)]
 pub(super) struct Pipeline {
@@ -38,5 +38,13 @@ impl Pipeline {
         right.load(&self.right, slot, of_right);
         left.load(&self.left, slot, of_left);
         slot.commit();
+    }
+
+    /// The menders' part of one step. If the right factor has gaps, they are the left one's.
+    pub fn mend(&self, slot: &Slot, left: &LeftSource, right: &TileSource, gaps: &Gaps) {
+        slot.wait_to_mend();
+        self.left.mend(&left.source, slot, gaps);
+        self.right.mend(right, slot, gaps);
+        slot.commit_mended();
     }
 }

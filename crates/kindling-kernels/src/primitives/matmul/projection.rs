@@ -1,18 +1,19 @@
 //! Each row times a matrix.
 
 use cubecl::prelude::*;
+use cubecl::std::FastDivmod;
 
-use super::epilogue::{maxout, start_sums};
+use super::epilogue::{BiasWidth, maxout, start_sums};
 use super::left::{Left, LeftSource};
 use super::pipeline::Pipeline;
-use super::repack::{Interleaving, interleave_right, prepare_right};
+use super::repack::{Interleaving, interleave_right, prepare_right, stack_right};
 use super::tiling::Tiling;
 use crate::launch::{KernelError, Launcher, Strided, TensorHandle, accumulator};
 use crate::primitives::policy::matmul::BAND;
 use crate::primitives::segments::{Boundaries, DeviceSegments};
 use crate::primitives::tile::{
-    Access, Accumulator, Block, Matrices, Staging, TileReader, TileSource, TileTarget, TileWriter,
-    Tiles, Write, in_roles,
+    Access, Accumulator, Backlog, Block, Gaps, Matrices, TileReader, TileSource, TileTarget,
+    TileWriter, Tiles, Write, in_roles,
 };
 use crate::primitives::types::{Acc, IndexType, Loaded, Stored, Width, Written};
 
@@ -20,7 +21,8 @@ use crate::primitives::types::{Acc, IndexType, Loaded, Stored, Width, Written};
 #[derive(Clone, Copy)]
 pub(crate) struct Projection<'a> {
     pub left: Left<'a>,
-    /// `[depth, columns]`, of any float type. With `segments`, one such matrix for each.
+    /// `[depth, columns]`, of any float type. With `segments` there is one such matrix for each,
+    /// and with windows one for each tap.
     pub right: &'a TensorHandle,
     pub bias: Option<&'a TensorHandle>,
     pub segments: Option<&'a DeviceSegments>,
@@ -47,6 +49,40 @@ impl<'a> Projection<'a> {
         }
     }
 
+    /// Whether menders turn the right factor. That slows a product by a fifth, but a matrix for each
+    /// segment would take longer to copy.
+    fn turns_right(&self, tiles: Tiles) -> bool {
+        let in_bulk =
+            |matrix| TileReader::can_load_in_bulk(tiles, Matrices::of(matrix), Access::Shifted);
+        (self.segments.is_some() && self.maxout.is_none() && self.right.dtype == tiles.dtype)
+            && (tiles.wants_contiguous_depth() && in_bulk(self.left.matrix) && in_bulk(self.right))
+    }
+
+    /// The right factor as tiles take it, and its taps if bulk copies bring the windows.
+    fn right_factor(
+        &self,
+        launcher: &Launcher,
+        tiling: Tiling,
+        pieces: usize,
+    ) -> Result<(TensorHandle, Option<usize>), KernelError> {
+        let (tiles, run) = (tiling.tiles, tiling.columns / pieces);
+        let prepared = |right: &TensorHandle| match pieces {
+            1 => prepare_right(launcher, right, tiles.dtype),
+            _ => interleave_right(launcher, right, tiles.dtype, Interleaving { pieces, run }),
+        };
+        if let Some(taps) = self.left.taps_in_bulk(tiles, tiling.depth) {
+            let right = prepared(self.right)?;
+            if tiling.right_reader(&right).is_all_in_bulk() {
+                return Ok((right, Some(taps)));
+            }
+        }
+        let right = match self.left.windows {
+            Some(_) => prepared(&stack_right(launcher, self.right, tiles.dtype)?),
+            None => prepared(self.right),
+        };
+        Ok((right?, None))
+    }
+
     /// Writes the result to `out`, which may have any strides and any float type.
     pub fn write(
         &self,
@@ -57,13 +93,13 @@ impl<'a> Projection<'a> {
         let (dtype, columns) = (self.left.matrix.dtype, out.shape()[1]);
         let pieces = self.maxout.map_or(1, |maxout| maxout.pieces);
         let tiles = Tiles::new(launcher, dtype);
-        let tiling = Tiling::widest(launcher, tiles).narrowed(columns, pieces);
+        let turns = self.turns_right(tiles);
+        let in_lines = turns || write == Write::Add;
+        let tiling = Tiling::widest(launcher, tiles).narrowed(columns, pieces, in_lines);
         let shape = tiling.shape(pieces);
-        let right = if pieces > 1 {
-            let run = shape.columns;
-            interleave_right(launcher, self.right, dtype, Interleaving { pieces, run })?
-        } else {
-            prepare_right(launcher, self.right, dtype)?
+        let (right, taps) = match turns {
+            true => (self.right.clone(), None),
+            false => self.right_factor(launcher, tiling, pieces)?,
         };
 
         // Rows past a segment's end may be multiplied by its matrix, but must not be stored.
@@ -71,16 +107,24 @@ impl<'a> Projection<'a> {
             Some(_) => (Access::Shifted, Access::Ragged),
             None => (Access::Tiled, Access::Tiled),
         };
-        let of_left = self.left.reader(tiles, [tiling.rows, tiling.depth], reads);
-        let step = [tiling.depth, tiling.columns];
-        let of_right = TileReader::right_factor(tiles, Matrices::of(&right), step, Access::Tiled);
+        let of_left = (self.left).reader(tiles, [tiling.rows, tiling.depth], reads, taps.is_some());
+        let of_right = match turns {
+            true => TileReader::new(
+                tiles,
+                Matrices::of(&right),
+                tiling.right_step(),
+                Access::Tiled,
+            )
+            .turned_for(of_left.layout()),
+            false => tiling.right_reader(&right),
+        };
         let of_out = TileWriter::new(Matrices::of(out), shape, writes, write);
         let winners = self.maxout.and_then(|maxout| maxout.winners);
         let of_winners =
             winners.map(|winners| TileWriter::new(Matrices::of(winners), shape, writes, write));
         let staging =
             of_out.shared_bytes() + of_winners.as_ref().map_or(0, TileWriter::shared_bytes);
-        let tiling = tiling.staged(launcher, [&of_left, &of_right], staging);
+        let tiling = tiling.staged(launcher, [&of_left, &of_right], of_left.layout(), staging);
 
         let segments = self
             .segments
@@ -100,22 +144,31 @@ impl<'a> Projection<'a> {
             self.bias.map_or(dtype, |bias| bias.dtype),
             winners.map_or(u32::elem_type_native(), |winners| winners.dtype),
         ];
+        let bias_width = self.bias.map_or(1, |bias| {
+            tiles
+                .run()
+                .min(launcher.vector_width_dividing(bias.dtype, columns * pieces))
+        });
         // SAFETY: tile sources and targets keep to their matrices, and `Strided` to the bias. The
-        // right factor has a matrix for each segment.
+        // right factor has a matrix for each segment or tap.
         unsafe {
-            project::launch_unchecked::<Stored, Acc, Written, Loaded, IndexType, Width>(
+            project::launch_unchecked::<Stored, Acc, Written, Loaded, IndexType, Width, BiasWidth>(
                 launcher.client(),
                 grid.count,
                 grid.dim,
                 grid.address,
                 self.left.arg(&of_left),
                 of_right.arg(),
-                self.bias.map(|bias| Strided::row_major(bias, 1)).into(),
+                self.bias
+                    .map(|bias| Strided::row_major(bias, bias_width))
+                    .into(),
                 of_out.arg(),
                 of_winners.map(|writer| writer.arg()).into(),
                 ScheduleLaunch::new(
                     row_tiles,
                     column_tiles,
+                    column_tiles * BAND,
+                    taps.unwrap_or(1),
                     segments,
                     self.segments.map(DeviceSegments::arg).into(),
                 ),
@@ -123,9 +176,25 @@ impl<'a> Projection<'a> {
                 pieces,
                 types,
                 tiles.width,
+                bias_width,
             );
         }
         Ok(())
+    }
+}
+
+impl Tiling {
+    fn right_step(self) -> [usize; 2] {
+        [self.depth, self.columns]
+    }
+
+    fn right_reader(self, right: &TensorHandle) -> TileReader<'_> {
+        TileReader::right_factor(
+            self.tiles,
+            Matrices::of(right),
+            self.right_step(),
+            Access::Tiled,
+        )
     }
 }
 
@@ -134,6 +203,9 @@ impl<'a> Projection<'a> {
 struct Schedule {
     row_tiles: usize,
     column_tiles: usize,
+    band_jobs: FastDivmod<usize>,
+    /// The matrices of the right factor that each tile sums over.
+    taps: usize,
     segments: usize,
     boundaries: ComptimeOption<Boundaries>,
 }
@@ -146,10 +218,14 @@ impl Schedule {
 
     /// A job's row and column among the tiles. Jobs go down a band's columns in turn.
     fn tile(&self, job: usize) -> (usize, usize) {
-        let band = job / (self.column_tiles * BAND);
-        let within = job - band * self.column_tiles * BAND;
+        let (band, within) = self.band_jobs.div_mod(job);
         let height = (self.row_tiles - band * BAND).min(BAND);
-        (band * BAND + within % height, within / height)
+        // Only the last band pays for a division.
+        let mut column = within / BAND;
+        if height < BAND {
+            column = within / height;
+        }
+        (band * BAND + within - column * height, column)
     }
 
     /// The rows of a row of tiles, with their segment as the batch. There may be none.
@@ -178,10 +254,10 @@ impl Schedule {
 }
 
 #[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
-fn project<E: Float, A: Float, O: Float, P: Float, I: Int, V: Size>(
+fn project<E: Float, A: Float, O: Float, P: Float, I: Int, V: Size, B: Size>(
     left: &LeftSource,
     right: &TileSource,
-    bias: &ComptimeOption<Strided<Loaded, Const<1>>>,
+    bias: &ComptimeOption<Strided<Loaded, BiasWidth>>,
     out: &mut TileTarget<Written>,
     winners: &mut ComptimeOption<TileTarget<IndexType>>,
     schedule: &Schedule,
@@ -189,11 +265,14 @@ fn project<E: Float, A: Float, O: Float, P: Float, I: Int, V: Size>(
     #[comptime] pieces: usize,
     #[define(E, A, O, P, I)] _types: [ElemType; 5],
     #[define(V)] _width: usize,
+    #[define(B)] _bias_width: usize,
 ) {
     let pipeline = Pipeline::new(left, right, tiling);
     let mut staging = out.staging();
-    let (all_rows, full_depth) = (out.rows(), right.rows());
+    let (all_rows, tap_depth) = (out.rows(), right.rows());
     in_roles(comptime!(tiling.tiles), |role| {
+        let mut backlog = Backlog::new::<Written>(&*out, comptime!(tiling.spare_registers));
+        let mut gaps = Gaps::none();
         let mut turn = 0u32;
         for job in range_stepped(CUBE_POS, schedule.jobs(), CUBE_COUNT) {
             let (row_tile, column_tile) = schedule.tile(job);
@@ -201,56 +280,73 @@ fn project<E: Float, A: Float, O: Float, P: Float, I: Int, V: Size>(
             let column = column_tile * comptime!(tiling.columns);
             if rows.row < rows.end_row {
                 let mut sums = Accumulator::new(comptime!(tiling.shape(1)));
+                let first_result = column_tile * comptime!(tiling.columns / pieces);
                 if comptime!(role.multiplies) {
-                    start_sums(&mut sums, bias, column / pieces, pieces);
+                    start_sums(&mut sums, bias, first_result, pieces);
                 }
-                for depth in range_stepped(0usize, full_depth, comptime!(tiling.depth)) {
+                let mut tap = 0usize;
+                let mut depth = 0usize;
+                while tap < schedule.taps {
                     let slot = pipeline.ring.slot(turn);
+                    let of_left = Block::new(0usize, rows.row, tap * tap_depth + depth, all_rows);
                     if comptime!(role.loads) {
-                        let of_left = Block::new(0usize, rows.row, depth, all_rows);
-                        let of_right = Block::new(rows.batch, depth, column, full_depth);
+                        let of_right = Block::new(rows.batch + tap, depth, column, tap_depth);
                         pipeline.load(&slot, left, &of_left, right, &of_right);
+                    }
+                    if comptime!(role.mends) {
+                        if depth == 0 {
+                            left.find_gaps(&mut gaps, &of_left, comptime!(tiling.tiles));
+                        }
+                        pipeline.mend(&slot, left, right, &gaps);
                     }
                     if comptime!(role.multiplies) {
                         slot.wait();
                         let of_right = pipeline.right.stage(slot.stage);
                         sums.add_product(&pipeline.left.stage(slot.stage), &of_right);
+                        backlog.advance::<Written>(out, &mut staging);
                         sums.wait_for_factors();
                         slot.release();
                     }
                     turn += 1;
+                    depth += comptime!(tiling.depth);
+                    tap += usize::cast_from(depth >= tap_depth);
+                    depth = select(depth >= tap_depth, 0usize, depth);
                 }
                 if comptime!(role.multiplies) {
                     sums.wait(0usize);
-                    let block = Block::new(0usize, rows.row, column / pieces, rows.end_row);
+                    backlog.finish::<Written>(out, &mut staging);
+                    let block = Block::new(0usize, rows.row, first_result, rows.end_row);
                     if comptime!(pieces == 1) {
-                        out.store(&mut staging, &sums, &block);
+                        backlog.start::<Written>(out, &mut staging, &sums, &block);
                     } else {
-                        store_maxout(&sums, &block, out, &mut staging, winners, tiling, pieces);
+                        let maxima = take_maxout(&sums, &block, winners, tiling, pieces);
+                        backlog.start::<Written>(out, &mut staging, &maxima, &block);
                     }
                 }
             }
         }
+        if comptime!(role.multiplies) {
+            backlog.finish::<Written>(out, &mut staging);
+        }
     });
 }
 
+/// Gives the maxima, and stores the winners if they are wanted.
 #[cube]
-fn store_maxout(
+fn take_maxout(
     sums: &Accumulator,
     block: &Block,
-    out: &mut TileTarget<Written>,
-    staging: &mut Staging<Written>,
     winners: &mut ComptimeOption<TileTarget<IndexType>>,
     #[comptime] tiling: Tiling,
     #[comptime] pieces: usize,
-) {
+) -> Accumulator {
     let mut maxima = Accumulator::new(comptime!(tiling.shape(pieces)));
     let mut choices = Accumulator::new(comptime!(tiling.shape(pieces)));
     maxout(sums, &mut maxima, &mut choices);
-    out.store(staging, &maxima, block);
     #[comptime]
     if let ComptimeOption::Some(winners) = winners {
         let mut staging = winners.staging();
         winners.store(&mut staging, &choices, block);
     }
+    maxima
 }

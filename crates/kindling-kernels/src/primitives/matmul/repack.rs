@@ -3,7 +3,9 @@
 use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
-use crate::launch::{KernelError, Launcher, TensorHandle, TileKind, buffer, scratch};
+use crate::launch::{
+    KernelError, Launcher, Order, Output, Strided, Target, TensorHandle, TileKind, buffer, scratch,
+};
 use crate::primitives::policy::matmul::REPACK_SIDE;
 use crate::primitives::tile::{Matrices, Tiles};
 use crate::primitives::types::{Loaded, Stored};
@@ -35,19 +37,26 @@ pub(crate) fn prepare_right(
     repack(launcher, matrices, dtype, 1, IN_ORDER)
 }
 
-/// As [`prepare_right`], for the one matrix that a batch of them makes from top to bottom.
-pub(crate) fn stack_right(
+/// The one matrix that a batch of them makes from top to bottom. It is a copy, as `dtype`, unless
+/// each starts where the one before ends.
+pub(super) fn stack_right(
     launcher: &Launcher,
-    matrices: &TensorHandle,
+    batch: &TensorHandle,
     dtype: ElemType,
 ) -> Result<TensorHandle, KernelError> {
-    repack(
-        launcher,
-        Matrices::of(matrices),
-        dtype,
-        matrices.shape()[0],
-        IN_ORDER,
-    )
+    let (&[count, rows, columns], strides) = (&batch.shape()[..], batch.strides()) else {
+        unreachable!("windows have a matrix for each tap");
+    };
+    if strides[0] != rows * strides[1] {
+        return repack(launcher, Matrices::of(batch), dtype, count, IN_ORDER);
+    }
+    let (shape, strides) = ([count * rows, columns], [strides[1], strides[2]]);
+    Ok(TensorHandle::new(
+        batch.handle.clone(),
+        shape,
+        strides,
+        batch.dtype,
+    ))
 }
 
 /// As [`prepare_right`], with the columns interleaved, and padded to whole tiles.
@@ -77,6 +86,10 @@ fn repack(
     } else {
         [rows, columns]
     };
+    let in_order = stacked == 1 && interleaving == IN_ORDER && reads_down == writes_down;
+    if in_order && length % tiles.width == 0 {
+        return cast(launcher, source, dtype);
+    }
     let pitch = length.next_multiple_of(tiles.width);
     let steps = if writes_down { [1, pitch] } else { [pitch, 1] };
     let copy = TensorHandle::new(
@@ -120,6 +133,48 @@ fn repack(
         );
     }
     Ok(copy)
+}
+
+/// A dense copy whose lines run the same way as the source's.
+fn cast(
+    launcher: &Launcher,
+    source: Matrices,
+    dtype: ElemType,
+) -> Result<TensorHandle, KernelError> {
+    let order = match source.is_column_major() {
+        true => Order(vec![0, 2, 1].into()),
+        false => Order::logical(3),
+    };
+    let (source, types) = (source.view(), [source.tensor.dtype, dtype]);
+    let width = launcher
+        .vector_width(source.dtype)
+        .min(launcher.vector_width(dtype));
+    let copy = Output::new(launcher, source.shape(), &order, dtype, width);
+    let grid = copy.grid(launcher, 1, [&source])?;
+    // SAFETY: `Strided` and `Target` keep every access within its tensor.
+    unsafe {
+        cast_factor::launch_unchecked(
+            launcher.client(),
+            grid.count,
+            grid.dim,
+            grid.address,
+            width,
+            Strided::arg(&source, &order, width),
+            copy.arg(),
+            types,
+        );
+    }
+    Ok(copy.finish())
+}
+
+#[cube(launch_unchecked, address_type = "dynamic")]
+fn cast_factor<P: Float, E: Float, N: Size>(
+    source: &Strided<P, N>,
+    copy: &mut Target<E, N>,
+    #[define(P, E)] _types: [ElemType; 2],
+) {
+    let index = copy.share(0usize, 1usize);
+    copy.write(index, Vector::cast_from(source.vector(index)));
 }
 
 #[derive(CubeType, CubeLaunch)]

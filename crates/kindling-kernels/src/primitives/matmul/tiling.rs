@@ -3,9 +3,9 @@
 use crate::launch::{Launcher, TileKind};
 use crate::primitives::policy::matmul::{
     COOPERATIVE_COLUMNS, CUBES_PER_MULTIPROCESSOR, MMA_COLUMNS, MOST_STAGES, PLAIN_SIDE,
-    SHALLOW_DEPTH, SOFTWARE_SIDE, TENSOR_ROWS, TILE_OVERHEAD, WGMMA_COLUMNS,
+    SHALLOW_DEPTH, SOFTWARE_SIDE, TENSOR_ROWS, TILE_OVERHEAD, WGMMA_COLUMNS, WORKING_REGISTERS,
 };
-use crate::primitives::tile::{AccumulatorShape, LINE_BYTES, TileReader, Tiles};
+use crate::primitives::tile::{AccumulatorShape, LINE_BYTES, SharedLayout, TileReader, Tiles};
 
 /// What barriers and alignment may take of the shared memory.
 const SPARE_BYTES: usize = 2048;
@@ -18,6 +18,8 @@ pub(super) struct Tiling {
     pub columns: usize,
     pub depth: usize,
     pub stages: usize,
+    /// The registers in which a multiplier may keep a backlog of results.
+    pub spare_registers: usize,
 }
 
 impl Tiling {
@@ -46,17 +48,23 @@ impl Tiling {
             columns,
             depth,
             stages: 1,
+            spare_registers: 0,
         }
     }
 
     /// Narrows the tile to what wastes least on `columns` results, each the maximum of `pieces`.
-    pub fn narrowed(self, columns: usize, pieces: usize) -> Self {
-        let granule = match self.tiles.kind {
-            // Bulk copies move whole lines.
+    ///
+    /// Bulk copies move whole lines, so a tile that has a neighbour is at least one line wide. Its
+    /// last line may overlap the one before, unless it must be `in_lines`.
+    pub fn narrowed(self, columns: usize, pieces: usize, in_lines: bool) -> Self {
+        let least = self.tiles.column_granule();
+        let line = match self.tiles.kind {
             TileKind::Wgmma => LINE_BYTES / self.tiles.dtype.size(),
-            _ => self.tiles.column_granule(),
+            _ => least,
         };
+        let granule = if in_lines { line } else { least };
         let widths = (granule..=self.columns / pieces).step_by(granule);
+        let widths = widths.filter(|width| *width >= line.min(columns));
         let cost = |width: &usize| columns.div_ceil(*width) * (width * pieces + TILE_OVERHEAD);
         Self {
             columns: widths.min_by_key(cost).unwrap_or(granule) * pieces,
@@ -64,11 +72,13 @@ impl Tiling {
         }
     }
 
-    /// Takes as many stages of `readers` as fit beside `other_bytes` of shared memory.
+    /// Takes as many stages of `readers` as fit beside `other_bytes` of shared memory. `left` is the
+    /// left factor as it is multiplied.
     pub fn staged(
         self,
         launcher: &Launcher,
         readers: [&TileReader; 2],
+        left: SharedLayout,
         other_bytes: usize,
     ) -> Self {
         if !self.tiles.loads_ahead() {
@@ -76,10 +86,23 @@ impl Tiling {
         }
         let stage: usize = readers.iter().map(|reader| reader.stage_bytes()).sum();
         let room = launcher.shared_bytes() - other_bytes - SPARE_BYTES;
-        let all_in_bulk = readers.iter().all(|reader| reader.is_all_in_bulk());
+        let tiles = (self.tiles)
+            .loading_in_bulk(readers.iter().all(|reader| reader.is_all_in_bulk()))
+            .mending(readers.iter().any(|reader| reader.needs_menders()));
+        let sums = self.rows * self.columns / tiles.units;
+        // Fragments that pass through registers take about as many again for their addresses.
+        let fragments = match left.suits_wgmma() {
+            true => 0,
+            false => 2 * left.bytes() / size_of::<u32>() / tiles.units,
+        };
+        let registers = match launcher.moves_registers() {
+            true => tiles.registers(),
+            false => tiles.registers_at_launch(),
+        };
         Self {
-            tiles: self.tiles.loading_in_bulk(all_in_bulk),
+            tiles,
             stages: (room / stage).min(MOST_STAGES),
+            spare_registers: registers.saturating_sub(sums + fragments + WORKING_REGISTERS),
             ..self
         }
     }

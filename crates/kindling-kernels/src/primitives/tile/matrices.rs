@@ -39,6 +39,22 @@ impl<'a> Matrices<'a> {
         self
     }
 
+    /// The same memory as a tensor of three dims.
+    pub fn view(self) -> TensorHandle {
+        let (handle, dtype) = (self.tensor.handle.clone(), self.tensor.dtype);
+        TensorHandle::new(handle, self.sizes, self.strides, dtype)
+    }
+
+    /// Each matrix as a batch of `parts`, from top to bottom. Each must start where the last ends.
+    pub fn with_rows_cut_in(mut self, parts: usize) -> Self {
+        if parts > 1 {
+            let [batches, rows, columns] = self.sizes;
+            self.sizes = [batches * parts, rows / parts, columns];
+            self.strides[0] = rows / parts * self.strides[1];
+        }
+        self
+    }
+
     /// Whether neighbours in memory lie down a column.
     pub fn is_column_major(&self) -> bool {
         self.strides[1] == 1 && self.strides[2] > 1

@@ -9,16 +9,20 @@
 //! | [`TileReader`], [`TileSource`] | A tensor to load tiles from, on the host and in a kernel |
 //! | [`SharedTile`] | A factor in shared memory |
 //! | [`Ring`] | The barriers that pass shared tiles from the loaders to the multipliers |
+//! | [`Gaps`] | The rows of a tile that menders clear, after a bulk copy has brought it |
 //! | [`Accumulator`] | A tile of sums in registers, of which each unit owns some rows and columns |
 //! | [`RegisterTile`] | An accumulator as the left factor of a further product |
+//! | [`Backlog`] | Results that wait in registers, to be stored while the next tile is multiplied |
 //! | [`TileWriter`], [`TileTarget`] | A tensor to store tiles to |
 //! | [`Vote`] | A flag that the multipliers pass back to the whole cube |
 //!
 //! [`TileKind`]: crate::launch::TileKind
 
 mod accumulator;
+mod backlog;
 mod cooperative;
 mod matrices;
+mod mending;
 mod ptx;
 mod reader;
 mod register;
@@ -34,7 +38,9 @@ mod tiles;
 mod vote;
 
 pub(crate) use accumulator::{Accumulator, AccumulatorShape};
+pub(crate) use backlog::Backlog;
 pub(crate) use matrices::{Block, Matrices, Place, Placement, PlacementExpand};
+pub(crate) use mending::Gaps;
 pub(crate) use reader::{Access, TileReader};
 pub(crate) use register::RegisterTile;
 pub(crate) use ring::{Ring, Role, Slot, in_roles};

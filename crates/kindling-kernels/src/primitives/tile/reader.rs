@@ -3,6 +3,7 @@
 use cubecl::ir::FloatKind;
 
 use super::matrices::Matrices;
+use super::mending::Mending;
 use super::shared::SharedLayout;
 use super::source::TileSourceLaunch;
 use super::tiles::{CHUNK_BYTES, Tiles};
@@ -42,6 +43,18 @@ pub(crate) struct ReadPlan {
     pub in_bulk: bool,
     /// Absent where bulk copies move every tile.
     pub way: Option<Way>,
+    pub mending: Mending,
+}
+
+impl ReadPlan {
+    /// The tile as a bulk copy leaves it.
+    pub(super) fn landed(self) -> SharedLayout {
+        SharedLayout {
+            column_major: self.column_major,
+            paired: false,
+            ..self.layout
+        }
+    }
 }
 
 /// A tensor of any strides that a kernel will load tiles from.
@@ -66,6 +79,31 @@ impl<'a> TileReader<'a> {
     ) -> Self {
         let column_major = matrices.is_column_major() || tiles.wants_contiguous_depth();
         Self::storing(tiles, matrices, shape, access, column_major)
+    }
+
+    /// Whether bulk copies can move all the tiles of `matrices`, whatever their shape.
+    pub fn can_load_in_bulk(tiles: Tiles, matrices: Matrices<'a>, access: Access) -> bool {
+        Self::new(tiles, matrices, [tiles.width; 2], access).is_all_in_bulk()
+    }
+
+    /// Has menders clear the rows that do not exist. The tensor must be row-major.
+    pub fn with_gaps_cleared(mut self) -> Self {
+        assert!(self.is_all_in_bulk() && !self.plan.column_major);
+        self.plan.mending.clears = true;
+        self
+    }
+
+    /// Has menders turn tiles of `[depth, columns]`, if their products by `left` need it.
+    pub fn turned_for(mut self, left: SharedLayout) -> Self {
+        if self.tiles.wants_contiguous_depth() && !self.plan.column_major {
+            let layout = &mut self.plan.layout;
+            assert!(layout.rows == layout.panel_width() && layout.columns % layout.rows == 0);
+            layout.column_major = true;
+            // A left factor that passes through registers meets no bank conflict in this order.
+            layout.paired = !left.suits_wgmma();
+            self.plan.mending.turns = true;
+        }
+        self
     }
 
     fn storing(
@@ -104,6 +142,7 @@ impl<'a> TileReader<'a> {
             column_major,
             in_bulk,
             way: (!in_bulk || access == Access::Ragged).then_some(way),
+            mending: Mending::default(),
         };
         Self {
             matrices,
@@ -122,6 +161,15 @@ impl<'a> TileReader<'a> {
         self.plan.layout.bytes()
     }
 
+    pub fn needs_menders(&self) -> bool {
+        self.plan.mending != Mending::default()
+    }
+
+    /// How its tiles lie when they are multiplied.
+    pub fn layout(&self) -> SharedLayout {
+        self.plan.layout
+    }
+
     pub fn arg(&self) -> TileSourceLaunch {
         let Self { matrices, plan, .. } = *self;
         let map = plan.in_bulk.then(|| {
@@ -134,7 +182,7 @@ impl<'a> TileReader<'a> {
                 true => FloatKind::TF32.into(),
                 false => self.tiles.dtype,
             };
-            lines.map(plan.layout.lines(), dtype)
+            lines.map(plan.landed().lines(), dtype)
         });
         let by_elements = plan.way.map(|way| way == Way::Elements);
         let bound = |wanted: bool| (by_elements == Some(wanted)).then(|| buffer(matrices.tensor));

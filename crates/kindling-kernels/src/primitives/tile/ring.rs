@@ -5,11 +5,13 @@
 //! ```text
 //! let slot = ring.slot(turn);
 //! if role.loads      { slot.acquire(); load the tiles of slot.stage; slot.commit(); }
+//! if role.mends      { slot.wait_to_mend(); mend them; slot.commit_mended(); }
 //! if role.multiplies { slot.wait(); multiply them; slot.release(); }
 //! ```
 //!
 //! With NVIDIA's tiles, loaders run several stages ahead, which is known as warp specialization.
-//! With the others, the same units do both in turn, and every one must reach every call.
+//! With the others, the same units load and multiply in turn, and every one must reach every call.
+//! Only a kernel that asked for [menders](super::mending) has any.
 
 use cubecl::prelude::*;
 
@@ -17,7 +19,7 @@ use super::ptx;
 use super::tiles::{Tiles, WARP};
 use crate::launch::TileKind;
 use crate::primitives::policy::tile::{
-    BULK_REGISTERS, MANUAL_REGISTERS, NVIDIA_UNITS, PORTABLE_REGISTERS,
+    BULK_REGISTERS, MANUAL_REGISTERS, MENDING_REGISTERS, NVIDIA_UNITS, PORTABLE_REGISTERS,
 };
 
 const BARRIER_BYTES: u32 = 8;
@@ -29,6 +31,7 @@ const MOST_REGISTERS: usize = 255;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Role {
     pub loads: bool,
+    pub mends: bool,
     pub multiplies: bool,
 }
 
@@ -44,7 +47,11 @@ pub(crate) mod in_roles {
     use super::*;
 
     pub fn expand(scope: &Scope, tiles: Tiles, mut body: impl FnMut(&Scope, Role)) {
-        let role = |loads, multiplies| Role { loads, multiplies };
+        let role = |loads: bool, multiplies: bool| Role {
+            loads,
+            mends: !loads && !multiplies,
+            multiplies,
+        };
         if !tiles.loads_ahead() {
             return body(scope, role(true, true));
         }
@@ -54,6 +61,11 @@ pub(crate) mod in_roles {
                 body(scope, role(true, false));
                 stop_loading::expand(scope);
             });
+            if tiles.menders > 0 {
+                if_expand(scope, is_mender::expand(scope, tiles), |scope| {
+                    body(scope, role(false, false));
+                });
+            }
         })
         .or_else(scope, |scope| {
             start_multiplying::expand(scope, tiles);
@@ -66,6 +78,7 @@ pub(crate) mod in_roles {
 /// The registers of a loader and of a multiplier, where the first must give up some to the second.
 fn registers(tiles: Tiles) -> Option<[usize; 2]> {
     let split = match tiles.loaders {
+        1 if tiles.menders > 0 => MENDING_REGISTERS,
         1 => BULK_REGISTERS,
         _ => MANUAL_REGISTERS,
     };
@@ -75,12 +88,16 @@ fn registers(tiles: Tiles) -> Option<[usize; 2]> {
 impl Tiles {
     /// The registers that a multiplier can count on.
     pub fn registers(self) -> usize {
-        let even_share = (REGISTER_FILE / self.cube_units() / 8 * 8).min(MOST_REGISTERS);
         match registers(self) {
             Some([_, of_multiplier]) => of_multiplier,
-            None if self.loads_ahead() => even_share,
+            None if self.loads_ahead() => self.registers_at_launch(),
             None => PORTABLE_REGISTERS,
         }
+    }
+
+    /// The registers of every unit before any move, in a cube that has a multiprocessor to itself.
+    pub fn registers_at_launch(self) -> usize {
+        (REGISTER_FILE / self.cube_units() / 8 * 8).min(MOST_REGISTERS)
     }
 }
 
@@ -96,7 +113,12 @@ fn is_loader(#[comptime] tiles: Tiles) -> bool {
     warp() >= comptime!(tiles.units / WARP)
 }
 
-/// Whether this unit of the loaders' warpgroup has anything to do.
+#[cube]
+fn is_mender(#[comptime] tiles: Tiles) -> bool {
+    warp() > comptime!(tiles.units / WARP)
+}
+
+/// Whether this unit of the loaders' warpgroup is one of those that load.
 #[cube]
 fn start_loading(#[comptime] tiles: Tiles) -> bool {
     if comptime!(registers(tiles).is_some()) {
@@ -125,7 +147,13 @@ pub(super) fn stop_multiplying(#[comptime] tiles: Tiles) {
     }
 }
 
-/// For each of some stages, a barrier that tells when it is full and one for when it is empty.
+/// The barriers of one stage.
+fn barriers_of_a_stage(tiles: Tiles) -> u32 {
+    2 + u32::from(tiles.menders > 0)
+}
+
+/// For each of some stages, a barrier that tells when it is full and one for when it is empty. With
+/// menders, a third tells when it is mended.
 #[derive(CubeType)]
 pub(crate) struct Ring {
     barriers: u32,
@@ -141,13 +169,18 @@ impl Ring {
     pub fn new(#[comptime] tiles: Tiles, #[comptime] stages: usize) -> Ring {
         let mut barriers = 0u32;
         if comptime!(tiles.loads_ahead()) {
-            let words = Shared::<[u64]>::new_slice(comptime!(2 * stages));
+            let each = comptime!(barriers_of_a_stage(tiles));
+            let words = Shared::<[u64]>::new_slice(comptime!(each as usize * stages));
             barriers = ptx::shared_address::<u64>(words.as_slice());
             if UNIT_POS < comptime!(stages as u32) {
-                let full = barriers + UNIT_POS * 2 * BARRIER_BYTES;
+                let full = barriers + UNIT_POS * comptime!(each * BARRIER_BYTES);
                 ptx::barrier_init(full, comptime!(tiles.loaders as u32).runtime());
                 let warps = comptime!((tiles.units / WARP) as u32);
                 ptx::barrier_init(full + BARRIER_BYTES, warps.runtime());
+                if comptime!(tiles.menders > 0) {
+                    let mending = comptime!((tiles.menders / WARP) as u32);
+                    ptx::barrier_init(full + 2 * BARRIER_BYTES, mending.runtime());
+                }
                 fence_async_proxy(tiles);
             }
             sync_cube();
@@ -162,9 +195,10 @@ impl Ring {
     /// Both roles number their uses of the ring from 0, and `turn` is one of those.
     pub fn slot(&self, turn: u32) -> Slot {
         let stages = comptime!(self.stages as u32);
+        let bytes = comptime!(barriers_of_a_stage(self.tiles) * BARRIER_BYTES);
         Slot {
             stage: (turn % stages) as usize,
-            full: self.barriers + turn % stages * 2 * BARRIER_BYTES,
+            full: self.barriers + turn % stages * bytes,
             parity: turn / stages % 2,
             tiles: comptime!(self.tiles),
         }
@@ -200,6 +234,17 @@ impl Slot {
         }
     }
 
+    /// Waits until the stage's bulk copies have landed.
+    pub fn wait_to_mend(&self) {
+        self.wait_at(self.full, self.parity);
+    }
+
+    /// Hands the stage on to the multipliers.
+    pub fn commit_mended(&self) {
+        ptx::fence_async_proxy();
+        arrive_as_warp(self.full + 2 * BARRIER_BYTES);
+    }
+
     /// Waits until the stage may be read.
     pub fn wait(&self) {
         let tiles = comptime!(self.tiles);
@@ -207,7 +252,8 @@ impl Slot {
             ptx::wait_for_async_copies();
             fence_async_proxy(tiles);
         }
-        self.wait_at(self.full, self.parity);
+        let mended = comptime!(u32::from(tiles.menders > 0) * 2 * BARRIER_BYTES);
+        self.wait_at(self.full + mended, self.parity);
         // An asynchronous copy lands after its loader's fence.
         if comptime!(tiles.loaders > 1) {
             fence_async_proxy(tiles);
@@ -218,10 +264,7 @@ impl Slot {
     /// must have called [`SharedTile::finish_reading`](super::SharedTile::finish_reading).
     pub fn release(&self) {
         if comptime!(self.tiles.loads_ahead()) {
-            sync_plane();
-            if UNIT_POS as usize % WARP == 0 {
-                ptx::barrier_arrive(self.full + BARRIER_BYTES);
-            }
+            arrive_as_warp(self.full + BARRIER_BYTES);
         }
     }
 
@@ -238,6 +281,14 @@ impl Slot {
         } else {
             sync_cube();
         }
+    }
+}
+
+#[cube]
+fn arrive_as_warp(barrier: u32) {
+    sync_plane();
+    if UNIT_POS as usize % WARP == 0 {
+        ptx::barrier_arrive(barrier);
     }
 }
 

@@ -25,6 +25,9 @@ pub(crate) struct SharedLayout {
     pub(super) column_major: bool,
     /// Whether it holds f32 that is yet to be rounded to TF32. Tensor cores would truncate that.
     pub(super) unrounded: bool,
+    /// Whether each eight elements of a line lie in the order 0, 2, 4, 6, 1, 3, 5, 7. The line is a
+    /// product's depth, and the other factor is taken in the same order.
+    pub(super) paired: bool,
     pub(super) kind: TileKind,
     /// The bytes of an element.
     pub(super) size: usize,
@@ -38,6 +41,7 @@ impl SharedLayout {
             columns,
             column_major: false,
             unrounded: false,
+            paired: false,
             kind: tiles.kind,
             size: tiles.dtype.size(),
         }
@@ -51,6 +55,13 @@ impl SharedLayout {
             column_major: !self.column_major,
             ..self
         }
+    }
+
+    /// Whether `wgmma` can read this `[rows, depth]` factor where it lies. It cannot transpose TF32,
+    /// or round to it.
+    pub fn suits_wgmma(self) -> bool {
+        let transposes_tf32 = self.size == 4 && self.column_major;
+        self.kind == TileKind::Wgmma && !transposes_tf32 && !self.unrounded
     }
 
     /// The shared memory of one stage.
@@ -153,6 +164,11 @@ impl SharedTile {
             true => self.layout.transposed(),
             false => self.layout,
         });
+        self.seen_as(layout)
+    }
+
+    /// The same memory, in another layout of the same size.
+    pub(super) fn seen_as(&self, #[comptime] layout: SharedLayout) -> SharedTile {
         SharedTile {
             elements: self.elements.clone(),
             first: self.first,

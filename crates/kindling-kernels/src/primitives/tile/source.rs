@@ -22,7 +22,7 @@ pub(crate) struct TileSource {
     elements: ComptimeOption<Box<[Stored]>>,
     extent: Extent,
     #[cube(comptime)]
-    plan: ReadPlan,
+    pub(super) plan: ReadPlan,
 }
 
 /// How the loading units share out a tile's `count` items, each taking `batch` at a time.
@@ -73,6 +73,9 @@ fn is_item(index: usize, #[comptime] shares: Shares) -> bool {
 impl TileSource {
     /// Allocates `stages` tiles for this source, and gives the first.
     pub fn stages(&self, #[comptime] stages: usize) -> SharedTile {
+        if comptime!(self.plan.in_bulk) {
+            prefetch_map::<Stored>(self.map.as_ref().unwrap());
+        }
         SharedTile::new(comptime!(self.plan.layout), stages)
     }
 
@@ -117,7 +120,7 @@ impl TileSource {
     }
 
     fn load_in_bulk(&self, stages: &SharedTile, slot: &Slot, block: &Block) {
-        let layout = comptime!(self.plan.layout);
+        let layout = comptime!(self.plan.landed());
         let map = ptx::map_address::<Stored>(self.map.as_ref().unwrap());
         let (line, at) = if comptime!(layout.column_major) {
             (block.column as u32, block.row as u32)
@@ -266,6 +269,15 @@ impl TileSource {
                 }
             }
         }
+    }
+}
+
+/// Fetches a tensor map ahead of its first copy, which would otherwise wait for it.
+#[cube]
+pub(super) fn prefetch_map<E: CubePrimitive>(map: &TensorMap<E, Tiled>) {
+    let address = ptx::map_address::<E>(map);
+    if UNIT_POS == 0 {
+        ptx::prefetch_map(address);
     }
 }
 

@@ -11,9 +11,12 @@ use super::matrices::{Block, Extent, Matrices, Place, Placement, PlacementExpand
 use super::ptx;
 use super::reader::Access;
 use super::shared::{ALIGNMENT, swizzled};
+use super::source::prefetch_map;
 use super::tiles::{BLOCK, CHUNK_BYTES, LINE_BYTES, WARP};
-use crate::launch::buffer;
-use crate::primitives::types::Acc;
+use crate::launch::{TileKind, buffer};
+
+/// The words that a unit has of a piece.
+pub(super) const PIECE_WORDS: usize = BLOCK * LINE_BYTES / WARP / size_of::<u32>();
 
 /// What becomes of the values that a tensor holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -29,6 +32,7 @@ pub(crate) struct WritePlan {
     write: Write,
     /// The bytes of an element.
     size: usize,
+    is_float: bool,
     in_bulk: bool,
     /// Whether units store any tile themselves.
     by_units: bool,
@@ -52,6 +56,31 @@ impl WritePlan {
     fn pieces(self) -> usize {
         self.shape.columns.div_ceil(self.piece_columns())
     }
+
+    /// The pieces of all of a warp's blocks.
+    pub(super) fn turns(self) -> usize {
+        self.shape.blocks() * self.pieces()
+    }
+
+    /// The tile's column at which the `turn`th piece starts. A bulk copy stores all of a piece, so
+    /// the last may overlap the one before it, and never the next tile.
+    fn first_column(self, turn: usize) -> usize {
+        let column = turn % self.pieces() * self.piece_columns();
+        match self.in_bulk && self.write == Write::Assign {
+            true => column.min(self.shape.columns.saturating_sub(self.piece_columns())),
+            false => column,
+        }
+    }
+
+    /// The pairs that a unit has of the `turn`th piece: two rows for every eight columns.
+    fn pairs_in(self, turn: usize) -> usize {
+        (self.shape.columns - self.first_column(turn)).min(self.piece_columns()) / 4
+    }
+
+    /// The pieces that wait in a [`Backlog`](super::Backlog) of at most `registers`.
+    pub(super) fn held(self, registers: usize) -> usize {
+        usize::from(self.in_bulk) * (registers / PIECE_WORDS).min(self.turns())
+    }
 }
 
 /// A tensor of any strides that a kernel will store accumulators to.
@@ -68,9 +97,11 @@ impl<'a> TileWriter<'a> {
         write: Write,
     ) -> Self {
         let size = matrices.tensor.dtype.size();
+        assert!(!shape.tiles.kind.is_nvidia() || matches!(size, 2 | 4));
         // A bulk copy stores all of a piece, and stops at a row's end only between chunks.
-        let columns = matrices.sizes[2];
-        let is_whole = (shape.columns * size % LINE_BYTES == 0 || columns <= shape.columns)
+        let (columns, bytes) = (matrices.sizes[2], shape.columns * size);
+        let may_overlap = write == Write::Assign && bytes > LINE_BYTES;
+        let is_whole = (bytes % LINE_BYTES == 0 || may_overlap || columns <= shape.columns)
             && columns * size % CHUNK_BYTES == 0;
         let in_bulk = shape.tiles.copies_in_bulk()
             && access != Access::Placed
@@ -80,6 +111,7 @@ impl<'a> TileWriter<'a> {
             shape,
             write,
             size,
+            is_float: matrices.tensor.dtype.is_float(),
             in_bulk,
             by_units,
             in_pairs: by_units && shape.tiles.kind.is_nvidia() && matrices.has_vector_rows(2),
@@ -123,7 +155,7 @@ pub(crate) struct TileTarget<O: Numeric> {
     elements: ComptimeOption<Box<[O]>>,
     extent: Extent,
     #[cube(comptime)]
-    plan: WritePlan,
+    pub(super) plan: WritePlan,
 }
 
 #[cube]
@@ -137,8 +169,11 @@ impl<O: Numeric> TileTarget<O> {
             Shared::<[Vector<O, Const<2>>]>::new_slice(1usize)
         };
         let mut address = 0u32;
-        if comptime!(self.plan.in_bulk) {
+        if comptime!(len > 0) {
             address = ptx::shared_address::<Vector<O, Const<2>>>(pairs.as_slice());
+        }
+        if comptime!(self.plan.in_bulk) {
+            prefetch_map::<O>(self.map.as_ref().unwrap());
         }
         Staging::<O> { pairs, address }
     }
@@ -149,22 +184,46 @@ impl<O: Numeric> TileTarget<O> {
 
     /// Rounds `sums` and stores them as `block`. Every multiplier must call it.
     pub fn store(&mut self, staging: &mut Staging<O>, sums: &Accumulator, block: &Block) {
-        let plan = comptime!(self.plan);
-        if comptime!(!plan.in_bulk) {
+        self.store_first(staging, sums, block, comptime!(self.plan.turns()));
+    }
+
+    /// As [`Self::store`]. Where that takes bulk copies, it stops after some `turns`.
+    pub(super) fn store_first(
+        &mut self,
+        staging: &mut Staging<O>,
+        sums: &Accumulator,
+        block: &Block,
+        #[comptime] turns: usize,
+    ) {
+        if comptime!(!self.plan.in_bulk) {
             self.store_at::<Block>(staging, sums, block);
         } else {
-            let cut_short = self.extent.cuts_short(block, comptime!(plan.shape.rows));
+            let mut words = Array::<u32>::new(PIECE_WORDS);
             #[unroll]
-            for turn in 0..comptime!(plan.shape.blocks() * plan.pieces()) {
-                let first = self.stage(staging, sums, turn);
-                if comptime!(!plan.by_units) {
-                    self.drain_in_bulk(&*staging, first, sums, turn, block);
-                } else if cut_short {
-                    self.drain::<Block>(&*staging, first, sums, turn, block);
-                } else {
-                    self.drain_in_bulk(&*staging, first, sums, turn, block);
-                }
+            for turn in 0..turns {
+                self.round(sums, turn, &mut words, 0usize);
+                self.store_piece(staging, &words, 0usize, turn, block);
             }
+        }
+    }
+
+    /// Stores this warp's `turn`th piece of `block`, which lies in `words` from `from` on.
+    pub(super) fn store_piece(
+        &mut self,
+        staging: &mut Staging<O>,
+        words: &Array<u32>,
+        #[comptime] from: usize,
+        #[comptime] turn: usize,
+        block: &Block,
+    ) {
+        let plan = comptime!(self.plan);
+        let first = self.stage(staging, words, from, turn);
+        if comptime!(!plan.by_units) {
+            self.drain_in_bulk(&*staging, first, turn, block);
+        } else if self.extent.cuts_short(block, comptime!(plan.shape.rows)) {
+            self.drain::<Block>(&*staging, first, turn, block);
+        } else {
+            self.drain_in_bulk(&*staging, first, turn, block);
         }
     }
 
@@ -177,10 +236,12 @@ impl<O: Numeric> TileTarget<O> {
     ) {
         let plan = comptime!(self.plan);
         if comptime!(plan.buffers() > 0) {
+            let mut words = Array::<u32>::new(PIECE_WORDS);
             #[unroll]
-            for turn in 0..comptime!(plan.shape.blocks() * plan.pieces()) {
-                let first = self.stage(staging, sums, turn);
-                self.drain::<P>(&*staging, first, sums, turn, placement);
+            for turn in 0..comptime!(plan.turns()) {
+                self.round(sums, turn, &mut words, 0usize);
+                let first = self.stage(staging, &words, 0usize, turn);
+                self.drain::<P>(&*staging, first, turn, placement);
             }
         } else {
             #[unroll]
@@ -194,52 +255,81 @@ impl<O: Numeric> TileTarget<O> {
         }
     }
 
+    /// Rounds this unit's part of the `turn`th piece, into `words` from `from` on.
+    pub(super) fn round(
+        &self,
+        sums: &Accumulator,
+        #[comptime] turn: usize,
+        words: &mut Array<u32>,
+        #[comptime] from: usize,
+    ) {
+        let plan = comptime!(self.plan);
+        #[unroll]
+        for index in 0..comptime!(plan.pairs_in(turn)) {
+            let row = comptime!(turn / plan.pieces() * 2 + index % 2);
+            let column = comptime!(plan.first_column(turn) / 4 + index / 2 * 2);
+            let (low, high) = (sums.get(row, column), sums.get(row, comptime!(column + 1)));
+            if comptime!(plan.size == 4) {
+                words[from + 2 * index] = u32::reinterpret(O::cast_from(low));
+                words[from + 2 * index + 1] = u32::reinterpret(O::cast_from(high));
+            } else if comptime!(plan.is_float) {
+                words[from + index] = ptx::pack::<O>(low, high);
+            } else {
+                words[from + index] = u32::cast_from(low) | (u32::cast_from(high) << 16);
+            }
+        }
+    }
+
     /// Writes this warp's `turn`th piece to shared memory, and gives the index of its first pair.
     fn stage(
         &self,
         staging: &mut Staging<O>,
-        sums: &Accumulator,
+        words: &Array<u32>,
+        #[comptime] from: usize,
         #[comptime] turn: usize,
     ) -> usize {
         let plan = comptime!(self.plan);
-        let (block, piece) = (
-            comptime!(turn / plan.pieces()),
-            comptime!(turn % plan.pieces()),
-        );
         let width = comptime!(plan.piece_columns() / 2);
-        let buffer = sums.plane * comptime!(plan.buffers()) + comptime!(turn % plan.buffers());
-        let first = buffer * comptime!(BLOCK * width);
+        let (warp, lane) = (UNIT_POS as usize / WARP, UNIT_POS as usize % WARP);
+        let (own, buffer) = (
+            warp * comptime!(plan.buffers()),
+            comptime!(turn % plan.buffers()),
+        );
+        let address = staging.address + own as u32 * comptime!((BLOCK * LINE_BYTES) as u32);
         if comptime!(plan.in_bulk) {
             // The last piece of the tile before may have had either buffer.
             ptx::wait_for_bulk_reads(comptime!(turn.min(1)));
         }
         sync_plane();
-        let lane = UNIT_POS as usize % WARP;
-        let before = comptime!(piece * width / 4);
-        #[unroll]
-        for group in 0..comptime!((plan.shape.columns / 8 - before).min(width / 4)) {
+        if comptime!(plan.size == 2 && plan.shape.tiles.kind == TileKind::Wgmma) {
             #[unroll]
-            for half in 0..2usize {
-                let (row, column) = (comptime!(2 * block + half), comptime!(2 * (before + group)));
-                let mut pair = Vector::<Acc, Const<2>>::new(sums.get(row, column));
-                pair.insert(1usize, sums.get(row, comptime!(column + 1)));
-                let line = lane / 4 + comptime!(half * 8);
-                let at = swizzled(line, lane % 4 + comptime!(group * 4), width);
-                staging.pairs[first + at] = Vector::cast_from(pair);
+            for four in 0..comptime!(plan.pairs_in(turn) / 4) {
+                let at = (lane / BLOCK + comptime!(2 * four)) * CHUNK_BYTES;
+                let to = address + swizzled(lane % BLOCK, at, LINE_BYTES) as u32;
+                let offset = comptime!(buffer * BLOCK * LINE_BYTES);
+                ptx::store_words(words, comptime!(from + 4 * four), 4usize, to, offset);
+            }
+        } else {
+            let count = comptime!(plan.size / 2);
+            #[unroll]
+            for index in 0..comptime!(plan.pairs_in(turn)) {
+                let at = (lane % 4 + comptime!(index / 2 * 4)) * comptime!(2 * plan.size);
+                let to = address + swizzled(lane / 4, at, LINE_BYTES) as u32;
+                let offset = comptime!((buffer * BLOCK + index % 2 * 8) * LINE_BYTES);
+                ptx::store_words(words, comptime!(from + index * count), count, to, offset);
             }
         }
         if comptime!(plan.in_bulk) {
             ptx::fence_async_proxy();
         }
         sync_plane();
-        first
+        (own + buffer) * comptime!(BLOCK * width)
     }
 
     fn drain_in_bulk(
         &self,
         staging: &Staging<O>,
         first: usize,
-        sums: &Accumulator,
         #[comptime] turn: usize,
         block: &Block,
     ) {
@@ -248,8 +338,8 @@ impl<O: Numeric> TileTarget<O> {
             ptx::bulk_store(
                 staging.address + first as u32 * comptime!(2 * plan.size as u32),
                 ptx::map_address::<O>(self.map.as_ref().unwrap()),
-                (block.column + comptime!(turn % plan.pieces() * plan.piece_columns())) as u32,
-                (block.row + sums.block_row(comptime!(turn / plan.pieces()))) as u32,
+                (block.column + comptime!(plan.first_column(turn))) as u32,
+                (block.row + first_row(plan, turn)) as u32,
                 block.batch as u32,
                 comptime!(plan.write == Write::Add),
             );
@@ -260,17 +350,21 @@ impl<O: Numeric> TileTarget<O> {
         &mut self,
         staging: &Staging<O>,
         first: usize,
-        sums: &Accumulator,
         #[comptime] turn: usize,
         placement: &P,
     ) {
         let plan = comptime!(self.plan);
         let width = comptime!(plan.piece_columns() / 2);
-        let row = sums.block_row(comptime!(turn / plan.pieces()));
+        let row = first_row(plan, turn);
+        let mut lane = UNIT_POS % WARP as u32;
+        if comptime!(plan.in_bulk) {
+            // Few tiles come this way, so their offsets must not be worked out ahead into registers.
+            lane = ptx::opaque(lane);
+        }
         for round in 0..comptime!(BLOCK * width / WARP) {
-            let index = round * WARP + UNIT_POS as usize % WARP;
+            let index = round * WARP + lane as usize;
             let (line, at) = (index / width, index % width);
-            let column = 2 * at + comptime!(turn % plan.pieces() * plan.piece_columns());
+            let column = 2 * at + comptime!(plan.first_column(turn));
             if column < comptime!(plan.shape.columns) {
                 let pair = staging.pairs[first + swizzled(line, at, width)];
                 let place = placement.place(row + line, column);
@@ -312,4 +406,11 @@ impl<O: Numeric> TileTarget<O> {
             }
         }
     }
+}
+
+/// The tile's row at which this warp's `turn`th piece starts.
+#[cube]
+fn first_row(#[comptime] plan: WritePlan, #[comptime] turn: usize) -> usize {
+    let before = comptime!(turn / plan.pieces() * plan.shape.tiles.row_granule());
+    UNIT_POS as usize / WARP * BLOCK + before
 }

@@ -24,12 +24,6 @@ pub(super) fn steps(layout: SharedLayout) -> usize {
     layout.columns * layout.size / STEP_BYTES
 }
 
-/// Whether `wgmma` can read a factor where it lies. It cannot transpose TF32, or round to it.
-fn is_readable(layout: SharedLayout) -> bool {
-    let transposes_tf32 = layout.size == 4 && layout.column_major;
-    layout.kind == TileKind::Wgmma && !transposes_tf32 && !layout.unrounded
-}
-
 /// The bytes from a factor's start to a `step` of a `row` that is a multiple of [`WGMMA_ROWS`].
 fn step_offset(layout: SharedLayout, row: usize, step: usize) -> usize {
     let depth = step * STEP_BYTES / layout.size;
@@ -69,24 +63,25 @@ pub(super) fn multiply(
         comptime!(sums.shape.blocks()),
         comptime!(steps(left.layout)),
     );
-    if comptime!(!is_readable(right.layout)) {
+    if comptime!(!right.layout.suits_wgmma()) {
         if comptime!(!keeps) {
             sums.clear();
         }
         let mut words = Array::<u32>::new(comptime!(blocks * FRAGMENT));
         #[unroll]
         for step in 0..steps {
-            load_own_fragments(&*sums, left, step, &mut words, 0usize);
+            load_own_fragments(&*sums, left, step, false, &mut words, 0usize);
             mma_step(sums, &words, 0usize, right, step, false);
         }
         right.finish_reading();
-    } else if comptime!(is_readable(left.layout)) {
+    } else if comptime!(left.layout.suits_wgmma() && !right.layout.paired) {
         wgmma_from_shared(sums, left, right, keeps);
     } else {
         let mut words = Array::<u32>::new(comptime!(steps * blocks * FRAGMENT));
         #[unroll]
         for step in 0..steps {
-            load_own_fragments(&*sums, left, step, &mut words, comptime!(step * blocks));
+            let (paired, first) = (comptime!(right.layout.paired), comptime!(step * blocks));
+            load_own_fragments(&*sums, left, step, paired, &mut words, first);
         }
         left.finish_reading();
         wgmma_from_registers(sums, &mut words, right, keeps);
@@ -102,7 +97,7 @@ pub(super) fn add_register_product(
     right: &SharedTile,
 ) {
     let is_tf32 = comptime!(sums.shape.tiles.is_tf32());
-    if comptime!(is_readable(right.layout) && !is_tf32) {
+    if comptime!(right.layout.suits_wgmma() && !is_tf32) {
         wgmma_from_registers(sums, left, right, true);
     } else {
         #[unroll]
@@ -251,13 +246,14 @@ fn load_own_fragments(
     sums: &Accumulator,
     tile: &SharedTile,
     #[comptime] step: usize,
+    #[comptime] paired: bool,
     words: &mut Array<u32>,
     #[comptime] first: usize,
 ) {
     #[unroll]
     for block in 0..comptime!(sums.shape.blocks()) {
         let at = comptime!((first + block) * FRAGMENT);
-        load_fragment(tile, sums.block_row(block), step, false, words, at);
+        load_fragment(tile, sums.block_row(block), step, paired, words, at);
     }
 }
 

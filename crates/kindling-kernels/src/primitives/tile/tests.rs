@@ -171,6 +171,8 @@ fn hopper_copies_in_bulk_and_multiplies_halves_by_wgmma() {
         ("wgmma.mma_async.sync.aligned.m64n64k16.f32.bf16.bf16", 8),
         ("ex2.approx.ftz.f32", 1),
         ("setmaxnreg", 2),
+        ("stmatrix.sync.aligned.m8n8.x4.shared", 4),
+        ("prefetch.tensormap", 3),
         ("ldmatrix", 0),
         ("cp.async.cg", 0),
     ];

@@ -28,6 +28,8 @@ pub(crate) struct Tiles {
     pub lanes: usize,
     /// The units that only load, from one further warpgroup. With none, the multipliers load.
     pub(super) loaders: usize,
+    /// The units that finish what bulk copies bring, from the rest of the loader's warpgroup.
+    pub(super) menders: usize,
     /// The side of a cooperative matrix.
     pub(super) side: usize,
 }
@@ -65,6 +67,7 @@ impl Tiles {
             units,
             lanes: 1 << (units.ilog2() / 2),
             loaders: 0,
+            menders: 0,
             side: 1,
         }
     }
@@ -77,6 +80,7 @@ impl Tiles {
             units: NVIDIA_UNITS,
             lanes: WARP / 8,
             loaders: WARPGROUP,
+            menders: 0,
             side: BLOCK,
         }
     }
@@ -102,6 +106,13 @@ impl Tiles {
     pub fn loading_in_bulk(self, all_in_bulk: bool) -> Self {
         let loaders = if all_in_bulk { 1 } else { self.loaders };
         Self { loaders, ..self }
+    }
+
+    /// Adds menders, if any of a kernel's readers needs them. All must load in bulk.
+    pub fn mending(self, needed: bool) -> Self {
+        assert!(!needed || self.loaders == 1, "only bulk copies are mended");
+        let menders = if needed { WARPGROUP - WARP } else { 0 };
+        Self { menders, ..self }
     }
 
     /// Lets the multipliers load for themselves. Their cubes are small, and several share a
@@ -156,7 +167,7 @@ impl Tiles {
     }
 
     /// The neighbouring columns that a unit owns, and the rows that it owns of each block.
-    pub(super) fn run(self) -> usize {
+    pub fn run(self) -> usize {
         if self.is_plain() { 1 } else { 2 }
     }
 

@@ -45,12 +45,17 @@ instruction!(
     /// Holds the barrier open until this unit's asynchronous copies so far have landed.
     barrier_track_async_copies(barrier: u32) = "cp.async.mbarrier.arrive.shared.b64 [$0];"
 );
+instruction!(
+    /// A barrier of the `count` menders.
+    sync_menders(count: u32) = "bar.sync 2, $0;"
+);
 instruction!(wait_for_async_copies() = "cp.async.wait_all;");
 instruction!(
     bulk_load(to: u32, map: u64, at: u32, line: u32, batch: u32, barrier: u32) =
         "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes \
          [$0], [$1, {$2, $3, $4}], [$5];"
 );
+instruction!(prefetch_map(map: u64) = "prefetch.tensormap [$0];");
 instruction!(wait_for_bulk_stores() = "cp.async.bulk.wait_group 0;");
 instruction!(
     store_chunk(to: u32, a: u32, b: u32, c: u32, d: u32) =
@@ -154,6 +159,12 @@ pub fn exp2(x: f32) -> f32 {
         )
         .into()
     })
+}
+
+/// `word`, of which the compiler then knows nothing.
+#[cube]
+pub fn opaque(word: u32) -> u32 {
+    intrinsic!(|scope| op::emit(scope, "", &[word.read_value(scope)], &[])[0].into())
 }
 
 /// Rounds the bits of an f32.

@@ -145,9 +145,33 @@ pub fn load_matrices(
     })
 }
 
+/// Stores `count` words from `first` on, at `offset` bytes past a shared `address`. Four are stored
+/// by `stmatrix`, for which each lane gives the address of one chunk. An offset that is part of the
+/// instruction takes no register, whereas the compiler would keep each sum in one.
+#[cube]
+pub fn store_words(
+    words: &Array<u32>,
+    #[comptime] first: usize,
+    #[comptime] count: usize,
+    address: u32,
+    #[comptime] offset: usize,
+) {
+    intrinsic!(|scope| {
+        let store = match count {
+            1 => "st.shared.b32",
+            2 => "st.shared.v2.b32",
+            _ => "stmatrix.sync.aligned.m8n8.x4.shared.b16",
+        };
+        let text = format!("{store} [${count}+{offset}], {};", operands(0..count));
+        let mut inputs = load(scope, words.__extract_list(scope), first..first + count);
+        inputs.push(address.read_value(scope));
+        op::emit(scope, &text, &[], &inputs);
+    })
+}
+
 /// Rounds two sums to the half type `E`, and packs them into a word.
 #[cube]
-pub fn pack<E: Float>(low: Acc, high: Acc) -> u32 {
+pub fn pack<E: Numeric>(low: Acc, high: Acc) -> u32 {
     intrinsic!(|scope| {
         let text = format!(
             "cvt.rn.{}x2.f32 $0, $2, $1;",
