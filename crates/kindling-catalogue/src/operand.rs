@@ -151,6 +151,12 @@ impl Operand {
         }
     }
 
+    /// The bytes that all of `operands` take, in a case that runs in `own`.
+    pub(crate) fn bytes(operands: &[Self], own: DType) -> usize {
+        let of = |it: &Self| it.shape.iter().product::<usize>() * it.dtype(own).size();
+        operands.iter().map(of).sum()
+    }
+
     /// The type that its tolerance is given, in a case that runs in `own`.
     pub fn precision(&self, own: DType) -> DType {
         if self.has_precision_of_case {

@@ -180,15 +180,11 @@ impl Op for Product {
     }
 
     fn cost(&self, _: &KernelContext, dtype: DType) -> [Cost; 2] {
-        let count = |operands: Vec<Operand>| -> usize {
-            operands
-                .iter()
-                .map(|operand| operand.shape.iter().product::<usize>())
-                .sum()
-        };
+        let [inputs, outputs] =
+            [self.inputs(), self.outputs()].map(|all| Operand::bytes(&all, dtype));
         // The backward pass reads both factors and writes their gradients, in two products.
         [1, 2].map(|times| Cost {
-            bytes: (times * count(self.inputs()) + count(self.outputs())) * dtype.size(),
+            bytes: times * inputs + outputs,
             flops: times * 2 * self.batch.rows() * self.depth() * self.outputs,
         })
     }

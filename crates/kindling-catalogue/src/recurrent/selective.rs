@@ -267,11 +267,8 @@ impl Op for Selective {
     /// The backward pass reads every input and the incoming gradients, and writes as much as it
     /// read of the inputs.
     fn cost(&self, _: &KernelContext, dtype: DType) -> [Cost; 2] {
-        let bytes = |operand: &Operand| {
-            operand.shape.iter().product::<usize>() * operand.dtype(dtype).size()
-        };
         let [inputs, outputs] =
-            [self.inputs(), self.outputs()].map(|all| all.iter().map(bytes).sum::<usize>());
+            [self.inputs(), self.outputs()].map(|all| Operand::bytes(&all, dtype));
         [inputs + outputs, 2 * inputs + outputs].map(Cost::moving)
     }
 }

@@ -100,12 +100,7 @@ impl<A: Float, N: Size> OnlineSoftmax<A, N> {
     }
 
     pub fn inverse(&self) -> Vector<A, N> {
-        let mut inverses = self.sum;
-        #[unroll]
-        for lane in 0..N::value() {
-            inverses.insert(lane, inverse::<A>(self.sum.extract(lane)));
-        }
-        inverses
+        inverses::<A, N>(self.sum)
     }
 
     /// The logarithm of the sum, or 0 where every `e` is 0.
@@ -138,6 +133,17 @@ pub(crate) fn log_sum<A: Float>(sum: A) -> A {
 #[cube]
 pub(crate) fn inverse<A: Float>(sum: A) -> A {
     reciprocal::<A>(select(sum == A::new(0.0f32), A::new(1.0f32), sum))
+}
+
+/// The [`inverse`] of each lane.
+#[cube]
+pub(crate) fn inverses<A: Float, N: Size>(sums: Vector<A, N>) -> Vector<A, N> {
+    let mut inverses = sums;
+    #[unroll]
+    for lane in 0..N::value() {
+        inverses.insert(lane, inverse::<A>(sums.extract(lane)));
+    }
+    inverses
 }
 
 #[cube]

@@ -121,7 +121,6 @@ impl GatConv {
     /// Panics if `x` does not match the layer or the graph, or if the graph is bipartite.
     #[track_caller]
     pub fn forward(&self, x: Tensor<2>, graph: &Graph) -> Tensor<2> {
-        check_nodes(LAYER, &x, graph);
         self.forward_projected(project(LAYER, &self.lin, x), graph)
     }
 

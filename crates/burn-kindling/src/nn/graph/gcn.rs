@@ -81,7 +81,6 @@ impl GcnConv {
     /// Panics if `x` does not match the layer or the graph, or if the graph is bipartite.
     #[track_caller]
     pub fn forward(&self, x: Tensor<2>, graph: &Graph) -> Tensor<2> {
-        check_nodes(LAYER, &x, graph);
         self.forward_projected(project(LAYER, &self.lin, x), graph)
     }
 

@@ -263,11 +263,8 @@ impl Op for Chunked {
     /// read of the inputs. A row writes to the state and reads it, and under the delta rule recalls
     /// from it too. Each of those has two gradients.
     fn cost(&self, _: &KernelContext, dtype: DType) -> [Cost; 2] {
-        let bytes = |operand: &Operand| {
-            operand.shape.iter().product::<usize>() * operand.dtype(dtype).size()
-        };
         let [inputs, outputs] =
-            [self.inputs(), self.outputs()].map(|all| all.iter().map(bytes).sum::<usize>());
+            [self.inputs(), self.outputs()].map(|all| Operand::bytes(&all, dtype));
         let products = if self.corrects() { 3 } else { 2 };
         let flops = 2 * products * self.rows() * self.heads * self.key_dim * self.value_dim;
         [1, 2].map(|times| Cost {
