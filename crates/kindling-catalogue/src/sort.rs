@@ -39,12 +39,13 @@ pub(crate) fn sort() -> Entry {
         kernels: vec![
             along(&[5, 70], 1).special(),
             along(&[3, 100, 4], 1).descending().special().on_gpu(),
-            along(&[2, 4096], 1).special().on_gpu(),
+            along(&[2, 2048], 1).special().on_gpu(),
+            along(&[3, 4000], 1).special().on_gpu(),
             along(&[90, 3], 0)
                 .within(&[30, 0, 1, 59])
                 .special()
                 .on_gpu(),
-            // Radix passes, with one cube for each line, and then with several.
+            // Radix passes, with a few tiles in each line, with many, and with a scan of their counts.
             along(&[40, 300], 1)
                 .descending()
                 .special()
@@ -52,6 +53,7 @@ pub(crate) fn sort() -> Entry {
             along(&[9000, 2], 0)
                 .special()
                 .only_in(&[SMALL_CUBES, Variant::LEAST, wide]),
+            along(&[2, 42_000], 1).special().only_in(&[SMALL_CUBES]),
             along(&[5000], 0).descending().special().only_in(&halves),
             along(&[3, 5000], 1).special().on_gpu(),
             // Too uneven to pad in a cube.
@@ -115,10 +117,10 @@ pub(crate) fn top_k() -> Entry {
         kernels: vec![
             top(11, &[5, 70], 1).special(),
             top(1, &[3, 100, 4], 1).special().on_gpu(),
-            // Narrowed twice, with a last tile that has fewer than `k`.
-            top(50, &[2, 2060], 1).special().only_in(&[SMALL_CUBES]),
+            // Narrowed twice, each time with elements after the last whole block.
+            top(50, &[2, 2062], 1).special().only_in(&[SMALL_CUBES]),
             top(2, &[3, 9000], 1).special().only_in(&[Variant::PADDED]),
-            // Too many to narrow by tiles.
+            // Too many to narrow.
             top(200, &[3, 300], 1).special().only_in(&[SMALL_CUBES]),
             top(50, &[9000, 3], 0).special().on_gpu(),
         ],

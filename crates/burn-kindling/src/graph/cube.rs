@@ -114,6 +114,6 @@ impl GraphGradOps for CubeBackend {
     ) -> FloatTensor<Self> {
         let graph = graph.device_graph();
         LaunchContext::of("edge_softmax", &grad)
-            .run(|on| kernels::edge_softmax_backward(on, &handle(shares), &handle(grad), &graph))
+            .run(|on| kernels::edge_softmax_backward(on, &handle(shares), handle(grad), &graph))
     }
 }

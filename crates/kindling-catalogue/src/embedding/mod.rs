@@ -114,7 +114,7 @@ fn kernel_cases() -> Vec<Case> {
         cases.extend([dense, maxima(Some(2)).only_in(&gapped)]);
     }
 
-    // One, two and three passes of the sort, with and without its counting kernel.
+    // One, two and three passes of the sort, in one cube and in several.
     let variants = [
         Variant::DENSE,
         Variant(DType::F16, Layout::Padded, Force::Nothing),

@@ -77,6 +77,15 @@ impl GraphOp {
     }
 }
 
+/// If this operand repeated one row, all of a node's shares would get the same gradient. That of the
+/// scores would then cancel to nothing, and test nothing.
+fn varied(operand: Operand) -> Operand {
+    operand.laid_out(|layout| match layout {
+        Layout::RepeatedRows => Layout::Dense,
+        other => other,
+    })
+}
+
 impl Op for GraphOp {
     fn inputs(&self) -> Vec<Operand> {
         let x = self.of_nodes("x", self.graph.sources);
@@ -86,13 +95,14 @@ impl Op for GraphOp {
             Kind::WeightedAggregate => vec![x, self.of_edges("weights").parameter()],
             Kind::EdgeSoftmax => vec![scores("x")],
             Kind::EdgeDot => vec![x, self.of_nodes("target", self.graph.targets)],
-            Kind::Attention => vec![x, scores("scores")],
+            Kind::Attention => vec![varied(x), scores("scores")],
         }
     }
 
     fn outputs(&self) -> Vec<Operand> {
         match self.kind {
-            Kind::EdgeSoftmax | Kind::EdgeDot => vec![self.of_edges("y")],
+            Kind::EdgeSoftmax => vec![varied(self.of_edges("y"))],
+            Kind::EdgeDot => vec![self.of_edges("y")],
             _ => vec![self.of_nodes("y", self.graph.targets)],
         }
     }
@@ -214,9 +224,8 @@ impl Op for GraphOp {
         }
         Backward::found(outputs, move |[grad]| {
             let sum = |x, weights, into| kernels::weighted_aggregate(on, x, weights, &graph, into);
-            let dot = || kernels::edge_dot(on, &x, &grad, &graph, last.dtype);
-            let of_scores =
-                |grad: &TensorHandle| kernels::edge_softmax_backward(on, &last, grad, &graph);
+            let dot = |grad| kernels::edge_dot(on, &x, grad, &graph, last.dtype);
+            let of_scores = |grad| kernels::edge_softmax_backward(on, &last, grad, &graph);
             Ok(match kind {
                 Kind::Aggregate | Kind::ScatterPool => {
                     let winners = winners.as_ref();
@@ -224,25 +233,22 @@ impl Op for GraphOp {
                         on, &grad, &graph, pooling, winners,
                     )?]
                 }
-                Kind::WeightedAggregate => vec![sum(&grad, &last, End::Source)?, dot()?],
-                Kind::EdgeSoftmax => vec![of_scores(&grad)?],
+                Kind::WeightedAggregate => vec![sum(&grad, &last, End::Source)?, dot(&grad)?],
+                Kind::EdgeSoftmax => vec![of_scores(grad)?],
                 Kind::EdgeDot => vec![
                     sum(&last, &grad, End::Source)?,
                     sum(&x, &grad, End::Target)?,
                 ],
-                Kind::Attention => vec![sum(&grad, &last, End::Source)?, of_scores(&dot()?)?],
+                Kind::Attention => vec![sum(&grad, &last, End::Source)?, of_scores(dot(&grad)?)?],
             })
         })
     }
 
     /// Each tensor moves once, with two ids for each edge. A gathered row may come from the cache.
     fn cost(&self, _: &KernelContext, dtype: DType) -> [Cost; 2] {
-        let bytes = |operands: Vec<Operand>| -> usize {
-            let elements = operands.iter().map(|it| it.shape.iter().product::<usize>());
-            elements.sum::<usize>() * dtype.size()
-        };
-        let inputs = bytes(self.inputs());
-        let forward = inputs + bytes(self.outputs()) + 2 * self.graph.edges * size_of::<u32>();
+        let [inputs, outputs] =
+            [self.inputs(), self.outputs()].map(|all| Operand::bytes(&all, dtype));
+        let forward = inputs + outputs + 2 * self.graph.edges * size_of::<u32>();
         let read_again = if self.kind.pools() { 0 } else { inputs };
         [forward, forward + read_again].map(Cost::moving)
     }

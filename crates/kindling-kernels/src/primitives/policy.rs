@@ -71,22 +71,25 @@ pub(crate) mod matmul {
 }
 
 pub(crate) mod radix_sort {
-    pub const UNITS: usize = 512;
-    /// The entries that a cube ranks at once.
-    pub const TILE: usize = 1024;
-    /// Keeps the tile of a tiny cube within its registers.
-    pub const MAX_ITEMS: usize = 8;
+    /// Twice as many units with half the entries each take 8% longer, since they scan more counters.
+    pub const UNITS: usize = 256;
+    /// A unit's entries. In a tile of 4,096, the run of one digit is a cache line on average.
+    pub const ITEMS: usize = 16;
+    /// Without votes, each entry takes three barriers, and the masks need shared memory.
+    pub const PORTABLE_ITEMS: usize = 4;
     pub const MAX_RADIX: usize = 256;
-    /// A cube's time goes on the counts of all partitions and on its own tiles. The sum is least
-    /// with `sqrt(tiles * this)` partitions, if a tile costs this many times what a partition's
-    /// counts do.
-    pub const TILE_COST: usize = 32;
+    /// Bounds what each unit of a tiny cube scans.
+    pub const DIGITS_PER_UNIT: usize = 8;
     /// Up to this many tiles, counting them all in every cube is cheaper than a launch.
-    pub const RECOUNTED_TILES: usize = 32;
-    /// The loads of keys that a unit issues before it uses any.
-    pub const LOADS: usize = 4;
-    /// The counts that a unit loads at once. Few cubes run, so only this hides their latency.
-    pub const COUNT_LOADS: usize = 8;
+    pub const RECOUNTED_TILES: usize = 8;
+    /// Up to this many tiles in a row, so is adding up their counts in every cube.
+    pub const SUMMED_TILES: usize = 160;
+    /// Few cubes scan the counts, so they are large.
+    pub const SCANNING_UNITS: usize = 1024;
+    /// The digits whose counts one cube scans: a sector's worth.
+    pub const SCANNED_DIGITS: usize = 8;
+    /// The keys or counts that a unit has in flight.
+    pub const LOADS: usize = 8;
 }
 
 pub(crate) mod reduce {
@@ -108,9 +111,13 @@ pub(crate) mod reduce_by_key {
     pub const LOADS: usize = 4;
     /// The terms that one unit walks: a multiple of the loads that it has in flight.
     pub const CHUNK: usize = 32;
-    /// The most vectors in a block of columns. A narrower block leaves more levels, and so fewer
-    /// carries.
-    pub const MAX_BREADTH: usize = 32;
+    /// The same in blocks of up to [`NARROW_BREADTH`] vectors, whose many levels make a long tile.
+    pub const NARROW_CHUNK: usize = 16;
+    pub const NARROW_BREADTH: usize = 2;
+    /// The most vectors in a block of columns. A narrower block leaves fewer carries, and more of its
+    /// gathers hit the cache. But each block reads the keys again.
+    pub const BLOCK: usize = 16;
+    pub const WIDE_BLOCK: usize = 32;
 }
 
 pub(crate) mod scan {

@@ -8,7 +8,7 @@ use super::table::{DeviceGraph, Edges, End, PLACE};
 use crate::launch::{KernelError, Launcher, Matrix, RowVectors, TensorHandle, check};
 use crate::primitives::math::reciprocal;
 use crate::primitives::pooling::Pooling;
-use crate::primitives::reduce_by_key::{Outputs, Terms, TermsExpand, reduce_by_key};
+use crate::primitives::reduce_by_key::{Outputs, Terms, TermsExpand, lower_bound, reduce_by_key};
 use crate::primitives::types::{Acc, Loaded, Stored, Width};
 
 /// Pools the rows of each target's sources. If it `keeps_winners`, a maximum or minimum also gives
@@ -72,7 +72,7 @@ pub fn weighted_aggregate(
     let launcher = &launcher.clone().with_max_vector_width(width);
     let nodes = graph.counts.nodes(into);
     let shape = [nodes, check::elements(&[heads, dim])?];
-    let out = Outputs::new(launcher, shape, x.dtype, Pooling::Sum, None)?;
+    let out = Outputs::new(launcher, shape, x.dtype, Pooling::Sum, None)?.in_wide_blocks();
     pass_messages(launcher, x, Factor::Weights(weights), graph, into, &out)?;
     let (shape, strides) = (vec![nodes, heads, dim], vec![heads * dim, dim, 1]);
     let sums = out.finish().0.handle;
@@ -180,7 +180,11 @@ impl Terms for Messages {
     }
 
     fn start(&self, key: usize) -> usize {
-        self.edges.start(key)
+        if self.edges.are_by_target() {
+            self.edges.start(key)
+        } else {
+            lower_bound::<Messages>(self, key as u32)
+        }
     }
 
     fn size(&self, key: usize) -> usize {

@@ -3,8 +3,7 @@
 use cubecl::prelude::*;
 
 use super::table::{
-    BY_SOURCE, DeviceGraph, Edges, End, GraphCounts, NEIGHBOUR, NODE, NUMBER, OFFSETS, PLACE,
-    TARGET,
+    DeviceGraph, Edges, End, GraphCounts, NEIGHBOUR, NODE, NUMBER, OFFSETS, PLACE, TARGET,
 };
 use crate::launch::{KernelError, Launcher, Output, Strided, TensorHandle, buffer, check};
 use crate::primitives::integers::count_below;
@@ -68,7 +67,11 @@ fn sort_by_target(
     let (counts, units) = (graph.counts, launcher.units());
     let sorted = radix_sort(launcher, targets, counts.targets as u32 - 1)?;
     let cubes = counts.edges.max(counts.targets + 1).div_ceil(units);
-    let grid = launcher.grid(cubes, units, [&graph.table].into_iter().chain(sources))?;
+    let grid = launcher.grid(
+        cubes,
+        units,
+        [&graph.table, targets].into_iter().chain(sources),
+    )?;
     // SAFETY: the sort gives each number once, and the kernel guards both of its parts.
     unsafe {
         fill_by_target::launch_unchecked(
@@ -79,6 +82,7 @@ fn sort_by_target(
             buffer(&sorted),
             Strided::row_major(&words(&sorted, counts.edges, 2), 1),
             sources.map(|ids| Strided::row_major(ids, 1)).into(),
+            Strided::row_major(targets, 1),
             graph.sorted_by(End::Target),
             counts.sources as u32 - 1,
             counts.targets,
@@ -87,15 +91,16 @@ fn sort_by_target(
     Ok(())
 }
 
-/// A unit fills one position and one offset.
+/// A unit fills one position, one number and one offset.
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn fill_by_target(
     sorted: &[Entry],
     keys: &Strided<u32, Const<1>>,
     sources: &ComptimeOption<Strided<u32, Const<1>>>,
+    targets: &Strided<u32, Const<1>>,
     edges: &mut Edges,
     last_source: u32,
-    targets: usize,
+    nodes: usize,
 ) {
     let index = ABSOLUTE_POS;
     if index < edges.count {
@@ -110,9 +115,13 @@ fn fill_by_target(
         edges.set(NEIGHBOUR, index, source);
         edges.set(NODE, index, target);
         edges.set(NUMBER, index, number);
-        edges.set(TARGET, number, target);
+        edges.set(
+            TARGET,
+            index,
+            (targets.element(index) as usize).min(nodes - 1),
+        );
     }
-    if index <= targets {
+    if index <= nodes {
         let start = count_below::<u32>(keys, edges.count, index as u32);
         edges.set(OFFSETS, index, start);
     }
@@ -145,25 +154,28 @@ fn sort_by_source(
     Ok(())
 }
 
-/// A unit copies one edge from its position by target to its position by source.
+/// A unit fills one position by source.
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn fill_by_source(sorted: &ComptimeOption<Box<[Entry]>>, edges: &mut Edges) {
     let index = ABSOLUTE_POS;
     if index < edges.count {
-        let mut from = index;
-        let mut to = edges.number(index);
         #[comptime]
-        if let ComptimeOption::Some(sorted) = sorted {
-            from = sorted[index].extract(1usize) as usize;
-            to = index;
+        match sorted {
+            ComptimeOption::Some(sorted) => {
+                let entry = sorted[index];
+                let from = entry.extract(1usize) as usize;
+                let (target, number) = (edges.node(from), edges.number(from));
+                let place = from - edges.start(target);
+                edges.set_by_source(index, entry.extract(0usize) as usize, target, number);
+                edges.set(PLACE, index, place);
+            }
+            ComptimeOption::None => {
+                // Only the places need a random store, from each position by target.
+                let (target, number) = (edges.get(TARGET, index), edges.number(index));
+                let place = index - edges.start(edges.node(index));
+                edges.set_by_source(index, index, target, index);
+                edges.set(PLACE, number, place);
+            }
         }
-        let source = edges.neighbour(from);
-        let target = edges.node(from);
-        let number = edges.number(from);
-        let place = from - edges.start(target);
-        edges.set(BY_SOURCE + NEIGHBOUR, to, target);
-        edges.set(BY_SOURCE + NODE, to, source);
-        edges.set(BY_SOURCE + NUMBER, to, number);
-        edges.set(PLACE, to, place);
     }
 }

@@ -4,9 +4,10 @@ use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
 use super::heads::{Heads, dims};
-use super::policy::{DOT_EDGES, DOT_UNITS};
+use super::policy::{DOT_CUBE, DOT_EDGES, DOT_ROUNDS, DOT_SECTOR, DOT_UNITS, DOT_VECTORS};
 use super::table::{DeviceGraph, Edges, End};
 use crate::launch::{KernelError, Launcher, Output, Target, TensorHandle, accumulator, check};
+use crate::primitives::groups::Groups;
 use crate::primitives::operator::Sum;
 use crate::primitives::reduce::GroupReduce;
 
@@ -35,9 +36,12 @@ pub fn edge_dot(
     }
 
     let width = launcher.vector_width_dividing(source.dtype, dim);
-    let (vectors, units) = (dim / width, launcher.units());
-    let group = vectors.next_power_of_two().min(DOT_UNITS).min(units);
-    let cubes = (counts.edges.div_ceil(DOT_EDGES) * heads).div_ceil(units / group);
+    let (vectors, units) = (dim / width, launcher.units_up_to(DOT_CUBE));
+    let wanted = vectors.div_ceil(DOT_VECTORS).max(vectors.min(DOT_SECTOR));
+    let group = wanted.next_power_of_two().min(DOT_UNITS).min(units);
+    let groups = Groups::new(launcher, units, group);
+    let batches = counts.edges.div_ceil(DOT_ROUNDS * DOT_EDGES);
+    let cubes = (batches * heads).div_ceil(groups.count());
     let grid = launcher.grid(cubes, units, [source, target, &graph.table, &out.tensor])?;
     // SAFETY: positions are held within the edges, and the table's nodes and numbers are within its
     // counts, which the tensors were checked against.
@@ -55,15 +59,14 @@ pub fn edge_dot(
             heads,
             heads,
             vectors,
-            group.ilog2() as usize,
-            units,
+            groups,
             [source.dtype, dtype, accumulator(dtype)],
         );
     }
     Ok(out.finish())
 }
 
-/// A group of units takes one head of a few edges. They go in the order of their targets, so that
+/// A group of units takes one head of a batch of edges. They go in the order of their targets, so that
 /// only the sources' rows miss the cache.
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn multiply_ends<E: Float, O: Float, A: Float, N: Size>(
@@ -74,38 +77,47 @@ fn multiply_ends<E: Float, O: Float, A: Float, N: Size>(
     heads: usize,
     by_heads: FastDivmod<usize>,
     vectors: usize,
-    group_log2: usize,
-    #[comptime] units: usize,
+    #[comptime] groups: Groups,
     #[define(E, O, A)] _types: [ElemType; 3],
 ) {
-    let (unit, group) = (UNIT_POS as usize, 1usize << group_log2);
-    let (batch, head) = by_heads.div_mod(CUBE_POS * (units >> group_log2) + (unit >> group_log2));
-    let first = batch * DOT_EDGES;
-
-    let mut dots = Vector::<A, Const<DOT_EDGES>>::new(A::new(0.0f32));
-    for vector in range_stepped(unit & (group - 1), vectors, group) {
+    let (unit, group) = (UNIT_POS as usize, comptime!(groups.size));
+    let (batch, head) = by_heads.div_mod(CUBE_POS * comptime!(groups.count()) + unit / group);
+    let mut members = GroupReduce::<A, Const<DOT_EDGES>>::plane_raking(groups);
+    for round in 0..DOT_ROUNDS {
+        let first = (batch * DOT_ROUNDS + round) * DOT_EDGES;
+        let mut numbers = Array::<usize>::new(DOT_EDGES);
         #[unroll]
         for edge in 0..DOT_EDGES {
-            let position = (first + edge).min(edges.count - 1);
-            let from = source.vector(edges.neighbour(position), head, vector);
-            let to = target.vector(edges.node(position), head, vector);
-            let products = Vector::<A, N>::cast_from(from) * Vector::<A, N>::cast_from(to);
-            let mut dot = dots.extract(edge);
+            numbers[edge] = edges.number((first + edge).min(edges.count - 1));
+        }
+        let mut dots = Vector::<A, Const<DOT_EDGES>>::new(A::new(0.0f32));
+        for vector in range_stepped(unit % group, vectors, group) {
             #[unroll]
-            for lane in 0..N::value() {
-                dot += products.extract(lane);
+            for edge in 0..DOT_EDGES {
+                let position = (first + edge).min(edges.count - 1);
+                let from = source.vector(edges.neighbour(position), head, vector);
+                let to = target.vector(edges.node(position), head, vector);
+                dots.insert(edge, add_products::<E, A, N>(dots.extract(edge), from, to));
             }
-            dots.insert(edge, dot);
+        }
+        let totals = members.reduce::<Sum>(dots);
+        #[unroll]
+        for edge in 0..DOT_EDGES {
+            if members.leads() & (first + edge < edges.count) {
+                let place = numbers[edge] * heads + head;
+                out.write(place, Vector::cast_from(totals.extract(edge)));
+            }
         }
     }
+}
 
-    let mut members = GroupReduce::<A, Const<DOT_EDGES>>::raking(1usize, group, units, false);
-    let totals = members.reduce::<Sum>(dots);
+#[cube]
+fn add_products<E: Float, A: Float, N: Size>(sum: A, a: Vector<E, N>, b: Vector<E, N>) -> A {
+    let products = Vector::<A, N>::cast_from(a) * Vector::<A, N>::cast_from(b);
+    let mut total = sum;
     #[unroll]
-    for edge in 0..DOT_EDGES {
-        if members.leads() & (first + edge < edges.count) {
-            let place = edges.number(first + edge) * heads + head;
-            out.write(place, Vector::cast_from(totals.extract(edge)));
-        }
+    for lane in 0..N::value() {
+        total += products.extract(lane);
     }
+    total
 }

@@ -9,9 +9,10 @@ use cubecl::std::FastDivmod;
 use super::heads::dims;
 use super::table::{DeviceGraph, Edges, End, TARGET};
 use crate::launch::{
-    KernelError, Launcher, Matrix, Output, RowVectors, Target, TensorHandle, accumulator, check,
+    KernelError, Launcher, Matrix, Order, Output, RowVectors, Strided, Target, TensorHandle,
+    accumulator, check,
 };
-use crate::primitives::online_softmax::{OnlineSoftmax, weighted};
+use crate::primitives::online_softmax::{OnlineSoftmax, inverses, weighted};
 use crate::primitives::pooling::Pooling;
 use crate::primitives::reduce_by_key::{Outputs, Terms, TermsExpand, reduce_by_key};
 use crate::primitives::types::{Acc, Loaded, Width};
@@ -23,31 +24,35 @@ pub fn edge_softmax(
     graph: &DeviceGraph,
 ) -> Result<TensorHandle, KernelError> {
     let mut pass = Pass::new(launcher, "scores", scores, graph)?;
-    if !pass.out.is_empty() {
+    let out = Output::row_major(launcher, scores.shape(), scores.dtype, pass.vectors.width);
+    if !out.is_empty() {
         pass.largest = Some(pass.reduce(Pooling::Max)?);
-        pass.normalize()?;
+        pass.normalize(&pass.reduce(Pooling::Sum)?, None, &out)?;
     }
-    Ok(pass.out.finish())
+    Ok(out.finish())
 }
 
-/// The gradient of [`edge_softmax`], whose result was `shares`.
+/// The gradient of [`edge_softmax`], whose result was `shares`. It may write over `grad`.
 pub fn edge_softmax_backward(
     launcher: &Launcher,
     shares: &TensorHandle,
-    grad: &TensorHandle,
+    grad: TensorHandle,
     graph: &DeviceGraph,
 ) -> Result<TensorHandle, KernelError> {
-    check::like("grad", grad, shares)?;
+    check::like("grad", &grad, shares)?;
     let mut pass = Pass::new(launcher, "shares", shares, graph)?;
-    if !pass.out.is_empty() {
+    let out = Output::reusing(launcher, &grad, &Order::logical(2), pass.vectors.width);
+    if !out.is_empty() {
         // Halves sum only roughly to 1, which would leak a share of `grad`'s mean into every edge.
         if shares.dtype != accumulator(shares.dtype) {
             pass.totals = Some(pass.reduce(Pooling::Sum)?);
         }
-        pass.grad = Some(grad);
-        pass.normalize()?;
+        pass.grad = Some(&grad);
+        let sums = pass.reduce(Pooling::Sum)?;
+        let grad = pass.grad.take();
+        pass.normalize(&sums, grad, &out)?;
     }
-    Ok(pass.out.finish())
+    Ok(out.finish())
 }
 
 /// The forward pass has scores and their `largest`, and the backward pass shares and their `grad`.
@@ -60,7 +65,6 @@ struct Pass<'a> {
     totals: Option<TensorHandle>,
     grad: Option<&'a TensorHandle>,
     vectors: RowVectors,
-    out: Output,
 }
 
 impl<'a> Pass<'a> {
@@ -81,7 +85,6 @@ impl<'a> Pass<'a> {
             totals: None,
             grad: None,
             vectors,
-            out: Output::row_major(launcher, &shape, values.dtype, vectors.width),
         })
     }
 
@@ -117,10 +120,13 @@ impl<'a> Pass<'a> {
         Ok(out.finish().0)
     }
 
-    fn normalize(&self) -> Result<(), KernelError> {
-        let (sums, dtype) = (self.reduce(Pooling::Sum)?, self.values.dtype);
-        let inputs = self.inputs().chain([&sums]);
-        let grid = self.out.grid(self.launcher, 1, inputs)?;
+    fn normalize(
+        &self,
+        sums: &TensorHandle,
+        grad: Option<&TensorHandle>,
+        out: &Output,
+    ) -> Result<(), KernelError> {
+        let grid = out.grid(self.launcher, 1, self.inputs().chain(grad).chain([sums]))?;
         // SAFETY: as for the reduction, and a unit past the result does nothing.
         unsafe {
             normalize::launch_unchecked::<Loaded, Acc, Width>(
@@ -128,11 +134,13 @@ impl<'a> Pass<'a> {
                 grid.count,
                 grid.dim,
                 grid.address,
+                grad.map(|it| Strided::row_major(it, self.vectors.width))
+                    .into(),
                 self.arg(),
-                Matrix::arg(&sums, self.vectors),
-                self.out.arg(),
+                Matrix::arg(sums, self.vectors),
+                out.arg(),
                 self.values.shape()[1] / self.vectors.width,
-                [dtype, sums.dtype],
+                [self.values.dtype, sums.dtype],
                 self.vectors.width,
             );
         }
@@ -167,7 +175,7 @@ impl EdgeTerms {
         }
         #[comptime]
         if let ComptimeOption::Some(totals) = &self.totals {
-            term *= inverses(totals.run(target, column));
+            term *= inverses::<Acc, Width>(totals.run(target, column));
         }
         #[comptime]
         if let ComptimeOption::Some(grad) = &self.grad {
@@ -175,31 +183,6 @@ impl EdgeTerms {
         }
         term
     }
-
-    /// An edge's result, given the `sum` of its target's terms.
-    fn result(
-        &self,
-        edge: usize,
-        target: usize,
-        column: usize,
-        sum: Vector<Acc, Width>,
-    ) -> Vector<Acc, Width> {
-        #[comptime]
-        match &self.grad {
-            ComptimeOption::Some(grad) => {
-                let own = Vector::<Acc, Width>::cast_from(grad.run(edge, column));
-                weighted::<Acc, Width>(self.value(edge, column), own - sum)
-            }
-            ComptimeOption::None => self.of_edge(edge, target, column) * inverses(sum),
-        }
-    }
-}
-
-#[cube]
-fn inverses(sums: Vector<Acc, Width>) -> Vector<Acc, Width> {
-    let mut softmax = OnlineSoftmax::<Acc, Width>::new(false);
-    softmax.sum = sums;
-    softmax.inverse()
 }
 
 #[cube]
@@ -232,6 +215,7 @@ impl Terms for EdgeTerms {
 
 #[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
 fn normalize<L: Float, A: Float, V: Size>(
+    grad: &ComptimeOption<Strided<Loaded, Width>>,
     terms: &EdgeTerms,
     sums: &Matrix<Acc, Width>,
     out: &mut Target<Loaded, Width>,
@@ -243,7 +227,17 @@ fn normalize<L: Float, A: Float, V: Size>(
     if index < out.vectors() {
         let (edge, vector) = vectors_in_row.div_mod(index);
         let (target, column) = (terms.edges.get(TARGET, edge), vector * Width::value());
-        let result = terms.result(edge, target, column, sums.run(target, column));
+        let sum = sums.run(target, column);
+        let result = #[comptime]
+        match grad {
+            ComptimeOption::Some(grad) => {
+                let own = Vector::<Acc, Width>::cast_from(grad.existing_vector(index));
+                weighted::<Acc, Width>(terms.value(edge, column), own - sum)
+            }
+            ComptimeOption::None => {
+                terms.of_edge(edge, target, column) * inverses::<Acc, Width>(sum)
+            }
+        };
         out.write(index, Vector::cast_from(result));
     }
 }

@@ -18,7 +18,7 @@ use crate::launch::{TensorHandle, buffer};
 pub(super) const NEIGHBOUR: usize = 0;
 pub(super) const NODE: usize = 1;
 pub(super) const NUMBER: usize = 2;
-pub(super) const BY_SOURCE: usize = 3;
+const BY_SOURCE: usize = 3;
 pub(super) const TARGET: usize = 6;
 pub(super) const PLACE: usize = 7;
 pub(super) const OFFSETS: usize = 8;
@@ -104,6 +104,10 @@ pub(super) struct Edges {
 
 #[cube]
 impl Edges {
+    pub fn are_by_target(&self) -> bool {
+        self.first_part == 0
+    }
+
     /// The end that the edges are sorted by.
     pub fn node(&self, position: usize) -> usize {
         self.get(self.first_part + NODE, position)
@@ -129,6 +133,12 @@ impl Edges {
 
     pub fn get(&self, part: usize, index: usize) -> usize {
         self.words[part * self.count + index] as usize
+    }
+
+    pub fn set_by_source(&mut self, position: usize, source: usize, target: usize, number: usize) {
+        self.set(BY_SOURCE + NEIGHBOUR, position, target);
+        self.set(BY_SOURCE + NODE, position, source);
+        self.set(BY_SOURCE + NUMBER, position, number);
     }
 
     pub fn set(&mut self, part: usize, index: usize, value: usize) {

@@ -2,15 +2,17 @@
 //!
 //! A *line* is the elements that differ only in the sorted dim. Each element becomes an unsigned
 //! *key* with the same order, so one kernel serves every type and both directions. A line that fits
-//! a cube's shared memory is merge sorted there, and a longer one takes radix passes. To keep a few
-//! results, every merge drops the rest, and a long line is narrowed a tile at a time.
+//! a cube's shared memory is sorted there, and a longer one takes radix passes. To keep a few
+//! results, every merge drops the rest, and a long line is first narrowed to a shortlist.
 
 mod backward;
+mod banks;
 mod keys;
 mod lines;
 mod merge;
 mod policy;
 mod radix;
+mod shortlist;
 mod spec;
 
 pub use backward::backward;
@@ -21,6 +23,7 @@ use cubecl::ir::ElemType;
 use self::lines::Sorted;
 use self::merge::TileShape;
 use crate::launch::{KernelError, Launcher, TensorHandle, check};
+use crate::primitives::radix_sort;
 use crate::primitives::segments::{DeviceSegments, SegmentCounts};
 
 /// Sorts `x` stably, and gives the values and their former positions, both row-major.
@@ -56,7 +59,12 @@ pub fn sort(
     check::index_type(index, x.shape()[spec.dim].saturating_sub(1))?;
     let out = Sorted::new(launcher, &shape, x.dtype, index);
     if !shape.contains(&0) {
-        if takes_radix_passes(launcher, x.shape(), x.dtype, counts, spec) {
+        let len = x.shape()[spec.dim];
+        let fills_radix_tile = segments.is_none()
+            && x.dtype.size() <= size_of::<u32>()
+            && len <= radix_sort::tile_len(launcher)
+            && shape[spec.dim] > policy::LONGEST_MERGE;
+        if fills_radix_tile || takes_radix_passes(launcher, x.shape(), x.dtype, counts, spec) {
             radix::sort(launcher, x, segments, spec, &out)?;
         } else {
             merge::sort(launcher, x, segments, spec, &out)?;

@@ -1,4 +1,4 @@
-//! Sorting long lines by radix passes.
+//! Sorting lines by radix passes.
 //!
 //! The radix sort is stable, and takes keys of one word. So the entries of each line are sorted in
 //! *rounds*: by the low word of their keys, by the high word if there is one, and by their segments.
@@ -6,12 +6,15 @@
 use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
-use super::keys::{Keys, key_type, largest_word};
+use super::keys::{Keys, KeysExpand, key_type, largest_word};
 use super::lines::{Results, Sorted, segment_start};
 use super::spec::SortSpec;
-use crate::launch::{KernelError, Launcher, TensorHandle, buffer, scratch};
-use crate::primitives::radix_sort::{Entry, radix_sort_rows};
+use crate::launch::{KernelError, Launcher, TensorHandle, buffer};
+use crate::primitives::radix_sort::{
+    Entry, Pairs, RadixSort, Sink, SinkExpand, Source, SourceExpand, entry,
+};
 use crate::primitives::segments::{Boundaries, DeviceSegments};
+use crate::primitives::types::{IndexType, Loaded};
 
 /// Fills `out`, which is not empty.
 pub(super) fn sort(
@@ -22,20 +25,38 @@ pub(super) fn sort(
     out: &Sorted,
 ) -> Result<(), KernelError> {
     let (count, len) = (x.shape().num_elements(), x.shape()[spec.dim]);
-    let (key, units) = (key_type(x.dtype), launcher.units());
-    let words = key.size() / size_of::<u32>();
-    launcher.check_addressable(2 * count)?;
-    let mut entries = scratch(launcher, &[count, 2], u32::elem_type_native());
-    let grid = |jobs: usize, entries: &TensorHandle| {
-        launcher.grid(jobs.div_ceil(units), units, [x, entries])
+    let (tensors, types) = ([x], [x.dtype, out.indices.dtype]);
+    let round = |largest_key| {
+        RadixSort::new(launcher, count / len, len, largest_key).binding(&tensors, types)
     };
+    let is_wide = key_type(x.dtype).size() > size_of::<u32>();
+    let is_one_round = !is_wide && segments.is_none();
+    let keys = || Keys::arg(x, spec);
+    let ranked = || {
+        RankedLaunch::new(
+            keys(),
+            segments.map(DeviceSegments::arg).into(),
+            out.arg(spec.dim),
+            out.values.shape()[spec.dim],
+            is_one_round,
+        )
+    };
+    let by_word = round(largest_word(x.dtype));
+    if is_one_round {
+        // SAFETY: the rows are the lines of `x`, and only ranks that `out` has are written.
+        return unsafe { by_word.into_sink::<Keys<Loaded>, Ranked>(keys, ranked) };
+    }
 
-    for word in 0..words {
-        let grid = grid(count, &entries)?;
-        // SAFETY: there is an entry for each element, and an earlier round only permuted the
-        // positions within each line.
-        unsafe {
-            key_by_value::launch_unchecked(
+    let units = launcher.units();
+    let pairs = |entries: TensorHandle| move || Pairs::arg(&entries, len);
+    let grid = |entries: &TensorHandle| launcher.grid(count.div_ceil(units), units, [x, entries]);
+    // SAFETY: as above. There is an entry for each element, and a round only permutes the positions
+    // within each line, which are rows of `segments`.
+    unsafe {
+        let mut entries = by_word.into_pairs::<Keys<Loaded>>(keys)?;
+        if is_wide {
+            let grid = grid(&entries)?;
+            key_by_high_word::launch_unchecked(
                 launcher.client(),
                 grid.count,
                 grid.dim,
@@ -44,80 +65,51 @@ pub(super) fn sort(
                 buffer(&entries),
                 count,
                 len,
-                word == 1,
-                [x.dtype, key],
+                x.dtype,
             );
         }
-        entries = radix_sort_rows(launcher, entries, len, largest_word(x.dtype))?;
-    }
-    if let Some(segments) = segments {
-        let grid = grid(count, &entries)?;
-        // SAFETY: every position is a row of `segments`.
-        unsafe {
-            key_by_segment::launch_unchecked(
-                launcher.client(),
-                grid.count,
-                grid.dim,
-                grid.address,
-                segments.arg(),
-                buffer(&entries),
-                count,
-            );
+        let Some(segments) = segments else {
+            return by_word.into_sink::<Pairs, Ranked>(pairs(entries), ranked);
+        };
+        if is_wide {
+            entries = by_word.into_pairs::<Pairs>(pairs(entries))?;
         }
-        let last = segments.counts.segments().min(len) - 1;
-        entries = radix_sort_rows(launcher, entries, len, last as u32)?;
-    }
-
-    let results = out.values.shape().num_elements();
-    let grid = grid(results, &entries)?;
-    // SAFETY: as above, and no more ranks are kept than a line has.
-    unsafe {
-        write_results::launch_unchecked(
+        let grid = grid(&entries)?;
+        key_by_segment::launch_unchecked(
             launcher.client(),
             grid.count,
             grid.dim,
             grid.address,
-            Keys::arg(x, spec),
+            segments.arg(),
             buffer(&entries),
-            segments.map(DeviceSegments::arg).into(),
-            out.arg(spec.dim),
-            results,
-            len,
-            out.values.shape()[spec.dim],
-            words == 1 && segments.is_none(),
-            [x.dtype, out.indices.dtype],
+            count,
         );
+        let last = segments.counts.segments().min(len) - 1;
+        round(last as u32).into_sink::<Pairs, Ranked>(pairs(entries), ranked)
     }
-    Ok(())
 }
 
+/// The low word of each element's key, and its position.
 #[cube]
-fn entry(key: u32, position: usize) -> Entry {
-    let mut entry = Entry::new(key);
-    entry.insert(1usize, position as u32);
-    entry
+impl Source for Keys<Loaded> {
+    fn entry(&self, row: usize, position: usize) -> Entry {
+        entry(self.key::<u32>(self.offset(row, position)), position as u32)
+    }
 }
 
-/// The low word makes the entries, and the `high` word keeps their order.
 #[cube(launch_unchecked, address_type = "dynamic")]
-fn key_by_value<E: Numeric, K: Int>(
+fn key_by_high_word<E: Numeric>(
     x: &Keys<E>,
     entries: &mut [Entry],
     count: usize,
     by_len: FastDivmod<usize>,
-    #[comptime] high: bool,
-    #[define(E, K)] _types: [ElemType; 2],
+    #[define(E)] _dtype: ElemType,
 ) {
     let job = CUBE_POS * CUBE_DIM as usize + UNIT_POS as usize;
     if job < count {
-        let (line, rank) = by_len.div_mod(job);
-        if high {
-            let position = entries[job].extract(1usize) as usize;
-            let key = x.key::<K>(x.offset(line, position));
-            entries[job] = entry(u32::cast_from(key >> K::new(32)), position);
-        } else {
-            entries[job] = entry(u32::cast_from(x.key::<K>(x.offset(line, rank))), rank);
-        }
+        let position = entries[job].extract(1usize);
+        let key = x.key::<u64>(x.offset(by_len.div(job), position as usize));
+        entries[job] = entry(u32::cast_from(key >> 32), position);
     }
 }
 
@@ -125,36 +117,36 @@ fn key_by_value<E: Numeric, K: Int>(
 fn key_by_segment(segments: &Boundaries, entries: &mut [Entry], count: usize) {
     let job = CUBE_POS * CUBE_DIM as usize + UNIT_POS as usize;
     if job < count {
-        let position = entries[job].extract(1usize) as usize;
-        entries[job] = entry(segments.rank(position) as u32, position);
+        let position = entries[job].extract(1usize);
+        entries[job] = entry(segments.rank(position as usize) as u32, position);
     }
 }
 
-/// `has_values` says that each entry's key is the whole key of its value.
-#[cube(launch_unchecked, address_type = "dynamic")]
-fn write_results<E: Numeric, I: Int>(
-    x: &Keys<E>,
-    entries: &[Entry],
-    segments: &ComptimeOption<Boundaries>,
-    results: &mut Results<E, I>,
-    count: usize,
-    len: usize,
-    by_keep: FastDivmod<usize>,
-    #[comptime] has_values: bool,
-    #[define(E, I)] _types: [ElemType; 2],
-) {
-    let job = CUBE_POS * CUBE_DIM as usize + UNIT_POS as usize;
-    if job < count {
-        let (line, rank) = by_keep.div_mod(job);
-        let sorted = entries[line * len + rank];
-        let position = sorted.extract(1usize) as usize;
-        let offset = x.offset(line, position);
-        let value = if has_values {
-            x.value_of(sorted.extract(0usize), offset)
-        } else {
-            x.value(offset)
-        };
-        let index = position - segment_start(segments, rank);
-        results.write(line, rank, value, I::cast_from(index));
+/// Turns the entries of the last round into results.
+#[derive(CubeType, CubeLaunch)]
+struct Ranked {
+    x: Keys<Loaded>,
+    segments: ComptimeOption<Boundaries>,
+    results: Results<Loaded, IndexType>,
+    keep: usize,
+    /// Whether each entry's key is the whole key of its value.
+    #[cube(comptime)]
+    has_values: bool,
+}
+
+#[cube]
+impl Sink for Ranked {
+    fn write(&mut self, row: usize, rank: usize, sorted: Entry) {
+        if rank < self.keep {
+            let position = sorted.extract(1usize) as usize;
+            let offset = self.x.offset(row, position);
+            let value = if comptime!(self.has_values) {
+                self.x.value_of(sorted.extract(0usize), offset)
+            } else {
+                self.x.value(offset)
+            };
+            let index = IndexType::cast_from(position - segment_start(&self.segments, rank));
+            self.results.write(row, rank, value, index);
+        }
     }
 }

@@ -1,103 +1,70 @@
-//! Scattering each entry to its place.
-//!
-//! Each digit has a *match mask*, with a bit for every entry of the tile that is set if the entry
-//! has that digit. An entry's rank among those with its digit is then the number of set bits before
-//! its own, however the digits are spread and with no plane ops.
+//! Moving each entry to its place.
 
 use cubecl::prelude::*;
 
-use super::pass::{Entries, Entry, Shape, zero};
+use super::entries::{Sink, SinkExpand, Source};
+use super::shape::{Digits, Rows, Shape};
+use super::tile::{TileSort, held_slot, load};
 use super::upsweep::first_places;
 
-#[cube(launch_unchecked, address_type = "dynamic")]
-pub(super) fn scatter(
-    entries: &Entries,
+/// One pass over one tile. `counting` is a [`Counting`](super::upsweep::Counting).
+#[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
+pub(super) fn scatter<S: Source, T: Sink, L: Numeric, I: Int, A: Int>(
+    source: &S,
+    sink: &mut T,
     counts: &[u32],
-    target: &mut [Entry],
-    counted: u32,
+    rows: &Rows,
+    digits: &Digits,
+    counting: u32,
     #[comptime] shape: Shape,
+    #[define(L, I, A)] _types: [ElemType; 3],
 ) {
-    let (items, words) = (comptime!(shape.items), comptime!(shape.words()));
-    let (start, end) = entries.partition();
-    let (row_start, _) = entries.row();
-    let mut places = first_places(entries, counts, counted != 0, shape);
-    let masks = Shared::<[Atomic<u32>]>::new_slice(comptime!(words * shape.max_radix));
-
-    let mut tile = start;
-    while tile < end {
-        let mut held = Array::<Entry>::new(items);
-        let mut cells = Array::<usize>::new(items);
-        #[unroll]
-        for item in 0..items {
-            let key = entries.key(tile + slot(item));
-            let mut entry = Entry::new(key);
-            entry.insert(1usize, entries.value(tile + slot(item)));
-            held[item] = entry;
-            cells[item] = slot(item) / 32 * entries.radix + entries.digit(key);
+    let tile = rows.tile(shape);
+    let held = load::<S>(source, &tile, shape);
+    let places = first_places::<S>(source, counts, rows, &tile, digits, counting, shape);
+    let mut sorted = TileSort::new(shape);
+    sorted.sort(&held, digits);
+    #[unroll]
+    for item in 0..comptime!(shape.items) {
+        let slot = item * comptime!(shape.units) + UNIT_POS as usize;
+        let entry = sorted.get(slot);
+        let digit = digits.of(entry);
+        let rank = places[digit] + (slot as u32 - sorted.start(digit));
+        if slot < tile.len {
+            sink.write(tile.row, rank as usize, entry);
         }
-        zero(&masks, words * entries.radix);
-        sync_cube();
-
-        // Slots past the end set bits too. They come last, so they displace nothing.
-        #[unroll]
-        for item in 0..items {
-            masks[cells[item]].fetch_or(bit(item));
-        }
-        sync_cube();
-        let mut ranks = Array::<u32>::new(items);
-        #[unroll]
-        for item in 0..items {
-            ranks[item] = (masks[cells[item]].load() & (bit(item) - 1)).count_ones();
-        }
-        sync_cube();
-        masks_to_places(&masks, &mut places, entries.radix, words);
-        sync_cube();
-
-        #[unroll]
-        for item in 0..items {
-            if tile + slot(item) < end {
-                let place = masks[cells[item]].load() + ranks[item];
-                target[row_start + place as usize] = held[item];
-            }
-        }
-        sync_cube();
-        tile += comptime!(shape.tile());
     }
 }
 
-/// Where in the tile this unit's `item`th entry is.
-#[cube]
-fn slot(item: usize) -> usize {
-    item * CUBE_DIM as usize + UNIT_POS as usize
-}
-
-#[cube]
-fn bit(item: usize) -> u32 {
-    1u32 << (slot(item) % 32) as u32
-}
-
-/// Replaces each word of the masks with the place of its first entry, and moves `places` past the
-/// tile.
-#[cube]
-fn masks_to_places(
-    masks: &Shared<[Atomic<u32>]>,
-    places: &mut Shared<[u32]>,
-    radix: usize,
-    #[comptime] words: usize,
+/// All passes over a row that is one tile.
+#[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
+pub(super) fn sort_rows<S: Source, T: Sink, L: Numeric, I: Int, A: Int>(
+    source: &S,
+    sink: &mut T,
+    rows: &Rows,
+    first: &Digits,
+    passes: u32,
+    #[comptime] shape: Shape,
+    #[define(L, I, A)] _types: [ElemType; 3],
 ) {
-    for digit in range_stepped(UNIT_POS as usize, radix, CUBE_DIM as usize) {
-        // All loads come first, because none may pass a store.
-        let mut matches = Array::<u32>::new(words);
+    let tile = rows.tile(shape);
+    let mut held = load::<S>(source, &tile, shape);
+    let mut sorted = TileSort::new(shape);
+    for pass in 0..passes {
+        let digits = Digits {
+            shift: first.shift + pass * (first.radix as u32 - 1).count_ones(),
+            radix: first.radix,
+        };
+        sorted.sort(&held, &digits);
         #[unroll]
-        for word in 0..words {
-            matches[word] = masks[word * radix + digit].load();
+        for item in 0..comptime!(shape.items) {
+            held[item] = sorted.get(held_slot(item, shape));
         }
-        let mut place = places[digit];
-        #[unroll]
-        for word in 0..words {
-            masks[word * radix + digit].store(place);
-            place += matches[word].count_ones();
+    }
+    #[unroll]
+    for item in 0..comptime!(shape.items) {
+        if held_slot(item, shape) < tile.len {
+            sink.write(tile.row, held_slot(item, shape), held[item]);
         }
-        places[digit] = place;
     }
 }

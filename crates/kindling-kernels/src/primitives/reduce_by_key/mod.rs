@@ -3,10 +3,12 @@
 //!
 //! The sequence is cut into equal *tiles*, one for each cube, and a tile into *chunks*, one for
 //! each level of the cube. A level's units lie side by side along a block of the row's columns.
+//! All tiles of one block come before those of the next, so that the cache holds more of the rows
+//! that the terms gather.
 //!
 //! The first kernel finishes every run that lies within one tile, and leaves *carries*: the partial
-//! results of the runs that cross from tile to tile. The fix-up kernel merges those, and zeroes the
-//! rows that have no run. So each row is written once, in a grouping that the keys alone decide.
+//! results of the runs that cross from tile to tile. It also zeroes the rows that have no run. The
+//! fix-up kernel merges the carries. So each row is written once, in a grouping that the keys alone decide.
 
 mod carries;
 mod fixup;
@@ -16,6 +18,7 @@ mod shared;
 mod terms;
 mod tiles;
 mod tiling;
+mod unused;
 
 use cubecl::ir::ElemType;
 
@@ -43,7 +46,7 @@ pub(crate) unsafe fn reduce_by_key<T: Terms>(
     [loaded, index]: [ElemType; 2],
     out: &Outputs,
 ) -> Result<(), KernelError> {
-    let plan = Plan::new(launcher, count, out.breadth);
+    let plan = Plan::new(launcher, count, out);
     let carries = CarryBuffers::new(launcher, plan.tiles, out);
     let [stored, wide] = out.types();
     let grid = |cubes: usize| {
@@ -52,7 +55,8 @@ pub(crate) unsafe fn reduce_by_key<T: Terms>(
         launcher.grid(cubes * plan.blocks, plan.units, tensors)
     };
 
-    let first = grid(plan.tiles)?;
+    let zeroing = out.rows.div_ceil(plan.units);
+    let first = grid(zeroing + plan.tiles)?;
     // SAFETY: it asks only for terms that exist, and the caller vouches for those. A unit outside
     // the tiles or the row does nothing.
     unsafe {
@@ -62,15 +66,16 @@ pub(crate) unsafe fn reduce_by_key<T: Terms>(
             first.dim,
             first.address,
             terms(),
-            plan.arg(),
+            plan.arg(zeroing + plan.tiles),
             carries.arg(),
             out.arg(),
+            zeroing,
             plan.units,
             [stored, wide, loaded, index],
             out.vectors.width,
         );
     }
-    let second = grid(plan.tiles + out.rows.div_ceil(plan.units))?;
+    let second = grid(plan.tiles)?;
     // SAFETY: as above, and it reads only carries that the first kernel wrote.
     unsafe {
         fixup::fix_up::launch_unchecked::<T, Stored, Acc, Loaded, IndexType, Width>(
@@ -79,7 +84,7 @@ pub(crate) unsafe fn reduce_by_key<T: Terms>(
             second.dim,
             second.address,
             terms(),
-            plan.arg(),
+            plan.arg(plan.tiles),
             carries.arg(),
             out.arg(),
             plan.units,

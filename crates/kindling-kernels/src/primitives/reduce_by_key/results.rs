@@ -7,6 +7,7 @@ use super::terms::{Terms, TermsExpand};
 use crate::launch::{
     KernelError, Launcher, Output, RowVectors, TensorHandle, accumulator, buffer, check,
 };
+use crate::primitives::policy::reduce_by_key::{BLOCK, WIDE_BLOCK};
 use crate::primitives::pooling::Pooling;
 use crate::primitives::types::{Acc, IndexType, Stored, Width};
 
@@ -19,6 +20,8 @@ pub(crate) struct Outputs {
     pub rows: usize,
     /// The vectors in a row.
     pub breadth: usize,
+    /// The most vectors that are reduced side by side.
+    pub(super) widest_block: usize,
 }
 
 impl Outputs {
@@ -39,7 +42,16 @@ impl Outputs {
             vectors,
             rows: shape[0],
             breadth: shape[1] / vectors.width,
+            widest_block: BLOCK,
         })
+    }
+
+    /// For terms that make a random read of their own, which each block of columns repeats.
+    pub fn in_wide_blocks(self) -> Self {
+        Self {
+            widest_block: WIDE_BLOCK,
+            ..self
+        }
     }
 
     /// The storage and accumulator types.

@@ -37,6 +37,14 @@ impl SharedPartials {
         }
     }
 
+    pub fn get(&self, unit: usize) -> Partial {
+        let mut partial = Partial::of(self.values[unit], 0usize);
+        if comptime!(self.pooling.has_winner()) {
+            partial.origins = self.origins[unit];
+        }
+        partial
+    }
+
     /// Merges into `total` the partial results of the levels after this unit's, for as long as they
     /// have `key`.
     pub fn extend(&self, tiling: &Tiling, key: u32, total: &mut Partial) {
@@ -45,11 +53,7 @@ impl SharedPartials {
             if self.keys[unit] != key {
                 break;
             }
-            let mut later = Partial::of(self.values[unit], 0usize);
-            if comptime!(self.pooling.has_winner()) {
-                later.origins = self.origins[unit];
-            }
-            total.merge(&later, comptime!(self.pooling));
+            total.merge(&self.get(unit), comptime!(self.pooling));
             unit += tiling.breadth;
         }
     }

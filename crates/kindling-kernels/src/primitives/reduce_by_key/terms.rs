@@ -22,7 +22,7 @@ pub(crate) trait Terms: LaunchArg + Sized + Send + Sync {
     /// Whether a term that exists is left out. A row whose terms all are gets zeros.
     fn is_skipped(&self, index: usize) -> bool;
 
-    /// The number of terms whose key is below `key`. Only the indices of winners need it.
+    /// The number of terms whose key is below `key`.
     fn start(&self, key: usize) -> usize;
 
     /// The number of terms of `key` that are not skipped. Only means need it.

@@ -7,34 +7,57 @@ use super::partial::Partial;
 use super::results::Results;
 use super::shared::SharedPartials;
 use super::terms::{NO_KEY, Terms, TermsExpand, key_at};
-use super::tiling::Tiling;
-use crate::primitives::policy::reduce_by_key::{CHUNK, LOADS};
+use super::tiling::{Coordinates, Tiling};
+use super::unused::zero_unused;
+use crate::primitives::policy::reduce_by_key::LOADS;
 use crate::primitives::types::{Acc, Width};
 
-/// A run belongs to the unit in whose chunk it starts. A chunk's *head* is the part that continues
-/// an earlier run, and goes through shared memory to that run's owner.
+/// The first `zeroing` cubes find the unused rows. They mostly wait for their searches, so they start
+/// before those that take a tile.
 #[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
 pub(super) fn reduce_tiles<T: Terms, E: Float, A: Float, L: Float, I: Int, V: Size>(
     terms: &T,
     tiling: &Tiling,
     carries: &mut Carries,
     results: &mut Results,
+    zeroing: usize,
     #[comptime] units: usize,
     #[define(E, A, L, I)] _types: [ElemType; 4],
     #[define(V)] _width: usize,
 ) {
-    let pooling = comptime!(results.pooling);
     let at = tiling.coordinates(results.breadth);
-    let active = at.exists & (at.tile < tiling.tiles);
-    let start = tiling.start(at.tile) + at.level * CHUNK;
-    let head_key = key_at::<T>(terms, start - 1);
-    let key_after_tile = key_at::<T>(terms, tiling.start(at.tile + 1));
+    if at.cube < zeroing {
+        zero_unused::<T>(terms, tiling, &at, results, units);
+    } else {
+        let tile = at.cube - zeroing;
+        reduce_tile::<T>(terms, tiling, &at, tile, carries, results, units);
+    }
+}
 
-    let mut head = Partial::neutral(pooling);
+/// A run belongs to the unit in whose chunk it starts. A chunk's *head* is the part that continues
+/// an earlier run, and goes through shared memory to that run's owner.
+#[cube]
+fn reduce_tile<T: Terms>(
+    terms: &T,
+    tiling: &Tiling,
+    at: &Coordinates,
+    tile: usize,
+    carries: &mut Carries,
+    results: &mut Results,
+    #[comptime] units: usize,
+) {
+    let pooling = comptime!(results.pooling);
+    let active = at.exists & (tile < tiling.tiles);
+    let start = tiling.start(tile) + at.level * tiling.chunk;
+    let head_key = key_at::<T>(terms, start - 1);
+    let key_after_tile = key_at::<T>(terms, tiling.start(tile + 1));
+
+    let mut heads = SharedPartials::new(units, pooling);
     let mut run = Partial::neutral(pooling);
     let mut key = head_key;
     if active {
-        for first in range_stepped(start, (start + CHUNK).min(terms.count()), LOADS) {
+        let end = (start + tiling.chunk).min(terms.count());
+        for first in range_stepped(start, end, LOADS) {
             let mut keys = Array::<u32>::new(LOADS);
             let mut values = Array::<Vector<Acc, Width>>::new(LOADS);
             let mut skipped = 0u32;
@@ -45,12 +68,12 @@ pub(super) fn reduce_tiles<T: Terms, E: Float, A: Float, L: Float, I: Int, V: Si
                 values[load] = terms.term(index, at.vector);
                 skipped |= u32::cast_from(terms.is_skipped(index)) << load as u32;
             }
+            // Terms past the end make a run of `NO_KEY`, which is dropped.
             #[unroll]
             for load in 0..LOADS {
-                let inside = keys[load] != NO_KEY;
-                if inside & (keys[load] != key) {
+                if keys[load] != key {
                     if key == head_key {
-                        head.set(&run);
+                        heads.store(head_key, &run);
                     } else {
                         results.write::<T>(terms, key as usize, at.vector, &run);
                     }
@@ -58,25 +81,24 @@ pub(super) fn reduce_tiles<T: Terms, E: Float, A: Float, L: Float, I: Int, V: Si
                     key = keys[load];
                 }
                 let term = Partial::of(values[load], first + load);
-                run.merge_if(inside & ((skipped >> load as u32) & 1 == 0), &term, pooling);
+                run.merge_if((skipped >> load as u32) & 1 == 0, &term, pooling);
             }
         }
     }
     if key == head_key {
-        head.set(&run);
+        heads.store(head_key, &run);
     }
 
-    let mut partials = SharedPartials::new(units, pooling);
-    partials.store(head_key, &head);
     sync_cube();
     if active & (at.level == 0) {
-        partials.extend(tiling, head_key, &mut head);
-        carries.set_head(at.tile, at.vector, &head);
+        let mut head = heads.get(UNIT_POS as usize);
+        heads.extend(tiling, head_key, &mut head);
+        carries.set_head(tile, at.vector, &head);
     }
-    if active & (key != head_key) {
-        partials.extend(tiling, key, &mut run);
+    if active & (key != head_key) & (key != NO_KEY) {
+        heads.extend(tiling, key, &mut run);
         if key == key_after_tile {
-            carries.set_tail(at.tile, at.vector, &run);
+            carries.set_tail(tile, at.vector, &run);
         } else {
             results.write::<T>(terms, key as usize, at.vector, &run);
         }

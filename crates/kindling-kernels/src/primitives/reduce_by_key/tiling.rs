@@ -3,8 +3,9 @@
 use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
+use super::results::Outputs;
 use crate::launch::Launcher;
-use crate::primitives::policy::reduce_by_key::{CHUNK, MAX_BREADTH};
+use crate::primitives::policy::reduce_by_key::{CHUNK, NARROW_BREADTH, NARROW_CHUNK};
 
 pub(super) struct Plan {
     pub units: usize,
@@ -12,25 +13,29 @@ pub(super) struct Plan {
     pub blocks: usize,
     pub tiles: usize,
     breadth: usize,
+    chunk: usize,
 }
 
 impl Plan {
-    /// For `terms` terms of `vectors` vectors each.
-    pub fn new(launcher: &Launcher, terms: usize, vectors: usize) -> Self {
+    pub fn new(launcher: &Launcher, terms: usize, out: &Outputs) -> Self {
         let units = launcher.units();
-        let blocks = vectors.div_ceil(MAX_BREADTH.min(units));
-        let breadth = vectors.div_ceil(blocks);
+        let blocks = out.breadth.div_ceil(out.widest_block.min(units));
+        let breadth = out.breadth.div_ceil(blocks);
+        let is_narrow = breadth <= NARROW_BREADTH;
+        let chunk = if is_narrow { NARROW_CHUNK } else { CHUNK };
         Self {
             units,
             blocks,
-            tiles: terms.div_ceil(units / breadth * CHUNK),
+            tiles: terms.div_ceil(units / breadth * chunk),
             breadth,
+            chunk,
         }
     }
 
-    pub fn arg(&self) -> TilingLaunch {
+    /// For a launch with `cubes` cubes for each block.
+    pub fn arg(&self, cubes: usize) -> TilingLaunch {
         let (breadth, depth) = (self.breadth, self.units / self.breadth);
-        TilingLaunch::new(self.tiles, depth, breadth, breadth, self.blocks)
+        TilingLaunch::new(self.tiles, self.chunk, depth, breadth, breadth, cubes)
     }
 }
 
@@ -38,17 +43,18 @@ impl Plan {
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct Tiling {
     pub tiles: usize,
+    pub chunk: usize,
     pub depth: usize,
     pub breadth: usize,
     by_breadth: FastDivmod<usize>,
-    by_blocks: FastDivmod<usize>,
+    by_cubes: FastDivmod<usize>,
 }
 
 /// Where one unit works.
 #[derive(CubeType)]
 pub(super) struct Coordinates {
-    /// May be past the last tile.
-    pub tile: usize,
+    /// The cube's number among those of its block.
+    pub cube: usize,
     pub level: usize,
     pub vector: usize,
     /// Whether the level and the vector exist.
@@ -59,11 +65,11 @@ pub(super) struct Coordinates {
 impl Tiling {
     /// Where this unit works, in rows of `vectors` vectors.
     pub fn coordinates(&self, vectors: usize) -> Coordinates {
-        let (tile, block) = self.by_blocks.div_mod(CUBE_POS);
+        let (block, cube) = self.by_cubes.div_mod(CUBE_POS);
         let (level, across) = self.by_breadth.div_mod(UNIT_POS as usize);
         let vector = block * self.breadth + across;
         Coordinates {
-            tile,
+            cube,
             level,
             vector,
             exists: (level < self.depth) & (vector < vectors),
@@ -72,6 +78,6 @@ impl Tiling {
 
     /// The index of `tile`'s first term.
     pub fn start(&self, tile: usize) -> usize {
-        tile * self.depth * CHUNK
+        tile * self.depth * self.chunk
     }
 }

@@ -6,8 +6,9 @@
 
 use cubecl::prelude::*;
 
+use crate::families::sort::banks::padded;
 use crate::families::sort::keys::key_type;
-use crate::families::sort::policy::{BANKS, ITEMS, LARGEST_CUBE, SMALLEST_CUBE};
+use crate::families::sort::policy::{ITEMS, LARGEST_CUBE, SMALLEST_CUBE};
 use crate::launch::Launcher;
 
 /// The size of a cube and of its tile.
@@ -39,7 +40,7 @@ impl TileShape {
 
     /// A merge reads one slot ahead, and so one past the tile.
     fn slots(&self) -> usize {
-        self.len() + self.len() / BANKS + 1
+        padded(self.len()) + 1
     }
 }
 
@@ -182,9 +183,4 @@ impl<K: Int> SortTile<K> {
             in_right = select(from_right, taken + 1, in_right);
         }
     }
-}
-
-#[cube]
-fn padded(slot: usize) -> usize {
-    slot + slot / BANKS
 }
