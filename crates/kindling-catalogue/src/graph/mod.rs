@@ -70,9 +70,9 @@ pub(crate) fn edge_dot() -> Entry {
 pub(crate) fn graph_attention() -> Entry {
     let mut entry = entry(Kind::Attention, "graph_attention");
     entry.dtypes = &[DType::F32, DType::F64];
-    let in_f32 = |case: Case| case.with("x", |x| x.of_type(Element::Accumulator));
-    let in_f32 = |case| in_f32(case).with("scores", |it| it.of_type(Element::Accumulator));
-    entry.kernels = vec![in_f32(Kind::Attention.on(SMALL, HEADS, Sum).into()).on_gpu()];
+    let in_f32 = |case: Case, name| case.with(name, |it| it.of_type(Element::Accumulator));
+    let case = Case::from(Kind::Attention.on(SMALL, HEADS, Sum)).on_gpu();
+    entry.kernels = vec![["x", "scores", "y"].into_iter().fold(case, in_f32)];
     entry.benchmarks = Box::new(|scale| {
         let call = Kind::Attention.on(timed_graph(scale), [8, 16], Sum);
         vec![benchmark("8x16", call)]
