@@ -73,9 +73,6 @@ fn is_item(index: usize, #[comptime] shares: Shares) -> bool {
 impl TileSource {
     /// Allocates `stages` tiles for this source, and gives the first.
     pub fn stages(&self, #[comptime] stages: usize) -> SharedTile {
-        if comptime!(self.plan.in_bulk) {
-            prefetch_map::<Stored>(self.map.as_ref().unwrap());
-        }
         SharedTile::new(comptime!(self.plan.layout), stages)
     }
 
@@ -269,15 +266,6 @@ impl TileSource {
                 }
             }
         }
-    }
-}
-
-/// Fetches a tensor map ahead of its first copy, which would otherwise wait for it.
-#[cube]
-pub(super) fn prefetch_map<E: CubePrimitive>(map: &TensorMap<E, Tiled>) {
-    let address = ptx::map_address::<E>(map);
-    if UNIT_POS == 0 {
-        ptx::prefetch_map(address);
     }
 }
 

@@ -11,7 +11,6 @@ use super::matrices::{Block, Extent, Matrices, Place, Placement, PlacementExpand
 use super::ptx;
 use super::reader::Access;
 use super::shared::{ALIGNMENT, swizzled};
-use super::source::prefetch_map;
 use super::tiles::{BLOCK, CHUNK_BYTES, LINE_BYTES, WARP};
 use crate::launch::{TileKind, buffer};
 
@@ -171,9 +170,6 @@ impl<O: Numeric> TileTarget<O> {
         let mut address = 0u32;
         if comptime!(len > 0) {
             address = ptx::shared_address::<Vector<O, Const<2>>>(pairs.as_slice());
-        }
-        if comptime!(self.plan.in_bulk) {
-            prefetch_map::<O>(self.map.as_ref().unwrap());
         }
         Staging::<O> { pairs, address }
     }

@@ -172,7 +172,6 @@ fn hopper_copies_in_bulk_and_multiplies_halves_by_wgmma() {
         ("ex2.approx.ftz.f32", 1),
         ("setmaxnreg", 2),
         ("stmatrix.sync.aligned.m8n8.x4.shared", 4),
-        ("prefetch.tensormap", 3),
         ("ldmatrix", 0),
         ("cp.async.cg", 0),
     ];

@@ -55,7 +55,6 @@ instruction!(
         "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes \
          [$0], [$1, {$2, $3, $4}], [$5];"
 );
-instruction!(prefetch_map(map: u64) = "prefetch.tensormap [$0];");
 instruction!(wait_for_bulk_stores() = "cp.async.bulk.wait_group 0;");
 instruction!(
     store_chunk(to: u32, a: u32, b: u32, c: u32, d: u32) =
