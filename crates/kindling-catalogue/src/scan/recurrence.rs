@@ -94,10 +94,15 @@ pub fn gated_recurrence() -> Entry {
     let mut kernels = vec![
         call(across_tiles.clone(), false).mostly_on_gpu(),
         call(across_tiles.clone(), false).only_in(&[padded_bf16]),
+        call(
+            Sequences::forced(&[2, 300, 24], 1, RUNNING_PREFIX, 0),
+            false,
+        )
+        .only_in(&[Variant::DENSE]),
         Recurrence::with_state(true, across_tiles.segmented(90), true).only_in(&[LEAST_LIMITS]),
     ];
-    // On a GPU, steps of 8 KiB are cut into narrow tiles. At 390 steps these cases pass one window,
-    // and leave a chain part-filled. At 40 they only show that such widths work anywhere.
+    // On a GPU, steps of 8 KiB are cut into narrow tiles. At 590 steps these cases take several, and
+    // leave the last part-filled. At 40 they only show that such widths work anywhere.
     for variant @ Variant(dtype, ..) in [
         Variant::DENSE,
         Variant(DType::BF16, Layout::Dense, Force::Nothing),
@@ -112,7 +117,7 @@ pub fn gated_recurrence() -> Entry {
             );
             [whole, packed].map(|case| case.only_in(&[variant]))
         };
-        kernels.extend(wide(390).map(Case::on_gpu));
+        kernels.extend(wide(590).map(Case::on_gpu));
         if dtype == DType::F32 {
             kernels.extend(wide(40));
         }

@@ -59,6 +59,13 @@ pub(crate) fn may_assume_no_nan(device: &DeviceProperties) -> bool {
     vendor(device) != Some(PciVendor::Nvidia)
 }
 
+/// The compute capability, such as 90, if kernels here can hold PTX. CubeCL's features cannot tell,
+/// since its LLVM compiler withdraws those that it has no code for.
+pub(crate) fn ptx_architecture(device: &DeviceProperties) -> Option<u32> {
+    let number = device.identity.fingerprint.strip_prefix("ptx_sm")?;
+    number.parse().ok().filter(|_| cfg!(feature = "cuda"))
+}
+
 fn vendor(device: &DeviceProperties) -> Option<PciVendor> {
     device.identity.physical.as_ref()?.vendor
 }

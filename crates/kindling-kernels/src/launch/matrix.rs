@@ -36,9 +36,9 @@ impl RowVectors {
 
 #[derive(CubeType, CubeLaunch)]
 pub(crate) struct Matrix<E: Scalar, N: Size> {
-    source: Source<E, N>,
+    pub source: Source<E, N>,
     row_stride: usize,
-    column_stride: usize,
+    pub column_stride: usize,
 }
 
 /// Whether each row of a matrix starts on a vector of `width` and is stored to the end of its

@@ -10,8 +10,8 @@ use super::layout::{Axis, Layout, Order};
 /// Kernels see vectors either way, so one awkward operand does not narrow the others.
 #[derive(CubeType, CubeLaunch)]
 pub(crate) struct Source<E: Scalar, N: Size> {
-    vectors: ComptimeOption<Box<[Vector<E, N>]>>,
-    scalars: ComptimeOption<Box<[E]>>,
+    pub vectors: ComptimeOption<Box<[Vector<E, N>]>>,
+    pub scalars: ComptimeOption<Box<[E]>>,
 }
 
 /// Whether the buffer starts on a vector boundary; a slice of another tensor may not.
@@ -99,7 +99,7 @@ pub(crate) enum Spacing {
 /// A whole tensor, read as one sequence.
 #[derive(CubeType, CubeLaunch)]
 pub(crate) struct Strided<E: Scalar, N: Size> {
-    source: Source<E, N>,
+    pub source: Source<E, N>,
     /// Absent where the tensor is one dense run. Every argument costs the host time at each launch.
     layout: ComptimeOption<Layout>,
     len: usize,
@@ -216,7 +216,8 @@ impl<E: Scalar, N: Size> Strided<E, N> {
         }
     }
 
-    fn offset(&self, position: usize) -> usize {
+    /// Where the element at `position` is in the buffer, or the last one if that is past the end.
+    pub fn offset(&self, position: usize) -> usize {
         let within = position.min(self.len - 1);
         #[comptime]
         match &self.layout {

@@ -120,6 +120,10 @@ impl Output {
         Ok(())
     }
 
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
     pub fn is_empty(&self) -> bool {
         self.axis.len() == 0
     }
@@ -176,13 +180,18 @@ impl<E: Scalar, N: Size> Target<E, N> {
     /// Writes vector number `index`, unless it is past the end.
     pub fn write(&mut self, index: usize, value: Vector<E, N>) {
         if index < self.count {
-            let place = #[comptime]
-            match &self.layout {
-                ComptimeOption::Some(layout) => layout.offset(index * N::value()) / N::value(),
-                ComptimeOption::None => index,
-            };
-            self.vectors[place] = value;
+            self.write_existing(index, value);
         }
+    }
+
+    /// As [`Self::write`], for a vector that is within the output. Nothing checks that it is.
+    pub fn write_existing(&mut self, index: usize, value: Vector<E, N>) {
+        let place = #[comptime]
+        match &self.layout {
+            ComptimeOption::Some(layout) => layout.offset(index * N::value()) / N::value(),
+            ComptimeOption::None => index,
+        };
+        self.vectors[place] = value;
     }
 
     /// Which vector is this unit's `item`th of `items`. Neighbouring units take neighbouring ones.
@@ -202,6 +211,19 @@ impl<E: Scalar, N: Size> Target<E, N> {
             let index = self.share(item, items);
             self.write(index, values[item]);
         }
+    }
+}
+
+/// Writes vector number `index` of an output that may be absent.
+#[cube]
+pub(crate) fn write_any<E: Numeric, A: Numeric, N: Size>(
+    output: &mut ComptimeOption<Target<E, N>>,
+    index: usize,
+    value: Vector<A, N>,
+) {
+    #[comptime]
+    if let ComptimeOption::Some(output) = output {
+        output.write(index, Vector::cast_from(value));
     }
 }
 

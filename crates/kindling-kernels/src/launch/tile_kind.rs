@@ -3,6 +3,7 @@
 use cubecl::ir::features::MmaConfig;
 use cubecl::ir::{ElemType, FloatKind};
 
+use super::device::ptx_architecture;
 use super::launcher::Launcher;
 
 /// The units and the shared memory that the NVIDIA kinds need, and that every such card has.
@@ -97,13 +98,10 @@ impl Launcher<'_> {
         side.map(|side| side as usize)
     }
 
-    /// The compute capability, such as 90, if kernels here can hold PTX. CubeCL's features cannot
-    /// tell, since its LLVM compiler withdraws those that it has no code for.
+    /// The compute capability, if the NVIDIA kinds can run here.
     fn nvidia_architecture(&self) -> Option<u32> {
         let has_room = self.units_up_to(NVIDIA_UNITS) == NVIDIA_UNITS
             && self.shared_bytes() >= NVIDIA_SHARED_BYTES;
-        let fingerprint = &self.client().properties().identity.fingerprint;
-        let number = fingerprint.strip_prefix("ptx_sm")?.parse().ok();
-        number.filter(|_| cfg!(feature = "cuda") && has_room)
+        ptx_architecture(self.client().properties()).filter(|_| has_room)
     }
 }

@@ -245,7 +245,7 @@ pub(crate) fn split<A: Float>(x: A) -> (A, i32) {
 
 const TWO_TO_THE_64: f32 = (1u128 << 64) as f32;
 
-/// `1 / x` to within an ulp, for `x` from 1 to 1e37. A true division branches on its special
+/// `1 / x` to within an ulp, for `x` from 1e-37 to 1e37. A true division branches on its special
 /// cases, which makes a kernel on halves bound by arithmetic.
 #[cube]
 pub(crate) fn reciprocal<A: Float>(x: A) -> A {
@@ -266,7 +266,12 @@ pub(crate) fn reciprocal<A: Float>(x: A) -> A {
 #[cube]
 pub(crate) fn sigmoids<A: Float>(x: A) -> (A, A) {
     let odds = exp::<A>(-x.abs());
-    let larger = reciprocal::<A>(A::new(1.0f32) + odds);
+    sigmoids_of_odds::<A>(x, odds, reciprocal::<A>(A::new(1.0f32) + odds))
+}
+
+/// [`sigmoids`], given `e^-|x|` and the larger of the two.
+#[cube]
+pub(super) fn sigmoids_of_odds<A: Float>(x: A, odds: A, larger: A) -> (A, A) {
     let (smaller, negative) = (odds * larger, x < A::new(0.0f32));
     (
         select(negative, smaller, larger),

@@ -3,10 +3,12 @@
 //! bit for bit.
 
 pub(crate) mod activation;
+pub(crate) mod cache;
 pub(crate) mod copy;
 pub(crate) mod cross_entropy;
 pub(crate) mod dropout;
 pub(crate) mod exchange;
+pub(crate) mod fast_math;
 pub(crate) mod groups;
 pub(crate) mod integers;
 pub(crate) mod math;

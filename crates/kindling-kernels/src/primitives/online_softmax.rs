@@ -3,7 +3,7 @@
 
 use cubecl::prelude::*;
 
-use super::math::{exp, ln, reciprocal};
+use super::fast_math::{exp, ln, reciprocal};
 use super::operator::{Max, Sum};
 use super::reduce::GroupReduce;
 
@@ -22,28 +22,36 @@ pub(crate) struct OnlineSoftmax<A: Float, N: Size> {
     /// Whether `grad_sum` is the plain sum of `grad` instead, as the logarithms' gradient needs.
     #[cube(comptime)]
     of_logs: bool,
+    /// Whether it uses [`fast_math`](super::fast_math).
+    #[cube(comptime)]
+    fast: bool,
 }
 
 #[cube]
 impl<A: Float, N: Size> OnlineSoftmax<A, N> {
     pub fn new(#[comptime] backward: bool) -> OnlineSoftmax<A, N> {
-        OnlineSoftmax::<A, N>::of(backward, false)
+        OnlineSoftmax::<A, N>::of(backward, false, false)
     }
 
-    pub fn of(#[comptime] backward: bool, #[comptime] of_logs: bool) -> OnlineSoftmax<A, N> {
+    pub fn of(
+        #[comptime] backward: bool,
+        #[comptime] of_logs: bool,
+        #[comptime] fast: bool,
+    ) -> OnlineSoftmax<A, N> {
         OnlineSoftmax::<A, N> {
             largest: Vector::new(A::min_value()),
             sum: Vector::new(A::new(0.0f32)),
             grad_sum: Vector::new(A::new(0.0f32)),
             backward,
             of_logs,
+            fast,
         }
     }
 
     /// Raises the maximum to `largest`, which is at least what it was. Gives the factor that this
     /// changes each `e` by, for whatever else the caller has summed from them.
     pub fn rebase(&mut self, largest: Vector<A, N>) -> Vector<A, N> {
-        let factor = exponentials::<A, N>(self.largest - largest);
+        let factor = exponentials::<A, N>(self.largest - largest, comptime!(self.fast));
         self.largest = largest;
         self.sum *= factor;
         if comptime!(self.backward) {
@@ -54,7 +62,7 @@ impl<A: Float, N: Size> OnlineSoftmax<A, N> {
 
     /// The `e` of an element that is at most the maximum.
     pub fn exponential(&self, x: Vector<A, N>) -> Vector<A, N> {
-        exponentials::<A, N>(x - self.largest)
+        exponentials::<A, N>(x - self.largest, comptime!(self.fast))
     }
 
     /// Takes in one element, given its `e`. The forward pass ignores `grad`.
@@ -70,7 +78,7 @@ impl<A: Float, N: Size> OnlineSoftmax<A, N> {
     pub fn merge(&mut self, other: &OnlineSoftmax<A, N>) {
         let largest = max(self.largest, other.largest);
         self.rebase(largest);
-        let factor = exponentials::<A, N>(other.largest - largest);
+        let factor = exponentials::<A, N>(other.largest - largest, comptime!(self.fast));
         self.sum += factor * other.sum;
         if comptime!(self.backward) {
             let term = self.term(factor, other.grad_sum);
@@ -100,7 +108,7 @@ impl<A: Float, N: Size> OnlineSoftmax<A, N> {
     }
 
     pub fn inverse(&self) -> Vector<A, N> {
-        inverses::<A, N>(self.sum)
+        inverses::<A, N>(self.sum, comptime!(self.fast))
     }
 
     /// The logarithm of the sum, or 0 where every `e` is 0.
@@ -108,7 +116,10 @@ impl<A: Float, N: Size> OnlineSoftmax<A, N> {
         let mut logs = self.sum;
         #[unroll]
         for lane in 0..N::value() {
-            logs.insert(lane, log_sum::<A>(self.sum.extract(lane)));
+            logs.insert(
+                lane,
+                ln::<A>(or_one::<A>(self.sum.extract(lane)), comptime!(self.fast)),
+            );
         }
         logs
     }
@@ -123,35 +134,38 @@ impl<A: Float, N: Size> OnlineSoftmax<A, N> {
     }
 }
 
-/// `ln(sum)`, or 0 where every `e` is 0.
+/// A sum is at least 1 unless every `e` is 0, and then 1 serves to divide by.
 #[cube]
-pub(crate) fn log_sum<A: Float>(sum: A) -> A {
-    ln::<A>(select(sum == A::new(0.0f32), A::new(1.0f32), sum))
+fn or_one<A: Float>(sum: A) -> A {
+    select(sum == A::new(0.0f32), A::new(1.0f32), sum)
 }
 
-/// `1 / sum`. A sum is at least 1 unless every `e` is 0, and then any finite answer serves.
+/// `1 / sum`, or 1 where every `e` is 0.
 #[cube]
 pub(crate) fn inverse<A: Float>(sum: A) -> A {
-    reciprocal::<A>(select(sum == A::new(0.0f32), A::new(1.0f32), sum))
+    reciprocal::<A>(or_one::<A>(sum), false)
 }
 
 /// The [`inverse`] of each lane.
 #[cube]
-pub(crate) fn inverses<A: Float, N: Size>(sums: Vector<A, N>) -> Vector<A, N> {
+pub(crate) fn inverses<A: Float, N: Size>(
+    sums: Vector<A, N>,
+    #[comptime] fast: bool,
+) -> Vector<A, N> {
     let mut inverses = sums;
     #[unroll]
     for lane in 0..N::value() {
-        inverses.insert(lane, inverse::<A>(sums.extract(lane)));
+        inverses.insert(lane, reciprocal::<A>(or_one::<A>(sums.extract(lane)), fast));
     }
     inverses
 }
 
 #[cube]
-fn exponentials<A: Float, N: Size>(x: Vector<A, N>) -> Vector<A, N> {
+fn exponentials<A: Float, N: Size>(x: Vector<A, N>, #[comptime] fast: bool) -> Vector<A, N> {
     let mut exps = x;
     #[unroll]
     for lane in 0..N::value() {
-        exps.insert(lane, exp::<A>(x.extract(lane)));
+        exps.insert(lane, exp::<A>(x.extract(lane), fast));
     }
     exps
 }

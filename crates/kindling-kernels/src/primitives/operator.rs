@@ -60,7 +60,7 @@ pub(crate) trait FastPath<Parts: Size>: Send + Sync + 'static {
     /// The partial result of no elements.
     fn start() -> State<Parts>;
 
-    fn push(partial: State<Parts>, x: Acc) -> State<Parts>;
+    fn push(partial: State<Parts>, x: Acc, gate: Acc) -> State<Parts>;
 
     /// The operator's state for a partial result, and whether that can be trusted.
     fn finish(partial: State<Parts>) -> (State<Parts>, bool);
@@ -78,7 +78,7 @@ impl<Parts: Size> FastPath<Parts> for NoFastPath {
         State::<Parts>::empty()
     }
 
-    fn push(partial: State<Parts>, _x: Acc) -> State<Parts> {
+    fn push(partial: State<Parts>, _x: Acc, _gate: Acc) -> State<Parts> {
         partial
     }
 

@@ -123,6 +123,8 @@ pub(crate) mod reduce_by_key {
 pub(crate) mod scan {
     /// Where a runtime has no plane ops, this many units stand in for a plane.
     pub const EMULATED_PLANE: usize = 8;
+    /// From this many planes up, a barrier costs less than every unit's combining all their totals.
+    pub const RAKED_ONCE: usize = 8;
 }
 
 pub(crate) mod segments {

@@ -94,7 +94,7 @@ fn a_stalled_gated_look_back_gives_the_same_bits() {
     let Some(fixture) = Fixture::new(DType::F32, Layout::Dense, Force::Nothing) else {
         return;
     };
-    let shape = if is_gpu() { [390, 2054] } else { [390, 6] };
+    let shape = if is_gpu() { [2500, 70] } else { [390, 6] };
     let [logits, inputs, grad] = [1, 2, 3].map(|seed| fixture.input(&random(&shape, seed)).0);
     let [prompt, stalled] = [Strategy::LookBack, Strategy::LookBackStalled].map(|strategy| {
         let (on, spec) = (fixture.launcher(), &forcing(&[0], strategy));

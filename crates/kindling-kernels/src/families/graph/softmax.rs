@@ -175,7 +175,7 @@ impl EdgeTerms {
         }
         #[comptime]
         if let ComptimeOption::Some(totals) = &self.totals {
-            term *= inverses::<Acc, Width>(totals.run(target, column));
+            term *= inverses::<Acc, Width>(totals.run(target, column), false);
         }
         #[comptime]
         if let ComptimeOption::Some(grad) = &self.grad {
@@ -235,7 +235,7 @@ fn normalize<L: Float, A: Float, V: Size>(
                 weighted::<Acc, Width>(terms.value(edge, column), own - sum)
             }
             ComptimeOption::None => {
-                terms.of_edge(edge, target, column) * inverses::<Acc, Width>(sum)
+                terms.of_edge(edge, target, column) * inverses::<Acc, Width>(sum, false)
             }
         };
         out.write(index, Vector::cast_from(result));

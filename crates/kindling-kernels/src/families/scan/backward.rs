@@ -178,7 +178,7 @@ fn scan_tile_prefixes<O: ScanOperator, E: Float, A: Float, W: Int, V: Size>(
         let mut tile = iter.tile(geometry);
         let fetched = tile.fetch(x);
         iter.load_flags(geometry, &mut tile);
-        let elements = tile.arrange(fetched, &mut exchange);
+        let elements = tile.arrange(&fetched, &mut exchange);
         iter.prefix(
             &fold::<O>(
                 geometry,
@@ -221,7 +221,7 @@ fn scan_gradient<O: Differentiable, E: Float, A: Float, W: Int, V: Size>(
         let mut tile = iter.tile(geometry);
         let (fetched_x, fetched_grad) = (tile.fetch(x), tile.fetch(grad));
         iter.load_flags(geometry, &mut tile);
-        let elements = tile.arrange(fetched_x, &mut exchange);
+        let elements = tile.arrange(&fetched_x, &mut exchange);
         let run = fold::<O>(
             geometry,
             &tile,
@@ -242,7 +242,7 @@ fn scan_gradient<O: Differentiable, E: Float, A: Float, W: Int, V: Size>(
             let joined = of_tile.then(&prefix);
             prefix.set(&joined);
         }
-        let mut grads = tile.arrange(fetched_grad, &mut exchange);
+        let mut grads = tile.arrange(&fetched_grad, &mut exchange);
         let (gates, weights) = slopes::<O>(
             geometry, &tile, prefix, &elements, &mut grads, reverse, exclusive,
         );

@@ -6,15 +6,16 @@ use cubecl::prelude::*;
 use super::engine::run::{Initial, fold, replay, restart, settle, step_at};
 use super::engine::{
     Carry, Exchange, Footprint, Geometry, Plan, Tile, TileIterator, TileState, TileStateBuffer,
-    Word,
+    Word, no_vectors,
 };
 use super::operators::{Extremum, LogSumExp, Product, WrappingProduct};
 use super::policy::{GATED_RECURRENCE, RECURRENCE, SCAN};
 use super::spec::{Gating, ScanOp, ScanSpec, check_dims};
 use crate::launch::{
-    KernelError, Launcher, Output, Prefetch, Strided, Target, TensorHandle, accumulator, check,
+    KernelError, Launcher, Output, Strided, Target, TensorHandle, accumulator, check,
 };
-use crate::primitives::math::sigmoids;
+use crate::primitives::cache::Prefetch;
+use crate::primitives::fast_math::{self, sigmoids};
 use crate::primitives::operator::{Operator, ScanOperator, Sum};
 use crate::primitives::scan::Aggregate;
 use crate::primitives::types::{Acc, Stored, Width};
@@ -214,7 +215,7 @@ pub(super) fn launch<O: ScanOperator>(
 #[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
 fn scan_forward<O: ScanOperator, E: Float, A: Float, W: Int, V: Size>(
     x: &Strided<Stored, Width>,
-    gates: &ComptimeOption<Strided<Stored, Width>>,
+    given_gates: &ComptimeOption<Strided<Stored, Width>>,
     initial: &Initial,
     out: &mut Target<Stored, Width>,
     finals: &mut ComptimeOption<Target<Stored, Const<1>>>,
@@ -228,25 +229,40 @@ fn scan_forward<O: ScanOperator, E: Float, A: Float, W: Int, V: Size>(
 ) {
     let mut exchange = Exchange::new(comptime!(geometry.shape.exchange_shape));
     let mut iter = TileIterator::<O>::new(geometry, tile_state, reverse);
+    let mut fetched = no_vectors(comptime!(geometry.shape));
+    let mut fetched_gates = no_vectors(comptime!(geometry.shape));
+    if comptime!(geometry.shape.double_buffered) {
+        let first = iter.tile(geometry);
+        first.fetch_into(x, &mut fetched);
+        first.fetch_any(given_gates, &mut fetched_gates);
+    }
     while iter.active {
         let mut tile = iter.tile(geometry);
-        let (fetched, fetched_gates) = (tile.fetch(x), tile.fetch_any(gates));
+        if comptime!(!geometry.shape.double_buffered) {
+            tile.fetch_into(x, &mut fetched);
+            tile.fetch_any(given_gates, &mut fetched_gates);
+        }
         let mut ahead = Prefetch::new();
         iter.prefetch(geometry, &tile, x, &mut ahead);
         if comptime!(gating == Some(Gating::Logits)) {
-            iter.prefetch_any(geometry, &tile, gates, &mut ahead);
+            iter.prefetch_any(geometry, &tile, given_gates, &mut ahead);
         }
         iter.load_flags(geometry, &mut tile);
-        let mut gates = if gates.is_some() {
-            tile.arrange(fetched_gates, &mut exchange)
+        let mut gates = if given_gates.is_some() {
+            tile.arrange(&fetched_gates, &mut exchange)
         } else {
             tile.blank()
         };
-        let mut elements = tile.arrange(fetched, &mut exchange);
+        let mut elements = tile.arrange(&fetched, &mut exchange);
+        if iter.loads_next() {
+            let next = iter.next_tile(geometry);
+            next.fetch_into(x, &mut fetched);
+            next.fetch_any(given_gates, &mut fetched_gates);
+        }
         if comptime!(gating == Some(Gating::Logits)) {
             #[unroll]
             for at in 0..comptime!(geometry.shape.items * geometry.shape.width) {
-                let (replaced, kept) = sigmoids::<Acc>(gates[at]);
+                let (replaced, kept) = sigmoids::<Acc>(gates[at], fast_math::suits::<Stored>());
                 gates[at] = kept;
                 elements[at] *= replaced;
             }

@@ -2,11 +2,11 @@
 
 use cubecl::prelude::*;
 
+use crate::primitives::fast_math::{self, ln, reciprocal};
 use crate::primitives::math::{
-    exceeds, exp, infinity, is_double, is_float, ln, reciprocal, scaled, split, times, undercuts,
-    unless_nan,
+    exceeds, infinity, is_double, is_float, is_nan, scaled, split, times, undercuts, unless_nan,
 };
-use crate::primitives::operator::{FastPath, NoFastPath, Operator, ScanOperator, State};
+use crate::primitives::operator::{FastPath, Operator, ScanOperator, State};
 use crate::primitives::types::{Acc, Stored};
 
 /// An operator whose scan has a gradient.
@@ -143,7 +143,7 @@ impl FastPath<Const<4>> for Product {
         Four::new(number(1i64))
     }
 
-    fn push(partial: Four, x: Acc) -> Four {
+    fn push(partial: Four, x: Acc, _gate: Acc) -> Four {
         let product = partial.extract(0usize) * x;
         let mut next = pair::<Const<4>>(product, min(partial.extract(1usize), product.abs()));
         next.insert(2usize, max(partial.extract(2usize), product.abs()));
@@ -223,11 +223,16 @@ impl Differentiable for Product {
 /// A state is the largest element, and the sum of `exp(x - largest)`.
 pub(super) struct LogSumExp;
 
+#[cube]
+fn exp(x: Acc) -> Acc {
+    fast_math::exp::<Acc>(x, fast_math::suits::<Stored>())
+}
+
 /// The factors that bring sums scaled by `exp(-a)` and by `exp(-b)` to the larger one's scale.
 #[cube]
 fn rescalings(a: Acc, b: Acc) -> (Acc, Acc) {
     // Equal infinities have no difference.
-    let smaller = exp::<Acc>(select(a == b, number(0i64), -(a - b).abs()));
+    let smaller = exp(select(a == b, number(0i64), -(a - b).abs()));
     (
         select(b > a, smaller, number(1i64)),
         select(b > a, number(1i64), smaller),
@@ -246,14 +251,14 @@ impl FastPath<Const<2>> for LogSumExp {
         pair::<Const<2>>(-infinity::<Acc>(), number(0i64))
     }
 
-    fn push(partial: Two, x: Acc) -> Two {
-        let sum = partial.extract(1usize) + exp::<Acc>(x);
+    fn push(partial: Two, x: Acc, _gate: Acc) -> Two {
+        let sum = partial.extract(1usize) + exp(x);
         pair::<Const<2>>(max(partial.extract(0usize), x), sum)
     }
 
     fn finish(partial: Two) -> (Two, bool) {
         let largest = partial.extract(0usize);
-        let sum = partial.extract(1usize) * exp::<Acc>(-largest);
+        let sum = partial.extract(1usize) * exp(-largest);
         (
             pair::<Const<2>>(largest, sum),
             largest.abs() < number(60i64),
@@ -290,7 +295,7 @@ impl ScanOperator for LogSumExp {
     }
 
     fn value(state: Two) -> Acc {
-        state.extract(0usize) + ln::<Acc>(state.extract(1usize))
+        state.extract(0usize) + ln::<Acc>(state.extract(1usize), fast_math::suits::<Stored>())
     }
 }
 
@@ -307,7 +312,7 @@ impl Differentiable for LogSumExp {
     }
 
     fn value_slope(state: Two) -> Acc {
-        reciprocal::<Acc>(state.extract(1usize))
+        reciprocal::<Acc>(state.extract(1usize), fast_math::suits::<Stored>())
     }
 }
 
@@ -315,10 +320,32 @@ impl Differentiable for LogSumExp {
 /// A zero gate forgets even an infinity, so that no grouping can turn one into NaN.
 pub(super) struct Recurrence;
 
+/// Plain products, which differ only where a zero meets an infinity or a NaN. That leaves a NaN.
+#[cube]
+impl FastPath<Const<2>> for Recurrence {
+    fn exists() -> comptime_type!(bool) {
+        comptime!(true)
+    }
+
+    fn start() -> Two {
+        <Self as ScanOperator>::identity()
+    }
+
+    fn push(partial: Two, x: Acc, gate: Acc) -> Two {
+        let offset = gate * partial.extract(0usize) + x;
+        pair::<Const<2>>(offset, gate * partial.extract(1usize))
+    }
+
+    fn finish(partial: Two) -> (Two, bool) {
+        let spoiled = is_nan::<Acc>(partial.extract(0usize) + partial.extract(1usize));
+        (partial, !spoiled)
+    }
+}
+
 #[cube]
 impl ScanOperator for Recurrence {
     type Parts = Const<2>;
-    type FastPath = NoFastPath;
+    type FastPath = Self;
 
     fn identity() -> Two {
         pair::<Const<2>>(number(0i64), number(1i64))

@@ -7,8 +7,17 @@ pub(crate) struct Budget {
     pub units: usize,
     /// The elements that a unit holds, in an innermost scan and in an outer one.
     pub elements: [usize; 2],
-    /// Whether each element takes much arithmetic, which makes coarsened tiles pay.
-    pub heavy: bool,
+    /// Present if each element takes much arithmetic, which makes coarsened tiles pay.
+    pub coarsening: Option<Coarsening>,
+}
+
+/// What a kernel has the registers for, beside the loads of its next tile.
+#[derive(Clone, Copy)]
+pub(crate) struct Coarsening {
+    /// The steps that a unit holds, of halves and of wider types.
+    pub steps: [usize; 2],
+    /// The cubes that one multiprocessor holds.
+    pub cubes: usize,
 }
 
 impl Budget {
@@ -35,43 +44,49 @@ pub const SCAN: Budget = Budget {
     inputs: 1,
     units: 128,
     elements: [32, 32],
-    heavy: false,
+    coarsening: None,
 };
 pub const SCAN_BACKWARD: Budget = Budget {
     inputs: 2,
     units: 128,
     elements: [32, 32],
-    heavy: false,
+    coarsening: None,
 };
 /// Exponentials take the registers that a longer run would.
 pub const LOG_SUM_EXP_BACKWARD: Budget = Budget {
     inputs: 2,
     units: 256,
     elements: [16, 16],
-    heavy: false,
+    coarsening: None,
 };
 pub const RECURRENCE: Budget = Budget {
     inputs: 2,
     units: 256,
     elements: [16, 64],
-    heavy: false,
+    coarsening: None,
 };
 pub const RECURRENCE_BACKWARD: Budget = Budget {
     inputs: 3,
     units: 256,
     elements: [16, 64],
-    heavy: false,
+    coarsening: None,
 };
 pub const GATED_RECURRENCE: Budget = Budget {
     elements: [16, 32],
-    heavy: true,
+    coarsening: Some(Coarsening {
+        steps: [8, 8],
+        cubes: 2,
+    }),
     ..RECURRENCE
 };
 pub const GATED_RECURRENCE_BACKWARD: Budget = Budget {
     inputs: 4,
     units: 256,
     elements: [16, 32],
-    heavy: true,
+    coarsening: Some(Coarsening {
+        steps: [8, 16],
+        cubes: 1,
+    }),
 };
 /// A processor, or a GPU emulated on one, has no latency to hide, pays dearly for each barrier, and
 /// takes seconds to compile a large tile.
@@ -79,7 +94,7 @@ pub const SOFTWARE: Budget = Budget {
     inputs: 1,
     units: 32,
     elements: [8, 8],
-    heavy: false,
+    coarsening: None,
 };
 
 // Tiles.
@@ -94,16 +109,21 @@ pub const RUNNING_PREFIX_UNITS: usize = 384;
 /// A unit for each lane needs this fraction of the units that fill the device.
 pub const SERIAL_OCCUPANCY: usize = 4;
 /// The shape of a coarsened tile, in which a unit takes one word of each of many steps.
-pub const COARSENED_UNITS: usize = 128;
-pub const COARSENED_STEPS: usize = 16;
+pub const COARSENED_UNITS: usize = 256;
 pub const COARSENED_VECTOR_BYTES: usize = 4;
-/// The look-back window of coarsened tiles is short, so it needs this much in each step to keep
-/// memory busy.
+/// Coarsened cubes narrow until they fill the device, but read at least a sector of each step.
+pub const SECTOR_BYTES: usize = 32;
+/// So it takes this much in each step to give every multiprocessor of a large GPU a cube.
 pub const COARSENED_STEP_BYTES: usize = 8 << 10;
+/// A last few idle multiprocessors cost less than narrower cubes would. This many eighths must work.
+pub const BUSY_EIGHTHS: usize = 7;
 
 /// The steps that a unit takes in a scan under a user's operator. The backward pass keeps the state
-/// before each. This has not been tuned on a GPU.
+/// before each.
 pub const CUSTOM_RUN: usize = 16;
+/// Where a run is contiguous it is one sector, or those of all resident units would not fit
+/// the first-level cache.
+pub const CUSTOM_RUN_BYTES: usize = SECTOR_BYTES;
 
 // The decoupled look-back.
 
@@ -118,7 +138,5 @@ pub const FORCED_PARTITION_TILES: usize = 2;
 pub const FEW_CHAINS: usize = 4;
 /// How far ahead of the cubes that are starting a look-back prefetches.
 pub const PREFETCH_DISTANCE_BYTES: usize = 2 << 20;
-/// A prefetch that must reach further than this costs more than it saves.
-pub const FARTHEST_PREFETCH_BYTES: usize = 8 << 20;
 /// The polls after which a cube stops waiting for a descriptor and computes it itself.
 pub const MAX_POLLS: u32 = 1024;

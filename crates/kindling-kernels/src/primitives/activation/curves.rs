@@ -7,7 +7,8 @@
 use cubecl::prelude::*;
 
 use super::pointwise::Pointwise;
-use crate::primitives::math::{constant, exp, is_double, is_nan, reciprocal, sigmoids, times};
+use crate::primitives::fast_math::{exp, reciprocal, sigmoids};
+use crate::primitives::math::{constant, is_double, is_nan, times};
 
 /// `x * gate`. A gate that has closed, or has stopped rising, wins over an infinite `x`.
 #[cube]
@@ -17,41 +18,49 @@ fn gated<A: Float>(x: A, gate: A, gate_slope: A) -> (A, A) {
 
 #[cube]
 pub(crate) fn swish<A: Float>(x: A) -> (A, A) {
-    let (gate, rest) = sigmoids::<A>(x);
+    swish_with::<A>(x, false)
+}
+
+#[cube]
+pub(crate) fn swish_with<A: Float>(x: A, #[comptime] fast: bool) -> (A, A) {
+    let (gate, rest) = sigmoids::<A>(x, fast);
     gated::<A>(x, gate, gate * rest)
 }
 
 /// The gate `(1 + tanh(u)) / 2` is `sigmoid(2u)`.
 #[cube]
-pub(super) fn gelu_tanh<A: Float>(x: A) -> (A, A) {
+pub(super) fn gelu_tanh<A: Float>(x: A, #[comptime] fast: bool) -> (A, A) {
     let linear = comptime!(2.0 * Pointwise::GELU_TANH[0]);
     let cubic = comptime!(linear * Pointwise::GELU_TANH[1]);
-    let (gate, rest) = sigmoids::<A>(x * (constant::<A>(linear) + constant::<A>(cubic) * x * x));
+    let (gate, rest) = sigmoids::<A>(
+        x * (constant::<A>(linear) + constant::<A>(cubic) * x * x),
+        fast,
+    );
     let rise = constant::<A>(linear) + constant::<A>(comptime!(3.0 * cubic)) * x * x;
     gated::<A>(x, gate, times::<A>(gate * rest, rise))
 }
 
 #[cube]
-pub(super) fn dish<A: Float>(x: A) -> (A, A) {
+pub(super) fn dish<A: Float>(x: A, #[comptime] fast: bool) -> (A, A) {
     let one = A::new(1.0f32);
     let inverse = (one + x * x).inverse_sqrt();
     let half_square = A::new(0.5f32) * inverse * inverse;
     // This is `(1 - |x| * inverse) / 2`, without the cancellation.
-    let tail = half_square * reciprocal::<A>(one + times::<A>(x.abs(), inverse));
+    let tail = half_square * reciprocal::<A>(one + times::<A>(x.abs(), inverse), fast);
     let gate = select(x < A::new(0.0f32), tail, one - tail);
     gated::<A>(x, gate, half_square * inverse)
 }
 
 #[cube]
-pub(super) fn gelu<A: Float>(x: A) -> (A, A) {
-    let bell = exp::<A>(A::new(-0.5f32) * x * x);
+pub(super) fn gelu<A: Float>(x: A, #[comptime] fast: bool) -> (A, A) {
+    let bell = exp::<A>(A::new(-0.5f32) * x * x, fast);
     let tail = if is_double::<A>() {
         A::cast_from(normal_tail_f64(
             f64::cast_from(x.abs()),
             f64::cast_from(bell),
         ))
     } else {
-        normal_tail::<A>(x.abs(), bell)
+        normal_tail::<A>(x.abs(), bell, fast)
     };
     let gate = select(x < A::new(0.0f32), tail, A::new(1.0f32) - tail);
     gated::<A>(x, gate, bell * constant::<A>(PEAK_DENSITY))
@@ -78,9 +87,9 @@ const TAIL_SCALE: f32 = 0.3125;
 
 /// The normal distribution's mass beyond `distance`, given `bell = exp(-distance^2 / 2)`.
 #[cube]
-fn normal_tail<A: Float>(distance: A, bell: A) -> A {
+fn normal_tail<A: Float>(distance: A, bell: A, #[comptime] fast: bool) -> A {
     let near = distance.min(A::new(FARTHEST));
-    let t = reciprocal::<A>(fma(near, A::new(TAIL_SCALE), A::new(1.0f32)));
+    let t = reciprocal::<A>(fma(near, A::new(TAIL_SCALE), A::new(1.0f32)), fast);
     let mut series = A::new(comptime!(TAIL_SERIES[0]));
     #[unroll]
     for term in 1..8usize {

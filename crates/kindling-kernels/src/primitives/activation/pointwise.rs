@@ -3,9 +3,10 @@
 use cubecl::prelude::*;
 
 use super::clipped::ClippedLinear;
-use super::curves::{clipped_linear, dish, gelu, gelu_tanh, hard_swish, swish};
+use super::curves::{clipped_linear, dish, gelu, gelu_tanh, hard_swish, swish_with};
 use super::mish::{SATURATION, mish};
 use crate::launch::{KernelError, accumulator};
+use crate::primitives::fast_math;
 
 /// An activation that maps each element by itself.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,7 +55,7 @@ impl Pointwise {
         for &number in own {
             numbers.push(InputScalar::new(number, accumulator(dtype)));
         }
-        CurveLaunch::new(numbers, kind)
+        CurveLaunch::new(numbers, kind, dtype)
     }
 }
 
@@ -76,6 +77,9 @@ pub(crate) struct Curve {
     numbers: Sequence<InputScalar>,
     #[cube(comptime)]
     kind: Kind,
+    /// The type that results are rounded to.
+    #[cube(comptime)]
+    stored: ElemType,
 }
 
 #[cube]
@@ -94,12 +98,13 @@ impl Curve {
     }
 
     fn point<A: Float>(&self, x: A) -> (A, A) {
+        let fast = fast_math::suits_type(comptime!(self.stored));
         match comptime!(self.kind) {
-            Kind::Mish => mish::<A>(x, self.number::<A>(0usize)),
-            Kind::Gelu => gelu::<A>(x),
-            Kind::GeluTanh => gelu_tanh::<A>(x),
-            Kind::Swish => swish::<A>(x),
-            Kind::Dish => dish::<A>(x),
+            Kind::Mish => mish::<A>(x, self.number::<A>(0usize), fast),
+            Kind::Gelu => gelu::<A>(x, fast),
+            Kind::GeluTanh => gelu_tanh::<A>(x, fast),
+            Kind::Swish => swish_with::<A>(x, fast),
+            Kind::Dish => dish::<A>(x, fast),
             Kind::HardSwish => {
                 hard_swish::<A>(x, self.number::<A>(0usize), self.number::<A>(1usize))
             }

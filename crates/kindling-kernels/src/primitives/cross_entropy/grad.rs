@@ -7,7 +7,8 @@ use super::{INVERSE, LARGEST, Labels, LossOptions, STATS, check_chunk};
 use crate::launch::{
     KernelError, Launcher, Order, Output, Strided, Target, TensorHandle, check, read_or,
 };
-use crate::primitives::math::{exp, saturated};
+use crate::primitives::fast_math::{self, exp};
+use crate::primitives::math::saturated;
 
 /// The gradient of a chunk of `logits`, which it may overwrite. Its first row is row `first_row` of
 /// `targets`, of `stats`, and of `grad` if there is a loss for each row. An absent `factor` or `grad`
@@ -90,6 +91,7 @@ impl<A: Float, I: Int> Rows<A, I> {
         row: usize,
         class: i32,
         labels: &Labels,
+        #[comptime] fast: bool,
     ) -> Vector<A, N> {
         let (row, zero) = (self.first + row, A::new(0.0f32));
         let target = saturated::<I>(self.targets.element(row));
@@ -104,7 +106,7 @@ impl<A: Float, I: Int> Rows<A, I> {
         #[unroll]
         for lane in 0..N::value() {
             let label = select(class + comptime!(lane as i32) == target, of_target, each);
-            let probability = exp::<A>(logits.extract(lane) - largest) * inverse;
+            let probability = exp::<A>(logits.extract(lane) - largest, fast) * inverse;
             grads.insert(lane, (probability - label) * scale);
         }
         select(target >= 0, grads, Vector::new(zero))
@@ -122,15 +124,16 @@ fn cross_entropy_gradient<E: Float, A: Float, I: Int, N: Size>(
     #[comptime] straddles: bool,
     #[define(E, A, I)] _types: [ElemType; 3],
 ) {
+    let fast = fast_math::suits::<E>();
     let index = out.share(0usize, 1usize);
     let (row, class) = by_classes.div_mod(out.position(0usize, 1usize));
     let values = Vector::<A, N>::cast_from(logits.vector(index));
-    let mut grads = rows.gradient::<N>(values, row, class as i32, labels);
+    let mut grads = rows.gradient::<N>(values, row, class as i32, labels, fast);
     if straddles {
         // At most one vector in each row takes this branch.
         let left = classes - class;
         if left < N::value() {
-            let next = rows.gradient::<N>(values, row + 1, -(left as i32), labels);
+            let next = rows.gradient::<N>(values, row + 1, -(left as i32), labels, fast);
             #[unroll]
             for lane in 0..N::value() {
                 grads.insert(

@@ -4,6 +4,7 @@ use cubecl::prelude::*;
 
 use super::{INVERSE, LARGEST, LOSS, Labels, LossOptions, STATS, check_chunk};
 use crate::launch::{KernelError, Launcher, Strided, TensorHandle, buffer, stand_in};
+use crate::primitives::fast_math;
 use crate::primitives::groups::Groups;
 use crate::primitives::math::{infinity, ln, nan, saturated};
 use crate::primitives::online_softmax::OnlineSoftmax;
@@ -123,7 +124,7 @@ fn cross_entropy_stats<E: Float, A: Float, I: Int, N: Size>(
     let end = select(reads, start + chunk.classes, 0usize);
     let picked = A::cast_from(logits.element(select(reads, start + target as usize, 0usize)));
 
-    let mut softmax = OnlineSoftmax::<A, Const<1>>::new(false);
+    let mut softmax = OnlineSoftmax::<A, Const<1>>::of(false, false, fast_math::suits::<E>());
     let mut sums = Vector::<A, N>::new(zero);
     let mut vector = start / width + UNIT_POS as usize % size;
     while vector * width < end {

@@ -5,7 +5,7 @@ use cubecl::prelude::*;
 
 use super::aggregate::{Aggregate, Slots};
 use crate::primitives::operator::{ScanOperator, State};
-use crate::primitives::policy::scan::EMULATED_PLANE;
+use crate::primitives::policy::scan::{EMULATED_PLANE, RAKED_ONCE};
 
 /// A cube's units as a grid. Each column is scanned on its own, from level to level, and
 /// neighbouring units are in neighbouring columns. All sizes are powers of two.
@@ -36,8 +36,8 @@ impl ScanGroup {
     pub fn shared_slots(&self) -> usize {
         match (self.levels(), self.plane) {
             (1, _) => 0,
-            (_, Some(_)) => 1 + self.units / self.subgroup() * self.columns,
-            (_, None) => self.units + self.units / self.subgroup() * self.columns,
+            (_, Some(_)) => 1 + self.subgroups() * self.columns,
+            (_, None) => self.units + self.subgroups() * self.columns,
         }
     }
 
@@ -46,6 +46,19 @@ impl ScanGroup {
         self.plane
             .unwrap_or(self.columns * EMULATED_PLANE)
             .min(self.units)
+    }
+
+    fn subgroups(&self) -> usize {
+        self.units / self.subgroup()
+    }
+
+    /// The `turn`th subgroup that a scan in this direction takes.
+    fn subgroup_at(&self, turn: usize, reverse: bool) -> usize {
+        if reverse {
+            self.subgroups() - 1 - turn
+        } else {
+            turn
+        }
     }
 }
 
@@ -93,7 +106,7 @@ pub(crate) fn scan_cube<O: ScanOperator>(
             );
         }
 
-        let subgroups = comptime!(group.units / subgroup);
+        let subgroups = comptime!(group.subgroups());
         let column = unit % comptime!(group.columns);
         let mut totals = Slots::<O>::new(
             comptime!(subgroups * group.columns),
@@ -104,22 +117,66 @@ pub(crate) fn scan_cube<O: ScanOperator>(
             totals.set(unit / subgroup * comptime!(group.columns) + column, &total);
         }
         sync_cube();
-        let mut earlier_subgroups = Aggregate::<O>::identity(comptime!(own.lanes));
-        #[unroll]
-        for turn in 0..subgroups {
-            let next = comptime!(if reverse { subgroups - 1 - turn } else { turn });
-            let mut joined = totals.get(comptime!(next * group.columns) + column);
-            if comptime!(turn > 0) {
-                earlier_subgroups.set_if(unit / subgroup == next, &total);
-                let extended = total.then(&joined);
-                joined.set(&extended);
-            }
-            total.set(&joined);
-        }
+        let (earlier_subgroups, all) = if comptime!(subgroups >= RAKED_ONCE) {
+            rake_once::<O>(&mut totals, comptime!(own.lanes), group, reverse)
+        } else {
+            rake_in_each_unit::<O>(&totals, comptime!(own.lanes), group, reverse)
+        };
         let joined = earlier_subgroups.then(&before);
         before.set(&joined);
+        total.set(&all);
     }
     (before, total)
+}
+
+/// From the subgroups' `totals`: the combination of those before this unit's, and that of all.
+#[cube]
+fn rake_in_each_unit<O: ScanOperator>(
+    totals: &Slots<O>,
+    #[comptime] lanes: usize,
+    #[comptime] group: ScanGroup,
+    #[comptime] reverse: bool,
+) -> (Aggregate<O>, Aggregate<O>) {
+    let (unit, columns) = (UNIT_POS as usize, comptime!(group.columns));
+    let mut earlier = Aggregate::<O>::identity(lanes);
+    let mut total = totals.get(comptime!(group.subgroup_at(0, reverse) * columns) + unit % columns);
+    #[unroll]
+    for turn in 1..comptime!(group.subgroups()) {
+        let next = comptime!(group.subgroup_at(turn, reverse));
+        earlier.set_if(unit / comptime!(group.subgroup()) == next, &total);
+        let joined = total.then(&totals.get(comptime!(next * columns) + unit % columns));
+        total.set(&joined);
+    }
+    (earlier, total)
+}
+
+/// As [`rake_in_each_unit`], and to the same bits, but one unit of each column does the work. It
+/// leaves each subgroup's result in that subgroup's slot, and the total in the first one's.
+#[cube]
+fn rake_once<O: ScanOperator>(
+    totals: &mut Slots<O>,
+    #[comptime] lanes: usize,
+    #[comptime] group: ScanGroup,
+    #[comptime] reverse: bool,
+) -> (Aggregate<O>, Aggregate<O>) {
+    let (unit, columns) = (UNIT_POS as usize, comptime!(group.columns));
+    let first = comptime!(group.subgroup_at(0, reverse) * columns) + unit % columns;
+    if unit < columns {
+        let mut total = totals.get(first);
+        #[unroll]
+        for turn in 1..comptime!(group.subgroups()) {
+            let slot = comptime!(group.subgroup_at(turn, reverse) * columns) + unit;
+            let joined = total.then(&totals.get(slot));
+            totals.set(slot, &total);
+            total.set(&joined);
+        }
+        totals.set(first, &total);
+    }
+    sync_cube();
+    let own = unit / comptime!(group.subgroup()) * columns + unit % columns;
+    let mut earlier = Aggregate::<O>::identity(lanes);
+    earlier.set_if(own != first, &totals.get(own));
+    (earlier, totals.get(first))
 }
 
 /// The aggregate of the unit `levels` earlier in this column. Units with none in their subgroup get

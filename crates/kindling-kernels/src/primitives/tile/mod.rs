@@ -50,3 +50,6 @@ pub(crate) use source::TileSource;
 pub(crate) use target::{Staging, TileTarget, TileWriter, Write};
 pub(crate) use tiles::{LINE_BYTES, Tiles};
 pub(crate) use vote::Vote;
+
+// Single instructions that other primitives build on.
+pub(super) use ptx::{exp2 as special_exp2, residency, special};

@@ -8,9 +8,9 @@ use cubecl::std::FastDivmod;
 use super::prefetch::BatchedPrefetch;
 use crate::families::ragged::policy::pool::BACKWARD_ITEMS;
 use crate::launch::{
-    KernelError, Launcher, Matrix, Output, Prefetch, RowVectors, Target, TensorHandle, accumulator,
-    check,
+    KernelError, Launcher, Matrix, Output, RowVectors, Target, TensorHandle, accumulator, check,
 };
+use crate::primitives::cache::{Prefetch, retained_run};
 use crate::primitives::pooling::Pooling;
 use crate::primitives::segments::{Boundaries, DeviceSegments};
 
@@ -101,7 +101,8 @@ impl<E: Float, I: Int, N: Size> Pooled<E, I, N> {
         #[comptime] has_empty: bool,
     ) -> Vector<E, N> {
         let id = segments.id_of_rank(segments.rank(row), has_empty);
-        let mut grad = self.grad.run(id, column);
+        let offset = self.grad.offset(id, column);
+        let mut grad = retained_run::<E, N>(&self.grad.source, offset, self.grad.column_stride);
         if comptime!(self.mean) {
             let scaled = Vector::<A, N>::cast_from(grad) * Vector::new(weight::<A>(segments, id));
             grad = Vector::cast_from(scaled);
@@ -178,10 +179,10 @@ fn pool_gradient<E: Float, A: Float, I: Int, N: Size>(
     if prefetch.is_due() {
         let mut ahead = Prefetch::new();
         let (id, column) = prefetch.place::<E>(segments, by_columns);
-        ahead.touch::<E, Const<1>>(Vector::new(pooled.grad.element(id, column)));
+        ahead.touch::<E, N>(&pooled.grad.source, pooled.grad.offset(id, column));
         #[comptime]
         if let ComptimeOption::Some(indices) = &pooled.indices {
-            ahead.touch::<I, Const<1>>(Vector::new(indices.element(id, column)));
+            ahead.touch::<I, N>(&indices.source, indices.offset(id, column));
         }
         if ahead.nothing(prefetch.zero) != 0 {
             terminate!();

@@ -54,6 +54,7 @@ impl<A: Float, N: Size> Workspace<A, N> {
         OnlineSoftmax::<A, N>::of(
             comptime!(self.shape.backward),
             comptime!(self.shape.of_logs()),
+            comptime!(self.shape.fast_math),
         )
     }
 

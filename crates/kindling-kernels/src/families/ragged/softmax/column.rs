@@ -11,8 +11,8 @@ use super::SoftmaxForm;
 use crate::families::ragged::policy::softmax::{COLUMN_UNITS, RUN_BYTES};
 use crate::launch::{KernelError, Launcher, Output, Strided, Target, TensorHandle, accumulator};
 use crate::primitives::exchange::{BlockExchange, ExchangeShape, first_striped};
-use crate::primitives::math::exp;
-use crate::primitives::online_softmax::{inverse, log_sum, weighted};
+use crate::primitives::fast_math::{self, exp, ln, reciprocal};
+use crate::primitives::online_softmax::weighted;
 use crate::primitives::operator::{Max, ReduceOp, Sum};
 use crate::primitives::policy::segments::LONG_SEGMENT;
 use crate::primitives::segments::{Boundaries, DeviceSegments, SegmentCounts};
@@ -146,8 +146,8 @@ impl Run {
         let mut running = neutral;
         #[unroll]
         for row in 0..rows {
-            running =
-                O::reduce::<A, P>(select(has(self.starts, row), neutral, running), values[row]);
+            let joined = O::reduce::<A, P>(running, values[row]);
+            running = select(has(self.starts, row), values[row], joined);
             values[row] = running;
             head = select(has(in_head, row), running, head);
         }
@@ -195,6 +195,9 @@ fn has(bits: u32, #[comptime] bit: usize) -> bool {
     bits & comptime!(1u32 << bit) != 0
 }
 
+/// Adding this changes no sum but 0, which it makes fit to divide by. Selecting would be slower.
+const VANISHING: f32 = 1e-30;
+
 /// The sums are those of an online softmax, as the `P` lanes of a vector.
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn softmax_column<E: Float, A: Float, N: Size, P: Size>(
@@ -208,6 +211,7 @@ fn softmax_column<E: Float, A: Float, N: Size, P: Size>(
 ) {
     let (exchange_shape, width) = (comptime!(windows.exchange_shape), N::value());
     let (rows, backward) = (comptime!(exchange_shape.items * width), grad.is_some());
+    let fast = fast_math::suits::<E>();
     let mut vectors = windows.fetch::<E, N>(x);
     let mut grads = #[comptime]
     match grad {
@@ -229,9 +233,12 @@ fn softmax_column<E: Float, A: Float, N: Size, P: Size>(
     let mut largest = Array::<Vector<A, Const<1>>>::new(rows);
     #[unroll]
     for row in 0..rows {
-        largest[row] = element::<E, A, N>(&vectors, row);
+        // Never -inf, so that an element of -inf is 0 even where all are.
+        largest[row] = max(
+            element::<E, A, N>(&vectors, row),
+            Vector::new(A::min_value()),
+        );
     }
-    // Never -inf, so that an element of -inf is 0 even where all are.
     run.total::<Max, A, Const<1>>(&mut largest, A::min_value());
 
     // Each row keeps its `e`, or for a logarithm the exponent of that.
@@ -240,7 +247,7 @@ fn softmax_column<E: Float, A: Float, N: Size, P: Size>(
     #[unroll]
     for row in 0..rows {
         let exponent = element::<E, A, N>(&vectors, row) - largest[row];
-        let e = exp::<A>(exponent.extract(0usize));
+        let e = exp::<A>(exponent.extract(0usize), fast);
         exps[row] = Vector::new(e);
         if comptime!(of_logs && !backward) {
             exps[row] = exponent;
@@ -263,10 +270,11 @@ fn softmax_column<E: Float, A: Float, N: Size, P: Size>(
         #[unroll]
         for lane in 0..width {
             let row = comptime!(item * width + lane);
-            let scale = inverse::<A>(sums[row].extract(0usize));
+            let sum = sums[row].extract(0usize) + A::new(VANISHING);
+            let scale = reciprocal::<A>(sum, fast);
             let mut result = exps[row] * Vector::new(scale);
             if comptime!(of_logs && !backward) {
-                result = exps[row] - Vector::new(log_sum::<A>(sums[row].extract(0usize)));
+                result = exps[row] - Vector::new(ln::<A>(sum, fast));
             } else if of_logs {
                 let grad_sum = Vector::new(sums[row].extract(1usize));
                 result =

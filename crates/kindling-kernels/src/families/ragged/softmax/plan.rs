@@ -13,6 +13,7 @@ use crate::families::ragged::policy::softmax::{
     BLOCK_BYTES, CHUNK_DEEPENING, CHUNK_ROWS_A_UNIT, NARROW_TILE_ROWS, TILE_ROWS, UNITS,
 };
 use crate::launch::{Launcher, TensorHandle};
+use crate::primitives::fast_math;
 use crate::primitives::policy::segments::LONG_SEGMENT;
 use crate::primitives::segments::SegmentCounts;
 
@@ -28,6 +29,7 @@ pub(super) struct Shape {
     /// The size of a plane, if plane ops may be used.
     pub plane: Option<usize>,
     pub tile_rows: usize,
+    pub fast_math: bool,
 }
 
 impl Shape {
@@ -112,6 +114,7 @@ impl Plan {
                 units,
                 plane: launcher.plane(),
                 tile_rows,
+                fast_math: fast_math::serves(launcher.client().properties(), x.dtype),
             },
             width,
             vectors,

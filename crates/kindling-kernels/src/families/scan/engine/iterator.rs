@@ -16,7 +16,8 @@ use super::geometry::Geometry;
 use super::plan::{Carry, Shape};
 use super::tile::Tile;
 use super::tile_state::TileState;
-use crate::launch::{Prefetch, Strided};
+use crate::launch::Strided;
+use crate::primitives::cache::Prefetch;
 use crate::primitives::operator::ScanOperator;
 use crate::primitives::scan::{Aggregate, ScanGroup, scan_cube};
 use crate::primitives::types::{Stored, Width};
@@ -109,6 +110,24 @@ impl<O: ScanOperator> TileIterator<O> {
     /// The current tile. Start its loads, then call [`Self::load_flags`].
     pub fn tile(&self, geometry: &Geometry) -> Tile {
         geometry.tile(self.chain, self.index())
+    }
+
+    /// Whether it is time to load [`Self::next_tile`], once the current one has been arranged.
+    pub fn loads_next(&self) -> bool {
+        if comptime!(self.shape.double_buffered) {
+            self.current + 1 < self.tiles
+        } else {
+            false.runtime()
+        }
+    }
+
+    pub fn next_tile(&self, geometry: &Geometry) -> Tile {
+        let index = if comptime!(self.reverse) {
+            self.index() - 1
+        } else {
+            self.index() + 1
+        };
+        geometry.tile(self.chain, index)
     }
 
     /// Looks up the restarts in and before `tile`. That waits on memory, so it follows the loads.

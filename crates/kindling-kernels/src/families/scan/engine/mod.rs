@@ -23,6 +23,6 @@ mod tiling;
 
 pub(super) use geometry::Geometry;
 pub(super) use iterator::TileIterator;
-pub(super) use plan::{Carry, Footprint, Plan};
-pub(super) use tile::{Exchange, Tile};
+pub(super) use plan::{Carry, Footprint, Plan, Shape};
+pub(super) use tile::{Exchange, Fetched, Tile, no_vectors};
 pub(super) use tile_state::{TileState, TileStateBuffer, Word};

@@ -4,8 +4,7 @@ use cubecl::ir::ElemType;
 
 use super::tiling::{Tiling, budget_on, units_for_running_prefix};
 use crate::families::scan::policy::{
-    Budget, FARTHEST_PREFETCH_BYTES, FEW_CHAINS, FORCED_PARTITION_TILES, PARTITION_BYTES,
-    PREFETCH_DISTANCE_BYTES,
+    Budget, FEW_CHAINS, FORCED_PARTITION_TILES, PARTITION_BYTES, PREFETCH_DISTANCE_BYTES,
 };
 use crate::families::scan::spec::{ScanSpec, Strategy};
 use crate::launch::{Grid, KernelError, Launcher, Order, Output, TensorHandle, accumulator};
@@ -38,8 +37,10 @@ pub(crate) struct Shape {
     pub exchange_shape: ExchangeShape,
     pub carry: Carry,
     /// Whether [`TileIterator::prefetch`](super::TileIterator) prefetches. That pays only where
-    /// memory would stand idle, through slow look-backs or heavy arithmetic.
+    /// memory would stand idle through slow look-backs.
     pub prefetches: bool,
+    /// Whether a cube with a running prefix loads its next tile while it computes the current one.
+    pub double_buffered: bool,
     /// Whether the compiler must be shown that every unit reaches each barrier, as WGSL's must. It
     /// takes whatever was read from memory to differ between units.
     pub proves_uniformity: bool,
@@ -145,6 +146,8 @@ impl<'a> Plan<'a> {
         let len: usize = spec.dims.iter().map(|&dim| x.shape()[dim]).product();
         let elements = x.shape().num_elements();
         let innermost = inner == 1;
+        // So that small tests reach the double buffers on any device.
+        let forces_buffers = budget.coarsening.is_some() && spec.strategy.is_some();
         let budget = budget_on(launcher, budget);
         let Tiling {
             units,
@@ -172,6 +175,7 @@ impl<'a> Plan<'a> {
             exchange_shape: ExchangeShape::new(launcher, units, if innermost { items } else { 1 }),
             carry: Carry::None,
             prefetches: false,
+            double_buffered: false,
             // Of the GPU languages, only WGSL lacks this.
             proves_uniformity: !launcher.client().features().device_memory_scope,
         };
@@ -192,7 +196,7 @@ impl<'a> Plan<'a> {
         );
         // The CPU runtime runs one cube at a time, so a look-back would gain it nothing.
         let running_suffices =
-            hardware.num_cpu_cores.is_some() || (!coarsened && chains * units >= enough_units);
+            hardware.num_cpu_cores.is_some() || coarsened || chains * units >= enough_units;
         shape.carry = match spec.strategy {
             _ if tiles == 1 => Carry::None,
             _ if shape.group.levels() == 1 => Carry::Running,
@@ -201,12 +205,9 @@ impl<'a> Plan<'a> {
             _ => Carry::LookBack,
         };
         let tile_bytes = units * items * width * x.dtype.size() * budget.inputs;
-        let memory_idles = if coarsened {
-            chains * tile_bytes <= FARTHEST_PREFETCH_BYTES
-        } else {
-            spec.segments.is_some() || (!innermost && chains <= FEW_CHAINS)
-        };
+        let memory_idles = spec.segments.is_some() || (!innermost && chains <= FEW_CHAINS);
         shape.prefetches = shape.carry == Carry::LookBack && memory_idles;
+        shape.double_buffered = shape.carry == Carry::Running && (coarsened || forces_buffers);
         // With one sequence to a chain, and no steps past its end, nothing hides what came before.
         shape.group.flags = !shape.aligned || span != len || len % shape.tile_steps() != 0;
 
@@ -214,8 +215,6 @@ impl<'a> Plan<'a> {
         let spare = chains * tiles * units / enough_units;
         let partition_tiles = match spec.strategy {
             Some(_) => FORCED_PARTITION_TILES,
-            // Revisiting a tile would repeat its arithmetic.
-            None if coarsened => 1,
             None => most.min(spare).max(1),
         };
         Self {

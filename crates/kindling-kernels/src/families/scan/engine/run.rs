@@ -78,7 +78,11 @@ pub(crate) fn fold<O: ScanOperator>(
     let mut aggregate = Aggregate::<O>::identity(lanes);
     let mut done = false;
     if O::FastPath::exists() {
-        done = fold_by_fast_path::<O>(&mut aggregate, tile, elements, reverse);
+        done = fold_by_fast_path::<O>(&mut aggregate, tile, elements, gates, reverse);
+        if initial.is_some() {
+            // The fast path starts each sequence from the identity.
+            done &= !tile.opens_anywhere(reverse);
+        }
     }
     if !done {
         aggregate.set(&Aggregate::<O>::identity(lanes));
@@ -110,6 +114,7 @@ fn fold_by_fast_path<O: ScanOperator>(
     aggregate: &mut Aggregate<O>,
     tile: &Tile,
     elements: &Array<Acc>,
+    gates: &Array<Acc>,
     #[comptime] reverse: bool,
 ) -> bool {
     let (run, lanes) = (comptime!(tile.shape.run()), comptime!(tile.shape.lanes()));
@@ -125,7 +130,8 @@ fn fold_by_fast_path<O: ScanOperator>(
                 aggregate.flags |= u32::cast_from(opens);
             }
             let before = select(opens, O::FastPath::start(), partial);
-            partial = O::FastPath::push(before, elements[comptime!(step * lanes + lane)]);
+            let at = comptime!(step * lanes + lane);
+            partial = O::FastPath::push(before, elements[at], gates[at]);
         }
         let (state, holds) = O::FastPath::finish(partial);
         aggregate.states[lane] = state;

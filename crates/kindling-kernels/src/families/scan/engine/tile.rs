@@ -3,12 +3,22 @@
 use cubecl::prelude::*;
 
 use super::plan::Shape;
-use crate::launch::{PREFETCH_BYTES, Prefetch, Strided, Target};
+use crate::launch::{PREFETCH_BYTES, Strided, Target};
+use crate::primitives::cache::Prefetch;
 use crate::primitives::exchange::BlockExchange;
 use crate::primitives::types::{Acc, Stored, Width};
 
 /// The block exchange between the vectors that a unit moves and its run.
 pub(crate) type Exchange = BlockExchange<Stored, Width>;
+
+/// The vectors that a unit loads of one input.
+pub(crate) type Fetched = Array<Vector<Stored, Width>>;
+
+/// Room for them.
+#[cube]
+pub(crate) fn no_vectors(#[comptime] shape: Shape) -> Fetched {
+    Array::new(comptime!(shape.items))
+}
 
 /// A unit's elements are numbered `step * lanes + lane`, in memory order whichever way a scan runs.
 #[derive(CubeType)]
@@ -71,34 +81,36 @@ impl Tile {
 
     /// Starts loading this unit's vectors. Fetch all inputs before arranging any.
     /// Steps past the end repeat others; restarts keep them out of every result.
-    pub fn fetch(&self, input: &Strided<Stored, Width>) -> Array<Vector<Stored, Width>> {
-        let mut vectors = Array::new(comptime!(self.shape.items));
+    pub fn fetch(&self, input: &Strided<Stored, Width>) -> Fetched {
+        let mut vectors = no_vectors(comptime!(self.shape));
+        self.fetch_into(input, &mut vectors);
+        vectors
+    }
+
+    /// As [`Self::fetch`], over the `vectors` of another tile.
+    pub fn fetch_into(&self, input: &Strided<Stored, Width>, vectors: &mut Fetched) {
         let items = comptime!(self.shape.items);
-        // Unguarded, the loads start sooner and share one address register.
-        if self.count == items {
+        // Unguarded, the loads start sooner. The branch also keeps the compiler from moving them
+        // down to their uses, which it cannot do anyway with those of a later tile.
+        if (self.count == items) & comptime!(!self.shape.double_buffered) {
             #[unroll]
             for item in 0..items {
                 vectors[item] = input.existing_vector(self.first + item * self.stride);
             }
         } else {
+            let last = self.first + (self.count.max(1) - 1) * self.stride;
             #[unroll]
             for item in 0..items {
-                vectors[item] =
-                    input.vector(self.first + select(item < self.count, item * self.stride, 0));
+                vectors[item] = input.existing_vector((self.first + item * self.stride).min(last));
             }
         }
-        vectors
     }
 
-    /// As [`Self::fetch`], for an input that may be absent. Then nothing may use the result.
-    pub fn fetch_any(
-        &self,
-        input: &ComptimeOption<Strided<Stored, Width>>,
-    ) -> Array<Vector<Stored, Width>> {
+    /// As [`Self::fetch_into`], for an input that may be absent. Then nothing may use `vectors`.
+    pub fn fetch_any(&self, input: &ComptimeOption<Strided<Stored, Width>>, vectors: &mut Fetched) {
         #[comptime]
-        match input {
-            ComptimeOption::Some(input) => self.fetch(input),
-            ComptimeOption::None => Array::new(comptime!(self.shape.items)),
+        if let ComptimeOption::Some(input) = input {
+            self.fetch_into(input, vectors);
         }
     }
 
@@ -122,16 +134,18 @@ impl Tile {
         #[unroll]
         for turn in 0..comptime!(items / sharing) {
             let item = turn * sharing + UNIT_POS as usize % sharing;
-            ahead.touch::<Stored, Width>(input.vector(first + item * self.stride));
+            let position = (first + item * self.stride) * comptime!(self.shape.width);
+            ahead.touch::<Stored, Width>(&input.source, input.offset(position));
         }
     }
 
     /// The run's elements, from what [`Self::fetch`] gave.
-    pub fn arrange(
-        &self,
-        mut vectors: Array<Vector<Stored, Width>>,
-        exchange: &mut Exchange,
-    ) -> Array<Acc> {
+    pub fn arrange(&self, fetched: &Fetched, exchange: &mut Exchange) -> Array<Acc> {
+        let mut vectors = no_vectors(comptime!(self.shape));
+        #[unroll]
+        for item in 0..comptime!(self.shape.items) {
+            vectors[item] = fetched[item];
+        }
         exchange.striped_to_blocked(&mut vectors);
         let mut elements = self.blank();
         #[unroll]
@@ -150,8 +164,7 @@ impl Tile {
         &self,
         input: &Strided<Stored, Width>,
         #[comptime] reverse: bool,
-    ) -> Array<Acc> {
-        let mut elements = Array::new(comptime!(self.shape.lanes()));
+    ) -> Vector<Stored, Width> {
         let run = comptime!(self.shape.run());
         if comptime!(self.shape.innermost) {
             let position = if reverse {
@@ -159,20 +172,15 @@ impl Tile {
             } else {
                 self.step.max(1) - 1
             };
-            elements[0] = Acc::cast_from(input.element(position));
+            Vector::<Stored, Width>::new(input.element(position))
         } else {
             let index = if reverse {
                 self.first + run * self.stride
             } else {
                 self.first.max(self.stride) - self.stride
             };
-            let vector = Vector::<Acc, Width>::cast_from(input.vector(index));
-            #[unroll]
-            for lane in 0..Width::value() {
-                elements[lane] = vector.extract(lane);
-            }
+            input.vector(index)
         }
-        elements
     }
 
     pub fn store(
@@ -192,10 +200,18 @@ impl Tile {
             vectors[item] = Vector::<Stored, Width>::cast_from(vector);
         }
         exchange.blocked_to_striped(&mut vectors);
-        #[unroll]
-        for item in 0..comptime!(self.shape.items) {
-            if item < self.count {
-                output.write(self.first + item * self.stride, vectors[item]);
+        // A guard takes more instructions than its store.
+        if self.count == comptime!(self.shape.items) {
+            #[unroll]
+            for item in 0..comptime!(self.shape.items) {
+                output.write_existing(self.first + item * self.stride, vectors[item]);
+            }
+        } else {
+            #[unroll]
+            for item in 0..comptime!(self.shape.items - 1) {
+                if item < self.count {
+                    output.write_existing(self.first + item * self.stride, vectors[item]);
+                }
             }
         }
     }

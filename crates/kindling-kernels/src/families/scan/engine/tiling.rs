@@ -3,8 +3,9 @@
 use cubecl::ir::ElemType;
 
 use crate::families::scan::policy::{
-    Budget, COARSENED_STEP_BYTES, COARSENED_STEPS, COARSENED_UNITS, COARSENED_VECTOR_BYTES,
-    LINE_BYTES, MOST_ITEMS, OUTER_WIDTH, RUNNING_PREFIX_UNITS, SERIAL_OCCUPANCY, SOFTWARE,
+    BUSY_EIGHTHS, Budget, COARSENED_STEP_BYTES, COARSENED_UNITS, COARSENED_VECTOR_BYTES,
+    LINE_BYTES, MOST_ITEMS, OUTER_WIDTH, RUNNING_PREFIX_UNITS, SECTOR_BYTES, SERIAL_OCCUPANCY,
+    SOFTWARE,
 };
 use crate::families::scan::spec::Strategy;
 use crate::launch::Launcher;
@@ -25,8 +26,8 @@ pub(super) struct Tiling {
     /// The vectors that a unit holds of each tensor.
     pub items: usize,
     /// Whether a unit takes one word of each step, so that its run is long and it has few
-    /// aggregates to pass on. Such cubes are small. Unless lanes are plenty they look back, so that
-    /// some load while others compute.
+    /// aggregates to pass on. Such a cube is narrow, walks its whole chain, and loads each tile
+    /// while it computes the one before.
     pub coarsened: bool,
 }
 
@@ -53,11 +54,13 @@ impl Tiling {
         [lanes, inner]: [usize; 2],
         strategy: Option<Strategy>,
     ) -> Self {
-        let coarsened = budget.heavy && lanes * dtype.size() >= COARSENED_STEP_BYTES;
+        let is_wide = lanes * dtype.size() >= COARSENED_STEP_BYTES;
+        let coarsening = budget.coarsening.filter(|_| is_wide);
         let widest = launcher.vector_width_dividing(dtype, inner);
-        let (units, width, steps) = if coarsened {
+        let (units, width, steps) = if let Some(coarsening) = coarsening {
             let width = widest.min(COARSENED_VECTOR_BYTES.div_ceil(dtype.size()));
-            (units(launcher, COARSENED_UNITS), width, COARSENED_STEPS)
+            let steps = coarsening.steps[usize::from(dtype.size() > 2)];
+            (units(launcher, COARSENED_UNITS), width, steps)
         } else {
             let width = widest.min(OUTER_WIDTH);
             let steps = budget.elements[1] / width;
@@ -67,10 +70,15 @@ impl Tiling {
         let vectors = lanes / width;
         let plenty = vectors * SERIAL_OCCUPANCY >= launcher.resident_units();
         let mut line = LINE_BYTES / (width * dtype.size());
-        // Half a line is nearly as good, and far better than a look-back.
         let fills_device =
             |columns: usize| vectors / columns * units >= units_for_running_prefix(launcher);
-        if !coarsened && !fills_device(line) && fills_device(line / 2) {
+        if let Some(coarsening) = coarsening {
+            let wanted = coarsening.cubes * launcher.multiprocessors() * BUSY_EIGHTHS / 8;
+            while vectors / line < wanted && line * width * dtype.size() > SECTOR_BYTES {
+                line /= 2;
+            }
+        } else if !fills_device(line) && fills_device(line / 2) {
+            // Half a line is nearly as good, and far better than a look-back.
             line /= 2;
         }
         let columns = match strategy {
@@ -86,7 +94,7 @@ impl Tiling {
             columns,
             width,
             items: items(steps, dtype),
-            coarsened,
+            coarsened: coarsening.is_some(),
         }
     }
 }

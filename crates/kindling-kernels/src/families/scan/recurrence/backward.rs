@@ -5,6 +5,7 @@
 
 use cubecl::prelude::*;
 
+use super::loads::Loads;
 use super::{RecurrenceGrads, check_arguments, per_sequence};
 use crate::families::scan::backward::backpropagate;
 use crate::families::scan::engine::run::{Initial, restart, starting_at, step_at};
@@ -15,9 +16,11 @@ use crate::families::scan::operators::Recurrence;
 use crate::families::scan::policy::{Budget, GATED_RECURRENCE_BACKWARD, RECURRENCE_BACKWARD};
 use crate::families::scan::spec::{Gating, ScanSpec};
 use crate::launch::{
-    KernelError, Launcher, Output, Prefetch, Strided, Target, TensorHandle, accumulator, check,
+    KernelError, Launcher, Output, Strided, Target, TensorHandle, accumulator, check,
 };
-use crate::primitives::math::{sigmoids, times};
+use crate::primitives::cache::Prefetch;
+use crate::primitives::fast_math::{self, sigmoids};
+use crate::primitives::math::times;
 use crate::primitives::operator::ScanOperator;
 use crate::primitives::scan::Aggregate;
 use crate::primitives::types::{Acc, Stored, Width};
@@ -243,10 +246,15 @@ fn recurrence_gradient<E: Float, A: Float, W: Int, V: Size>(
     let held = comptime!(shape.items * shape.width);
     let mut exchange = Exchange::new(comptime!(shape.exchange_shape));
     let mut iter = TileIterator::<Recurrence>::new(geometry, tile_state, comptime!(!reverse));
+    let mut loads = Loads::new(shape, reverse);
+    if comptime!(shape.double_buffered) {
+        loads.fetch(&iter.tile(geometry), grad, gates, states, inputs);
+    }
     while iter.active {
         let mut tile = iter.tile(geometry);
-        let (fetched_gates, fetched_grad) = (tile.fetch(gates), tile.fetch(grad));
-        let (fetched_states, fetched_inputs) = (tile.fetch_any(states), tile.fetch_any(inputs));
+        if comptime!(!shape.double_buffered) {
+            loads.fetch(&tile, grad, gates, states, inputs);
+        }
         let mut ahead = Prefetch::new();
         // With given gates, the larger tiles leave no registers for it.
         if comptime!(gating == Gating::Logits) {
@@ -257,33 +265,48 @@ fn recurrence_gradient<E: Float, A: Float, W: Int, V: Size>(
         }
         iter.load_flags(geometry, &mut tile);
         // The slopes of each state, with respect to its element of `gates` and of the inputs.
-        let mut by_gates = #[comptime]
-        match states {
-            ComptimeOption::Some(states) => {
-                let own = tile.arrange(fetched_states, &mut exchange);
-                prior_states(geometry, &tile, own, states, initial, reverse, exclusive)
-            }
-            ComptimeOption::None => tile.blank(),
+        let mut by_gates = if states.is_some() {
+            let own = tile.arrange(&loads.states, &mut exchange);
+            prior_states(
+                geometry,
+                &tile,
+                own,
+                loads.previous,
+                initial,
+                reverse,
+                exclusive,
+            )
+        } else {
+            tile.blank()
         };
         let mut by_inputs = tile.blank();
-        let mut gates = tile.arrange(fetched_gates, &mut exchange);
+        let stored_gates = tile.arrange(&loads.gates, &mut exchange);
+        let candidates = if inputs.is_some() {
+            tile.arrange(&loads.inputs, &mut exchange)
+        } else {
+            tile.blank()
+        };
+        let grads = tile.arrange(&loads.grad, &mut exchange);
+        if iter.loads_next() {
+            loads.fetch(&iter.next_tile(geometry), grad, gates, states, inputs);
+        }
+
+        let mut gates = stored_gates;
         if comptime!(gating == Gating::Logits) {
             #[unroll]
             for at in 0..held {
-                let (replaced, kept) = sigmoids::<Acc>(gates[at]);
+                let (replaced, kept) = sigmoids::<Acc>(gates[at], fast_math::suits::<Stored>());
                 gates[at] = kept;
                 by_inputs[at] = replaced;
             }
         }
         if inputs.is_some() {
-            let candidates = tile.arrange(fetched_inputs, &mut exchange);
             #[unroll]
             for at in 0..held {
                 by_gates[at] =
                     times::<Acc>(by_inputs[at] * gates[at], candidates[at] - by_gates[at]);
             }
         }
-        let grads = tile.arrange(fetched_grad, &mut exchange);
 
         let adjoints = backpropagate(
             &mut iter, geometry, tile_state, &tile, &gates, &grads, of_finals, reverse, exclusive,
@@ -343,19 +366,20 @@ fn gate_gradient<E: Float, A: Float, V: Size>(
     if index < geometry.tiles {
         let mut tile = geometry.tile(chain, index);
         geometry.load_flags(&mut tile);
-        let own = tile.arrange(tile.fetch(states), &mut exchange);
-        let mut slopes = prior_states(geometry, &tile, own, states, initial, reverse, exclusive);
+        let own = tile.arrange(&tile.fetch(states), &mut exchange);
+        let previous = tile.fetch_previous(states, reverse);
+        let mut slopes = prior_states(geometry, &tile, own, previous, initial, reverse, exclusive);
         if logits.is_some() {
-            let logits = tile.arrange(tile.fetch_any(logits), &mut exchange);
-            let candidates = tile.arrange(tile.fetch_any(inputs), &mut exchange);
+            let logits = tile.arrange(&tile.fetch(logits.as_ref().unwrap()), &mut exchange);
+            let candidates = tile.arrange(&tile.fetch(inputs.as_ref().unwrap()), &mut exchange);
             #[unroll]
             for at in 0..comptime!(shape.items * shape.width) {
                 // The inputs' gradient already has the factor `replaced`.
-                let (_, kept) = sigmoids::<Acc>(logits[at]);
+                let (_, kept) = sigmoids::<Acc>(logits[at], fast_math::suits::<Stored>());
                 slopes[at] = times::<Acc>(kept, candidates[at] - slopes[at]);
             }
         }
-        let adjoints = tile.arrange(tile.fetch(of_inputs), &mut exchange);
+        let adjoints = tile.arrange(&tile.fetch(of_inputs), &mut exchange);
         store_product(&tile, slopes, &adjoints, &mut exchange, of_gates);
     }
 }
@@ -375,13 +399,13 @@ fn store_product(
     tile.store(&slopes, exchange, output);
 }
 
-/// The state before each step of the run, given the run's own elements of `states`.
+/// The state before each step of the run, given the run's own states and the `previous` one.
 #[cube]
 fn prior_states(
     geometry: &Geometry,
     tile: &Tile,
     mut priors: Array<Acc>,
-    states: &Strided<Stored, Width>,
+    previous: Vector<Stored, Width>,
     initial: &Initial,
     #[comptime] reverse: bool,
     #[comptime] exclusive: bool,
@@ -389,10 +413,9 @@ fn prior_states(
     let (run, lanes) = (comptime!(tile.shape.run()), comptime!(tile.shape.lanes()));
     let mut prior = Aggregate::<Recurrence>::identity(lanes);
     if comptime!(!exclusive) {
-        let previous = tile.fetch_previous(states, reverse);
         #[unroll]
         for lane in 0..lanes {
-            prior.states[lane] = starting_at::<Recurrence>(previous[lane]);
+            prior.states[lane] = starting_at::<Recurrence>(Acc::cast_from(previous.extract(lane)));
         }
         #[unroll]
         for turn in 0..run {

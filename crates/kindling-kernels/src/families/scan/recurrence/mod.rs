@@ -1,6 +1,7 @@
 //! The linear recurrence `h[t] = gates[t] * h[t - 1] + inputs[t]`.
 
 mod backward;
+mod loads;
 
 use super::forward;
 use super::operators::Recurrence;

@@ -9,6 +9,8 @@
 #[cfg_attr(not(feature = "cuda"), path = "absent.rs")]
 mod op;
 mod products;
+pub mod residency;
+pub mod special;
 
 use cubecl::prelude::*;
 
