@@ -19,6 +19,11 @@ pub fn pairwise() -> Entry {
             call([&[7, 9]; 2], Mul)
                 .sharing_inputs()
                 .only_in(&[Variant::LEAST]),
+            // Only the incoming gradient is transposed.
+            call([&[20, 36]; 2], Mul)
+                .with("x", |x| x.laid_out(|_| Layout::Dense))
+                .with("other", |y| y.laid_out(|_| Layout::Dense))
+                .only_in(&[Variant(DType::F32, Layout::Transposed, Force::Nothing)]),
             large.only_in(&[
                 Variant::DENSE,
                 Variant(DType::F16, Layout::Dense, Force::Nothing),
@@ -34,6 +39,14 @@ pub fn pairwise() -> Entry {
                 Pairwise::case([&[rows, 1], &[1, 40]], Mul, None),
                 transposed,
             ]
+        }),
+        benchmarks: Box::new(|scale| {
+            let shape = scale.shape([16384, 4096]);
+            let case = Pairwise::case([&shape; 2], SquaredDiff, None);
+            vec![Awkward.of(
+                "(x - y)^2, y transposed",
+                case.with("other", Operand::transposed),
+            )]
         }),
         ..Entry::new(drawn(Just(None)))
     }
@@ -217,9 +230,12 @@ impl Op for Pairwise {
         super::backward_kernels(on, self.formula(), inputs)
     }
 
-    /// This is the cost of a scaled sum, in which a full-sized `other` shares its gradient with `x`.
+    /// For a full-sized `x`. In a sum, a full-sized `other` shares its gradient with `x`.
     fn cost(&self, _: &KernelContext, dtype: DType) -> [Cost; 2] {
         let [full, other] = [&self.shape, &self.other].map(|shape| shape.iter().product::<usize>());
-        [other, other % full].map(|of_other| Cost::moving((2 * full + of_other) * dtype.size()))
+        let [reads_x, reads_other] = self.formula().backward_reads([true; 2]).map(usize::from);
+        let of_other = if self.op == Add { other % full } else { other };
+        [other, reads_x * full + reads_other * other + of_other]
+            .map(|more| Cost::moving((2 * full + more) * dtype.size()))
     }
 }

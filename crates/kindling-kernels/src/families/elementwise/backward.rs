@@ -7,14 +7,15 @@
 use cubecl::prelude::*;
 
 use super::formula::{DeviceFormula, Formula, expand};
+use super::micro_tiles::Crossing;
 use super::ops::BinaryOp;
 use super::policy::LOADS;
 use super::sums::{Group, Partials};
+use super::tiled;
 use crate::launch::{
     KernelError, Launcher, Order, Output, Strided, Target, TensorHandle, accumulator, buffer,
-    check, read_or,
+    check, read_or, write_any,
 };
-use crate::primitives::math::times;
 
 /// The gradients of `x`, `y` and `z`, given the gradient of the formula's result.
 ///
@@ -147,9 +148,14 @@ impl Pass<'_> {
     fn launch(&mut self, group: Option<Group>, full: [bool; 2]) -> Result<(), KernelError> {
         let (launcher, grad) = (self.launcher, &self.grad);
         let partials = group.map(|group| Partials::new(launcher, grad, &self.memory, group));
-        let (order, width) = match &partials {
-            Some(partials) => (&partials.order, partials.width),
-            None => {
+        let operands = self.operands.each_ref().map(Option::as_ref);
+        let crossing = (operands.into_iter().flatten().chain([grad]))
+            .filter(|_| partials.is_none())
+            .find_map(|input| Crossing::find(launcher, &self.memory, input));
+        let (order, width) = match (&partials, &crossing) {
+            (Some(partials), _) => (&partials.order, partials.width),
+            (_, Some(crossing)) => (&crossing.order, crossing.width),
+            _ => {
                 let inputs = 1 + self.operands.iter().flatten().count();
                 let len = grad.shape().num_elements();
                 let width = launcher.vector_width_binding(grad.dtype, len, inputs, full.len());
@@ -167,7 +173,10 @@ impl Pass<'_> {
             .then(|| Output::new(launcher, grad.shape(), order, grad.dtype, width));
 
         let vectors = grad.shape().num_elements().div_ceil(width);
-        if vectors > 0 && (partials.is_some() || full.contains(&true)) {
+        if let Some(crossing) = crossing.as_ref().filter(|_| full.contains(&true)) {
+            let outputs = [of_x.as_ref(), of_y.as_ref()];
+            tiled::backward(launcher, self.formula, grad, operands, outputs, crossing)?;
+        } else if vectors > 0 && (partials.is_some() || full.contains(&true)) {
             let (columns, splits) = partials
                 .as_ref()
                 .map_or((vectors, 1), |p| (p.columns, p.splits));
@@ -318,16 +327,9 @@ fn elementwise_gradient<E: Float, P: Float, A: Float, N: Size, L: Size>(
                 Vector::<A, N>::cast_from(grads[load]),
                 zeros,
             );
-            let mut to_x = Vector::<A, N>::empty();
-            let mut to_y = Vector::<A, N>::empty();
-            #[unroll]
-            for lane in 0..N::value() {
-                let at = formula.at::<A>(xs[load].extract(lane), ys[load].extract(lane));
-                to_x.insert(lane, times::<A>(adjoint.extract(lane), at.by_a));
-                to_y.insert(lane, times::<A>(adjoint.extract(lane), at.by_b));
-            }
-            write::<E, A, N>(of_x, index, to_x);
-            write::<E, A, N>(of_y, index, to_y);
+            let (to_x, to_y) = formula.gradients::<A, N>(xs[load], ys[load], adjoint);
+            write_any::<E, A, N>(of_x, index, to_x);
+            write_any::<E, A, N>(of_y, index, to_y);
             totals[0] += to_x;
             totals[1] += to_y;
             totals[2] += adjoint;
@@ -338,17 +340,5 @@ fn elementwise_gradient<E: Float, P: Float, A: Float, N: Size, L: Size>(
     #[comptime]
     if let ComptimeOption::Some(sums) = sums {
         sums.store::<N>(unit, &totals);
-    }
-}
-
-#[cube]
-fn write<E: Float, A: Float, N: Size>(
-    output: &mut ComptimeOption<Target<E, N>>,
-    index: usize,
-    value: Vector<A, N>,
-) {
-    #[comptime]
-    if let ComptimeOption::Some(output) = output {
-        output.write(index, Vector::cast_from(value));
     }
 }

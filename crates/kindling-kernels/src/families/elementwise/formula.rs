@@ -252,6 +252,24 @@ impl DeviceFormula {
         values
     }
 
+    /// The gradients of `x` and `y`, given that of the result.
+    pub fn gradients<A: Float, N: Size>(
+        &self,
+        x: Vector<A, N>,
+        y: Vector<A, N>,
+        grad: Vector<A, N>,
+    ) -> (Vector<A, N>, Vector<A, N>) {
+        let mut to_x = Vector::<A, N>::empty();
+        let mut to_y = Vector::<A, N>::empty();
+        #[unroll]
+        for lane in 0..N::value() {
+            let at = self.at::<A>(x.extract(lane), y.extract(lane));
+            to_x.insert(lane, times::<A>(grad.extract(lane), at.by_a));
+            to_y.insert(lane, times::<A>(grad.extract(lane), at.by_b));
+        }
+        (to_x, to_y)
+    }
+
     fn number<A: Float>(&self, #[comptime] index: usize) -> A {
         if comptime!(self.places[index].is_some()) {
             self.numbers[comptime!(self.places[index].unwrap())].get::<A>()

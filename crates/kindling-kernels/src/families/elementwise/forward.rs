@@ -1,6 +1,7 @@
 use cubecl::prelude::*;
 
 use super::formula::{DeviceFormula, Formula, expand};
+use super::micro_tiles::Crossing;
 use super::tiled;
 use crate::launch::{
     KernelError, Launcher, Order, Output, Source, Strided, Target, TensorHandle, accumulator,
@@ -47,9 +48,9 @@ pub fn forward(
     let x = expand("x", x, 0, &shape)?;
     let order = Order::of_memory(y.as_ref().filter(|_| !x_is_full).unwrap_or(&x));
     if let (Some(y), None) = (&y, &z)
-        && let Some(orders) = tiled::crossing(&order, y)
+        && let Some(crossing) = Crossing::find(launcher, &order, y)
     {
-        return tiled::launch(launcher, formula, &x, y, orders);
+        return tiled::forward(launcher, formula, &x, y, &crossing);
     }
 
     let width = launcher.vector_width(x.dtype);

@@ -7,6 +7,7 @@
 mod backward;
 mod formula;
 mod forward;
+mod micro_tiles;
 mod ops;
 mod policy;
 mod sums;

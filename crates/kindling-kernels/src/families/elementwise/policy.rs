@@ -1,6 +1,6 @@
 //! The tuning of the element-wise ops.
 
-// The forward pass with a transposed operand.
+// Both passes with a transposed input.
 
 /// A shorter dim leaves most of a cube idle, and the cache absorbs its strided reads anyway.
 pub const SHORTEST_SIDE: usize = 16;
