@@ -4,7 +4,7 @@ use cubecl::std::FastDivmod;
 use super::axis::{Depth, OuterAxis};
 use super::geometry::Geometry;
 use super::line::{Footprint, Lines};
-use super::policy::{COALESCED_BYTES, UNROLLED_TAPS};
+use super::policy::{COALESCED_BYTES, GATHERING_UNITS, UNROLLED_TAPS};
 use crate::launch::{KernelError, Launcher, Output, Target, TensorHandle, accumulator, check};
 
 /// Folds columns of patches back into images, and adds up the values where patches overlap.
@@ -49,11 +49,12 @@ pub fn col2im(
         1
     });
     let jobs = out.vectors() / vectors * row_jobs;
-    let grid = launcher.grid(
-        jobs.div_ceil(launcher.units()),
-        launcher.units(),
-        [columns, &out.tensor],
-    )?;
+    let units = if coalesced > 1 && columns.dtype.size() == 2 {
+        launcher.units_up_to(GATHERING_UNITS)
+    } else {
+        launcher.units()
+    };
+    let grid = launcher.grid(jobs.div_ceil(units), units, [columns, &out.tensor])?;
     // SAFETY: `Lines` reads only rows and columns that exist; `Target` guards every write.
     unsafe {
         fold::launch_unchecked(
