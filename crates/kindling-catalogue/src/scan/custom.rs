@@ -25,6 +25,8 @@ pub fn scan_with() -> Entry {
         kernels: vec![
             packed(&[2, 600, 3], 1).mostly_on_gpu(),
             whole(&[1, 5000, 1]).on_gpu(),
+            // Its runs are whole vectors, which are filled from either end.
+            packed(&[2, 72, 1], 3).only_in(&[Variant::DENSE]),
         ],
         examples: vec![("scan_with", whole(&[80, 64, 1]))],
         conformance: vec![whole(&[2, 70, 5])],

@@ -163,8 +163,11 @@ pub fn scan_with<const D: usize, const N: usize>(
     // As one tensor, the parts take one of a kernel's few buffers.
     let order = Sequences::new(&shape, &params, segments);
     let [outer, len, inner] = [order.outer, order.len, order.inner];
-    let parts = inputs.map(|input| order.arrange(input).reshape([1, outer, len, inner]));
-    let (x, formulas) = (Tensor::cat(parts.into(), 0), op.formulas.clone());
+    // They are joined and parted flat, since Burn would pad each short row on CUDA.
+    let size = outer * len * inner;
+    let parts = inputs.map(|input| order.arrange(input).reshape([1, size]));
+    let x = Tensor::cat(parts.into(), 0).reshape([N, outer, len, inner]);
+    let formulas = op.formulas.clone();
     let y: Tensor<4> = if accelerated {
         let (x, params) = (
             x.into_dispatch(),
@@ -186,6 +189,6 @@ pub fn scan_with<const D: usize, const N: usize>(
         };
         direct::run(OP, loops, [x.into()], ([N, outer, len, inner], dtype))
     };
-    let arranged = order.arranged::<D>(&shape);
+    let (y, arranged) = (y.reshape([N, size]), order.arranged::<D>(&shape));
     array::from_fn(|part| order.restore(y.clone().narrow(0, part, 1).reshape(arranged)))
 }

@@ -5,12 +5,9 @@ use cubecl::prelude::*;
 
 use super::formula::{Formula, evaluate};
 use super::level::{Level, Run, Runs};
-use crate::families::scan::policy::CUSTOM_RUN;
+use super::writer::Writer;
 use crate::launch::{KernelError, Output, Strided, Target, TensorHandle, accumulator};
-use crate::primitives::types::{Acc, Stored};
-
-// The type of a kernel's result.
-define_scalar!(pub(crate) Written);
+use crate::primitives::types::{Acc, Stored, Width, Written};
 
 /// A state for each run, where there is more than one run.
 type PerRun = ComptimeOption<Strided<Acc, Const<1>>>;
@@ -42,7 +39,7 @@ fn output(level: &Level, per_run: bool) -> Output {
     let (launcher, x) = (level.launcher, &level.elements);
     match per_run {
         true => Output::row_major(launcher, &level.shape_above(), accumulator(x.dtype), 1),
-        false => Output::row_major(launcher, x.shape(), x.dtype, 1),
+        false => Output::row_major(launcher, x.shape(), x.dtype, level.run_width()),
     }
 }
 
@@ -60,7 +57,7 @@ fn forward(
     // SAFETY: `Strided` and `Target` keep every access within its tensor, and only steps of the
     // first level are looked up in the table of segments.
     unsafe {
-        scan_runs::launch_unchecked::<Stored, Acc, Written>(
+        scan_runs::launch_unchecked::<Stored, Acc, Written, Width>(
             level.launcher.client(),
             grid.count,
             grid.dim,
@@ -75,6 +72,7 @@ fn forward(
             totals,
             level.is_exclusive() && !totals,
             [dtype, accumulator(dtype), out.tensor.dtype],
+            out.width(),
         );
     }
     Ok(out.finish())
@@ -94,7 +92,7 @@ pub(super) fn backward(
     let (formulas, dtype) = (level.formulas, level.elements.dtype);
     // SAFETY: as in the forward pass.
     unsafe {
-        scan_runs_backward::launch_unchecked::<Stored, Acc, Written>(
+        scan_runs_backward::launch_unchecked::<Stored, Acc, Written, Width>(
             level.launcher.client(),
             grid.count,
             grid.dim,
@@ -111,6 +109,7 @@ pub(super) fn backward(
             wanted,
             level.is_exclusive(),
             [dtype, accumulator(dtype), out.tensor.dtype],
+            out.width(),
         );
     }
     Ok(out.finish())
@@ -160,19 +159,21 @@ fn advance(
 }
 
 #[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
-fn scan_runs<E: Float, A: Float, W: Float>(
+fn scan_runs<E: Float, A: Float, W: Float, V: Size>(
     runs: &Runs,
     prefixes: &PerRun,
-    out: &mut Target<Written, Const<1>>,
+    out: &mut Target<Written, Width>,
     #[comptime] combine: Formula,
     #[comptime] identity: Formula,
     #[comptime] totals: bool,
     #[comptime] exclusive: bool,
     #[define(E, A, W)] _types: [ElemType; 3],
+    #[define(V)] _width: usize,
 ) {
     let parts = comptime!(runs.parts);
     let run = runs.own();
     if run.exists {
+        let mut writer = Writer::new(parts);
         let mut operands = first_operands(runs, &run, prefixes, 2usize);
         let nothing = evaluate(identity, &operands);
         for turn in run.first..run.end {
@@ -184,7 +185,8 @@ fn scan_runs<E: Float, A: Float, W: Float>(
             if exclusive {
                 #[unroll]
                 for part in 0..parts {
-                    place.write::<Written>(
+                    writer.write(
+                        &place,
                         out,
                         part,
                         select(afresh, nothing[part], operands[part]),
@@ -202,39 +204,45 @@ fn scan_runs<E: Float, A: Float, W: Float>(
             if comptime!(!totals && !exclusive) {
                 #[unroll]
                 for part in 0..parts {
-                    place.write::<Written>(out, part, operands[part]);
+                    writer.write(&place, out, part, operands[part]);
                 }
             }
         }
         if totals {
             #[unroll]
             for part in 0..parts {
-                runs.place_above(&run, run.number)
-                    .write::<Written>(out, part, operands[part]);
+                writer.write(
+                    &runs.place_above(&run, run.number),
+                    out,
+                    part,
+                    operands[part],
+                );
             }
         }
     }
 }
 
 #[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
-fn scan_runs_backward<E: Float, A: Float, W: Float>(
+fn scan_runs_backward<E: Float, A: Float, W: Float, V: Size>(
     runs: &Runs,
     grad: &Strided<Stored, Const<1>>,
     prefixes: &PerRun,
     of_ends: &PerRun,
-    out: &mut Target<Written, Const<1>>,
+    out: &mut Target<Written, Width>,
     #[comptime] combine: Formula,
     #[comptime] derivative: Formula,
     #[comptime] wanted: Wanted,
     #[comptime] exclusive: bool,
     #[define(E, A, W)] _types: [ElemType; 3],
+    #[define(V)] _width: usize,
 ) {
     let parts = comptime!(runs.parts);
     let flow = comptime!(2 * parts);
     let run = runs.own();
     if run.exists {
+        let mut writer = Writer::new(parts);
         let mut operands = first_operands(runs, &run, prefixes, 3usize);
-        let mut priors = Array::<Acc>::new(comptime!(CUSTOM_RUN * parts));
+        let mut priors = Array::<Acc>::new(comptime!(runs.length * parts));
         for turn in run.first..run.end {
             #[unroll]
             for part in 0..parts {
@@ -273,9 +281,10 @@ fn scan_runs_backward<E: Float, A: Float, W: Float>(
             for part in 0..parts {
                 let of_state = operands[flow + part];
                 if comptime!(wanted == Wanted::States) {
-                    place.write::<Written>(out, part, of_state);
+                    writer.write(&place, out, part, of_state);
                 } else if comptime!(wanted == Wanted::Elements) {
-                    place.write::<Written>(
+                    writer.write(
+                        &place,
                         out,
                         part,
                         select(afresh, of_state, grads[parts + part]),
@@ -293,7 +302,7 @@ fn scan_runs_backward<E: Float, A: Float, W: Float>(
             let place = runs.place_above(&run, (run.number + runs.count - 1) % runs.count);
             #[unroll]
             for part in 0..parts {
-                place.write::<Written>(out, part, operands[flow + part]);
+                writer.write(&place, out, part, operands[flow + part]);
             }
         }
     }

@@ -4,9 +4,9 @@ use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
 use super::{Formulas, kernels};
-use crate::families::scan::policy::CUSTOM_RUN;
+use crate::families::scan::policy::{CUSTOM_RUN, CUSTOM_RUN_BYTES};
 use crate::families::scan::spec::ScanSpec;
-use crate::launch::{Grid, KernelError, Launcher, Strided, Target, TensorHandle};
+use crate::launch::{Grid, KernelError, Launcher, Strided, TensorHandle};
 use crate::primitives::segments::{Boundaries, DeviceSegments};
 use crate::primitives::types::{Acc, Stored};
 
@@ -44,7 +44,7 @@ impl<'a> Level<'a> {
         if self.runs() == 1 {
             return Ok(None);
         }
-        let (elements, span) = (kernels::totals(self)?, self.span * CUSTOM_RUN);
+        let (elements, span) = (kernels::totals(self)?, self.span * self.run_length());
         Ok(Some(Self {
             elements,
             span,
@@ -52,8 +52,15 @@ impl<'a> Level<'a> {
         }))
     }
 
+    fn run_length(&self) -> usize {
+        match self.elements.shape()[3] {
+            1 => CUSTOM_RUN_BYTES / self.elements.dtype.size(),
+            _ => CUSTOM_RUN,
+        }
+    }
+
     fn runs(&self) -> usize {
-        self.elements.shape()[2].div_ceil(CUSTOM_RUN)
+        self.elements.shape()[2].div_ceil(self.run_length())
     }
 
     /// The shape of a tensor with a state for each run.
@@ -64,6 +71,19 @@ impl<'a> Level<'a> {
 
     pub fn is_exclusive(&self) -> bool {
         self.spec.exclusive && self.span == 1
+    }
+
+    /// The widest vectors that each run is made of.
+    pub fn run_width(&self) -> usize {
+        let (shape, width) = (
+            self.elements.shape(),
+            self.launcher.vector_width(self.elements.dtype),
+        );
+        if shape[3] == 1 && shape[2] % width == 0 {
+            width
+        } else {
+            1
+        }
     }
 
     /// A unit for each run.
@@ -93,6 +113,7 @@ impl<'a> Level<'a> {
             self.steps,
             self.span,
             parts,
+            self.run_length(),
             self.spec.reverse,
         )
     }
@@ -113,6 +134,9 @@ pub(super) struct Runs {
     span: usize,
     #[cube(comptime)]
     pub parts: usize,
+    /// The turns in a whole run.
+    #[cube(comptime)]
+    pub length: usize,
     #[cube(comptime)]
     reverse: bool,
 }
@@ -131,8 +155,8 @@ pub(super) struct Run {
 /// Where a state's first part lies, and how far apart its parts are.
 #[derive(CubeType)]
 pub(super) struct Place {
-    first: usize,
-    pitch: usize,
+    pub first: usize,
+    pub pitch: usize,
 }
 
 #[cube]
@@ -142,8 +166,8 @@ impl Runs {
             .by_inner
             .div_mod(CUBE_POS * CUBE_DIM as usize + UNIT_POS as usize);
         let (outer, number) = self.by_count.div_mod(rest);
-        let first = number * CUSTOM_RUN;
-        let end = (first + CUSTOM_RUN).min(self.len);
+        let first = number * comptime!(self.length);
+        let end = (first + comptime!(self.length)).min(self.len);
         Run {
             exists: outer < self.outer,
             number,
@@ -211,9 +235,5 @@ impl Place {
         for part in 0..parts {
             numbers[first + part] = Acc::cast_from(tensor.element(self.first + part * self.pitch));
         }
-    }
-
-    pub fn write<E: Float>(&self, tensor: &mut Target<E, Const<1>>, part: usize, number: Acc) {
-        tensor.write(self.first + part * self.pitch, Vector::cast_from(number));
     }
 }

@@ -10,6 +10,7 @@
 mod formula;
 mod kernels;
 mod level;
+mod writer;
 
 pub use formula::{Formula, Step};
 
