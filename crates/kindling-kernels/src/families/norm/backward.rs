@@ -3,7 +3,8 @@
 
 use cubecl::prelude::*;
 
-use super::policy::{FUSED, RESIDENT_SHARE, Tuning};
+use super::moments::Moments;
+use super::policy::{AHEAD_LOAD, AHEAD_UNITS, BACKWARD_LOAD, FUSED, Tuning};
 use super::row::{RowLayout, Rows, as_matrix, packed};
 use super::spec::{NormInputs, NormSpec, Steps};
 use super::sums::{ParameterSums, Summed};
@@ -127,8 +128,13 @@ impl<'a> Backward<'a> {
         wanted: [bool; 2],
     ) -> Result<(Option<TensorHandle>, Vec<TensorHandle>), KernelError> {
         let (dtype, [rows, columns]) = (self.grad.dtype, as_matrix(self.grad.shape()));
-        let layout = RowLayout::new(launcher, dtype, columns, &self.steps, self.tuning);
-        let filling = (launcher.resident_units() / RESIDENT_SHARE).div_ceil(layout.groups.units);
+        let mut layout = RowLayout::new(launcher, dtype, columns, &self.steps, self.tuning);
+        let mut load = BACKWARD_LOAD;
+        if layout.loads_ahead {
+            layout.groups.units = AHEAD_UNITS.clamp(layout.groups.size, layout.groups.units);
+            load = AHEAD_LOAD;
+        }
+        let filling = launcher.multiprocessors() * load.div_ceil(layout.groups.units);
         let cubes = match columns {
             0 => 0,
             _ => rows.div_ceil(layout.groups.count()).min(filling),
@@ -277,6 +283,47 @@ fn spread<A: Float, N: Size>(
     spread
 }
 
+/// This unit's share of a row's inputs, as they lie in memory.
+#[derive(CubeType)]
+struct Loaded<E: Float, N: Size> {
+    grads: Array<Vector<E, N>>,
+    values: Array<Vector<E, N>>,
+    pieces: Array<Vector<u32, N>>,
+    bypassing: Array<Vector<E, N>>,
+}
+
+#[cube]
+impl<E: Float, N: Size> Loaded<E, N> {
+    fn new(#[comptime] items: usize) -> Loaded<E, N> {
+        Loaded::<E, N> {
+            grads: Array::new(items),
+            values: Array::new(items),
+            pieces: Array::new(items),
+            bypassing: Array::new(items),
+        }
+    }
+
+    fn load<I: Int>(
+        &mut self,
+        grad: &Strided<E, N>,
+        picked: &Strided<E, N>,
+        picked_pieces: &ComptimeOption<Strided<I, N>>,
+        bypass: &ComptimeOption<Strided<E, N>>,
+        rows: &Rows,
+        block: usize,
+    ) {
+        let unroll = comptime!(rows.layout.unrolls_items);
+        #[unroll(unroll)]
+        for item in 0..comptime!(rows.layout.items) {
+            let index = rows.index(rows.row(block), item);
+            self.grads[item] = grad.vector(index);
+            self.values[item] = picked.vector(index);
+            self.pieces[item] = read_or::<I, u32, N>(picked_pieces, index, 0u32);
+            self.bypassing[item] = read_or::<E, E, N>(bypass, index, E::new(-0.0f32));
+        }
+    }
+}
+
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn norm_backward<E: Float, P: Float, A: Float, I: Int, N: Size>(
     grad: &Strided<E, N>,
@@ -300,11 +347,17 @@ fn norm_backward<E: Float, P: Float, A: Float, I: Int, N: Size>(
         comptime!(layout.unrolls_items),
         comptime!(layout.unrolls_pieces()),
     );
-    let zeros = Vector::<A, N>::new(A::new(0.0f32));
     let mut sums = ParameterSums::<A, N>::new(layout, summed);
 
     let mut block = select(CUBE_POS < cubes, CUBE_POS, blocks);
+    let mut loaded = Loaded::<E, N>::new(items);
+    if comptime!(layout.loads_ahead) {
+        loaded.load::<I>(grad, picked, picked_pieces, bypass, rows, block);
+    }
     while block < blocks {
+        if comptime!(!layout.loads_ahead) {
+            loaded.load::<I>(grad, picked, picked_pieces, bypass, rows, block);
+        }
         let row = rows.row(block);
         let mut values = Array::<Vector<A, N>>::new(items);
         let mut slopes = Array::<Vector<A, N>>::new(items);
@@ -313,42 +366,39 @@ fn norm_backward<E: Float, P: Float, A: Float, I: Int, N: Size>(
         let mut bypassing = Array::<Vector<E, N>>::new(items);
         #[unroll(unroll)]
         for item in 0..items {
-            let (index, vector) = (rows.index(row, item), rows.vector(item));
-            let incoming = Vector::<A, N>::cast_from(grad.vector(index));
+            let vector = rows.vector(item);
+            let incoming = Vector::<A, N>::cast_from(loaded.grads[item]);
             adjoints[item] = dropped::<A, N>(incoming, dropout, row, vector);
-            chosen[item] = read_or::<I, u32, N>(picked_pieces, index, 0u32);
-            bypassing[item] = read_or::<E, E, N>(bypass, index, E::new(-0.0f32));
+            chosen[item] = loaded.pieces[item];
+            bypassing[item] = loaded.bypassing[item];
             let biases = chosen_biases::<P, A, N>(bias, chosen[item], vector, pieces);
             let (value, slope) =
-                rows.activate::<A, N>(Vector::cast_from(picked.vector(index)) + biases);
+                rows.activate::<A, N>(Vector::cast_from(loaded.values[item]) + biases);
             values[item] = value;
             slopes[item] = slope;
         }
-        let factor = rows.standardise::<A, N>(&mut values);
-
-        let mut total = zeros;
-        let mut moment = zeros;
-        #[unroll(unroll)]
-        for item in 0..items {
-            if rows.exists(row, item) {
-                sums.add_to_norm(item, adjoints[item] * values[item], adjoints[item]);
-            }
-            let scale = Vector::<A, N>::cast_from(gamma.vector(rows.vector(item)));
-            adjoints[item] = rows.within::<A, N>(item, adjoints[item] * scale);
-            total += adjoints[item];
-            moment += adjoints[item] * values[item];
+        if comptime!(layout.loads_ahead) {
+            loaded.load::<I>(grad, picked, picked_pieces, bypass, rows, block + cubes);
         }
-        // Centring takes the mean out of the gradient, and scaling its part along the row itself.
-        let mean = if comptime!(layout.centres) {
-            rows.mean::<A, N>(total)
-        } else {
-            zeros
-        };
-        let along = rows.mean::<A, N>(moment);
+        let mut scaled = Array::<Vector<A, N>>::new(items);
         #[unroll(unroll)]
         for item in 0..items {
-            let adjoint = (adjoints[item] - mean - values[item] * along) * factor * slopes[item];
+            let scale = Vector::<A, N>::cast_from(gamma.vector(rows.vector(item)));
+            scaled[item] = rows.within::<A, N>(item, adjoints[item] * scale);
+        }
+        let moments = Moments::<A>::of::<N>(&mut values, &scaled, rows);
+        let (factor, mean, along) = (
+            Vector::<A, N>::new(moments.factor),
+            Vector::<A, N>::new(moments.mean),
+            Vector::<A, N>::new(moments.along),
+        );
+        #[unroll(unroll)]
+        for item in 0..items {
+            // Centring takes the mean out of the gradient, and scaling its part along the row itself.
+            let standard = values[item] * factor;
+            let adjoint = (scaled[item] - mean - standard * along) * factor * slopes[item];
             if rows.exists(row, item) {
+                sums.add_to_norm(item, adjoints[item] * standard, adjoints[item]);
                 #[unroll(unroll_pieces)]
                 for part in 0..pieces {
                     let of_part = spread::<A, N>(adjoint, chosen[item], part, pieces);

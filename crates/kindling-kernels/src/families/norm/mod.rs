@@ -7,6 +7,7 @@
 
 mod backward;
 mod forward;
+mod moments;
 #[doc(hidden)]
 pub mod plain;
 mod policy;

@@ -28,14 +28,18 @@ pub const PLAIN_FORWARD: Tuning = Tuning {
     units: 512,
 };
 
-/// Backward keeps up to four numbers for each element. With 24 elements to a unit, a row of 768
-/// still fits one plane, which needs no barrier.
+/// Backward keeps several numbers for each element. With 24 elements to a unit, a row of 768 still
+/// fits one plane, which needs no barrier. With 8, a row of 576 takes a third longer.
 pub const PLAIN_BACKWARD: Tuning = Tuning {
     elements: 24,
     items: 6,
     ..PLAIN_FORWARD
 };
 
-/// The backward pass launches one in this many of the units that the device could hold, which is
-/// about what its registers allow. Each cube more is more sums to finish.
-pub const RESIDENT_SHARE: usize = 2;
+/// The units that the backward pass launches for each multiprocessor, which is about what its
+/// registers allow. Each cube more is more sums to finish.
+pub const BACKWARD_LOAD: usize = 1024;
+/// Where it loads ahead, only 256, 384 or 512 units are resident. This makes whole waves of each.
+pub const AHEAD_LOAD: usize = 1536;
+/// Its cubes then have this many units, unless a row needs more, so that few registers go unused.
+pub const AHEAD_UNITS: usize = 128;

@@ -22,6 +22,9 @@ pub(super) struct RowLayout {
     pub items: usize,
     /// Whether those are few enough for registers.
     pub unrolls_items: bool,
+    /// Whether the backward pass loads its next row while it works on one. With one item,
+    /// enough units are resident to hide their loads.
+    pub loads_ahead: bool,
 }
 
 impl RowLayout {
@@ -47,6 +50,7 @@ impl RowLayout {
             width,
             items,
             unrolls_items: items <= tuning.items,
+            loads_ahead: (2..=tuning.items).contains(&items),
         }
     }
 
@@ -57,7 +61,15 @@ impl RowLayout {
     pub fn arg(self, [rows, columns]: [usize; 2], steps: &Steps, dtype: ElemType) -> RowsLaunch {
         let epsilon = InputScalar::new(steps.epsilon, accumulator(dtype));
         let curve = steps.pointwise.map(|function| function.arg(dtype));
-        RowsLaunch::new(rows, columns / self.width, epsilon, curve.into(), self)
+        let share = InputScalar::new((columns as f64).recip(), accumulator(dtype));
+        RowsLaunch::new(
+            rows,
+            columns / self.width,
+            share,
+            epsilon,
+            curve.into(),
+            self,
+        )
     }
 }
 
@@ -72,6 +84,8 @@ pub(super) struct Rows {
     pub count: usize,
     /// The vectors in a row of the result.
     pub vectors: usize,
+    /// The weight of one element in a mean.
+    share: InputScalar,
     epsilon: InputScalar,
     curve: ComptimeOption<Curve>,
     #[cube(comptime)]
@@ -94,11 +108,17 @@ impl Rows {
 
     /// The number of a vector in the whole result, held within it.
     pub fn index(&self, row: usize, item: usize) -> usize {
-        row.min(self.count - 1) * self.vectors + self.vector(item).min(self.vectors - 1)
+        let vector = select(self.has(item), self.vector(item), self.vectors - 1);
+        row.min(self.count - 1) * self.vectors + vector
     }
 
     pub fn exists(&self, row: usize, item: usize) -> bool {
-        (row < self.count) & (self.vector(item) < self.vectors)
+        (row < self.count) & self.has(item)
+    }
+
+    /// Whether this unit's `item`th vector is within the row. Only its last may not be.
+    fn has(&self, item: usize) -> bool {
+        (item + 1 < comptime!(self.layout.items)) | (self.vector(item) < self.vectors)
     }
 
     /// The activation's value and slope, given the piece that won.
@@ -115,59 +135,79 @@ impl Rows {
 
     /// `values`, or zeros if `item` is past the end of the row.
     pub fn within<A: Float, N: Size>(&self, item: usize, values: Vector<A, N>) -> Vector<A, N> {
-        select(
-            self.vector(item) < self.vectors,
-            values,
-            Vector::new(A::new(0.0f32)),
-        )
+        select(self.has(item), values, Vector::new(A::new(0.0f32)))
     }
 
-    /// A row's mean in every lane, from each unit's `sums`. Every unit of the cube must call it.
-    pub fn mean<A: Float, N: Size>(&self, sums: Vector<A, N>) -> Vector<A, N> {
-        let mut own = sums.extract(0usize);
-        #[unroll]
-        for lane in 1..N::value() {
-            own += sums.extract(lane);
-        }
-        let mut group = GroupReduce::<A, Const<1>>::plane_raking(comptime!(self.layout.groups));
-        let sum = group.reduce::<Sum>(Vector::new(own)).extract(0usize);
-        Vector::new(sum / A::cast_from(self.vectors * N::value()))
+    /// A row's means of `M` quantities at once, from each unit's `sums` of them. Every unit of the
+    /// cube must call it.
+    pub fn means<A: Float, M: Size>(&self, sums: Vector<A, M>) -> Vector<A, M> {
+        let mut group = GroupReduce::<A, M>::plane_raking(comptime!(self.layout.groups));
+        group.reduce::<Sum>(sums) * Vector::new(self.share.get::<A>())
     }
 
-    /// Gives a row a mean square of 1, and a mean of 0 if the norm centres. Returns the factor that
-    /// it was scaled by. Every unit of the cube must call it.
-    pub fn standardise<A: Float, N: Size>(&self, values: &mut Array<Vector<A, N>>) -> Vector<A, N> {
-        let items = comptime!(self.layout.items);
+    /// Takes the row's first element from all of them, and gives this unit's sum of what is left.
+    /// Every unit of the cube must call it.
+    ///
+    /// A large mean would be rounded by more than a flat row varies. These differences have a small
+    /// one, and are exactly 0 in a constant row.
+    pub fn shift<A: Float, N: Size>(&self, values: &mut Array<Vector<A, N>>) -> A {
         let unroll = comptime!(self.layout.unrolls_items);
-        let mut mean = Vector::<A, N>::new(A::new(0.0f32));
-        if comptime!(self.layout.centres) {
-            // A large mean would be rounded by more than a flat row varies. Differences from the
-            // row's first element have a small one, and are exactly 0 in a constant row.
-            let own = values[0].extract(0usize);
-            let first = broadcast_first::<A>(own, comptime!(self.layout.groups));
-            let mut sums = Vector::<A, N>::new(A::new(0.0f32));
-            #[unroll(unroll)]
-            for item in 0..items {
-                values[item] -= Vector::new(first);
-                sums += self.within::<A, N>(item, values[item]);
-            }
-            mean = self.mean::<A, N>(sums);
+        let own = values[0].extract(0usize);
+        let first = broadcast_first::<A>(own, comptime!(self.layout.groups));
+        let mut sums = Vector::<A, N>::new(A::new(-0.0f32));
+        #[unroll(unroll)]
+        for item in 0..comptime!(self.layout.items) {
+            values[item] -= Vector::new(first);
+            sums += self.within::<A, N>(item, values[item]);
         }
+        total::<A, N>(sums)
+    }
+
+    /// Takes `mean` from the row, zeroes what is past its end, and gives this unit's sum of squares.
+    pub fn centre<A: Float, N: Size>(&self, values: &mut Array<Vector<A, N>>, mean: A) -> A {
+        let unroll = comptime!(self.layout.unrolls_items);
         let mut squares = Vector::<A, N>::new(A::new(0.0f32));
         #[unroll(unroll)]
-        for item in 0..items {
-            let centred = self.within::<A, N>(item, values[item] - mean);
+        for item in 0..comptime!(self.layout.items) {
+            let centred = self.within::<A, N>(item, values[item] - Vector::new(mean));
             values[item] = centred;
             squares += centred * centred;
         }
-        let variance = self.mean::<A, N>(squares).extract(0usize);
-        let factor = Vector::new((variance + self.epsilon.get::<A>()).sqrt().recip());
-        #[unroll(unroll)]
-        for item in 0..items {
-            values[item] *= factor;
-        }
-        factor
+        total::<A, N>(squares)
     }
+
+    /// What gives a row of this `variance` a mean square of 1.
+    pub fn factor<A: Float>(&self, variance: A) -> A {
+        (variance + self.epsilon.get::<A>()).sqrt().recip()
+    }
+
+    /// Gives a row a mean square of 1, and a mean of 0 if the norm centres. Every unit of the cube
+    /// must call it.
+    pub fn standardise<A: Float, N: Size>(&self, values: &mut Array<Vector<A, N>>) {
+        let unroll = comptime!(self.layout.unrolls_items);
+        let mut mean = A::new(0.0f32);
+        if comptime!(self.layout.centres) {
+            let sum = Vector::new(self.shift::<A, N>(values));
+            mean = self.means::<A, Const<1>>(sum).extract(0usize);
+        }
+        let squares = Vector::new(self.centre::<A, N>(values, mean));
+        let factor = self.factor::<A>(self.means::<A, Const<1>>(squares).extract(0usize));
+        #[unroll(unroll)]
+        for item in 0..comptime!(self.layout.items) {
+            values[item] *= Vector::new(factor);
+        }
+    }
+}
+
+/// The sum of a vector's lanes.
+#[cube]
+pub(super) fn total<A: Float, N: Size>(lanes: Vector<A, N>) -> A {
+    let mut total = lanes.extract(0usize);
+    #[unroll]
+    for lane in 1..N::value() {
+        total += lanes.extract(lane);
+    }
+    total
 }
 
 #[cube]
