@@ -28,7 +28,7 @@ pub(crate) fn attention() -> Entry {
         .fold(gpu(uneven([4, 2], DIM)), |case, name| {
             case.with(name, Operand::transposed)
         });
-    let mut edges = vec![
+    let edges = vec![
         uneven([2, 2], DIM).into(),
         uneven([3, 1], DIM).within(5, 2).into(),
         uneven([1, 1], DIM).within(0, 0).into(),
@@ -44,9 +44,6 @@ pub(crate) fn attention() -> Entry {
         all_transposed,
         gpu(Attention::new(&random_lengths(70_000, 0..=2), [1, 1], DIM)),
     ];
-    let dims = [1, 3, 32, 64, 72, 104, 128, 200, 256];
-    let halves_too = |case: Case| case.in_types(&[DType::F32, DType::F16, DType::BF16]);
-    edges.extend(dims.map(|dim| halves_too(gpu(Attention::new(&[130, 9], [2, 1], dim).causal()))));
     let tiny = [Variant(DType::F32, Layout::Dense, Force::TinyCubes)];
     let least = [Variant(DType::F32, Layout::Dense, Force::LeastLimits)];
     let kinds = [

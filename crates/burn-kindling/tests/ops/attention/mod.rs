@@ -1,5 +1,6 @@
 //! Attention on values worked by hand, and on inputs that break other libraries.
 
+mod dims;
 mod dropout;
 mod isolation;
 mod refusals;
@@ -108,15 +109,6 @@ fn a_window_averages_the_values_in_it() {
         let found = run(&setting, &call, &arrays);
         assert_close(&found[0], &means, setting.dtype, "the means");
         assert!(found.iter().flat_map(|x| &x.data).all(|x| x.is_finite()));
-    }
-}
-
-#[test]
-fn dims_that_fill_no_tile_are_right_in_every_column() {
-    for setting in in_tier(Tier::Gpu, settings(&[DType::BF16])) {
-        for dim in [72, 104] {
-            agrees_with_the_oracle(&setting, &Attention::new(&[130], [1, 1], dim));
-        }
     }
 }
 
