@@ -6,7 +6,10 @@ use burn_kindling::{AttentionOptions, Segments, attention};
 use kindling_catalogue::attention::{Attention, oracle};
 use kindling_catalogue::ragged::oracle::spans;
 
-use super::{DIM, assert_near, assert_zeros, on_each_kind_of_tile, rows, run, samples};
+use super::{
+    DIM, agrees_with_the_oracle, assert_near, assert_zeros, on_each_kind_of_tile, rows, run,
+    samples,
+};
 use crate::harness::*;
 
 const QUERIES: [usize; 5] = [3, 9, 1, 70, 4];
@@ -89,6 +92,29 @@ fn infinity_and_nan_change_no_bit_of_another_sequence() {
                 let context = format!("{value} in input {input} of sequence {sequence}");
                 assert_exact(&found, &clean, &format!("{context}, {setting:?}"));
             }
+        }
+    }
+}
+
+#[test]
+fn a_cube_with_many_jobs_does_again_those_that_met_a_nan() {
+    // The long sequences move the cuts between tiles, and the short ones share runs.
+    let lengths = [9, 140, 3, 20, 7, 260, 30, 1, 50].repeat(3);
+    let call = Attention::new(&lengths, [4, 2], DIM).causal();
+    let spoiled = || spans(&lengths).into_iter().skip(2).step_by(5);
+    let mut arrays = samples(&call);
+    for rows in spoiled() {
+        fill(&mut arrays[2], rows.clone(), NAN);
+        fill(&mut arrays[3], rows, INF);
+    }
+    for setting in on_each_kind_of_tile() {
+        let clean = agrees_with_the_oracle(&setting, &call);
+        for (mut found, mut clean) in run(&setting, &call, &arrays).into_iter().zip(clean) {
+            for rows in spoiled() {
+                fill(&mut found, rows.clone(), 0.0);
+                fill(&mut clean, rows, 0.0);
+            }
+            assert_exact(&found, &clean, &format!("{setting:?}"));
         }
     }
 }

@@ -6,20 +6,24 @@
 
 use cubecl::prelude::*;
 
+use super::dealer::{Dealer, Progress, SWEEPS};
 use super::dropout::WeightDropout;
 use super::forward::Attended;
-use super::gradient::Gradient;
+use super::gradient::{Gradient, staging_of, take_masked};
 use super::inputs::AttentionInputs;
 use super::mask::Mask;
 use super::pipeline::Pipeline;
 use super::policy::WIDEST_JOINT_SUMS;
-use super::schedule::{Jobs, Run, SWEEPS, Schedule};
+use super::schedule::{Jobs, Schedule};
 use super::scoring::Scoring;
 use super::spans::{Side, SpanTable};
-use super::stats::{SPARE_PLACES, query_stats};
+use super::stats::query_stats;
+use super::step_stats::{MEAN, NORMALIZER, StepStats, stats_of_rows};
 use super::tiling::{Operands, Tiling};
 use crate::launch::{KernelError, Launcher, Output, TensorHandle, accumulator, buffer, check};
-use crate::primitives::tile::{Accumulator, TileSource, TileTarget, Vote, in_roles};
+use crate::primitives::tile::{
+    Accumulator, Slot, Staging, TileSource, TileTarget, Turns, in_roles,
+};
 use crate::primitives::types::{Acc, Stored, Width};
 
 /// The buffers of a launch that has both results: four inputs, the stats, the spans and those two.
@@ -69,45 +73,59 @@ pub fn backward(
         launches.extend([(Side::Keys, [of_k, None]), (Side::Keys, [None, of_v])]);
     }
     launches.retain(|(_, results)| results.iter().any(Option::is_some));
-    if let Some(&(last_side, _)) = launches.last() {
-        let spans = SpanTable::new(launcher, inputs, last_side)?;
+    let (of_queries, of_keys) = ([q, grad], [k, v]);
+    let mut plans = Vec::new();
+    for (side, results) in launches {
+        let (own, streamed) = match side {
+            Side::Queries => (&of_queries, of_keys),
+            Side::Keys => (&of_keys, of_queries),
+        };
+        let operands = Operands {
+            side,
+            own,
+            streamed,
+            results,
+        };
+        let tiling = operands.tiling(launcher, usize::MAX)?;
+        let jobs = Jobs::new(launcher, inputs, side, tiling, 1);
+        plans.push(Plan {
+            operands,
+            tiling,
+            jobs,
+        });
+    }
+    if let Some(last) = plans.last() {
+        let queues = Vec::from_iter(plans.iter().flat_map(|plan| &plan.jobs.queue));
+        let spans = SpanTable::new(launcher, inputs, last.operands.side, &queues)?;
         let stats = query_stats(launcher, inputs, attended, grad)?;
-        for (side, results) in launches {
-            let (own, streamed) = match side {
-                Side::Queries => ([q, grad], [k, v]),
-                Side::Keys => ([k, v], [q, grad]),
-            };
-            let operands = Operands {
-                own: &own,
-                streamed,
-                results,
-            };
-            launch(launcher, inputs, side, &operands, &spans, &stats)?;
+        for plan in &plans {
+            launch(launcher, inputs, plan, &spans, &stats)?;
         }
     }
     Ok(grads)
 }
 
+/// One launch.
+struct Plan<'a> {
+    operands: Operands<'a>,
+    tiling: Tiling,
+    jobs: Jobs,
+}
+
 fn launch(
     launcher: &Launcher,
     inputs: &AttentionInputs,
-    side: Side,
-    operands: &Operands,
+    plan: &Plan,
     spans: &SpanTable,
     stats: &TensorHandle,
 ) -> Result<(), KernelError> {
-    let tiling = operands.tiling(launcher, usize::MAX)?;
-    assert!(
-        tiling.step <= SPARE_PLACES,
-        "a step could read past the stats"
-    );
-    let jobs = Jobs::new(launcher, inputs, side, tiling, 1);
+    let (operands, tiling, jobs) = (&plan.operands, plan.tiling, &plan.jobs);
     let tensors = operands.tensors().chain([&spans.words, stats]);
     let grid = launcher.grid(jobs.cubes, tiling.tiles.cube_units(), tensors)?;
     let [own, streamed] = operands.sources(tiling);
     let [through_scores, through_weights] = [0, 1].map(|which| operands.writer(tiling, which));
     // SAFETY: tile sources and targets keep to their tensors' rows, and the jobs to their heads. The
-    // spans cover every owned slot, and the stats every step.
+    // spans cover every owned slot, and the stats every query.
     unsafe {
         attend_backward::launch_unchecked::<Stored, Acc, Width>(
             launcher.client(),
@@ -124,6 +142,7 @@ fn launch(
             WeightDropout::arg(inputs),
             tiling,
             operands.results.map(|result| result.is_some()),
+            operands.shares_staging(),
             [inputs.q.dtype, stats.dtype],
             tiling.tiles.width,
         );
@@ -144,29 +163,48 @@ fn attend_backward<E: Float, A: Float, V: Size>(
     dropout: &WeightDropout,
     #[comptime] tiling: Tiling,
     #[comptime] wanted: [bool; 2],
+    #[comptime] shares_staging: bool,
     #[define(E, A)] _types: [ElemType; 2],
     #[define(V)] _width: usize,
 ) {
     let tiles = comptime!(tiling.tiles);
-    let spoiled = Vote::new(tiles);
-    let owned = Pipeline::new(own_sources, tiles, comptime!(tiling.own_stages));
-    let streamed = Pipeline::new(other_sources, tiles, comptime!(tiling.stages));
+    let dealer = Dealer::new(tiles);
+    let owned = Pipeline::new(own_sources, tiling, comptime!(tiling.own_stages), false);
+    let streamed = Pipeline::new(other_sources, tiling, comptime!(tiling.stages), false);
+    let mut step_stats = StepStats::new(tiling);
+    let mut staging = staging_of(&*first_result, &*second_result);
+    let mut second_staging = Sequence::<Staging<Stored>>::new();
+    if comptime!(!shares_staging) {
+        second_staging.push(staging_of(&*second_result, &*first_result));
+    }
     in_roles(tiles, |role| {
+        // A turn starts one step's last products and the next step's first.
+        let turns = Turns::new(tiles, role);
+        let mut progress = Progress::new(schedule);
         let mut runs = 0u32;
         let mut steps = 0u32;
         for sweep in 0..SWEEPS {
-            for index in range_stepped(CUBE_POS, schedule.jobs(sweep, &spoiled, role), CUBE_COUNT) {
-                let job = schedule.job(index, sweep);
+            dealer.open(&mut progress, sweep, role);
+            while progress.is_open {
+                let job = dealer.deal(&mut progress, schedule, sweep, role);
                 let mut start = job.start;
                 while start < job.end {
                     let run = schedule.run(&job, start);
                     let mut first_sums = Gradient::new(tiling, 0usize, comptime!(wanted[0]));
                     let mut second_sums = Gradient::new(tiling, 1usize, comptime!(wanted[1]));
                     let mask = Mask::new(&schedule.spans, &run.own, &first_sums.sums);
+                    let of_rows = stats_of_rows(stats, schedule, &run, &first_sums.sums);
 
                     let own = owned.fetch(runs, own_sources, &run.own, role);
-                    for first in range_stepped(run.seen.origin, run.seen.end, schedule.stride()) {
-                        let step = streamed.fetch(steps, other_sources, &run.seen.at(first), role);
+                    turns.take();
+                    for first in range_stepped(run.streamed.origin, run.seen_end, schedule.stride())
+                    {
+                        let slots = run.streamed.at(first);
+                        let step = streamed.start(steps, other_sources, &slots, role);
+                        if comptime!(role.loads) {
+                            step_stats.load(stats, schedule, slots.head, first, &step);
+                        }
+                        streamed.hand_over(&step, &slots, role);
                         if comptime!(role.multiplies) {
                             let first_other = streamed.tile(&step, 0usize);
                             let second_other = streamed.tile(&step, 1usize);
@@ -181,105 +219,132 @@ fn attend_backward<E: Float, A: Float, V: Size>(
                                     &owned.tile(&own, 1usize),
                                     &second_other.transposed(),
                                 );
+                            }
+                            turns.pass();
+
+                            weights.wait(comptime!(usize::from(wanted[0])));
+                            if comptime!(tiling.overlaps) {
+                                if first > run.streamed.origin {
+                                    streamed.release(steps - 1);
+                                }
+                            }
+                            let slopes = weigh(&mut weights, &step_stats, &of_rows, &step, scoring);
+                            if comptime!(wanted[0]) {
                                 grads.wait(0usize);
                                 dropout.apply(&mut grads, schedule, &run.own, first);
-                            } else {
-                                grads.clear();
+                                differentiate(
+                                    &mut grads,
+                                    &weights,
+                                    &slopes,
+                                    &step_stats,
+                                    &of_rows,
+                                    &step,
+                                    dropout,
+                                );
                             }
-                            weights.wait(0usize);
-
-                            let queries = query_stats_of(stats, schedule, &run, first, &weights);
-                            differentiate(
-                                &mut weights,
-                                &mut grads,
-                                &queries,
-                                schedule,
-                                scoring,
-                                dropout,
-                            );
                             if comptime!(wanted[1]) {
                                 dropout.apply(&mut weights, schedule, &run.own, first);
                             }
-                            second_sums.take(&mut weights, &mask, first);
-                            first_sums.take(&mut grads, &mask, first);
+                            take_masked(
+                                &mut first_sums,
+                                &mut grads,
+                                &mut second_sums,
+                                &mut weights,
+                                &mask,
+                                first,
+                            );
+
+                            turns.take();
                             second_sums.add_product(&second_other);
                             first_sums.add_product(&first_other);
-                            second_sums.wait();
-                            first_sums.wait();
-                            step.release();
+                            if comptime!(!tiling.overlaps) {
+                                second_sums.wait();
+                                first_sums.wait();
+                                step.release();
+                            }
                         }
                         steps += 1;
                     }
+                    turns.pass();
 
                     if comptime!(role.multiplies) {
                         own.release();
-                        let boost = dropout.boosted(Acc::from_int(1));
-                        first_sums.store(first_result, scoring.scale(), &run, &spoiled);
-                        second_sums.store(second_result, boost, &run, &spoiled);
+                        if comptime!(tiling.overlaps) {
+                            second_sums.wait();
+                            first_sums.wait();
+                            if run.streamed.origin < run.seen_end {
+                                streamed.release(steps - 1);
+                            }
+                        }
+                        let (scale, boost) = (scoring.scale(), dropout.boosted(Acc::from_int(1)));
+                        let spoiled = &dealer.spoiled;
+                        first_sums.store(first_result, &mut staging, scale, &run, spoiled);
+                        if shares_staging {
+                            second_sums.store(second_result, &mut staging, boost, &run, spoiled);
+                        } else {
+                            let staging = second_staging.index_mut(0usize);
+                            second_sums.store(second_result, staging, boost, &run, spoiled);
+                        }
                     }
                     runs += 1;
                     start = run.own.end;
                 }
             }
         }
+        turns.finish();
     });
 }
 
-/// The stats of this unit's own rows or of its own columns, whichever are queries.
+/// Turns dot products into weights, and gives the slopes of their logits.
 #[cube]
-fn query_stats_of(
-    stats: &[Vector<Acc, Const<2>>],
-    schedule: &Schedule,
-    run: &Run,
-    first: usize,
-    scores: &Accumulator,
-) -> Array<Vector<Acc, Const<2>>> {
-    let (shape, are_rows) = (
-        comptime!(scores.shape),
-        comptime!(schedule.spans.side == Side::Queries),
+fn weigh(
+    products: &mut Accumulator,
+    stats: &StepStats,
+    of_rows: &Array<Vector<Acc, Const<2>>>,
+    step: &Slot,
+    scoring: &Scoring,
+) -> Array<Acc> {
+    let (rows, columns) = (
+        comptime!(products.shape.own_rows()),
+        comptime!(products.shape.own_columns()),
     );
-    let count = comptime!(if are_rows {
-        shape.own_rows()
-    } else {
-        shape.own_columns()
-    });
-    let mut own = Array::<Vector<Acc, Const<2>>>::new(count);
+    let mut slopes = Array::<Acc>::new(comptime!(rows * columns));
     #[unroll]
-    for query in 0..count {
-        let place = if are_rows {
-            run.own.head * schedule.own_slots + run.own.nearest(scores.row(query))
-        } else {
-            run.own.head * schedule.streamed_slots + first + scores.column(query)
-        };
-        own[query] = stats[place];
+    for column in 0..columns {
+        #[unroll]
+        for row in 0..rows {
+            let normalizer = stats.get(NORMALIZER, of_rows, &*products, step, row, column);
+            let logit = scoring.logit(products.get(row, column));
+            products.set(row, column, scoring.weight(logit, normalizer));
+            slopes[comptime!(row * columns + column)] = scoring.slope(logit);
+        }
     }
-    own
+    slopes
 }
 
-/// Turns dot products into `weights`, and the `grads` of the weights into those of the products.
+/// Turns the `grads` of the weights into those of the dot products, but for the scale.
 #[cube]
 fn differentiate(
-    weights: &mut Accumulator,
     grads: &mut Accumulator,
-    queries: &Array<Vector<Acc, Const<2>>>,
-    schedule: &Schedule,
-    scoring: &Scoring,
+    weights: &Accumulator,
+    slopes: &Array<Acc>,
+    stats: &StepStats,
+    of_rows: &Array<Vector<Acc, Const<2>>>,
+    step: &Slot,
     dropout: &WeightDropout,
 ) {
-    let (shape, are_rows) = (
-        comptime!(weights.shape),
-        comptime!(schedule.spans.side == Side::Queries),
+    let (rows, columns) = (
+        comptime!(grads.shape.own_rows()),
+        comptime!(grads.shape.own_columns()),
     );
     #[unroll]
-    for column in 0..comptime!(shape.own_columns()) {
+    for column in 0..columns {
         #[unroll]
-        for row in 0..comptime!(shape.own_rows()) {
-            let query = queries[comptime!(if are_rows { row } else { column })];
-            let logit = scoring.logit(weights.get(row, column));
-            let weight = scoring.weight(logit, query.extract(0usize));
-            let centred = dropout.boosted(grads.get(row, column)) - query.extract(1usize);
-            weights.set(row, column, weight);
-            grads.set(row, column, scoring.through_cap(weight * centred, logit));
+        for row in 0..rows {
+            let mean = stats.get(MEAN, of_rows, weights, step, row, column);
+            let centred = dropout.boosted(grads.get(row, column)) - mean;
+            let slope = slopes[comptime!(row * columns + column)];
+            grads.set(row, column, weights.get(row, column) * centred * slope);
         }
     }
 }

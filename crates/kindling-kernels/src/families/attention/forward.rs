@@ -2,20 +2,19 @@
 
 use cubecl::prelude::*;
 
+use super::dealer::{Dealer, Progress, SWEEPS};
 use super::dropout::WeightDropout;
 use super::inputs::AttentionInputs;
-use super::mask::Mask;
 use super::merge::{merge, splits};
 use super::pipeline::Pipeline;
 use super::policy::FEW_SLOTS;
-use super::schedule::{Jobs, SWEEPS, Schedule};
+use super::schedule::Jobs;
 use super::scoring::Scoring;
-use super::softmax::RowSoftmax;
 use super::spans::{Side, SpanTable};
 use super::tiling::{Operands, Tiling};
+use super::weighing::{Rules, RulesLaunch, Weighing};
 use crate::launch::{KernelError, Launcher, Output, TensorHandle, accumulator, buffer, scratch};
-use crate::primitives::math::infinity;
-use crate::primitives::tile::{Accumulator, RegisterTile, TileSource, TileTarget, Vote, in_roles};
+use crate::primitives::tile::{TileSource, TileTarget, Turns, in_roles};
 use crate::primitives::types::{Acc, Stored, Width, Written};
 
 /// What [`forward`] gives, and [`backward`](super::backward()) needs.
@@ -79,6 +78,7 @@ pub fn forward(launcher: &Launcher, inputs: &AttentionInputs) -> Result<Attended
     });
     let target = parts.as_ref().unwrap_or(&attended);
     let operands = Operands {
+        side: Side::Queries,
         own: &[inputs.q],
         streamed: [inputs.k, inputs.v],
         results: [None, Some(&target.output)],
@@ -86,8 +86,13 @@ pub fn forward(launcher: &Launcher, inputs: &AttentionInputs) -> Result<Attended
     let is_generating = rows * inputs.group() <= FEW_SLOTS * inputs.queries.counts.segments()
         && inputs.k.shape()[0] > FEW_SLOTS * rows;
     let tiling = operands.tiling(launcher, if is_generating { FEW_SLOTS } else { usize::MAX })?;
-    let spans = SpanTable::new(launcher, inputs, Side::Queries)?;
     let jobs = Jobs::new(launcher, inputs, Side::Queries, tiling, splits);
+    let spans = SpanTable::new(
+        launcher,
+        inputs,
+        Side::Queries,
+        &Vec::from_iter(&jobs.queue),
+    )?;
     let tensors = operands.tensors().chain([&spans.words]);
     let grid = launcher.grid(jobs.cubes, tiling.tiles.cube_units(), tensors)?;
     let [own, streamed] = operands.sources(tiling);
@@ -105,9 +110,11 @@ pub fn forward(launcher: &Launcher, inputs: &AttentionInputs) -> Result<Attended
             writer.arg(),
             buffer(&target.normalizers),
             rows * heads,
-            jobs.arg(&spans, tiling),
-            Scoring::arg(inputs, tiling.tiles),
-            WeightDropout::arg(inputs),
+            RulesLaunch::new(
+                jobs.arg(&spans, tiling),
+                Scoring::arg(inputs, tiling.tiles),
+                WeightDropout::arg(inputs),
+            ),
             tiling,
             [dtype, wide, target.output.dtype],
             tiling.tiles.width,
@@ -127,68 +134,59 @@ fn attend<E: Float, A: Float, O: Float, V: Size>(
     out: &mut TileTarget<Written>,
     normalizers: &mut [Acc],
     normalizers_per_split: usize,
-    schedule: &Schedule,
-    scoring: &Scoring,
-    dropout: &WeightDropout,
+    rules: &Rules,
     #[comptime] tiling: Tiling,
     #[define(E, A, O)] _types: [ElemType; 3],
     #[define(V)] _width: usize,
 ) {
     let tiles = comptime!(tiling.tiles);
-    let spoiled = Vote::new(tiles);
-    let owned = Pipeline::new(q, tiles, comptime!(tiling.own_stages));
-    let streamed = Pipeline::new(kv, tiles, comptime!(tiling.stages));
+    let schedule = &rules.schedule;
+    let dealer = Dealer::new(tiles);
+    let owned = Pipeline::new(q, tiling, comptime!(tiling.own_stages), false);
+    let overlaps = comptime!(tiling.overlaps);
+    let streamed = Pipeline::new(kv, tiling, comptime!(tiling.stages), overlaps);
     let mut staging = out.staging();
     in_roles(tiles, |role| {
+        let turns = Turns::new(tiles, role);
+        let mut progress = Progress::new(schedule);
         let mut runs = 0u32;
         let mut steps = 0u32;
         for sweep in 0..SWEEPS {
-            for index in range_stepped(CUBE_POS, schedule.jobs(sweep, &spoiled, role), CUBE_COUNT) {
-                let job = schedule.job(index, sweep);
+            dealer.open(&mut progress, sweep, role);
+            while progress.is_open {
+                let job = dealer.deal(&mut progress, schedule, sweep, role);
                 let mut start = job.start;
                 while start < job.end {
                     let run = schedule.run(&job, start);
-                    let mut output = Accumulator::new(comptime!(tiling.sums(1)));
-                    let mut softmax = RowSoftmax::new(comptime!(tiling.scores()));
-                    let mask = Mask::new(&schedule.spans, &run.own, &output);
-                    output.clear();
-
+                    let mut state = Weighing::new(rules, &run, tiling);
                     let own = owned.fetch(runs, q, &run.own, role);
-                    for first in range_stepped(run.seen.origin, run.seen.end, schedule.stride()) {
-                        let step = streamed.fetch(steps, kv, &run.seen.at(first), role);
+                    let queries = owned.tile(&own, 0usize);
+                    if overlaps {
+                        steps = state.overlapped(
+                            &queries, &own, &streamed, kv, steps, rules, &run, &turns, role,
+                        );
+                    } else {
+                        steps = state
+                            .in_series(&queries, &streamed, kv, steps, rules, &run, &turns, role);
                         if comptime!(role.multiplies) {
-                            let keys = streamed.tile(&step, 0usize);
-                            let values = streamed.tile(&step, 1usize);
-                            let mut scores = Accumulator::new(comptime!(tiling.scores()));
-                            scores.assign_product(&owned.tile(&own, 0usize), &keys.transposed());
-                            scores.wait(0usize);
-                            into_logits(&mut scores, scoring);
-                            mask.apply(&mut scores, first, -infinity::<Acc>());
-                            softmax.absorb(&mut scores, &mut output, scoring);
-                            dropout.apply(&mut scores, schedule, &run.own, first);
-
-                            let mut weights = RegisterTile::new(comptime!(tiling.scores()));
-                            weights.assign(&scores);
-                            output.add_register_product(&mut weights, &values);
-                            output.wait(0usize);
-                            step.release();
+                            own.release();
                         }
-                        steps += 1;
                     }
 
                     if comptime!(role.multiplies) {
-                        own.release();
-                        run.check(&output, &spoiled);
-                        softmax.finish(&mut output, dropout.boosted(Acc::from_int(1)));
+                        run.check(&state.output, &dealer.spoiled);
+                        let boost = rules.dropout.boosted(Acc::from_int(1));
+                        state.softmax.finish(&mut state.output, boost);
+                        let output = &state.output;
                         let slots = run.own.shifted(job.split * schedule.own_slots);
-                        slots.store::<Written>(out, &mut staging, &output);
+                        slots.store::<Written>(out, &mut staging, output);
                         let of_head =
                             job.split * normalizers_per_split + run.own.head * schedule.own_slots;
                         #[unroll]
                         for row in 0..comptime!(output.shape.own_rows()) {
                             if run.own.holds(output.row(row)) & (output.column(0usize) == 0) {
                                 normalizers[of_head + run.own.origin + output.row(row)] =
-                                    softmax.normalizer(row, scoring);
+                                    state.softmax.normalizer(row, &rules.scoring);
                             }
                         }
                     }
@@ -197,17 +195,6 @@ fn attend<E: Float, A: Float, O: Float, V: Size>(
                 }
             }
         }
+        turns.finish();
     });
-}
-
-#[cube]
-fn into_logits(products: &mut Accumulator, scoring: &Scoring) {
-    #[unroll]
-    for row in 0..comptime!(products.shape.own_rows()) {
-        #[unroll]
-        for column in 0..comptime!(products.shape.own_columns()) {
-            let logit = scoring.logit(products.get(row, column));
-            products.set(row, column, logit);
-        }
-    }
 }

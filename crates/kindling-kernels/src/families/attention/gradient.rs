@@ -6,7 +6,7 @@ use super::mask::Mask;
 use super::schedule::Run;
 use super::softmax::scale_row;
 use super::tiling::Tiling;
-use crate::primitives::tile::{Accumulator, RegisterTile, SharedTile, TileTarget, Vote};
+use crate::primitives::tile::{Accumulator, RegisterTile, SharedTile, Staging, TileTarget, Vote};
 use crate::primitives::types::{Acc, Stored};
 
 /// The sums of one result over a run. Nothing is done for one that is not wanted.
@@ -36,11 +36,16 @@ impl Gradient {
         }
     }
 
-    /// Takes what the mask leaves of `tile` as the left factor of this step.
-    pub fn take(&mut self, tile: &mut Accumulator, mask: &Mask, first: usize) {
+    /// Takes `tile` as the left factor of this step.
+    fn take(&mut self, tile: &Accumulator) {
         if comptime!(self.is_wanted) {
-            mask.apply(tile, first, Acc::from_int(0));
-            self.factor.assign(&*tile);
+            self.factor.assign(tile);
+        }
+    }
+
+    fn keep(&mut self, seen: &Array<u32>) {
+        if comptime!(self.is_wanted) {
+            self.factor.keep(seen);
         }
     }
 
@@ -59,6 +64,7 @@ impl Gradient {
     pub fn store(
         &mut self,
         result: &mut ComptimeOption<TileTarget<Stored>>,
+        staging: &mut Staging<Stored>,
         factor: Acc,
         run: &Run,
         spoiled: &Vote,
@@ -70,8 +76,50 @@ impl Gradient {
             for row in 0..comptime!(self.sums.shape.own_rows()) {
                 scale_row(&mut self.sums, row, factor);
             }
-            let mut staging = target.staging();
-            run.own.store::<Stored>(target, &mut staging, &self.sums);
+            run.own.store::<Stored>(target, staging, &self.sums);
+        }
+    }
+}
+
+/// The staging of the first result, or else that of the second.
+#[cube]
+pub(super) fn staging_of(
+    first: &ComptimeOption<TileTarget<Stored>>,
+    second: &ComptimeOption<TileTarget<Stored>>,
+) -> Staging<Stored> {
+    #[comptime]
+    match first {
+        ComptimeOption::Some(target) => target.staging(),
+        ComptimeOption::None => second.as_ref().unwrap().staging(),
+    }
+}
+
+/// Gives each result what the mask leaves of its tile, as the left factor of the step at `first`.
+#[cube]
+pub(super) fn take_masked(
+    of_scores: &mut Gradient,
+    grads: &mut Accumulator,
+    of_weights: &mut Gradient,
+    weights: &mut Accumulator,
+    mask: &Mask,
+    first: usize,
+) {
+    let shape = comptime!(weights.shape);
+    let masks_factors = comptime!(shape.tiles.kind.is_nvidia());
+    if comptime!(!masks_factors && of_scores.is_wanted) {
+        mask.apply(grads, first, Acc::from_int(0));
+    }
+    if comptime!(!masks_factors && of_weights.is_wanted) {
+        mask.apply(weights, first, Acc::from_int(0));
+    }
+    of_weights.take(&*weights);
+    of_scores.take(&*grads);
+    // Factors take half the registers of their sums, which would spill across the branch.
+    if masks_factors {
+        if mask.hides_any(first, comptime!(shape.columns)) {
+            let seen = mask.seen(first, &*weights);
+            of_weights.keep(&seen);
+            of_scores.keep(&seen);
         }
     }
 }

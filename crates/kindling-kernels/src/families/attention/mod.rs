@@ -9,10 +9,11 @@
 //!   their keys are read once. A key's slot is its row.
 //! - Sequences, causal masks and windows all come down to one *span* of slots for each row. Only the
 //!   tiles within a span are streamed.
-//! - Tiles are cut from the packed rows without regard to sequences, so no length can unbalance them.
-//!   `schedule` tells how the sequences in one tile are kept apart.
+//! - Tiles are cut from the packed rows, so short sequences share one. `schedule` tells how those are
+//!   kept apart, and `dealer` how the tiles reach the cubes.
 
 mod backward;
+mod dealer;
 mod dropout;
 mod forward;
 mod gradient;
@@ -23,12 +24,16 @@ mod merge;
 mod options;
 mod pipeline;
 mod policy;
+mod queue;
 mod schedule;
 mod scoring;
+mod shapes;
 mod softmax;
 mod spans;
 mod stats;
+mod step_stats;
 mod tiling;
+mod weighing;
 
 pub use backward::backward;
 pub use forward::{Attended, forward};

@@ -2,6 +2,7 @@
 
 use cubecl::prelude::*;
 
+use super::tiling::Tiling;
 use crate::launch::TensorHandle;
 use crate::primitives::tile::{
     Accumulator, Block, Matrices, Place, Placement, PlacementExpand, Ring, Role, SharedTile, Slot,
@@ -116,31 +117,41 @@ impl Placement for Slots {
     }
 }
 
-/// The stages through which the same slots of some tensors pass together.
+/// The stages through which the same slots of some tensors pass.
 #[derive(CubeType)]
 pub(super) struct Pipeline {
-    ring: Ring,
+    /// One for all the tensors, or one for each.
+    rings: Sequence<Ring>,
     stages: Sequence<SharedTile>,
     #[cube(comptime)]
-    tiles: Tiles,
+    tiling: Tiling,
 }
 
 #[cube]
 impl Pipeline {
+    /// The tensors pass together, unless they are to pass `apart`, by [`Self::fetch_one`].
     pub fn new(
         sources: &Sequence<TileSource>,
-        #[comptime] tiles: Tiles,
+        #[comptime] tiling: Tiling,
         #[comptime] count: usize,
+        #[comptime] apart: bool,
     ) -> Pipeline {
         let mut stages = Sequence::<SharedTile>::new();
         #[unroll]
         for tensor in 0..sources.len() {
             stages.push(sources[tensor].stages(count));
         }
+        let mut rings = Sequence::<Ring>::new();
+        #[unroll]
+        for tensor in 0..sources.len() {
+            if comptime!(apart || tensor == 0) {
+                rings.push(Ring::new(comptime!(tiling.tiles), count));
+            }
+        }
         Pipeline {
-            ring: Ring::new(tiles, count),
+            rings,
             stages,
-            tiles,
+            tiling,
         }
     }
 
@@ -152,24 +163,82 @@ impl Pipeline {
         slots: &Slots,
         #[comptime] role: Role,
     ) -> Slot {
-        let slot = self.ring.slot(turn);
+        let slot = self.start(turn, sources, slots, role);
+        self.hand_over(&slot, slots, role);
+        slot
+    }
+
+    /// The first half of [`Self::fetch`]. The loaders may add to the stage until [`Self::hand_over`].
+    pub fn start(
+        &self,
+        turn: u32,
+        sources: &Sequence<TileSource>,
+        slots: &Slots,
+        #[comptime] role: Role,
+    ) -> Slot {
+        let slot = self.rings[0usize].slot(turn);
         if comptime!(role.loads) {
             slot.acquire();
             #[unroll]
             for tensor in 0..sources.len() {
-                slots.load(
-                    &sources[tensor],
-                    &self.stages[tensor],
-                    &slot,
-                    comptime!(self.tiles),
-                );
+                self.load(tensor, sources, slots, &slot);
             }
-            slot.commit();
-        }
-        if comptime!(role.multiplies) {
-            slot.wait();
         }
         slot
+    }
+
+    /// As [`Self::fetch`], for one tensor.
+    pub fn fetch_one(
+        &self,
+        #[comptime] tensor: usize,
+        turn: u32,
+        sources: &Sequence<TileSource>,
+        slots: &Slots,
+        #[comptime] role: Role,
+    ) -> Slot {
+        let slot = self.rings[tensor].slot(turn);
+        if comptime!(role.loads) {
+            slot.acquire();
+            self.load(tensor, sources, slots, &slot);
+        }
+        self.hand_over(&slot, slots, role);
+        slot
+    }
+
+    pub fn hand_over(&self, slot: &Slot, slots: &Slots, #[comptime] role: Role) {
+        if comptime!(!self.tiling.only_copies) {
+            if comptime!(role.loads) {
+                slot.commit();
+            }
+            if comptime!(role.multiplies) {
+                slot.wait();
+            }
+        } else if comptime!(role.loads) {
+            slot.commit_copies();
+        } else {
+            let first = &self.stages[0usize];
+            if slots.is_block() & (slots.origin + comptime!(first.layout.rows) <= slots.end) {
+                slot.in_bulk().wait();
+            } else {
+                slot.wait();
+            }
+        }
+    }
+
+    fn load(
+        &self,
+        #[comptime] tensor: usize,
+        sources: &Sequence<TileSource>,
+        slots: &Slots,
+        slot: &Slot,
+    ) {
+        let tiles = comptime!(self.tiling.tiles);
+        slots.load(&sources[tensor], &self.stages[tensor], slot, tiles);
+    }
+
+    /// Releases what [`Self::fetch`] gave for `turn`.
+    pub fn release(&self, turn: u32) {
+        self.rings[0usize].slot(turn).release();
     }
 
     pub fn tile(&self, slot: &Slot, #[comptime] tensor: usize) -> SharedTile {

@@ -1,8 +1,10 @@
 //! Which slots a cube takes, and how it keeps their sequences apart.
 //!
-//! A *job* is a tile of owned slots for one key head. It is done in *runs*, each of which streams the
-//! spans of some of those slots. Long sequences get a run each, in which all other sequences read as
-//! zeros. Short ones share one run, and a mask gives each other's rows a weight of 0.
+//! The owned slots are cut into equal tiles, and a *job* is one of those for one key head. A cut within
+//! a long sequence moves on to where that sequence's own tiles would meet. A job is done in *runs*,
+//! each of which streams the spans of some of its slots. Long sequences get a run each, in which all
+//! other sequences read as zeros. Short ones share a run, and a mask gives each other's rows a weight
+//! of 0.
 //!
 //! That weight does not stop an infinity or a NaN. So a cube whose shared runs met one makes a second
 //! *sweep* over them, with a run for each sequence. Its steps fall where the first sweep's did, so
@@ -12,14 +14,16 @@ use cubecl::prelude::*;
 
 use super::inputs::AttentionInputs;
 use super::pipeline::Slots;
-use super::policy::{SHARED_STEPS, STEPS_PER_CUBE, WAVES};
+use super::policy::SHARED_STEPS;
+use super::queue::{JobQueue, Queue};
 use super::spans::{Side, SpanTable, Spans};
 use super::tiling::Tiling;
 use crate::launch::Launcher;
-use crate::primitives::tile::{Accumulator, Role, Vote};
+use crate::primitives::tile::{Accumulator, Vote};
 use crate::primitives::types::Acc;
 
-pub(super) const SWEEPS: u32 = 2;
+/// A [`Job`] passes between units as this many words.
+pub(super) const JOB_WORDS: usize = 6;
 
 /// The jobs of one launch.
 pub(super) struct Jobs {
@@ -27,8 +31,9 @@ pub(super) struct Jobs {
     /// For one key head: the owned slots, and the streamed ones.
     slots: [usize; 2],
     job_slots: usize,
+    heads: usize,
     splits: usize,
-    count: usize,
+    pub queue: Option<JobQueue>,
     pub cubes: usize,
 }
 
@@ -55,29 +60,36 @@ impl Jobs {
                 .min(slots[0].div_ceil(sequences).next_multiple_of(own_group)),
             false => tiling.rows,
         };
-        let count = slots[0].div_ceil(job_slots) * inputs.key_heads() * splits;
-        let fewest = match tiling.tiles.loads_ahead() {
-            true => count * (steps + 1) / STEPS_PER_CUBE,
-            false => count,
-        };
+        let (tiles, heads) = (slots[0].div_ceil(job_slots), inputs.key_heads());
+        let count = tiles * heads * splits;
+        let queue = (tiling.tiles.loads_ahead())
+            .then(|| JobQueue::new(launcher, side, [tiles, job_slots, own_group], count));
         Self {
             side,
             slots,
             job_slots,
+            heads,
             splits,
-            count,
-            cubes: fewest.max(WAVES * launcher.multiprocessors()).min(count),
+            cubes: match queue {
+                Some(_) => count.min(launcher.multiprocessors()),
+                None => count,
+            },
+            queue,
         }
     }
 
     pub fn arg(&self, spans: &SpanTable, tiling: Tiling) -> ScheduleLaunch {
+        let tiles = self.slots[0].div_ceil(self.job_slots);
         ScheduleLaunch::new(
-            spans.arg(self.side),
+            spans.arg(self.side, tiling.tiles),
+            self.queue.as_ref().map(JobQueue::arg).into(),
             self.slots[0],
             self.slots[1],
             self.job_slots,
+            tiles,
+            self.heads,
             self.splits,
-            self.count,
+            tiles * self.heads * self.splits,
             tiling.step,
         )
     }
@@ -87,11 +99,14 @@ impl Jobs {
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct Schedule {
     pub spans: Spans,
+    pub queue: ComptimeOption<Queue>,
     pub own_slots: usize,
     pub streamed_slots: usize,
     job_slots: usize,
-    splits: usize,
-    jobs: usize,
+    pub tiles: usize,
+    pub heads: usize,
+    pub splits: usize,
+    pub jobs: usize,
     #[cube(comptime)]
     step: usize,
 }
@@ -100,58 +115,73 @@ pub(super) struct Schedule {
 pub(super) struct Job {
     head: usize,
     pub split: usize,
-    origin: usize,
-    /// The slots to do in this sweep, which are all those from `origin` on, or none.
+    /// The slots to do in this sweep, which are all of the job's, or none.
     pub start: usize,
     pub end: usize,
+    pub exists: bool,
     is_short: bool,
     is_shared: bool,
 }
 
+#[cube]
+impl Job {
+    pub fn words(&self) -> Array<usize> {
+        let mut words = Array::<usize>::new(JOB_WORDS);
+        words[0] = self.head;
+        words[1] = self.split;
+        words[2] = self.start;
+        words[3] = self.end;
+        words[4] = usize::cast_from(self.exists);
+        words[5] = usize::cast_from(self.is_short);
+        words
+    }
+
+    pub fn from_words(words: &Array<usize>, sweep: u32) -> Job {
+        let is_short = words[5] != 0;
+        Job {
+            head: words[0],
+            split: words[1],
+            start: words[2],
+            end: words[3],
+            exists: words[4] != 0,
+            is_short,
+            is_shared: (sweep == 0) & is_short,
+        }
+    }
+}
+
 #[derive(CubeType)]
 pub(super) struct Run {
-    /// The slots that it stores, in a tile that starts with the job.
+    /// The slots that it stores.
     pub own: Slots,
-    /// The slots that any of those see, in a tile that starts with the first step.
-    pub seen: Slots,
+    /// The slots that it may load, in a tile that starts with the first step. They go on to the end
+    /// of their sequence, because a whole tile moves in bulk.
+    pub streamed: Slots,
+    /// Where the slots that it sees end.
+    pub seen_end: usize,
     pub is_shared: bool,
 }
 
 #[cube]
 impl Schedule {
-    /// The jobs to look at in `sweep`. Every unit must call it, in its `role`.
-    pub fn jobs(&self, sweep: u32, spoiled: &Vote, #[comptime] role: Role) -> usize {
-        let mut jobs = self.jobs;
-        if sweep > 0 {
-            jobs = select(spoiled.outcome(role), jobs, 0usize);
-        }
-        jobs
-    }
-
     /// The slots from one of a run's steps to its next.
     pub fn stride(&self) -> usize {
         self.splits * comptime!(self.step)
     }
 
-    /// Neighbouring jobs stream the same rows, which the cache then holds. Under a causal mask the
-    /// last queries and the first keys take longest, so those start first.
-    pub fn job(&self, index: usize, sweep: u32) -> Job {
-        let tiles = (self.own_slots + self.job_slots - 1) / self.job_slots;
-        let mut tile = index / self.splits % tiles;
-        if comptime!(self.spans.side == Side::Queries) {
-            tile = tiles - 1 - tile;
-        }
-        let origin = tile * self.job_slots;
-        let end = (origin + self.job_slots).min(self.own_slots);
-        let sequences = self.spans.sequences(origin, end - 1);
-        let seen = self.spans.end(end - 1) - self.spans.start(origin);
+    /// `tile` must be one of the launch's, even for a job that does not exist.
+    pub fn job(&self, tile: usize, head: usize, split: usize, exists: bool, sweep: u32) -> Job {
+        let (start, end) = (self.cut(tile), self.cut(tile + 1));
+        let first = start.min(end - 1);
+        let sequences = self.spans.sequences(first, end - 1);
+        let seen = self.spans.end(end - 1) - self.spans.start(first);
         let is_short = (sequences > 1) & (seen <= sequences * comptime!(SHARED_STEPS * self.step));
         Job {
-            head: index / self.splits / tiles,
-            split: index % self.splits,
-            origin,
-            start: select((sweep == 0) | is_short, origin, end),
+            head,
+            split,
+            start: select(exists & ((sweep == 0) | is_short), start, end),
             end,
+            exists,
             is_short,
             is_shared: (sweep == 0) & is_short,
         }
@@ -160,31 +190,48 @@ impl Schedule {
     /// The run of `job` from slot `start` on.
     pub fn run(&self, job: &Job, start: usize) -> Run {
         let side = comptime!(self.spans.side);
+        let limit = job.end.min(start + self.job_slots);
         let end = select(
             job.is_shared,
-            job.end,
-            self.spans.sequence_end(start).min(job.end),
+            limit,
+            self.spans.sequence_end(start).min(limit),
         );
         let first_seen = self.spans.start(start);
-        let anchor = select(job.is_short, self.spans.start(job.origin), first_seen);
-        let first_round = first_seen - (first_seen - anchor) % self.stride();
+        let anchor = select(job.is_short, self.spans.start(job.start), first_seen);
+        let mut first_round = first_seen;
+        if anchor < first_seen {
+            first_round -= (first_seen - anchor) % self.stride();
+        }
         Run {
             own: Slots {
                 head: job.head,
                 group: self.spans.group(side),
-                origin: job.origin,
+                origin: start,
                 start,
                 end,
             },
-            seen: Slots {
+            streamed: Slots {
                 head: job.head,
                 group: self.spans.group(comptime!(side.other())),
                 origin: first_round + job.split * comptime!(self.step),
                 start: first_seen,
-                end: self.spans.end(end - 1),
+                end: self.spans.end(self.spans.sequence_end(end - 1) - 1),
             },
+            seen_end: self.spans.end(end - 1),
             is_shared: job.is_shared,
         }
+    }
+
+    /// The first slot of `tile`.
+    fn cut(&self, tile: usize) -> usize {
+        let even = (tile * self.job_slots).min(self.own_slots);
+        let slot = even.min(self.own_slots - 1);
+        let (start, end) = (
+            self.spans.sequence_start(slot),
+            self.spans.sequence_end(slot),
+        );
+        let moved = (even + start % self.job_slots).min(end);
+        select(end - start >= self.job_slots, moved, even)
     }
 }
 
@@ -193,15 +240,17 @@ impl Run {
     /// Asks for a second sweep if one sequence may have spoiled another's `sums`. What is not finite
     /// in a streamed tile spoils its whole column, so one row tells.
     pub fn check(&self, sums: &Accumulator, spoiled: &Vote) {
-        let mut total = Acc::from_int(0);
-        #[unroll]
-        for column in 0..comptime!(sums.shape.own_columns()) {
-            total += sums.get(0usize, column);
-        }
-        // Fast math cannot fold a test of the bits.
-        let exponent = u32::reinterpret(f32::cast_from(total)) & 0x7f80_0000;
-        if self.is_shared & (exponent == 0x7f80_0000) {
-            spoiled.raise();
+        if self.is_shared {
+            let mut total = Acc::from_int(0);
+            #[unroll]
+            for column in 0..comptime!(sums.shape.own_columns()) {
+                total += sums.get(0usize, column);
+            }
+            // Fast math cannot fold a test of the bits.
+            let exponent = u32::reinterpret(f32::cast_from(total)) & 0x7f80_0000;
+            if exponent == 0x7f80_0000 {
+                spoiled.raise();
+            }
         }
     }
 }

@@ -80,12 +80,12 @@ impl Scoring {
         largest + ln::<Acc>(sum) * self.inverse_outer.get::<Acc>()
     }
 
-    /// The gradient of a dot product, from that of its score, but for [`Self::scale`].
-    pub fn through_cap(&self, grad: Acc, logit: Acc) -> Acc {
+    /// The slope of `logit` against its scaled dot product, as a share of that at 0.
+    pub fn slope(&self, logit: Acc) -> Acc {
         if comptime!(self.curve == Curve::Capped) {
-            grad * (Acc::from_int(1) - logit * logit)
+            Acc::from_int(1) - logit * logit
         } else {
-            grad
+            Acc::from_int(1)
         }
     }
 

@@ -15,6 +15,8 @@ pub(super) struct RowSoftmax {
     largest: Array<Acc>,
     /// The weights of this unit's own columns, until [`Self::finish`] totals them.
     sums: Array<Acc>,
+    /// What the last step changed the earlier weights by.
+    factors: Array<Acc>,
     rows: RowReduce,
 }
 
@@ -31,18 +33,13 @@ impl RowSoftmax {
         RowSoftmax {
             largest,
             sums,
+            factors: Array::<Acc>::new(comptime!(shape.own_rows())),
             rows: RowReduce::new(shape),
         }
     }
 
-    /// Turns `logits` into weights against each row's largest so far, and rescales to match the
-    /// `output` that earlier weights made. Every multiplier must call it.
-    pub fn absorb(
-        &mut self,
-        logits: &mut Accumulator,
-        output: &mut Accumulator,
-        scoring: &Scoring,
-    ) {
+    /// Turns `logits` into weights against each row's largest so far. Every multiplier must call it.
+    pub fn absorb(&mut self, logits: &mut Accumulator, scoring: &Scoring) {
         let shape = comptime!(logits.shape);
         let mut largest = Array::<Acc>::new(comptime!(shape.own_rows()));
         #[unroll]
@@ -58,7 +55,6 @@ impl RowSoftmax {
         #[unroll]
         for row in 0..comptime!(shape.own_rows()) {
             let factor = scoring.weight(self.largest[row], largest[row]);
-            scale_row(output, row, factor);
             let mut sum = self.sums[row] * factor;
             #[unroll]
             for column in 0..comptime!(shape.own_columns()) {
@@ -68,6 +64,15 @@ impl RowSoftmax {
             }
             self.largest[row] = largest[row];
             self.sums[row] = sum;
+            self.factors[row] = factor;
+        }
+    }
+
+    /// Makes the `output` of earlier weights match those of the last [`Self::absorb`].
+    pub fn rescale(&self, output: &mut Accumulator) {
+        #[unroll]
+        for row in 0..comptime!(output.shape.own_rows()) {
+            scale_row(output, row, self.factors[row]);
         }
     }
 

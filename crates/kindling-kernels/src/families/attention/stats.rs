@@ -6,17 +6,13 @@ use cubecl::prelude::*;
 use super::forward::Attended;
 use super::heads::Heads;
 use super::inputs::AttentionInputs;
-use super::policy::{STEPS, UNITS_PER_HEAD};
+use super::policy::DOT_LOADS;
 use crate::launch::{KernelError, Launcher, Strided, TensorHandle, buffer, scratch};
 use crate::primitives::groups::Groups;
 use crate::primitives::operator::Sum;
 use crate::primitives::reduce::GroupReduce;
 
-/// The places past the last head's. With them a step can read all its columns' stats from one
-/// address on, where holding each index within bounds would take registers that it cannot spare.
-pub(super) const SPARE_PLACES: usize = STEPS[0];
-
-/// Gives `[key heads, slots, 2]`, and then the spare places.
+/// Gives `[key heads, slots, 2]`.
 pub(super) fn query_stats(
     launcher: &Launcher,
     inputs: &AttentionInputs,
@@ -26,13 +22,14 @@ pub(super) fn query_stats(
     }: &Attended,
     grad: &TensorHandle,
 ) -> Result<TensorHandle, KernelError> {
-    let (places, dim) = (normalizers.shape()[0] + SPARE_PLACES, output.shape()[2]);
+    let (places, dim) = (normalizers.shape()[0], output.shape()[2]);
     let stats = scratch(launcher, &[places, 2], normalizers.dtype);
     let width = launcher.vector_width_dividing(output.dtype, dim);
-    let size = match launcher.is_software() {
-        true => 1,
-        false => launcher.units_up_to(UNITS_PER_HEAD.min((dim / width).next_power_of_two())),
+    let (size, loads) = match launcher.is_software() {
+        true => (1, 1),
+        false => ((dim / width).div_ceil(DOT_LOADS), DOT_LOADS),
     };
+    let size = launcher.units_up_to(size.next_power_of_two());
     let groups = Groups::new(launcher, launcher.units(), size);
     let grid = launcher.grid(
         places.div_ceil(groups.count()),
@@ -54,6 +51,7 @@ pub(super) fn query_stats(
             Heads::arg(inputs),
             dim / width,
             groups,
+            loads,
             [output.dtype, stats.dtype],
         );
     }
@@ -69,25 +67,32 @@ fn gather_stats<E: Float, A: Float, N: Size>(
     heads: &Heads,
     vectors: usize,
     #[comptime] groups: Groups,
+    #[comptime] loads: usize,
     #[define(E, A)] _types: [ElemType; 2],
 ) {
     let (unit, size) = (UNIT_POS as usize, comptime!(groups.size));
     let head = CUBE_POS * comptime!(groups.count()) + unit / size;
+    let place = heads.place(head);
+    let mut both = Vector::<A, Const<2>>::new(normalizers.element(place));
     let mut dot = A::from_int(0);
-    for vector in range_stepped(unit % size, vectors, size) {
-        let index = head * vectors + vector;
-        let products = Vector::<A, N>::cast_from(output.vector(index))
-            * Vector::<A, N>::cast_from(grad.vector(index));
+    for first in range_stepped(unit % size, vectors, comptime!(loads * size)) {
         #[unroll]
-        for lane in 0..N::value() {
-            dot += products.extract(lane);
+        for load in 0..loads {
+            let vector = first + load * size;
+            let index = head * vectors + vector;
+            let products = Vector::<A, N>::cast_from(output.vector(index))
+                * Vector::<A, N>::cast_from(grad.vector(index));
+            let mut sum = dot;
+            #[unroll]
+            for lane in 0..N::value() {
+                sum += products.extract(lane);
+            }
+            dot = select(vector < vectors, sum, dot);
         }
     }
     let mut group = GroupReduce::<A, Const<1>>::plane_raking(groups);
     let mean = group.reduce::<Sum>(Vector::new(dot)).extract(0usize);
-    if (head < heads.count + SPARE_PLACES) & (unit % size == 0) {
-        let place = select(head < heads.count, heads.place(head), head);
-        let mut both = Vector::<A, Const<2>>::new(normalizers.element(place));
+    if (head < heads.count) & (unit % size == 0) {
         both.insert(1usize, mean);
         stats[place] = both;
     }

@@ -1,14 +1,13 @@
 //! Choosing the largest tiles that a device has the registers and the shared memory for.
 
-use std::iter::successors;
-
 use cubecl::prelude::*;
 
+use super::mask::MOST_COLUMNS;
 use super::pipeline::by_heads;
-use super::policy::{
-    MOST_STAGES, OTHER_REGISTERS, PLAIN_SIDE, SHORTEST_FULL_STEP, SOFTWARE_SIDE, STEPS,
-};
-use crate::launch::{KernelError, Launcher, MatmulPrecision, TensorHandle, accumulator};
+use super::policy::{FEW_LOADER_REGISTERS, OTHER_REGISTERS, STAGES};
+use super::shapes::{self, Shape};
+use super::spans::Side;
+use crate::launch::{KernelError, Launcher, MatmulPrecision, TensorHandle, TileKind, accumulator};
 use crate::primitives::tile::{
     Access, AccumulatorShape, TileReader, TileSource, TileWriter, Tiles, Write,
 };
@@ -20,12 +19,18 @@ const DIM_GRANULE: usize = 16;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Tiling {
     pub tiles: Tiles,
+    /// The side that is owned.
+    pub side: Side,
     pub rows: usize,
     pub step: usize,
     /// The padded dim of `q` and `k`, and that of `v`.
     pub dims: [usize; 2],
     pub own_stages: usize,
     pub stages: usize,
+    /// Whether the loaders [only start copies](TileReader::only_starts_copies).
+    pub only_copies: bool,
+    /// Whether a step's last products and the next step's first are in flight together.
+    pub overlaps: bool,
 }
 
 impl Tiling {
@@ -36,6 +41,11 @@ impl Tiling {
     /// The sums of a result that has the `which`th of the dims.
     pub fn sums(self, which: usize) -> AccumulatorShape {
         AccumulatorShape::new(self.tiles, self.rows, self.dims[which])
+    }
+
+    /// The pairs of queries whose stats are streamed with a step.
+    pub fn streamed_pairs(self) -> usize {
+        usize::from(self.side == Side::Keys) * self.step.div_ceil(2)
     }
 
     /// Readers of `rows` slots of each of `tensors`, which have the dims in order.
@@ -49,6 +59,7 @@ impl Tiling {
 
 /// The tensors of one launch. Each list has one with the dim of `q`, and then one with that of `v`.
 pub(super) struct Operands<'a> {
+    pub side: Side,
     /// The forward pass has only the first.
     pub own: &'a [&'a TensorHandle],
     pub streamed: [&'a TensorHandle; 2],
@@ -66,17 +77,26 @@ impl<'a> Operands<'a> {
         let exact = launcher
             .clone()
             .with_matmul_precision(MatmulPrecision::Exact);
-        let fastest = Some(Tiles::new(&exact, dtype)).filter(|tiles| !tiles.is_plain());
-        let shapes = (fastest.into_iter())
-            .flat_map(|tiles| on_tensor_cores(tiles, most_rows))
-            .chain(plain(launcher, dtype).filter(|&(_, rows, _)| rows <= most_rows));
-        let tilings = shapes.map(|(tiles, rows, step)| Tiling {
-            tiles,
-            rows,
-            step,
+        let mut fastest = Tiles::new(&exact, dtype);
+        if self.wanted().count() > 1 {
+            fastest.loader_registers = Some(FEW_LOADER_REGISTERS);
+        }
+        let is_forward = self.own.len() == 1;
+        let is_short = |shape: &Shape| shape.rows <= most_rows;
+        let crowded = shapes::crowded(fastest).filter(|shape| is_forward && is_short(shape));
+        let shapes = (crowded.into_iter())
+            .chain(shapes::on_tensor_cores(fastest, most_rows))
+            .chain(shapes::plain(launcher, dtype).filter(is_short));
+        let tilings = shapes.map(|shape| Tiling {
+            tiles: shape.tiles,
+            side: self.side,
+            rows: shape.rows,
+            step: shape.step,
             dims,
             own_stages: 1,
             stages: 1,
+            only_copies: false,
+            overlaps: shape.overlaps,
         });
         let mut fitting = tilings
             .filter(|&tiling| self.fits_registers(tiling))
@@ -84,6 +104,14 @@ impl<'a> Operands<'a> {
         fitting.next().ok_or_else(|| {
             KernelError::Argument(format!("the device has no room for heads of dims {dims:?}"))
         })
+    }
+
+    /// Whether one staging serves all the results.
+    pub fn shares_staging(&self) -> bool {
+        match self.results {
+            [Some(first), Some(second)] => first.shape() == second.shape(),
+            _ => true,
+        }
     }
 
     /// The own tensors and the streamed ones, as a kernel takes them.
@@ -126,27 +154,37 @@ impl<'a> Operands<'a> {
     fn fits_registers(&self, tiling: Tiling) -> bool {
         let held = |shape: AccumulatorShape| shape.own_rows() * shape.own_columns();
         let sums: usize = self.wanted().map(|which| held(tiling.sums(which))).sum();
-        // There is a tile of scores for each own tensor, and one of halves as the next left factor.
+        // There is a tile of scores for each own tensor, and a left factor of halves for each result.
+        // Those can take the scores' place, unless products overlap.
         let scores = held(tiling.scores());
-        let needed = sums + self.own.len() * scores + scores / 2 + OTHER_REGISTERS;
-        needed <= tiling.tiles.registers() || tiling.scores().own_rows() == 1
+        let factors = match (tiling.overlaps, tiling.tiles.kind) {
+            (true, _) => self.wanted().count(),
+            (false, TileKind::Wgmma) => 0,
+            (false, _) => 1,
+        };
+        let needed = sums + self.own.len() * scores + factors * scores / 2 + OTHER_REGISTERS;
+        let fits = needed <= tiling.tiles.registers() || tiling.scores().own_rows() == 1;
+        fits && tiling.scores().own_columns() <= MOST_COLUMNS
     }
 
     /// `tiling` with as many stages as are of use, if it fits `room` bytes of shared memory.
     fn staged(&self, tiling: Tiling, room: usize) -> Option<Tiling> {
         let (scores, sum_size) = (tiling.scores(), accumulator(tiling.tiles.dtype).size());
-        let for_result = |which| {
-            let staging = self.writer(tiling, which).map_or(0, |to| to.shared_bytes());
-            staging + tiling.sums(which).shared_bytes() + scores.register_tile_bytes()
-        };
+        let for_result = |which| tiling.sums(which).shared_bytes() + scores.register_tile_bytes();
+        let staging = |which| self.writer(tiling, which).map_or(0, |to| to.shared_bytes());
+        let stagings = if self.shares_staging() { 1 } else { 2 };
         let fixed = self.wanted().map(for_result).sum::<usize>()
+            + self.wanted().take(stagings).map(staging).sum::<usize>()
             + self.own.len() * scores.shared_bytes()
             + scores.row_reduce_slots() * sum_size
             + tiling.tiles.spare_bytes();
-        let [own, streamed] = (self.readers(tiling))
-            .map(|readers| readers.iter().map(TileReader::stage_bytes).sum::<usize>());
+        let readers = self.readers(tiling);
+        let only_copies = readers.iter().flatten().all(TileReader::only_starts_copies);
+        let [own, streamed] =
+            readers.map(|readers| readers.iter().map(TileReader::stage_bytes).sum::<usize>());
+        let streamed = streamed + tiling.streamed_pairs() * 4 * sum_size;
         let choices: &[[usize; 2]] = match tiling.tiles.loads_ahead() {
-            true => &[[2, MOST_STAGES], [2, 2], [1, MOST_STAGES], [1, 2]],
+            true => &STAGES,
             false => &[[1, 1]],
         };
         let fits = |stages: &&[usize; 2]| fixed + stages[0] * own + stages[1] * streamed <= room;
@@ -156,41 +194,8 @@ impl<'a> Operands<'a> {
             .map(|&[own_stages, stages]| Tiling {
                 own_stages,
                 stages,
+                only_copies,
                 ..tiling
             })
     }
-}
-
-/// The tiles, the rows and the step of each shape to try, best first.
-type Shape = (Tiles, usize, usize);
-
-fn on_tensor_cores(full: Tiles, most_rows: usize) -> impl Iterator<Item = Shape> {
-    successors(Some(full), |tiles| tiles.halved()).flat_map(move |tiles| {
-        let (rows, is_smallest) = (tiles.row_granule(), tiles.halved().is_none());
-        let suits =
-            move |step: &usize| is_smallest || (rows <= most_rows && *step >= SHORTEST_FULL_STEP);
-        STEPS
-            .into_iter()
-            .filter(suits)
-            .map(move |step| (tiles, rows, step))
-    })
-}
-
-fn plain(launcher: &Launcher, dtype: ElemType) -> impl Iterator<Item = Shape> + use<> {
-    let full = Tiles::plain(launcher, dtype);
-    let side = match launcher.is_software() {
-        true => SOFTWARE_SIDE,
-        false => PLAIN_SIDE,
-    };
-    let halved = |&[rows, step]: &[usize; 2]| match rows >= step {
-        true => (rows > 1).then_some([rows / 2, step]),
-        false => Some([rows, step / 2]),
-    };
-    let largest = [side * full.row_granule(), side * full.lanes];
-    successors(Some(largest), halved).map(move |[rows, step]| {
-        let mut tiles = full;
-        tiles.lanes = full.lanes.min(step);
-        tiles.units = full.units.min(rows * tiles.lanes);
-        (tiles, rows, step)
-    })
 }

@@ -15,11 +15,14 @@
 //! | [`Backlog`] | Results that wait in registers, to be stored while the next tile is multiplied |
 //! | [`TileWriter`], [`TileTarget`] | A tensor to store tiles to |
 //! | [`Vote`] | A flag that the multipliers pass back to the whole cube |
+//! | [`Broadcast`] | A few words that one loader passes to the whole cube |
+//! | [`Turns`] | The order in which warpgroups start their products |
 //!
 //! [`TileKind`]: crate::launch::TileKind
 
 mod accumulator;
 mod backlog;
+mod broadcast;
 mod cooperative;
 mod matrices;
 mod mending;
@@ -35,10 +38,12 @@ mod tensor_cores;
 #[cfg(all(test, feature = "cuda"))]
 mod tests;
 mod tiles;
+mod turns;
 mod vote;
 
 pub(crate) use accumulator::{Accumulator, AccumulatorShape};
 pub(crate) use backlog::Backlog;
+pub(crate) use broadcast::Broadcast;
 pub(crate) use matrices::{Block, Matrices, Place, Placement, PlacementExpand};
 pub(crate) use mending::Gaps;
 pub(crate) use reader::{Access, TileReader};
@@ -49,6 +54,7 @@ pub(crate) use shared::{SharedLayout, SharedTile};
 pub(crate) use source::TileSource;
 pub(crate) use target::{Staging, TileTarget, TileWriter, Write};
 pub(crate) use tiles::{LINE_BYTES, Tiles};
+pub(crate) use turns::Turns;
 pub(crate) use vote::Vote;
 
 // Single instructions that other primitives build on.

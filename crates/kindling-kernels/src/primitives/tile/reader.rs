@@ -151,6 +151,11 @@ impl<'a> TileReader<'a> {
         }
     }
 
+    /// Whether whole tiles move by bulk copies, and all others by `cp.async`.
+    pub fn only_starts_copies(&self) -> bool {
+        self.plan.in_bulk && self.plan.way == Some(Way::Async)
+    }
+
     /// Whether bulk copies move every tile.
     pub fn is_all_in_bulk(&self) -> bool {
         self.plan.way.is_none()

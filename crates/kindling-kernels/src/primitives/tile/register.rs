@@ -28,6 +28,15 @@ impl AccumulatorShape {
         SharedLayout::new(self.tiles, self.rows, self.columns)
     }
 
+    /// The own row that a word of the fragments belongs to, and its number within that row.
+    fn place_of(self, word: usize) -> [usize; 2] {
+        let fragment = word / FRAGMENT;
+        [
+            fragment % self.blocks() * 2 + word % 2,
+            fragment / self.blocks() * 2 + word / 2 % 2,
+        ]
+    }
+
     fn fragments(self) -> usize {
         match self.tiles.kind.is_nvidia() {
             true => steps(self.as_factor()) * self.blocks(),
@@ -47,6 +56,25 @@ impl RegisterTile {
         }
     }
 
+    /// Zeroes all but the own columns whose bits are set in `kept`, which has a word for each own row.
+    /// It is only for halves on NVIDIA's tiles.
+    pub fn keep(&mut self, kept: &Array<u32>) {
+        let shape = comptime!(self.shape);
+        comptime!(assert!(
+            shape.tiles.kind.is_nvidia() && !shape.tiles.is_tf32()
+        ));
+        #[unroll]
+        for word in 0..comptime!(shape.fragments() * FRAGMENT) {
+            let (row, pair) = (
+                comptime!(shape.place_of(word)[0]),
+                comptime!(shape.place_of(word)[1]),
+            );
+            let low = kept[row] & comptime!(1u32 << (2 * pair)) != 0;
+            let high = kept[row] & comptime!(2u32 << (2 * pair)) != 0;
+            self.words[word] &= select(low, 0xffffu32, 0u32) | select(high, 0xffff_0000u32, 0u32);
+        }
+    }
+
     /// Takes the sums of an accumulator of the same shape. Every multiplier must call it.
     pub fn assign(&mut self, sums: &Accumulator) {
         let shape = comptime!(self.shape);
@@ -55,9 +83,10 @@ impl RegisterTile {
         }
         #[unroll]
         for word in 0..comptime!(shape.fragments() * FRAGMENT) {
-            let fragment = comptime!(word / FRAGMENT);
-            let row = comptime!(fragment % shape.blocks() * 2 + word % 2);
-            let along = comptime!(fragment / shape.blocks() * 2 + word / 2 % 2);
+            let (row, along) = (
+                comptime!(shape.place_of(word)[0]),
+                comptime!(shape.place_of(word)[1]),
+            );
             if comptime!(shape.tiles.is_tf32()) {
                 self.words[word] = ptx::round_to_tf32(u32::reinterpret(sums.get(row, along)));
             } else {

@@ -82,7 +82,11 @@ fn registers(tiles: Tiles) -> Option<[usize; 2]> {
         1 => BULK_REGISTERS,
         _ => MANUAL_REGISTERS,
     };
-    (tiles.kind == TileKind::Wgmma && tiles.units == NVIDIA_UNITS).then_some(split)
+    let split = tiles.loader_registers.map_or(split, |of_loader| {
+        let left = REGISTER_FILE - of_loader * (tiles.cube_units() - tiles.units);
+        [of_loader, left / tiles.units / 8 * 8]
+    });
+    (tiles.kind == TileKind::Wgmma && tiles.units >= NVIDIA_UNITS).then_some(split)
 }
 
 impl Tiles {
@@ -269,9 +273,25 @@ impl Slot {
     }
 
     /// This unit's number among those that load.
-    pub(super) fn loader(&self) -> usize {
+    pub fn loader(&self) -> usize {
         let tiles = comptime!(self.tiles);
         UNIT_POS as usize - comptime!(if tiles.loads_ahead() { tiles.units } else { 0 })
+    }
+
+    /// The same use, of a stage that bulk copies alone fill. Its `commit` and `wait` need no fence.
+    pub fn in_bulk(&self) -> Slot {
+        Slot {
+            stage: self.stage,
+            full: self.full,
+            parity: self.parity,
+            tiles: comptime!(self.tiles.loading_in_bulk(true)),
+        }
+    }
+
+    /// As [`Self::commit`], where loaders only started copies. A fence would wait for those.
+    pub fn commit_copies(&self) {
+        ptx::barrier_track_async_copies(self.full);
+        ptx::barrier_arrive(self.full);
     }
 
     fn wait_at(&self, barrier: u32, parity: u32) {

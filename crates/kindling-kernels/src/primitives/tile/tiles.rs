@@ -32,6 +32,8 @@ pub(crate) struct Tiles {
     pub(super) menders: usize,
     /// The side of a cooperative matrix.
     pub(super) side: usize,
+    /// The registers that a loader keeps, where a kernel knows better than the policy.
+    pub loader_registers: Option<usize>,
 }
 
 impl Tiles {
@@ -69,6 +71,7 @@ impl Tiles {
             loaders: 0,
             menders: 0,
             side: 1,
+            loader_registers: None,
         }
     }
 
@@ -82,6 +85,7 @@ impl Tiles {
             loaders: WARPGROUP,
             menders: 0,
             side: BLOCK,
+            loader_registers: None,
         }
     }
 
@@ -177,7 +181,7 @@ impl Tiles {
     }
 
     /// The units that share a load which is not a bulk copy.
-    pub(super) fn loading_units(self) -> usize {
+    pub fn loading_units(self) -> usize {
         if self.loads_ahead() {
             self.loaders
         } else {

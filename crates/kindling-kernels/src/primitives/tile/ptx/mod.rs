@@ -37,6 +37,11 @@ instruction!(
     /// A barrier of the cube's first `count` units. Barrier 0 is `sync_cube`'s.
     sync_units(count: u32) = "bar.sync 1, $0;"
 );
+instruction!(
+    /// Waits at a barrier that one other warpgroup arrives at.
+    sync_pair(barrier: u32) = "bar.sync $0, 256;"
+);
+instruction!(arrive_at_pair(barrier: u32) = "bar.arrive $0, 256;");
 instruction!(barrier_init(barrier: u32, count: u32) = "mbarrier.init.shared.b64 [$0], $1;");
 instruction!(barrier_arrive(barrier: u32) = "mbarrier.arrive.shared.b64 _, [$0];");
 instruction!(
