@@ -4,6 +4,7 @@ use kindling_kernels::recurrent as kernels;
 
 use super::{
     LEAST_LIMITS, all_in_halves, benchmark_batches, drawn, in_full_precision, next_if, oracle,
+    varied,
 };
 use crate::prelude::*;
 use crate::ragged::Batch;
@@ -18,6 +19,11 @@ pub fn selective_scan() -> Entry {
     let long = |width| Batch::new([0, 3, 150, 0, 17], width);
     // So slow that a segment's first rows still count at its last.
     let lasting = |case: Case| case.with("a", |a| a.sampled(|sample| -sample.abs() / 64.0));
+    // Equal rows make equal rounding errors, which a lasting state adds up past what f32 allows.
+    let unrepeated = |case: Case| {
+        let names = ["x", "delta", "y"].into_iter();
+        names.fold(case, |case, name| case.with(name, varied))
+    };
     Entry {
         typical: vec![full(Batch::uneven(), 3)],
         edges: vec![
@@ -28,7 +34,8 @@ pub fn selective_scan() -> Entry {
             full(Batch::many(1), 2).on_gpu(),
         ],
         kernels: vec![
-            lasting(full(long(35), 19)).mostly_on_gpu(),
+            unrepeated(lasting(full(long(35), 19))).mostly_on_gpu(),
+            full(Batch::new([5, 0, 9], 35), 19).on_gpu(),
             lasting(full(long(133), 2)).only_in(&LEAST_LIMITS),
         ],
         examples: vec![("selective_scan", as_in_mamba(Batch::example(), 4))],

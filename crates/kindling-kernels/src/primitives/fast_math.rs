@@ -40,6 +40,12 @@ pub(crate) fn exp<A: Float>(x: A, #[comptime] fast: bool) -> A {
     }
 }
 
+/// `2^x`, to two ulps. The device must have the instruction.
+#[cube]
+pub(crate) fn exp2<A: Float>(x: A) -> A {
+    A::cast_from(special_exp2(f32::cast_from(x)))
+}
+
 /// Near 1 its error is absolute, and not relative.
 #[cube]
 pub(crate) fn ln<A: Float>(x: A, #[comptime] fast: bool) -> A {

@@ -2,8 +2,9 @@
 
 use std::f64::consts::LN_2;
 
-use burn::tensor::{DType, Device, Tensor};
+use burn::tensor::{DType, Device, Float, Tensor};
 use burn_kindling::*;
+use kindling_catalogue::Tier;
 
 use super::{leaf, segments, training_devices};
 use crate::harness::*;
@@ -334,5 +335,60 @@ fn states_and_their_gradients_pass_through_long_segments_beside_short_ones() {
         let of_initial = leaves.initial.grad(&y.backward()).unwrap();
         assert_eq!(download(finals).data, [6.0, 1102.0, 3.0, 516.0]);
         assert_eq!(download(of_initial).data, [5.0, 1100.0, 0.0, 512.0]);
+    }
+}
+
+/// Hopper has kernels of its own for halves, whose tiles reach past a segment's end.
+#[test]
+fn no_nan_crosses_a_boundary_in_halves() {
+    const LENGTHS: [usize; 3] = [70, 3, 18];
+    const LINE: usize = 8;
+    let (count, middle) = (91, 70..73);
+    for Setting { device, dtype } in in_tier(Tier::Gpu, settings(&[DType::BF16])) {
+        let device = device.autodiff();
+        let run = |corrects: bool, spoils: bool| {
+            let [q, k, v] = [1, 2, 3].map(|seed| {
+                let mut lines = random(&[count, 1, LINE], seed);
+                if spoils {
+                    lines.data[middle.start * LINE..middle.end * LINE].fill(NAN);
+                }
+                upload::<3, Float>(&lines, dtype, &device).require_grad()
+            });
+            let full = |value| upload::<2, Float>(&Array::full(&[count, 1], value), dtype, &device);
+            let (gate, segments) = (full(0.25).require_grad(), segments(&LENGTHS, &device));
+            let (y, _) = if corrects {
+                let input =
+                    DeltaInput::new(q.clone(), k.clone(), v.clone(), full(-0.1), gate.clone());
+                gated_delta_rule(input.with_l2_norm(true), &segments)
+            } else {
+                let a = Tensor::from_floats([-0.1], &device);
+                ssd(
+                    SsdInput::new(v.clone(), gate.clone(), a, k.clone(), q.clone()),
+                    &segments,
+                )
+            };
+            let grads = y.clone().backward();
+            let [of_q, of_k, of_v] = [q, k, v].map(|lines| download(lines.grad(&grads).unwrap()));
+            [
+                download(y),
+                of_q,
+                of_k,
+                of_v,
+                download(gate.grad(&grads).unwrap()),
+            ]
+        };
+        for corrects in [false, true] {
+            for (clean, mut spoilt) in run(corrects, false).into_iter().zip(run(corrects, true)) {
+                let line = clean.data.len() / count;
+                let within = middle.start * line..middle.end * line;
+                assert!(
+                    spoilt.data[within.clone()]
+                        .iter()
+                        .any(|value| value.is_nan())
+                );
+                spoilt.data[within.clone()].copy_from_slice(&clean.data[within]);
+                assert_exact(&spoilt, &clean, "the other segments");
+            }
+        }
     }
 }

@@ -3,12 +3,13 @@
 //! Lengths, heads and the value dim are run-time arguments. So the quick cases share their other
 //! settings, and with them their compiled kernels.
 
+use burn::tensor::DType::{BF16, F16, F32};
 use kindling_kernels::TileKind;
 
 use super::{Chunked, Rule};
 use crate::prelude::*;
 use crate::ragged::Batch;
-use crate::recurrent::{all_in_halves, benchmark_batches, drawn};
+use crate::recurrent::{all_in_halves, benchmark_batches, drawn, varied};
 use crate::samples::random_lengths;
 
 /// Several chunks in one segment, on any device.
@@ -83,15 +84,6 @@ fn benchmarks(rule: Rule, scale: Scale, sizes: [usize; 4], shape: &str) -> Vec<B
     named.collect()
 }
 
-/// If a long segment repeats one row and one incoming gradient, the keys' gradient is a small
-/// difference of large sums, which f32 cannot hold in any order.
-fn varied(y: Operand) -> Operand {
-    y.laid_out(|layout| match layout {
-        Layout::RepeatedRows => Layout::Dense,
-        other => other,
-    })
-}
-
 /// `usual` has the options that models use, and `other` the rest.
 fn entry(
     name: &'static str,
@@ -114,20 +106,38 @@ fn entry(
             .into_iter()
             .fold(case, |case, name| case.with(name, Operand::transposed))
     };
-    let in_halves_too = |case: Case| {
-        case.in_types(&[DType::F32, DType::F16, DType::BF16])
-            .on_gpu()
-    };
     let variant = |dtype, force| Variant(dtype, Layout::Dense, force);
+    // Each of these compiles kernels of its own, so the tests of the types share them out.
+    let only_as = |case: Case, dtypes: &[DType]| {
+        let variants = dtypes.iter().map(|&dtype| variant(dtype, Force::Nothing));
+        case.only_in(&Vec::from_iter(variants)).on_gpu()
+    };
     let kinds = [
         TileKind::Plain,
         TileKind::Cooperative,
         TileKind::Mma,
         TileKind::Wgmma,
     ];
-    let kinds = kinds.map(|kind| variant(DType::F16, Force::Tiles(kind)));
-    let other_cubes =
-        [Force::TinyCubes, Force::VaryingPlanes].map(|force| variant(DType::F32, force));
+    let kinds = kinds.map(|kind| variant(F16, Force::Tiles(kind)));
+    let other_cubes = [Force::TinyCubes, Force::VaryingPlanes].map(|force| variant(F32, force));
+    let other_layouts = [
+        Variant(BF16, Layout::Transposed, Force::Nothing),
+        Variant(BF16, Layout::RepeatedRows, Force::Nothing),
+        Variant(F16, Layout::Gapped, Force::WideAddresses),
+    ];
+    // Decays so strong that a row clears the state.
+    let clearing = |case: Case| match usual {
+        Rule::Ssd { .. } => case.with("a", |a| a.sampled(|_| -8.0)),
+        Rule::Delta { .. } => case.with("log_decay", |log| {
+            log.sampled(|sample| {
+                if sample > 3.0 {
+                    -1e4
+                } else {
+                    -sample.abs() / 32.0
+                }
+            })
+        }),
+    };
     let drawn = (rules, drawn(3..=20), 1..=2usize, 1..=2usize, any::<bool>());
     Entry {
         multiplies: true,
@@ -137,19 +147,40 @@ fn entry(
             case(&STEPS, SMALL),
             all_in_halves(case(&uneven, SMALL)),
             transposed(case(&uneven, SMALL)).on_gpu(),
-            in_halves_too(from_zeros(call(other, &STEPS, [3, 3, 40, 70])).into()),
-            in_halves_too(case(&[130, 9], [1, 1, 256, 72])),
-            in_halves_too(case(&STEPS, [1, 1, 256, 5])),
-            // So many segments that the carry takes its widest strips on any GPU.
-            in_halves_too(case(&[&[3; 200][..], &[70]].concat(), [2, 1, 16, 64])),
+            clearing(case(&[130, 9], SMALL))
+                .in_types(&[F32, F16, BF16])
+                .on_gpu(),
             case(&random_lengths(70_000, 0..=3), [1, 1, 4, 1]).on_gpu(),
         ],
         kernels: vec![
+            // If a long segment repeats one row and one incoming gradient, the keys' gradient is a
+            // small difference of large sums, which f32 cannot hold in any order.
             case(&LONG, ODD).with("y", varied).on_gpu(),
             case(&STEPS, ODD).on_gpu(),
-            case(&LONG, ODD).only_in(&[Variant(DType::F32, Layout::Gapped, Force::LeastLimits)]),
+            case(&LONG, ODD).only_in(&[Variant(F32, Layout::Gapped, Force::LeastLimits)]),
             case(&LONG, [2, 1, 128, 80]).only_in(&kinds).on_gpu(),
+            case(&LONG, SMALL)
+                .with("y", varied)
+                .only_in(&other_layouts)
+                .on_gpu(),
             case(&LONG, ODD).only_in(&other_cubes).on_gpu(),
+            only_as(
+                from_zeros(call(other, &STEPS, [3, 3, 40, 70])).into(),
+                &[F32, F16],
+            ),
+            only_as(case(&[130, 9], [1, 1, 256, 72]), &[F32, BF16]),
+            only_as(case(&STEPS, [1, 1, 256, 5]), &[F32]),
+            // So many segments that the carry takes its widest strips on any GPU.
+            only_as(
+                case(&[&[3; 200][..], &[70]].concat(), [2, 1, 16, 64]),
+                &[F32],
+            ),
+            // On Hopper, two teams share the group, and two warpgroups each sweep.
+            only_as(case(&[130, 0, 9, 64], [12, 1, 72, 136]), &[BF16]),
+            only_as(
+                from_zeros(call(other, &[70, 1], [2, 2, 16, 8])).into(),
+                &[F16],
+            ),
         ],
         examples: vec![(
             name,

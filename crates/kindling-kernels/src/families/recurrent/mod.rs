@@ -7,6 +7,7 @@
 
 mod causal_conv;
 mod chunked;
+mod curves;
 mod policy;
 mod selective;
 mod slots;

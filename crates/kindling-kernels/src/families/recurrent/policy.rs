@@ -1,12 +1,32 @@
-//! The tuning of the recurrences with a state. These values come from counting registers and bytes,
-//! and have not been tuned on a GPU.
+//! The tuning of the recurrences with a state, which was done on Hopper.
 
 pub(super) mod causal_conv {
-    /// The weights that a unit holds, which limits its vectors. The backward pass also holds the
-    /// weights' gradients, and a window of the rows' gradients.
-    pub const FORWARD_WEIGHTS: usize = 32;
-    pub const BACKWARD_WEIGHTS: usize = 16;
-    /// The rows that a unit loads before it uses any.
+    #[derive(Clone, Copy)]
+    pub struct Tuning {
+        /// The weights that a unit holds, which limits its vectors.
+        pub weights: usize,
+        /// What a unit loads of an input at once. It holds that twice.
+        pub batch_bytes: usize,
+        /// Runs are so long that there is a unit for one in this many that the device could hold.
+        pub occupancy: usize,
+    }
+
+    /// Registers keep a quarter of a device's units resident, so this is two waves of them.
+    pub const FORWARD: Tuning = Tuning {
+        weights: 32,
+        batch_bytes: 64,
+        occupancy: 2,
+    };
+    /// A unit also holds the weights' gradients and a window of the rows' gradients. Each run leaves
+    /// partial sums, so there is only one wave.
+    pub const BACKWARD: Tuning = Tuning {
+        weights: 16,
+        batch_bytes: 32,
+        occupancy: 4,
+    };
+    /// Left to itself, the backward kernel takes a few registers too many for a second cube.
+    pub const BACKWARD_CUBES: usize = 2;
+    /// The most rows that a unit loads at once.
     pub const LOADS: usize = 4;
     /// A software device has no latency to hide, and compiles slowly.
     pub const SOFTWARE_LOADS: usize = 2;
@@ -14,30 +34,41 @@ pub(super) mod causal_conv {
     /// a long one adds up rounding errors in the weights' gradients.
     pub const SHORTEST_RUN: usize = 16;
     pub const LONGEST_RUN: usize = 256;
-    /// Registers keep only one in this many of a device's units resident.
-    pub const OCCUPANCY: usize = 2;
 }
 
 pub(super) mod selective {
     /// The channels of a cube, which share each row's `b` and `c`.
     pub const UNITS: usize = 128;
     pub const FEWEST_UNITS: usize = 32;
-    /// What a unit holds of each quantity in a tile. The backward pass has eight in registers.
+    /// What a unit holds of each quantity in a tile. The backward pass has ten in registers.
     pub const TILE_BYTES: usize = 64;
     /// The rows of a tile where segments have about one row each, as they do in generation.
     pub const SHORT_TILE: usize = 2;
     /// A software device pays dearly for each unit at a barrier, and compiles slowly.
     pub const SOFTWARE_UNITS: usize = 16;
     pub const SOFTWARE_TILE: usize = 4;
-    /// The states whose `b` and `c` are in shared memory at once.
+    /// The most states that a walk holds in registers. The backward pass's has five numbers of each.
+    pub const MOST_HELD_STATES: usize = 32;
+    /// The rows that a walk loads at once, where it holds the states in registers and elsewhere.
+    pub const BATCH: usize = 4;
+    pub const ROLLED_BATCH: usize = 2;
+    /// What a walk has of `b`, and of `c`, in shared memory. Each refill stalls the cube.
+    pub const STAGED_BYTES: usize = 4 << 10;
+    /// The states whose `b` and `c` the backward pass has in shared memory at once.
     pub const STAGED_STATES: usize = 16;
+    /// Chunks are so long that each multiprocessor gets about this many units, which is a few waves.
+    /// Shorter ones spend more on the carry, and longer ones on the last wave.
+    pub const FILLING_UNITS: usize = 1536;
     /// A chunk's summary is as large as a tile's checkpoint, so it should stand for several.
     pub const FEWEST_CHUNK_TILES: usize = 4;
     /// A row of a chunk takes about as long as this many steps of the carry between chunks. Both
     /// are serial, so their sum is least for chunks of `sqrt(rows / this)` rows.
     pub const ROW_COST: usize = 4;
-    /// The neighbouring channels that the carry takes together: one sector of memory.
-    pub const CARRY_CHANNELS: usize = 8;
+    /// The summaries that the carry loads at once. One at a time, it took twice as long or more.
+    pub const CARRIED: usize = 8;
+    /// The neighbouring channels that the carry takes together: one line of memory. With a sector, it
+    /// took nearly twice as long.
+    pub const CARRY_CHANNELS: usize = 32;
 }
 
 pub(super) mod chunked {
@@ -59,6 +90,14 @@ pub(super) mod chunked {
     /// the rows before them.
     pub const SOLVED_ROWS: usize = 8;
     pub const SOFTWARE_SOLVED_ROWS: usize = 2;
+    /// The most heads of a group whose gradients one cube of the fused kernels adds up. More leave
+    /// fewer partial sums, and fewer cubes to fill the device.
+    pub const TEAM: usize = 8;
+    /// The cubes that find the weights on one multiprocessor, as many as its shared memory holds.
+    pub const WEIGHING_CUBES: usize = 4;
+    /// A sweep starts its long segments first if the longest is over one part in this many of a
+    /// multiprocessor's share. That launches twice the cubes, half of which end at once.
+    pub const LONG_SHARE: usize = 8;
     /// The vectors of a line that a unit takes, where a plane's units do not cover it.
     pub const LINE_VECTORS: usize = 4;
     /// Segments of at most this many rows are run a row at a time.

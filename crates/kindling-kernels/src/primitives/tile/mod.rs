@@ -14,6 +14,7 @@
 //! | [`RegisterTile`] | An accumulator as the left factor of a further product |
 //! | [`Backlog`] | Results that wait in registers, to be stored while the next tile is multiplied |
 //! | [`TileWriter`], [`TileTarget`] | A tensor to store tiles to |
+//! | [`Outlet`] | A tensor to store register tiles to, as they are or transposed |
 //! | [`Vote`] | A flag that the multipliers pass back to the whole cube |
 //! | [`Broadcast`] | A few words that one loader passes to the whole cube |
 //! | [`Turns`] | The order in which warpgroups start their products |
@@ -24,8 +25,11 @@ mod accumulator;
 mod backlog;
 mod broadcast;
 mod cooperative;
+mod fragments;
 mod matrices;
 mod mending;
+mod occupancy;
+mod outlet;
 mod ptx;
 mod reader;
 mod register;
@@ -46,12 +50,14 @@ pub(crate) use backlog::Backlog;
 pub(crate) use broadcast::Broadcast;
 pub(crate) use matrices::{Block, Matrices, Place, Placement, PlacementExpand};
 pub(crate) use mending::Gaps;
+pub(crate) use occupancy::leave_registers_for;
+pub(crate) use outlet::{Outlet, OutletStaging};
 pub(crate) use reader::{Access, TileReader};
 pub(crate) use register::RegisterTile;
 pub(crate) use ring::{Ring, Role, Slot, in_roles};
 pub(crate) use rows::{RowReduce, exp2};
 pub(crate) use shared::{SharedLayout, SharedTile};
-pub(crate) use source::TileSource;
+pub(crate) use source::{TileSource, TileSourceLaunch};
 pub(crate) use target::{Staging, TileTarget, TileWriter, Write};
 pub(crate) use tiles::{LINE_BYTES, Tiles};
 pub(crate) use turns::Turns;

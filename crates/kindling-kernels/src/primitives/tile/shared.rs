@@ -130,7 +130,11 @@ impl SharedTile {
         let elements = match comptime!(layout.kind) {
             TileKind::Plain => Shared::<[Stored]>::new_slice(len),
             TileKind::Cooperative => Shared::<[Stored]>::new_aligned_slice(len, MATRIX_ALIGNMENT),
-            _ => Shared::<[Stored]>::new_aligned_slice(len, ALIGNMENT),
+            // A placeholder must not push what follows it on to the next KiB.
+            _ => Shared::<[Stored]>::new_aligned_slice(
+                len,
+                comptime!(if stages > 0 { ALIGNMENT } else { CHUNK_BYTES }),
+            ),
         };
         let mut address = 0u32;
         if comptime!(layout.kind.is_nvidia() && stages > 0) {

@@ -7,10 +7,8 @@
 use cubecl::prelude::*;
 
 use super::CausalConv;
-use super::window::{
-    Channels, Convolution, Plan, Segment, Window, fetch_rows, silu, state_channels,
-};
-use crate::families::recurrent::policy::causal_conv::BACKWARD_WEIGHTS;
+use super::window::{Batches, Channels, Convolution, Plan, Segment, Window, silu, state_channels};
+use crate::families::recurrent::policy::causal_conv::{BACKWARD, BACKWARD_CUBES};
 use crate::families::recurrent::workspace::{Operand, WorkspaceBuilder};
 use crate::families::recurrent::{check_all, handed_on, zeros_like};
 use crate::launch::{
@@ -18,6 +16,7 @@ use crate::launch::{
 };
 use crate::primitives::reduce::sum_partials;
 use crate::primitives::segments::DeviceSegments;
+use crate::primitives::tile::leave_registers_for;
 use crate::primitives::types::{Acc, Stored, Width};
 
 /// The buffers that the kernel binds, if every input has its own.
@@ -65,7 +64,7 @@ pub fn causal_conv1d_backward(
         });
     }
 
-    let plan = Plan::new(launcher, conv, segments, BACKWARD_WEIGHTS);
+    let plan = Plan::new(launcher, conv, segments, BACKWARD);
     let width = plan.vectors.width;
     let mut builder = WorkspaceBuilder::new(launcher, sums, BINDINGS);
     let partials = builder.reserve(&[plan.runs, channels * (conv.taps() + 1), 1]);
@@ -176,13 +175,13 @@ fn convolve_backward<E: Float, A: Float, V: Size>(
     #[define(E, A)] _types: [ElemType; 2],
     #[define(V)] _width: usize,
 ) {
+    leave_registers_for(BACKWARD_CUBES);
     let (run, vector) = conv.task();
     if run < conv.runs {
         walk(workspace, conv, grad, of_finals, of_places, run, vector);
     } else if run - conv.runs < conv.segment_count {
         // No run holds an empty segment.
-        let mut segment = Segment::ending_at(0usize);
-        segment.enter(&conv.segments, run - conv.runs);
+        let segment = Segment::new(&conv.segments, run - conv.runs);
         if segment.start == segment.end {
             let mut pending = Window::zeros(comptime!(conv.form.taps));
             of_places.close(conv, &segment, of_finals, &mut pending, vector);
@@ -206,55 +205,53 @@ fn walk(
     let own = run * conv.run;
     let end = (own + conv.run).min(conv.segments.rows);
     let earlier = own - conv.segments.start(conv.segments.id(own));
-    let begin = own - earlier.min(comptime!(taps - 1));
+    let mut first = own - earlier.min(comptime!(taps - 1));
 
-    let mut segment = Segment::ending_at(begin);
-    let mut window = Window::zeros(taps);
-    let mut pending = Window::zeros(taps);
+    let mut x = Batches::new(loads);
+    let mut grads = Batches::new(loads);
     let mut of_weights = Window::zeros(taps);
     let mut of_bias = Channels::new(Acc::from_int(0));
-    let mut first = begin;
     while first < end {
-        let rows = fetch_rows(&conv.x, first, end, column, loads);
-        let grads = fetch_rows(grad, first, end, column, loads);
-        #[unroll]
-        for item in 0..loads {
-            let row = first + item;
-            if row < end {
-                if row == segment.end {
-                    conv.restart(&mut segment, &mut window, row, column);
-                }
-                window.push(Channels::cast_from(rows[item]));
-                let mut adjoint = Channels::cast_from(grads[item]);
+        x.fetch(&conv.x, first, end, column);
+        grads.fetch(grad, first, end, column);
+        let segment = Segment::new(&conv.segments, conv.segments.id(first));
+        let mut window = conv.window_before(&segment, first, column);
+        let mut pending = Window::zeros(taps);
+        let stop = end.min(segment.end);
+        for batch in range_stepped(first, stop, loads) {
+            x.advance(&conv.x, batch, stop, column);
+            grads.advance(grad, batch, stop, column);
+            #[unroll]
+            for item in 0..loads {
+                let row = batch + item;
+                window.push(x.row(item));
+                let mut adjoint = grads.row(item);
                 if comptime!(form.silu) {
                     let (_, slope) = silu(filter.apply(&window));
                     adjoint *= slope;
                 }
-                #[unroll]
-                for tap in 0..taps {
-                    pending.slots[tap] += filter.weights[tap] * adjoint;
-                }
-                if row >= own {
+                if row < stop {
                     #[unroll]
                     for tap in 0..taps {
-                        of_weights.slots[tap] += window.slots[tap] * adjoint;
+                        pending.slots[tap] += filter.weights[tap] * adjoint;
                     }
-                    of_bias += adjoint;
-                    of_places.write(
-                        conv,
-                        &segment,
-                        row - segment.start,
-                        vector,
-                        pending.slots[0],
-                    );
-                }
-                pending.push(Channels::new(Acc::from_int(0)));
-                if row + 1 == segment.end {
-                    of_places.close(conv, &segment, of_finals, &mut pending, vector);
+                    if row >= own {
+                        #[unroll]
+                        for tap in 0..taps {
+                            of_weights.slots[tap] += window.slots[tap] * adjoint;
+                        }
+                        of_bias += adjoint;
+                        let place = row - segment.start;
+                        of_places.write(conv, &segment, place, vector, pending.slots[0]);
+                    }
+                    pending.push(Channels::new(Acc::from_int(0)));
                 }
             }
         }
-        first += loads;
+        if stop == segment.end {
+            of_places.close(conv, &segment, of_finals, &mut pending, vector);
+        }
+        first = stop;
     }
 
     let channels = conv.row_vectors * Width::value();

@@ -3,8 +3,8 @@
 use cubecl::prelude::*;
 
 use super::CausalConv;
-use super::window::{Channels, Convolution, Plan, Segment, Window, fetch_rows, silu};
-use crate::families::recurrent::policy::causal_conv::FORWARD_WEIGHTS;
+use super::window::{Batches, Convolution, Plan, Segment, silu};
+use crate::families::recurrent::policy::causal_conv::FORWARD;
 use crate::families::recurrent::workspace::Placed;
 use crate::families::recurrent::{handed_on, zeros_like};
 use crate::launch::{KernelError, Launcher, Output, Target, TensorHandle, accumulator};
@@ -41,7 +41,7 @@ pub fn causal_conv1d(
         let finals = handed_on(launcher, conv.initial, &state_shape, sums)?;
         return Ok([zeros_like(launcher, x)?, finals]);
     }
-    let plan = Plan::new(launcher, conv, segments, FORWARD_WEIGHTS);
+    let plan = Plan::new(launcher, conv, segments, FORWARD);
     let width = plan.vectors.width;
     let y = Output::row_major(launcher, x.shape(), x.dtype, width);
     let finals = Output::row_major(launcher, &state_shape, sums, width);
@@ -90,35 +90,36 @@ fn walk(conv: &Convolution, y: &mut Target<Stored, Width>, run: usize, vector: u
     let filter = conv.filter(column);
     let mut first = run * conv.run;
     let end = (first + conv.run).min(conv.segments.rows);
-    let mut segment = Segment::ending_at(run * conv.run);
-    let mut window = Window::zeros(comptime!(form.taps));
+    let mut x = Batches::new(comptime!(form.loads));
     while first < end {
-        let rows = fetch_rows(&conv.x, first, end, column, comptime!(form.loads));
-        #[unroll]
-        for item in 0..comptime!(form.loads) {
-            let row = first + item;
-            if row < end {
-                if row == segment.end {
-                    conv.restart(&mut segment, &mut window, row, column);
-                }
-                window.push(Channels::cast_from(rows[item]));
+        x.fetch(&conv.x, first, end, column);
+        let segment = Segment::new(&conv.segments, conv.segments.id(first));
+        let mut window = conv.window_before(&segment, first, column);
+        let stop = end.min(segment.end);
+        for batch in range_stepped(first, stop, comptime!(form.loads)) {
+            x.advance(&conv.x, batch, stop, column);
+            #[unroll]
+            for item in 0..comptime!(form.loads) {
+                window.push(x.row(item));
                 let mut result = filter.apply(&window);
                 if comptime!(form.silu) {
                     let (activated, _) = silu(result);
                     result = activated;
                 }
-                y.write(row * conv.row_vectors + vector, Vector::cast_from(result));
+                let row = batch + item;
+                if row < stop {
+                    y.write(row * conv.row_vectors + vector, Vector::cast_from(result));
+                }
             }
         }
-        first += comptime!(form.loads);
+        first = stop;
     }
 }
 
 #[cube]
 fn gather_final(conv: &Convolution, finals: &mut Target<Acc, Width>, id: usize, vector: usize) {
     let history = comptime!(conv.form.taps - 1);
-    let mut segment = Segment::ending_at(0usize);
-    segment.enter(&conv.segments, id);
+    let segment = Segment::new(&conv.segments, id);
     for slot in 0..history {
         let place = segment.end - segment.start + slot;
         let channels = conv.extended(&segment, place, vector * Width::value());

@@ -4,12 +4,12 @@ use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
 use super::CausalConv;
+use crate::families::recurrent::curves;
 use crate::families::recurrent::policy::causal_conv::{
-    LOADS, LONGEST_RUN, OCCUPANCY, SHORTEST_RUN, SOFTWARE_LOADS,
+    LOADS, LONGEST_RUN, SHORTEST_RUN, SOFTWARE_LOADS, Tuning,
 };
 use crate::families::recurrent::workspace::{Operand, Placed, entry_or_zero, state_or_zero};
 use crate::launch::{Grid, KernelError, Launcher, Matrix, RowVectors, TensorHandle};
-use crate::primitives::activation::curves::swish;
 use crate::primitives::segments::{Boundaries, DeviceSegments};
 use crate::primitives::types::{Acc, Stored, Width};
 
@@ -36,23 +36,24 @@ pub(super) struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    /// For units that hold at most `weights` weights.
     pub fn new(
         launcher: &Launcher,
         conv: CausalConv<'a>,
         segments: &'a DeviceSegments,
-        weights: usize,
+        tuning: Tuning,
     ) -> Self {
         let (rows, width, taps) = (conv.x.shape()[0], conv.x.shape()[1], conv.taps());
-        let narrowed = launcher.clone().with_max_vector_width(weights / taps);
+        let narrowed = launcher
+            .clone()
+            .with_max_vector_width(tuning.weights / taps);
         let vectors = RowVectors::dividing(&narrowed, conv.x.dtype, width);
         let row_vectors = width / vectors.width;
         let loads = if launcher.is_software() {
             SOFTWARE_LOADS
         } else {
-            LOADS
+            (tuning.batch_bytes / (vectors.width * conv.x.dtype.size())).min(LOADS)
         };
-        let filling = (rows * row_vectors).div_ceil(launcher.resident_units() / OCCUPANCY);
+        let filling = (rows * row_vectors).div_ceil(launcher.resident_units() / tuning.occupancy);
         let run = filling
             .clamp(SHORTEST_RUN, LONGEST_RUN)
             .next_multiple_of(loads);
@@ -133,19 +134,12 @@ pub(super) struct Segment {
 
 #[cube]
 impl Segment {
-    /// One that ends at `row`, so that a walk from there begins by entering the next.
-    pub fn ending_at(row: usize) -> Segment {
+    pub fn new(segments: &Boundaries, id: usize) -> Segment {
         Segment {
-            id: 0usize,
-            start: row,
-            end: row,
+            id,
+            start: segments.start(id),
+            end: segments.end(id),
         }
-    }
-
-    pub fn enter(&mut self, segments: &Boundaries, id: usize) {
-        self.id = id;
-        self.start = segments.start(id);
-        self.end = segments.end(id);
     }
 }
 
@@ -167,12 +161,22 @@ impl Convolution {
         }
     }
 
-    /// Enters the segment that holds `row`, and slides the places before that row into `window`.
-    pub fn restart(&self, segment: &mut Segment, window: &mut Window, row: usize, column: usize) {
-        segment.enter(&self.segments, self.segments.id(row));
-        for slot in 0..comptime!(self.form.taps - 1) {
-            window.push(self.extended(&*segment, row - segment.start + slot, column));
+    /// The places before `row` of `segment`.
+    pub fn window_before(&self, segment: &Segment, row: usize, column: usize) -> Window {
+        let taps = comptime!(self.form.taps);
+        let mut window = Window::zeros(taps);
+        if row - segment.start >= comptime!(taps - 1) {
+            // Without a branch between them, the loads are in flight together.
+            #[unroll]
+            for back in 1..taps {
+                window.slots[taps - back] = Channels::cast_from(self.x.run(row - back, column));
+            }
+        } else {
+            for slot in 0..comptime!(taps - 1) {
+                window.push(self.extended(segment, row - segment.start + slot, column));
+            }
         }
+        window
     }
 
     pub fn filter(&self, column: usize) -> Filter {
@@ -196,21 +200,60 @@ impl Convolution {
     }
 }
 
-/// Starts loading `count` rows from `first` on. Those from `end` on repeat the one before.
+/// A few rows of an input, and the next few, which load while those are worked on.
+#[derive(CubeType)]
+pub(super) struct Batches {
+    rows: Array<Vector<Stored, Width>>,
+    next: Array<Vector<Stored, Width>>,
+    #[cube(comptime)]
+    len: usize,
+}
+
 #[cube]
-pub(super) fn fetch_rows(
-    input: &Matrix<Stored, Width>,
-    first: usize,
-    end: usize,
-    column: usize,
-    #[comptime] count: usize,
-) -> Array<Vector<Stored, Width>> {
-    let mut rows = Array::new(count);
-    #[unroll]
-    for item in 0..count {
-        rows[item] = input.run((first + item).min(end - 1), column);
+impl Batches {
+    pub fn new(#[comptime] len: usize) -> Batches {
+        Batches {
+            rows: Array::new(len),
+            next: Array::new(len),
+            len,
+        }
     }
-    rows
+
+    /// Starts loading the next batch, from `first` on. Rows from `end` on repeat the one before.
+    pub fn fetch(
+        &mut self,
+        input: &Matrix<Stored, Width>,
+        first: usize,
+        end: usize,
+        column: usize,
+    ) {
+        #[unroll]
+        for item in 0..comptime!(self.len) {
+            self.next[item] = input.run((first + item).min(end - 1), column);
+        }
+    }
+
+    /// Moves on to the batch from `first`, and starts loading the one after it.
+    pub fn advance(
+        &mut self,
+        input: &Matrix<Stored, Width>,
+        first: usize,
+        end: usize,
+        column: usize,
+    ) {
+        #[unroll]
+        for item in 0..comptime!(self.len) {
+            self.rows[item] = self.next[item];
+        }
+        let after = first + comptime!(self.len);
+        if after < end {
+            self.fetch(input, after, end, column);
+        }
+    }
+
+    pub fn row(&self, #[comptime] item: usize) -> Channels {
+        Channels::cast_from(self.rows[item])
+    }
 }
 
 #[cube]
@@ -286,7 +329,7 @@ pub(super) fn silu(x: Channels) -> (Channels, Channels) {
     let mut slopes = Channels::empty();
     #[unroll]
     for lane in 0..Width::value() {
-        let (value, slope) = swish::<Acc>(x.extract(lane));
+        let (value, slope) = curves::silu(x.extract(lane));
         values.insert(lane, value);
         slopes.insert(lane, slope);
     }

@@ -64,6 +64,9 @@ pub fn chunked_scan_backward(
         Purpose::Backward { of_finals },
     )?;
     pass.find_coefficients()?;
+    if pass.is_fused {
+        return pass.fused_backward(grad);
+    }
     let (trail, residuals, _) = pass.run_states()?;
     let (residuals, corrects) = (&residuals, scan.rule.corrects());
 
@@ -82,7 +85,7 @@ pub fn chunked_scan_backward(
 
     let by_reading = Attention::with_time([Field::Query, Field::GainedKey]);
     pass.attend_in_part(by_reading, [grad, residuals, k], Some((&trail, q)))?;
-    let of_q = pass.key_grads(q)?;
+    let of_q = pass.key_grads(q, &pass.partials())?;
 
     let by_writing = Attention::against_time([Field::GainedKey, Field::Query]);
     pass.attend_in_part(by_writing, [residuals, grad, q], Some((&of_trail, k)))?;
@@ -98,19 +101,31 @@ pub fn chunked_scan_backward(
         };
         pass.attend_in_part(by_being_recalled, [residuals, of_written, k], None)?;
     }
-    let of_k = pass.key_grads(k)?;
+    let of_k = pass.key_grads(k, &pass.partials())?;
 
     pass.sum_pairs([residuals, grad, of_written])?;
     let gates = pass.gate_grads([&trail, &of_trail])?;
-    let summed =
-        |input: Option<&TensorHandle>, field| input.map(|_| pass.sum_rows(field)).transpose();
-    Ok(ChunkedGrads {
-        q: of_q,
-        k: of_k,
-        v: of_v,
-        gates,
-        skip: summed(scan.skip, Field::OfSkip)?,
-        delta_bias: summed(scan.delta_bias, Field::OfBias)?,
-        initial: scan.initial.map(|_| of_initial),
-    })
+    pass.with_parameter_grads([of_q, of_k, of_v], gates, scan.initial.map(|_| of_initial))
+}
+
+impl Pass<'_> {
+    /// Puts the gradients of `skip` and `delta_bias` beside the others.
+    pub fn with_parameter_grads(
+        &self,
+        [q, k, v]: [TensorHandle; 3],
+        gates: [TensorHandle; 2],
+        initial: Option<TensorHandle>,
+    ) -> Result<ChunkedGrads, KernelError> {
+        let summed =
+            |input: Option<&TensorHandle>, field| input.map(|_| self.sum_rows(field)).transpose();
+        Ok(ChunkedGrads {
+            q,
+            k,
+            v,
+            gates,
+            skip: summed(self.scan.skip, Field::OfSkip)?,
+            delta_bias: summed(self.scan.delta_bias, Field::OfBias)?,
+            initial,
+        })
+    }
 }

@@ -39,11 +39,30 @@ impl Pass<'_> {
                     );
                 }
             }
-            Rule::Delta { scale, l2_norm } => {
+            // The fused kernels take the norms from their tiles.
+            Rule::Delta { scale, l2_norm } if !l2_norm || self.is_fused => {
+                let grid = self.row_grid()?;
+                // SAFETY: a unit past the last head does nothing.
+                unsafe {
+                    delta_coefficients::launch_unchecked::<Acc>(
+                        client,
+                        grid.count,
+                        grid.dim,
+                        grid.address,
+                        self.table(),
+                        first.arg(),
+                        second.arg(),
+                        self.sizes.heads,
+                        scale.to_bits(),
+                        self.types()[1],
+                    );
+                }
+            }
+            Rule::Delta { scale, .. } => {
                 let (lines, width, grid) = self.lines(scan.k, &[])?;
                 // SAFETY: every line is one that exists.
                 unsafe {
-                    delta_coefficients::launch_unchecked::<Stored, Acc, Width>(
+                    normalized_coefficients::launch_unchecked::<Stored, Acc, Width>(
                         client,
                         grid.count,
                         grid.dim,
@@ -55,7 +74,6 @@ impl Pass<'_> {
                         Strided::row_major(scan.q, width),
                         Strided::row_major(scan.k, width),
                         scale.to_bits(),
-                        l2_norm,
                         self.types(),
                         width,
                     );
@@ -113,7 +131,24 @@ fn ssd_coefficients<E: Float, A: Float>(
 }
 
 #[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
-fn delta_coefficients<E: Float, A: Float, W: Size>(
+fn delta_coefficients<A: Float>(
+    table: &mut Table,
+    log_decay: &Operand<Acc>,
+    beta: &Operand<Acc>,
+    heads: usize,
+    #[comptime] scale_bits: u64,
+    #[define(A)] _sums: ElemType,
+) {
+    let (head, row) = (ABSOLUTE_POS / table.rows, ABSOLUTE_POS % table.rows);
+    if head < heads {
+        let (log, gain) = (log_decay.of_matrix(row, head), beta.of_matrix(row, head));
+        let scale = constant::<Acc>(comptime!(f64::from_bits(scale_bits)));
+        record(table, head, row, log, gain, scale, Acc::from_int(1));
+    }
+}
+
+#[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
+fn normalized_coefficients<E: Float, A: Float, W: Size>(
     table: &mut Table,
     lines: &Lines,
     log_decay: &Operand<Acc>,
@@ -121,17 +156,13 @@ fn delta_coefficients<E: Float, A: Float, W: Size>(
     q: &Strided<Stored, Width>,
     k: &Strided<Stored, Width>,
     #[comptime] scale_bits: u64,
-    #[comptime] l2_norm: bool,
     #[define(E, A)] _types: [ElemType; 2],
     #[define(W)] _width: usize,
 ) {
     let mut line = lines.own();
-    let mut query = constant::<Acc>(comptime!(f64::from_bits(scale_bits)));
-    let mut key = Acc::from_int(1);
-    if comptime!(l2_norm) {
-        query /= line.squared_length(q).sqrt();
-        key /= line.squared_length(k).sqrt();
-    }
+    let scale = constant::<Acc>(comptime!(f64::from_bits(scale_bits)));
+    let query = scale / line.squared_length(q).sqrt();
+    let key = Acc::from_int(1) / line.squared_length(k).sqrt();
     if line.leads {
         let log = log_decay.of_matrix(line.row, line.head);
         let gain = beta.of_matrix(line.row, line.head);

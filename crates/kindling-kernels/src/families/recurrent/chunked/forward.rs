@@ -41,8 +41,11 @@ pub fn chunked_scan(
         return Ok([zeros_like(launcher, v)?, finals]);
     }
     let pass = Pass::new(launcher, scan, sizes, segments, Purpose::Forward)?;
-    let y = Output::row_major(launcher, v.shape(), v.dtype, 1);
     pass.find_coefficients()?;
+    if pass.is_fused {
+        return pass.fused_forward();
+    }
+    let y = Output::row_major(launcher, v.shape(), v.dtype, 1);
     if sizes.in_steps {
         let finals = scratch(launcher, &state_shape, sums);
         pass.step(&y, &finals)?;

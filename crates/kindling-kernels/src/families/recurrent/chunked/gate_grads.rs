@@ -14,10 +14,7 @@ use crate::primitives::types::{Acc, Stored, Written};
 impl Pass<'_> {
     /// `trails` are those with time and against it.
     pub fn gate_grads(&self, trails: [&Trail; 2]) -> Result<[TensorHandle; 2], KernelError> {
-        let like =
-            |gate: &TensorHandle| Output::row_major(self.launcher, gate.shape(), gate.dtype, 1);
-        let first = like(self.scan.gates[0]);
-        let of_beta = self.scan.rule.corrects().then(|| like(self.scan.gates[1]));
+        let gates = self.gate_outputs();
         let matrices = trails.map(|trail| &trail.matrix);
         let (grid, [stored, sums]) = (self.chunk_grid(&matrices)?, self.types());
         // SAFETY: both trails have a state for each slot, and the rest is used for a chunk's rows.
@@ -32,16 +29,28 @@ impl Pass<'_> {
                 buffer(matrices[0]),
                 buffer(matrices[1]),
                 self.sizes.key_dim * self.sizes.value_dim,
-                first.arg(),
-                of_beta.as_ref().map(|out| out.arg()).into(),
-                [stored, sums, first.tensor.dtype],
+                gates.arg(),
+                [stored, sums, gates.dtype()],
             );
         }
-        let second = match of_beta {
+        self.finish_gates(gates)
+    }
+
+    pub fn gate_outputs(&self) -> GateOutputs {
+        let like =
+            |gate: &TensorHandle| Output::row_major(self.launcher, gate.shape(), gate.dtype, 1);
+        GateOutputs {
+            first: like(self.scan.gates[0]),
+            of_beta: self.scan.rule.corrects().then(|| like(self.scan.gates[1])),
+        }
+    }
+
+    pub fn finish_gates(&self, gates: GateOutputs) -> Result<[TensorHandle; 2], KernelError> {
+        let second = match gates.of_beta {
             Some(of_beta) => of_beta.finish(),
             None => self.sum_rows(Field::OfRate)?,
         };
-        Ok([first.finish(), second])
+        Ok([gates.first.finish(), second])
     }
 
     /// Each head's sum of `field`.
@@ -53,7 +62,63 @@ impl Pass<'_> {
     }
 }
 
-/// Without `of_beta`, the rule is SSD.
+/// The gradients of the gates that have a number for each row. Without `of_beta`, the rule is SSD.
+pub(super) struct GateOutputs {
+    first: Output,
+    of_beta: Option<Output>,
+}
+
+impl GateOutputs {
+    pub fn dtype(&self) -> ElemType {
+        self.first.tensor.dtype
+    }
+
+    pub fn arg(&self) -> GateTargetsLaunch {
+        GateTargetsLaunch::new(
+            self.first.arg(),
+            self.of_beta.as_ref().map(Output::arg).into(),
+        )
+    }
+}
+
+/// [`GateOutputs`] in a kernel.
+#[derive(CubeType, CubeLaunch)]
+pub(super) struct GateTargets {
+    first: Target<Written, Const<1>>,
+    of_beta: ComptimeOption<Target<Written, Const<1>>>,
+}
+
+#[cube]
+impl GateTargets {
+    /// Writes one head's gradients for a row, given those of its log decay and of its gain.
+    pub fn write(
+        &mut self,
+        table: &mut Table,
+        heads: usize,
+        head: usize,
+        row: usize,
+        of_log: Acc,
+        of_gain: Acc,
+    ) {
+        let at = row * heads + head;
+        #[comptime]
+        match &mut self.of_beta {
+            ComptimeOption::Some(of_beta) => {
+                self.first.write(at, Vector::cast_from(of_log));
+                of_beta.write(at, Vector::cast_from(of_gain));
+            }
+            ComptimeOption::None => {
+                let of_step = of_gain + of_log * table.get(comptime!(Field::Rate), head, row);
+                let of_delta = of_step * table.get(comptime!(Field::Slope), head, row);
+                let of_rate = of_log * table.get(comptime!(Field::Gain), head, row);
+                self.first.write(at, Vector::cast_from(of_delta));
+                table.set(comptime!(Field::OfBias), head, row, of_delta);
+                table.set(comptime!(Field::OfRate), head, row, of_rate);
+            }
+        }
+    }
+}
+
 #[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
 fn finish_gates<E: Float, A: Float, O: Float>(
     table: &mut Table,
@@ -61,8 +126,7 @@ fn finish_gates<E: Float, A: Float, O: Float>(
     states: &[Stored],
     of_states: &[Stored],
     state_len: usize,
-    of_first: &mut Target<Written, Const<1>>,
-    of_beta: &mut ComptimeOption<Target<Written, Const<1>>>,
+    gates: &mut GateTargets,
     #[define(E, A, O)] _types: [ElemType; 3],
 ) {
     let form = comptime!(chunks.form);
@@ -93,23 +157,8 @@ fn finish_gates<E: Float, A: Float, O: Float>(
                 let up_to = table.get(comptime!(Field::OfDecayUpTo), head, other);
                 of_log += select(other < row, after, up_to);
             }
-            let at = row * chunks.heads + head;
             let of_gain = table.get(comptime!(Field::OfGain), head, row);
-            #[comptime]
-            match of_beta {
-                ComptimeOption::Some(of_beta) => {
-                    of_first.write(at, Vector::cast_from(of_log));
-                    of_beta.write(at, Vector::cast_from(of_gain));
-                }
-                ComptimeOption::None => {
-                    let of_step = of_gain + of_log * table.get(comptime!(Field::Rate), head, row);
-                    let of_delta = of_step * table.get(comptime!(Field::Slope), head, row);
-                    let of_rate = of_log * table.get(comptime!(Field::Gain), head, row);
-                    of_first.write(at, Vector::cast_from(of_delta));
-                    table.set(comptime!(Field::OfBias), head, row, of_delta);
-                    table.set(comptime!(Field::OfRate), head, row, of_rate);
-                }
-            }
+            gates.write(table, chunks.heads, head, row, of_log, of_gain);
         }
     }
 }

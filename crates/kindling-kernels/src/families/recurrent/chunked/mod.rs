@@ -20,7 +20,7 @@
 //!
 //! The backward pass carries the states again, and then their gradients against time. Each gradient
 //! of `q` and `k` is a further [`attend`] with the tensors in other roles. Segments of a row or two
-//! go to [`step`].
+//! go to [`step`]. On Hopper, halves with keys of a usual size take the [`fused`] kernels instead.
 
 mod attend;
 mod attending;
@@ -33,6 +33,7 @@ mod ends;
 mod factors;
 mod feedback;
 mod forward;
+mod fused;
 mod gate_grads;
 mod lines;
 mod pairs;
@@ -80,6 +81,10 @@ impl Rule {
     #[doc(hidden)]
     pub fn corrects(self) -> bool {
         matches!(self, Self::Delta { .. })
+    }
+
+    fn normalizes(self) -> bool {
+        matches!(self, Self::Delta { l2_norm: true, .. })
     }
 
     /// What the op calls its queries, keys, values and gates.

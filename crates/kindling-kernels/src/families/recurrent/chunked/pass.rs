@@ -7,13 +7,13 @@ use super::ends::EndsLaunch;
 use super::factors::RowsLaunch;
 use super::lines::LinesLaunch;
 use super::table::{Field, TableLaunch};
-use super::{Chunked, ChunkedSizes};
+use super::{Chunked, ChunkedSizes, fused};
 use crate::families::recurrent::policy::chunked::LINE_VECTORS;
 use crate::families::recurrent::workspace::{Part, Placed, Workspace, WorkspaceBuilder};
 use crate::launch::{Grid, KernelError, Launcher, TensorHandle, accumulator, buffer};
 use crate::primitives::groups::Groups;
 use crate::primitives::segments::DeviceSegments;
-use crate::primitives::tile::{Access, Matrices, TileReader};
+use crate::primitives::tile::{Access, Matrices, TileReader, TileSourceLaunch};
 
 /// The most buffers that a kernel binds, if the states that enter the segments have their own.
 const BINDINGS: usize = 8;
@@ -31,7 +31,9 @@ pub(super) struct Pass<'a> {
     pub form: Form,
     pub initial: Option<Placed<'a>>,
     pub of_finals: Option<Placed<'a>>,
-    segments: &'a DeviceSegments,
+    pub segments: &'a DeviceSegments,
+    /// Whether it takes the [`fused`] kernels.
+    pub is_fused: bool,
     /// What the caller gave, whose sizes decide how wide addresses must be.
     given: Vec<&'a TensorHandle>,
     table: Workspace,
@@ -54,8 +56,10 @@ impl<'a> Pass<'a> {
         };
         let ChunkedSizes { rows, heads, .. } = sizes;
         let form = Form::new(launcher, scan.v.dtype);
-        let heads_if = |needed: bool| if needed { heads } else { 0 };
-        let has_feedback = scan.rule.corrects() && (backward || !sizes.in_steps);
+        let in_chunks = backward || !sizes.in_steps;
+        let is_fused = in_chunks && fused::suits(form, &sizes);
+        let heads_if = |needed: bool| if needed && !is_fused { heads } else { 0 };
+        let has_feedback = scan.rule.corrects() && in_chunks;
 
         let mut table = WorkspaceBuilder::new(launcher, accumulator(scan.v.dtype), BINDINGS);
         let fields = (0..Field::count(backward))
@@ -75,6 +79,7 @@ impl<'a> Pass<'a> {
             initial,
             of_finals,
             segments,
+            is_fused,
             given,
             table,
             fields,
@@ -118,12 +123,11 @@ impl<'a> Pass<'a> {
     }
 
     pub fn chunks(&self) -> ChunksLaunch {
-        ChunksLaunch::new(
-            self.segments.arg(),
-            self.sizes.segments,
-            self.sizes.heads,
-            self.form,
-        )
+        self.chunks_of(self.sizes.heads)
+    }
+
+    pub fn chunks_of(&self, heads: usize) -> ChunksLaunch {
+        ChunksLaunch::new(self.segments.arg(), self.sizes.segments, heads, self.form)
     }
 
     /// `leaving` is dense, and has the shape of the states.
@@ -162,7 +166,10 @@ impl<'a> Pass<'a> {
     }
 
     pub fn strips_of(&self, tensor: &TensorHandle, columns: usize) -> RowsLaunch {
-        let source = self.reader(by_heads(tensor), columns).arg();
+        self.rows_from(self.reader(by_heads(tensor), columns).arg(), tensor)
+    }
+
+    pub fn rows_from(&self, source: TileSourceLaunch, tensor: &TensorHandle) -> RowsLaunch {
         RowsLaunch::new(source, self.sizes.heads / tensor.shape()[1])
     }
 

@@ -2,12 +2,11 @@
 
 use cubecl::prelude::*;
 
-use super::Rule;
 use super::lines::{Line, Lines, widened, zeros};
 use super::pass::Pass;
 use super::table::{Field, Table};
 use crate::launch::{KernelError, Output, Strided, Target, TensorHandle};
-use crate::primitives::types::{Acc, Stored, Width};
+use crate::primitives::types::{Acc, Loaded, Stored, Width};
 
 impl Pass<'_> {
     /// The values' gradient, from the residuals and the gradients of the results and of what the
@@ -41,24 +40,28 @@ impl Pass<'_> {
         Ok(out.finish())
     }
 
-    /// The gradient of the queries or the keys, from each head's among the partial gradients.
-    pub fn key_grads(&self, input: &TensorHandle) -> Result<TensorHandle, KernelError> {
-        let (lines, width, grid) = self.lines(input, &[])?;
+    /// The gradient of the queries or the keys, from `partials`, which has several for each group.
+    pub fn key_grads(
+        &self,
+        input: &TensorHandle,
+        partials: &TensorHandle,
+    ) -> Result<TensorHandle, KernelError> {
+        let (lines, width, grid) = self.lines(input, &[partials])?;
         let out = Output::row_major(self.launcher, input.shape(), input.dtype, width);
-        let l2_norm = matches!(self.scan.rule, Rule::Delta { l2_norm: true, .. });
+        let (l2_norm, [stored, sums]) = (self.scan.rule.normalizes(), self.types());
         // SAFETY: every line is one that exists, and the partial gradients have it for each head.
         unsafe {
-            finish_keys::launch_unchecked::<Stored, Acc, Width>(
+            finish_keys::launch_unchecked::<Stored, Acc, Loaded, Width>(
                 self.launcher.client(),
                 grid.count,
                 grid.dim,
                 grid.address,
-                Strided::row_major(&self.partials(), width),
+                Strided::row_major(partials, width),
                 lines,
                 l2_norm.then(|| Strided::row_major(input, width)).into(),
                 out.arg(),
-                self.sizes.heads / self.sizes.groups,
-                self.types(),
+                partials.shape()[1] / self.sizes.groups,
+                [stored, sums, partials.dtype],
                 width,
             );
         }
@@ -108,7 +111,7 @@ fn finish_values<E: Float, A: Float, W: Size>(
 /// Vector `at` of the gradient of a group's line, which `heads` heads share.
 #[cube]
 fn sum_over_heads(
-    partials: &Strided<Acc, Width>,
+    partials: &Strided<Loaded, Width>,
     line: &Line,
     at: usize,
     heads: usize,
@@ -116,20 +119,20 @@ fn sum_over_heads(
     let first = at + line.index * (heads - 1) * line.vectors;
     let mut sum = zeros();
     for head in 0..heads {
-        sum += partials.vector(first + head * line.vectors);
+        sum += Vector::<Acc, Width>::cast_from(partials.vector(first + head * line.vectors));
     }
     sum
 }
 
 /// The `normalized` tensor is there if the op has a norm.
 #[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
-fn finish_keys<E: Float, A: Float, W: Size>(
-    partials: &Strided<Acc, Width>,
+fn finish_keys<E: Float, A: Float, P: Float, W: Size>(
+    partials: &Strided<Loaded, Width>,
     lines: &Lines,
     normalized: &ComptimeOption<Strided<Stored, Width>>,
     out: &mut Target<Stored, Width>,
     heads_per_group: usize,
-    #[define(E, A)] _types: [ElemType; 2],
+    #[define(E, A, P)] _types: [ElemType; 3],
     #[define(W)] _width: usize,
 ) {
     let mut line = lines.own();

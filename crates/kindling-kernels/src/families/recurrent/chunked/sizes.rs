@@ -2,9 +2,9 @@
 
 use cubecl::ir::ElemType;
 
-use super::Rule;
 use super::chunks::Form;
 use super::table::Field;
+use super::{Rule, fused};
 use crate::families::recurrent::policy::chunked::MOST_STEPS;
 use crate::launch::{KernelError, Launcher, accumulator, check};
 use crate::primitives::segments::SegmentCounts;
@@ -124,11 +124,16 @@ impl ChunkedSizes {
                 0
             }
         };
+        let fields = lines_if(true) * Field::count(trains);
+        if lines_if(in_chunks) > 0 && fused::suits(form, self) {
+            let rows = fused::largest_scratch(self, form, trains);
+            return [(dtype.size(), rows), (accumulator(dtype).size(), fields)];
+        }
         let trail = match lines_if(in_chunks) {
             0 => 0,
             _ => self.states(form) * self.key_dim + lines_if(trains || self.rule.corrects()),
         };
-        let table = lines_if(true) * Field::count(trains)
+        let table = fields
             + lines_if(in_chunks && self.rule.corrects()) * form.side
             + lines_if(trains) * self.partials_dim();
         [

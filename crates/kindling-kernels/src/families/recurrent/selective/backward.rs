@@ -8,13 +8,15 @@ use cubecl::prelude::*;
 
 use super::Selective;
 use super::channel_sums::ChannelSums;
-use super::chunks::{Chunk, Chunks, Plan};
+use super::chunks::{Chunk, Chunks, Form, Plan};
+use super::projections::Projections;
+use super::stash::Stash;
 use super::summary::{FlowEnds, Offsets, Pass, Tables, decayed};
-use super::tile::{Inputs, PlacedInputs, Projected, Projections, Rows, element, rows_arg, zeros};
+use super::tile::{Inputs, PlacedInputs, Projected, Rows, rate, rows_arg, zeros};
+use crate::families::recurrent::curves::{natural, power};
 use crate::families::recurrent::workspace::{WorkspaceBuilder, entry_or_zero};
 use crate::families::recurrent::{check_all, handed_on, zeros_like};
 use crate::launch::{KernelError, Launcher, Output, TensorHandle, accumulator, buffer, check};
-use crate::primitives::math::exp;
 use crate::primitives::reduce::sum_partials;
 use crate::primitives::segments::DeviceSegments;
 use crate::primitives::types::{Acc, Stored};
@@ -178,97 +180,103 @@ fn scan_chunks_backward<E: Float, A: Float, P: Float>(
     let (rows, count) = (comptime!(form.tile), comptime!(form.states));
     let mut projections = Projections::new(form);
     // The gradient of each row's `b`, and then of each row's `c`.
-    let mut of_projections = ChannelSums::new(comptime!(2 * rows), comptime!(form.units));
+    let mut of_projections = ChannelSums::new(form);
+    let (most_staged, unrolls) = (comptime!(form.staged_states()), comptime!(form.unrolls));
     let chunk = chunks.own();
     let channel = chunk.channel;
-    let rates = inputs.rates(&chunk);
     let skip = entry_or_zero::<Acc>(&inputs.skip, channel);
-    let mut of_rates = zeros(count, false);
     let mut of_skip = Acc::from_int(0);
     let mut of_bias = Acc::from_int(0);
-
-    let mut flows = zeros(count, false);
-    let mut entering = zeros(count, false);
+    let mut rates = Stash::of_states(form);
+    let mut of_rates = Stash::of_states(form);
+    let mut flows = Stash::of_states(form);
+    let mut entering = Stash::of_states(form);
     let mut tiles = (chunk.end - chunk.first + rows - 1) / rows;
     if chunk.live & (tiles > 0) {
+        #[unroll(unrolls)]
         for state in 0..count {
-            flows[state] = tables.get(tables.flows, chunk.slot, state, channel);
+            rates.set(state, rate(&inputs.a, channel, state));
+            flows.set(state, tables.get(tables.flows, chunk.slot, state, channel));
         }
     }
     while tiles > 0 {
         tiles -= 1;
         let first = chunk.first + tiles * rows;
-        let tile = inputs.tile(&chunk, first);
-        let grads = inputs.ungated_grads(grad, &chunk, first);
+        let tile = inputs.tile(grad, &chunk, first);
         if chunk.live {
-            restore(&*tables, &chunk, tiles, &rates, &mut entering, count);
+            restore(&*tables, &chunk, tiles, &rates, &mut entering, form);
         }
-        let mut results = zeros(rows, true);
-        let mut of_steps = zeros(rows, true);
-        let mut of_drives = zeros(rows, true);
-        for state in 0..count {
-            let place = projections.reach(inputs, &chunk, first, state);
-            let rate = rates[state];
-            let mut decays = Array::<Acc>::new(rows);
-            // What each row keeps of the state before it.
-            let mut kept = Array::<Acc>::new(rows);
-            let mut value = entering[state];
-            #[unroll]
-            for row in 0..rows {
-                decays[row] = exp::<Acc>(tile.steps[row] * rate);
-                kept[row] = decays[row] * value;
-                value = kept[row] + tile.drives[row] * projections.b(place + row);
-                results[row] += value * projections.c(place + row);
-                of_projections.put(rows + row, grads[row] * value);
-            }
-            let mut flow = flows[state];
-            let mut of_rate = Acc::from_int(0);
-            #[unroll]
-            for turn in 0..rows {
-                let row = comptime!(rows - 1 - turn);
-                flow += grads[row] * projections.c(place + row);
-                of_projections.put(row, flow * tile.drives[row]);
-                of_drives[row] += flow * projections.b(place + row);
-                let of_exponent = flow * kept[row];
-                of_steps[row] += of_exponent * rate;
-                of_rate += of_exponent * tile.steps[row];
-                flow *= decays[row];
-            }
-            flows[state] = flow;
-            of_rates[state] += of_rate;
-
-            of_projections.reduce();
-            let mut sum = UNIT_POS as usize;
-            while sum < comptime!(2 * rows) {
-                let row = first + sum % rows;
-                if row < chunk.end {
-                    let of_block = (2 * chunk.block + sum / rows) * chunks.segments.rows + row;
-                    tables.numbers[by_block + of_block * count + state] = of_projections.total(sum);
+        let mut results = zeros(rows);
+        let mut of_steps = zeros(rows);
+        let mut of_drives = zeros(rows);
+        for first_state in range_stepped(0usize, count, most_staged) {
+            let states_staged = projections.stage(inputs, &chunk, first, first_state);
+            for staged in 0..states_staged {
+                let (b, c) = (projections.b(staged), projections.c(staged));
+                let state = first_state + staged;
+                let (rate, entered) = (rates.get(state), entering.get(state));
+                let mut flow = flows.get(state);
+                let mut of_rate = of_rates.get(state);
+                let mut decays = Array::<Acc>::new(rows);
+                // The state before each row, and after the last.
+                let mut values = Array::<Acc>::new(comptime!(rows + 1));
+                values[0] = entered;
+                #[unroll]
+                for row in 0..rows {
+                    decays[row] = power(tile.steps[row] * rate);
+                    let value = fma(decays[row], values[row], tile.drives[row] * b[row]);
+                    values[comptime!(row + 1)] = value;
+                    results[row] += value * c[row];
+                    of_projections.put(rows + row, tile.grads[row] * value);
                 }
-                sum += comptime!(form.units);
+                #[unroll]
+                for turn in 0..rows {
+                    let row = comptime!(rows - 1 - turn);
+                    flow += tile.grads[row] * c[row];
+                    of_projections.put(row, flow * tile.drives[row]);
+                    of_drives[row] += flow * b[row];
+                    flow *= decays[row];
+                    let of_exponent = flow * values[row];
+                    of_steps[row] += of_exponent * rate;
+                    of_rate += of_exponent * tile.steps[row];
+                }
+                flows.set(state, flow);
+                of_rates.set(state, of_rate);
+                of_projections.reduce(staged);
+            }
+
+            sync_cube();
+            let totals = comptime!(2 * rows * most_staged);
+            for item in range_stepped(UNIT_POS as usize, totals, comptime!(form.units)) {
+                let (sum, staged) = (item / most_staged, item % most_staged);
+                let row = first + sum % rows;
+                if (row < chunk.end) & (staged < states_staged) {
+                    let of_block = (2 * chunk.block + sum / rows) * chunks.segments.rows + row;
+                    tables.numbers[by_block + of_block * count + first_state + staged] =
+                        of_projections.total(staged, sum);
+                }
             }
         }
 
+        let pitch = of_rows.pitch;
+        let start = first * chunks.width + channel;
         #[unroll]
-        for within in 0..rows {
-            let row = first + within;
-            let x = inputs.x(&chunk, row);
-            let (_, step_slope) = inputs.step(&chunk, row);
-            let (_, gate_slope) = inputs.gating(&chunk, row);
-            let of_delta = (of_steps[within] + of_drives[within] * x) * step_slope;
-            let mut of_x = of_drives[within] * tile.steps[within];
+        for row in 0..rows {
+            let x = tile.xs.get(row);
+            let of_delta = (natural(of_steps[row]) + of_drives[row] * x) * tile.slopes.get(row);
+            let mut of_x = of_drives[row] * tile.steps[row];
             if inputs.skip.is_some() {
-                of_x += grads[within] * skip;
-                results[within] += skip * x;
+                of_x += tile.grads[row] * skip;
+                results[row] += skip * x;
             }
-            let of_gate = element(grad, &chunk, row) * results[within] * gate_slope;
-            if chunk.live & (row < chunk.end) {
-                of_skip += grads[within] * x;
+            if chunk.live & (first + row < chunk.end) {
+                of_skip += tile.grads[row] * x;
                 of_bias += of_delta;
-                let (at, pitch) = (row * chunks.width + channel, of_rows.pitch);
+                let at = start + row * chunks.width;
                 of_rows.elements[at] = Stored::cast_from(of_x);
                 of_rows.elements[pitch + at] = Stored::cast_from(of_delta);
                 if inputs.gate.is_some() {
+                    let of_gate = results[row] * tile.to_gates.get(row);
                     of_rows.elements[2 * pitch + at] = Stored::cast_from(of_gate);
                 }
             }
@@ -279,7 +287,7 @@ fn scan_chunks_backward<E: Float, A: Float, P: Float>(
     if chunk.live & (chunk.slot < chunks.slots) {
         let sums = by_slot + chunk.slot * chunks.width * comptime!(count + 2);
         for state in 0..count {
-            tables.numbers[sums + channel * count + state] = of_rates[state];
+            tables.numbers[sums + channel * count + state] = of_rates.get(state);
         }
         tables.numbers[sums + chunks.width * count + channel] = of_skip;
         tables.numbers[sums + chunks.width * comptime!(count + 1) + channel] = of_bias;
@@ -293,15 +301,17 @@ fn restore(
     tables: &Tables,
     chunk: &Chunk,
     tile: usize,
-    rates: &Array<Acc>,
-    states: &mut Array<Acc>,
-    #[comptime] count: usize,
+    rates: &Stash,
+    states: &mut Stash,
+    #[comptime] form: Form,
 ) {
+    let (count, unrolls) = (comptime!(form.states), comptime!(form.unrolls));
     let checkpoint = chunk.first_tile + tile;
     let elapsed = tables.get(tables.checkpoints, checkpoint, count, chunk.channel);
+    #[unroll(unrolls)]
     for state in 0..count {
         let entered = tables.get(tables.summaries, chunk.slot, state, chunk.channel);
         let own = tables.get(tables.checkpoints, checkpoint, state, chunk.channel);
-        states[state] = decayed(entered, elapsed * rates[state]) + own;
+        states.set(state, decayed(entered, elapsed * rates.get(state)) + own);
     }
 }

@@ -3,13 +3,16 @@
 //! Chunks and tiles start where their segment does, so no state crosses a boundary. Each has a
 //! [slot](crate::families::recurrent::slots).
 
+use cubecl::ir::features::Plane;
 use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
 use super::Selective;
+use super::projections::QUAD;
 use crate::families::recurrent::policy::selective::{
-    FEWEST_CHUNK_TILES, FEWEST_UNITS, ROW_COST, SHORT_TILE, SOFTWARE_TILE, SOFTWARE_UNITS,
-    STAGED_STATES, TILE_BYTES, UNITS,
+    BATCH, FEWEST_CHUNK_TILES, FEWEST_UNITS, FILLING_UNITS, MOST_HELD_STATES, ROLLED_BATCH,
+    ROW_COST, SHORT_TILE, SOFTWARE_TILE, SOFTWARE_UNITS, STAGED_BYTES, STAGED_STATES, TILE_BYTES,
+    UNITS,
 };
 use crate::families::recurrent::slots::segment_of_slot;
 use crate::launch::{Launcher, accumulator};
@@ -23,6 +26,14 @@ pub(super) struct Form {
     pub tile: usize,
     pub states: usize,
     pub softplus: bool,
+    /// Whether a plane's barrier serves the units that add up each other's terms.
+    pub shares_within_planes: bool,
+    /// Whether loops over the states are unrolled, which lets a walk keep them in registers.
+    pub unrolls: bool,
+    /// Whether the backward pass has room for its [stashes](super::stash) in shared memory.
+    pub stashes: bool,
+    /// The rows whose `b` and `c` a walk has in shared memory at once: a power of two.
+    pub staged_rows: usize,
 }
 
 impl Form {
@@ -30,15 +41,29 @@ impl Form {
         self.states.min(STAGED_STATES)
     }
 
+    pub fn quads(&self) -> usize {
+        self.states.div_ceil(QUAD)
+    }
+
+    /// The rows that a walk loads at once.
+    pub fn batch(&self) -> usize {
+        let most = if self.unrolls { BATCH } else { ROLLED_BATCH };
+        most.min(self.tile).min(self.staged_rows)
+    }
+
     /// The numbers that the backward pass, which has the most, keeps in shared memory.
     fn shared_numbers(&self) -> usize {
-        let (projections, terms) = (self.staged_states(), self.units + 1);
-        2 * self.tile * (projections + terms + 1) + self.units + PUBLISHED
+        let projections = 2 * self.staged_states() * self.tile.next_multiple_of(QUAD);
+        projections + self.channel_sums_len() + SPARE
     }
 }
 
+/// The backward pass's stashes that have a number for each state, and for each row of a tile.
+const STASHES: [usize; 2] = [4, 3];
 /// The numbers by which a cube agrees on its segment.
 const PUBLISHED: usize = 3;
+/// Room for those, and for aligning the rest.
+const SPARE: usize = 32;
 
 /// How a launch divides rows that have elements.
 pub(super) struct Plan<'a> {
@@ -68,11 +93,23 @@ impl<'a> Plan<'a> {
             tile,
             states: scan.a.shape()[1],
             softplus: scan.softplus,
+            shares_within_planes: false,
+            stashes: false,
+            staged_rows: 1,
+            unrolls: !launcher.is_software() && scan.a.shape()[1] <= MOST_HELD_STATES,
         };
         while form.units > 1 && form.shared_numbers() * number > launcher.shared_bytes() {
             form.units /= 2;
         }
-        let filling = (rows * width).div_ceil(launcher.resident_units());
+        form.shares_within_planes = launcher.plane() >= Some(form.span())
+            && launcher.client().features().plane.contains(Plane::Sync);
+        let stashed = (STASHES[0] * form.states + STASHES[1] * tile) * form.units;
+        let bytes = (form.shared_numbers() + stashed) * number;
+        // A multiprocessor must still hold two cubes.
+        form.stashes = form.unrolls && 2 * bytes <= launcher.shared_bytes();
+        let fitting = STAGED_BYTES / (form.quads() * QUAD * number);
+        form.staged_rows = (1 << fitting.ilog2()).min(FEWEST_CHUNK_TILES * tile);
+        let filling = (rows * width).div_ceil(launcher.multiprocessors() * FILLING_UNITS);
         let chunk = filling
             .max((rows / ROW_COST).isqrt())
             .max(FEWEST_CHUNK_TILES * tile);

@@ -3,17 +3,18 @@
 use cubecl::prelude::*;
 
 use super::Selective;
-use super::chunks::{Chunks, Plan};
+use super::chunks::{Chunk, Chunks, Form, Plan};
+use super::projections::{QUAD, Quad};
 use super::summary::{Offsets, Pass, Tables};
-use super::tile::{Inputs, PlacedInputs, Projected, Projections, zeros};
+use super::tile::{Inputs, PlacedInputs, Projected, Rows};
+use super::walk::{States, Walk, held, if_state};
 use crate::families::recurrent::workspace::{
     Operand, Placed, WorkspaceBuilder, entry_or_zero, state_or_zero,
 };
 use crate::families::recurrent::{handed_on, zeros_like};
 use crate::launch::{KernelError, Launcher, Output, Target, TensorHandle, accumulator};
-use crate::primitives::math::exp;
 use crate::primitives::segments::DeviceSegments;
-use crate::primitives::types::{Acc, Stored};
+use crate::primitives::types::{Acc, Stored, Width};
 
 /// The buffers that the last kernel binds, if every input has its own.
 const BINDINGS: usize = 13;
@@ -67,7 +68,10 @@ pub fn selective_scan(
     }
 
     let y = Output::row_major(launcher, x.shape(), x.dtype, 1);
-    let finals = Output::row_major(launcher, &state_shape, sums, 1);
+    let width = launcher
+        .vector_width_dividing(sums, state_shape[2])
+        .min(QUAD);
+    let finals = Output::row_major(launcher, &state_shape, sums, width);
     let grid = pass.grid(
         pass.plan.cubes(),
         pass.plan.form.units,
@@ -76,7 +80,7 @@ pub fn selective_scan(
     // SAFETY: rows and channels are clamped to those of a chunk that exists, only a segment of
     // several chunks reads the tables, and `Target` guards every write.
     unsafe {
-        scan_chunks::launch_unchecked::<Stored, Acc, Projected>(
+        scan_chunks::launch_unchecked::<Stored, Acc, Projected, Width>(
             launcher.client(),
             grid.count,
             grid.dim,
@@ -88,73 +92,111 @@ pub fn selective_scan(
             y.arg(),
             finals.arg(),
             pass.inputs.types(),
+            width,
         );
     }
     Ok([y.finish(), finals.finish()])
 }
 
 #[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
-fn scan_chunks<E: Float, A: Float, P: Float>(
+fn scan_chunks<E: Float, A: Float, P: Float, W: Size>(
     tables: &Tables,
     inputs: &Inputs,
     chunks: &Chunks,
     initial: &ComptimeOption<Operand<Acc>>,
     y: &mut Target<Stored, Const<1>>,
-    finals: &mut Target<Acc, Const<1>>,
+    finals: &mut Target<Acc, Width>,
     #[define(E, A, P)] _types: [ElemType; 3],
+    #[define(W)] _width: usize,
 ) {
     let form = comptime!(chunks.form);
-    let (rows, count) = (comptime!(form.tile), comptime!(form.states));
-    let mut projections = Projections::new(form);
+    let (quads, unrolls) = (comptime!(form.quads()), comptime!(form.unrolls));
     let chunk = chunks.own();
     if chunk.exists {
-        let rates = inputs.rates(&chunk);
+        let no_grad = ComptimeOption::<Rows>::new_None();
+        let mut walk = Walk::new(inputs, &chunk, form);
+        if chunk.first < chunk.end {
+            walk.fetch(inputs, &no_grad, &chunk, chunk.first);
+        }
         let skip = entry_or_zero::<Acc>(&inputs.skip, chunk.channel);
-        let mut states = Array::<Acc>::new(count);
-        for state in 0..count {
-            if chunk.opens {
-                states[state] = state_or_zero::<Acc>(initial, chunk.segment, chunk.channel, state);
-            } else {
-                states[state] = tables.get(tables.summaries, chunk.slot, state, chunk.channel);
-            }
+        if chunk.opens {
+            enter(&mut walk.states, tables, initial, &chunk, true, form);
+        } else {
+            enter(&mut walk.states, tables, initial, &chunk, false, form);
         }
 
-        let mut first = chunk.first;
-        while first < chunk.end {
-            let tile = inputs.tile(&chunk, first);
-            let mut results = zeros(rows, true);
-            for state in 0..count {
-                let place = projections.reach(inputs, &chunk, first, state);
-                let rate = rates[state];
-                let mut value = states[state];
-                #[unroll]
-                for row in 0..rows {
-                    let decay = exp::<Acc>(tile.steps[row] * rate);
-                    value = decay * value + tile.drives[row] * projections.b(place + row);
-                    results[row] += value * projections.c(place + row);
-                }
-                states[state] = value;
-            }
+        for first in range_stepped(chunk.first, chunk.end, comptime!(form.batch())) {
+            walk.advance(inputs, &no_grad, &chunk, first, true);
+            let start = walk.place(&chunk, first);
             #[unroll]
-            for within in 0..rows {
-                let row = first + within;
-                if inputs.skip.is_some() {
-                    results[within] += skip * inputs.x(&chunk, row);
+            for item in 0..comptime!(form.batch()) {
+                let row = walk.row(inputs, &chunk, first, item);
+                let mut terms = Quad::new(Acc::from_int(0));
+                #[unroll(unrolls)]
+                for quad in 0..quads {
+                    let place = start + comptime!(item * quads) + quad;
+                    walk.step(&row, quad, place);
+                    terms = fma(walk.states.quads[quad], walk.c(place), terms);
                 }
-                let (factor, _) = inputs.gating(&chunk, row);
-                if chunk.live & (row < chunk.end) {
-                    let result = Vector::cast_from(results[within] * factor);
-                    y.write(row * chunks.width + chunk.channel, result);
+                let mut result = (terms.extract(0usize) + terms.extract(1usize))
+                    + (terms.extract(2usize) + terms.extract(3usize));
+                if inputs.skip.is_some() {
+                    result += skip * row.x;
+                }
+                if chunk.live & (first + item < chunk.end) {
+                    let at = (first + item) * chunks.width + chunk.channel;
+                    y.write(at, Vector::cast_from(result * row.factor));
                 }
             }
-            first += rows;
         }
 
         if chunk.closes & chunk.live {
-            let place = (chunk.segment * chunks.width + chunk.channel) * count;
-            for state in 0..count {
-                finals.write(place + state, Vector::new(states[state]));
+            let width = Width::value();
+            let place = (chunk.segment * chunks.width + chunk.channel) * comptime!(form.states);
+            #[unroll(unrolls)]
+            for quad in 0..quads {
+                let states = walk.states.quads[quad];
+                #[unroll]
+                for part in 0..comptime!(QUAD / width) {
+                    let state = quad * QUAD + comptime!(part * width);
+                    let mut vector = Vector::<Acc, Width>::empty();
+                    #[unroll]
+                    for lane in 0..width {
+                        vector.insert(lane, states.extract(comptime!(part * width + lane)));
+                    }
+                    if state < comptime!(form.states) {
+                        finals.write((place + state) / width, vector);
+                    }
+                }
             }
         }
+    }
+}
+
+/// Sets the `states` that enter a chunk, which `opens` its segment or has them from the carry.
+#[cube]
+fn enter(
+    states: &mut States,
+    tables: &Tables,
+    initial: &ComptimeOption<Operand<Acc>>,
+    chunk: &Chunk,
+    #[comptime] opens: bool,
+    #[comptime] form: Form,
+) {
+    let unrolls = comptime!(form.unrolls);
+    #[unroll(unrolls)]
+    for quad in 0..comptime!(form.quads()) {
+        let mut own = Quad::empty();
+        #[unroll]
+        for lane in 0..QUAD {
+            let state = held(quad * QUAD + lane, form);
+            let number = if comptime!(opens) {
+                state_or_zero::<Acc>(initial, chunk.segment, chunk.channel, state)
+            } else {
+                tables.get(tables.summaries, chunk.slot, state, chunk.channel)
+            };
+            own.insert(lane, if_state(quad * QUAD + lane, number, form));
+        }
+        states.quads[quad] = own;
     }
 }

@@ -1,9 +1,9 @@
 //! Mamba's selective scan.
 //!
 //! Each channel has `n` *states*, and each state obeys a linear recurrence of its own. A segment is
-//! cut into *chunks*, and those into *tiles*. A unit takes one channel of one chunk. It holds a
-//! tile's rows in registers and runs each state through them in turn, so no state is stored for a
-//! row.
+//! cut into *chunks*, and those into *tiles*. A unit takes one channel of one chunk, and no
+//! state is stored for a row. Going forwards, it holds the states in registers and [`walk`]s down
+//! the rows. Going back, it holds a tile's rows there, and runs each state through them in turn.
 //!
 //! Both passes have three steps, of which they share the first two ([`summary`]):
 //!
@@ -17,8 +17,11 @@ mod backward;
 mod channel_sums;
 mod chunks;
 mod forward;
+mod projections;
+mod stash;
 mod summary;
 mod tile;
+mod walk;
 
 pub use backward::{SelectiveGrads, selective_scan_backward};
 pub use forward::selective_scan;

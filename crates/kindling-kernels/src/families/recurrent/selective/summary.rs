@@ -8,14 +8,16 @@
 use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
-use super::chunks::{Chunks, Plan};
-use super::tile::{Inputs, PlacedInputs, Projected, Projections, Rows, rate, rows_arg, zeros};
-use crate::families::recurrent::policy::selective::CARRY_CHANNELS;
+use super::chunks::{Chunk, Chunks, Form, Plan};
+use super::projections::QUAD;
+use super::tile::{Inputs, PlacedInputs, Projected, Rows, rate, rows_arg};
+use super::walk::{States, Walk};
+use crate::families::recurrent::curves::power;
+use crate::families::recurrent::policy::selective::{CARRIED, CARRY_CHANNELS};
 use crate::families::recurrent::workspace::{
     Operand, Placed, Workspace, WorkspaceBuilder, state_or_zero,
 };
 use crate::launch::{Grid, KernelError, Launcher, Output, Target, TensorHandle, buffer};
-use crate::primitives::math::exp;
 use crate::primitives::types::{Acc, Stored};
 
 /// Where the summaries, the flows and the checkpoints start in the workspace.
@@ -69,11 +71,7 @@ impl Tables {
 /// even where the factor overflows, as it does from row to row.
 #[cube]
 pub(super) fn decayed(state: Acc, exponent: Acc) -> Acc {
-    select(
-        state == Acc::from_int(0),
-        state,
-        exp::<Acc>(exponent) * state,
-    )
+    select(state == Acc::from_int(0), state, power(exponent) * state)
 }
 
 /// What the kernels of one pass have in common.
@@ -139,6 +137,12 @@ impl Pass<'_> {
         let groups = plan.width.div_ceil(CARRY_CHANNELS);
         let tasks = plan.segments.counts.segments() * groups * plan.form.states * CARRY_CHANNELS;
         let backward = flows.is_some();
+        let is_long = plan.segments.counts.rows() > plan.chunk * plan.segments.counts.segments();
+        let batch = if is_long && !self.launcher.is_software() {
+            CARRIED
+        } else {
+            1
+        };
         let FlowEnds {
             of_finals,
             of_initial,
@@ -161,6 +165,7 @@ impl Pass<'_> {
                 of_initial.map(Output::arg).into(),
                 groups,
                 backward,
+                batch,
                 self.inputs.a.dtype(),
             );
         }
@@ -184,86 +189,89 @@ fn summarise_chunks<E: Float, A: Float, P: Float>(
     #[define(E, A, P)] _types: [ElemType; 3],
 ) {
     let form = comptime!(chunks.form);
-    let (rows, count) = (comptime!(form.tile), comptime!(form.states));
-    let mut projections = Projections::new(form);
+    let (quads, unrolls) = (comptime!(form.quads()), comptime!(form.unrolls));
+    let backward = grad.is_some();
     let chunk = chunks.own();
     // The forward pass finds the final states when it runs the last chunk.
     let mut wanted = !chunk.closes;
-    if grad.is_some() {
+    if backward {
         wanted = chunk.exists;
     }
     if wanted {
         let (summaries, flow_table, checkpoints) =
             (tables.summaries, tables.flows, tables.checkpoints);
-        let rates = inputs.rates(&chunk);
-        let mut states = zeros(count, false);
-        let mut flows = zeros(count, false);
-        let mut elapsed = Acc::from_int(0);
-        let mut first = chunk.first;
-        let mut checkpoint = chunk.first_tile;
-        while first < chunk.end {
-            let tile = inputs.tile(&chunk, first);
-            let grads = #[comptime]
-            match grad {
-                ComptimeOption::Some(grad) => inputs.ungated_grads(grad, &chunk, first),
-                ComptimeOption::None => Array::<Acc>::new(rows),
-            };
-            if grad.is_some() {
-                if chunk.live {
-                    write_summary(
-                        tables,
-                        checkpoints,
-                        checkpoint,
-                        chunk.channel,
-                        &states,
-                        elapsed,
-                    );
-                }
-            }
-            for state in 0..count {
-                let place = projections.reach(inputs, &chunk, first, state);
-                let rate = rates[state];
-                let mut value = states[state];
-                // What is left of a state that entered the tile, and the gradient that it gets.
-                let mut left = Acc::from_int(1);
-                let mut flow = Acc::from_int(0);
-                #[unroll]
-                for row in 0..rows {
-                    let decay = exp::<Acc>(tile.steps[row] * rate);
-                    value = decay * value + tile.drives[row] * projections.b(place + row);
-                    if grad.is_some() {
-                        left *= decay;
-                        flow += left * grads[row] * projections.c(place + row);
-                    }
-                }
-                states[state] = value;
-                if grad.is_some() {
-                    flows[state] += decayed(flow, elapsed * rate);
-                }
-            }
-            elapsed += tile.elapsed;
-            first += rows;
-            checkpoint += 1;
+        let mut walk = Walk::new(inputs, &chunk, form);
+        if chunk.first < chunk.end {
+            walk.fetch(inputs, grad, &chunk, chunk.first);
         }
-        if chunk.live {
-            write_summary(
-                tables,
-                summaries,
-                chunk.slot,
-                chunk.channel,
-                &states,
-                elapsed,
-            );
-            if grad.is_some() {
+        let mut flows = States::new(Acc::from_int(0), form);
+        let mut elapsed = Acc::from_int(0);
+        let mut checkpoint = chunk.first_tile;
+        for start in range_stepped(chunk.first, chunk.end, comptime!(form.tile)) {
+            if backward {
                 write_summary(
                     tables,
-                    flow_table,
-                    chunk.slot,
-                    chunk.channel,
-                    &flows,
+                    checkpoints,
+                    checkpoint,
+                    &chunk,
+                    &walk.states,
                     elapsed,
+                    form,
                 );
             }
+            // What is left of a state that entered the tile, and the gradient that it gets.
+            let mut left = States::new(Acc::from_int(1), form);
+            let mut of_tile = States::new(Acc::from_int(0), form);
+            let mut taken = Acc::from_int(0);
+            let end = (start + comptime!(form.tile)).min(chunk.end);
+            for first in range_stepped(start, end, comptime!(form.batch())) {
+                walk.advance(inputs, grad, &chunk, first, backward);
+                let staged = walk.place(&chunk, first);
+                #[unroll]
+                for item in 0..comptime!(form.batch()) {
+                    let row = walk.row(inputs, &chunk, first, item);
+                    taken += row.step;
+                    #[unroll(unrolls)]
+                    for quad in 0..quads {
+                        let place = staged + comptime!(item * quads) + quad;
+                        let decays = walk.step(&row, quad, place);
+                        if backward {
+                            let kept = left.quads[quad] * decays;
+                            let read = Vector::new(row.grad) * walk.c(place);
+                            left.quads[quad] = kept;
+                            of_tile.quads[quad] = fma(kept, read, of_tile.quads[quad]);
+                        }
+                    }
+                }
+            }
+            if backward {
+                #[unroll(unrolls)]
+                for quad in 0..quads {
+                    let mut flow = of_tile.quads[quad];
+                    #[unroll]
+                    for lane in 0..QUAD {
+                        let exponent = elapsed * walk.rates.quads[quad].extract(lane);
+                        flow.insert(lane, decayed(flow.extract(lane), exponent));
+                    }
+                    flows.quads[quad] += flow;
+                }
+            }
+            elapsed += taken;
+            checkpoint += 1;
+        }
+        write_summary(
+            tables,
+            summaries,
+            chunk.slot,
+            &chunk,
+            &walk.states,
+            elapsed,
+            form,
+        );
+        if backward {
+            write_summary(
+                tables, flow_table, chunk.slot, &chunk, &flows, elapsed, form,
+            );
         }
     }
 }
@@ -273,19 +281,95 @@ fn write_summary(
     tables: &mut Tables,
     table: usize,
     slot: usize,
-    channel: usize,
-    states: &Array<Acc>,
+    chunk: &Chunk,
+    states: &States,
     elapsed: Acc,
+    #[comptime] form: Form,
 ) {
-    let count = comptime!(tables.states);
-    for state in 0..count {
-        tables.set(table, slot, state, channel, states[state]);
+    let (count, unrolls) = (comptime!(form.states), comptime!(form.unrolls));
+    if chunk.live {
+        #[unroll(unrolls)]
+        for quad in 0..comptime!(form.quads()) {
+            let own = states.quads[quad];
+            #[unroll]
+            for lane in 0..QUAD {
+                if quad * QUAD + lane < count {
+                    tables.set(
+                        table,
+                        slot,
+                        quad * QUAD + lane,
+                        chunk.channel,
+                        own.extract(lane),
+                    );
+                }
+            }
+        }
+        tables.set(table, slot, count, chunk.channel, elapsed);
     }
-    tables.set(table, slot, count, channel, elapsed);
 }
 
-/// A unit takes one state of one channel of one segment. Neighbours take a few channels and then
-/// the next state, which suits both the tables and the callers' states.
+/// One state of one channel, in the slots of one segment.
+#[derive(CubeType)]
+struct Line {
+    state: usize,
+    channel: usize,
+    rate: Acc,
+    first: usize,
+    slots: usize,
+}
+
+#[cube]
+impl Line {
+    /// Replaces each summary of `table` with what enters its chunk, and gives what leaves the last.
+    /// A load cannot pass a store to the same table, so they are loaded a `batch` at a time.
+    ///
+    /// The forward pass has no summary of a segment's last chunk, and no use for what leaves it.
+    fn carry(
+        &self,
+        tables: &mut Tables,
+        table: usize,
+        entering: Acc,
+        #[comptime] reversed: bool,
+        #[comptime] batch: usize,
+    ) -> Acc {
+        let mut value = entering;
+        let mut owns = Array::<Acc>::new(batch);
+        let mut times = Array::<Acc>::new(batch);
+        for done in range_stepped(0usize, self.slots, batch) {
+            #[unroll]
+            for item in 0..batch {
+                owns[item] = Acc::from_int(0);
+                times[item] = Acc::from_int(0);
+                if done + item < self.slots {
+                    let (slot, count) =
+                        (self.slot(done + item, reversed), comptime!(tables.states));
+                    owns[item] = tables.get(table, slot, self.state, self.channel);
+                    times[item] = tables.get(table, slot, count, self.channel);
+                }
+            }
+            #[unroll]
+            for item in 0..batch {
+                if done + item < self.slots {
+                    let slot = self.slot(done + item, reversed);
+                    tables.set(table, slot, self.state, self.channel, value);
+                    value = decayed(value, times[item] * self.rate) + owns[item];
+                }
+            }
+        }
+        value
+    }
+
+    fn slot(&self, turn: usize, #[comptime] reversed: bool) -> usize {
+        if comptime!(reversed) {
+            self.first + self.slots - 1 - turn
+        } else {
+            self.first + turn
+        }
+    }
+}
+
+/// A unit takes one state of one channel of one segment. Neighbours take some channels and then
+/// the next state, which suits the tables, and within a cube the callers' states too.
 #[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
 fn carry_states<A: Float>(
     tables: &mut Tables,
@@ -296,6 +380,7 @@ fn carry_states<A: Float>(
     of_initial: &mut ComptimeOption<Target<Acc, Const<1>>>,
     by_groups: FastDivmod<usize>,
     #[comptime] backward: bool,
+    #[comptime] batch: usize,
     #[define(A)] _dtype: ElemType,
 ) {
     let count = comptime!(chunks.form.states);
@@ -306,27 +391,20 @@ fn carry_states<A: Float>(
     if (segment < chunks.segment_count) & (channel < chunks.width) {
         let len = chunks.segments.end(segment) - chunks.segments.start(segment);
         let first = chunks.first_slot(segment);
-        let last = first + (len.max(1) - 1) / chunks.rows;
-        let rate = rate(a, channel, state);
+        let line = Line {
+            state,
+            channel,
+            rate: rate(a, channel, state),
+            first,
+            slots: len.div_ceil(chunks.rows).max(1),
+        };
         let (summaries, flows) = (tables.summaries, tables.flows);
-
-        let mut value = state_or_zero::<Acc>(initial, segment, channel, state);
-        for slot in first..last {
-            let own = tables.get(summaries, slot, state, channel);
-            let elapsed = tables.get(summaries, slot, count, channel);
-            tables.set(summaries, slot, state, channel, value);
-            value = decayed(value, elapsed * rate) + own;
-        }
-        tables.set(summaries, last, state, channel, value);
+        let entering = state_or_zero::<Acc>(initial, segment, channel, state);
+        line.carry(tables, summaries, entering, false, batch);
 
         if backward {
-            let mut flow = state_or_zero::<Acc>(of_finals, segment, channel, state);
-            for turn in 0..last + 1 - first {
-                let own = tables.get(flows, last - turn, state, channel);
-                let elapsed = tables.get(flows, last - turn, count, channel);
-                tables.set(flows, last - turn, state, channel, flow);
-                flow = decayed(flow, elapsed * rate) + own;
-            }
+            let leaving = state_or_zero::<Acc>(of_finals, segment, channel, state);
+            let flow = line.carry(tables, flows, leaving, true, batch);
             #[comptime]
             if let ComptimeOption::Some(of_initial) = of_initial {
                 let place = (segment * chunks.width + channel) * count + state;

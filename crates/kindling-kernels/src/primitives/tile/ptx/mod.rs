@@ -6,6 +6,7 @@
 // An intrinsic's arguments are used only where it expands.
 #![allow(unused_variables)]
 
+mod moves;
 #[cfg_attr(not(feature = "cuda"), path = "absent.rs")]
 mod op;
 mod products;
@@ -14,6 +15,7 @@ pub mod special;
 
 use cubecl::prelude::*;
 
+pub(super) use moves::*;
 pub(super) use products::*;
 
 /// Defines a `#[cube]` function that emits an instruction, in which `$0` is the first argument.
