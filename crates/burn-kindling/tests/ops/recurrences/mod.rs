@@ -138,6 +138,26 @@ fn small_time_steps_keep_their_precision() {
     }
 }
 
+#[test]
+fn an_infinite_input_or_step_gives_an_infinite_result() {
+    let counts: &[usize] = if is_gpu() { &[1, 4, 6, 19] } else { &[1] };
+    for device in devices() {
+        for &states in counts {
+            let ones = |columns| Tensor::<2>::ones([3, columns], &device);
+            let spiked = || upload(&column(&[1.0, f64::INFINITY, 1.0]), DType::F32, &device);
+            for (x, delta) in [(spiked(), ones(1)), (ones(1), spiked())] {
+                let a = -Tensor::ones([1, states], &device);
+                let input = SelectiveInput::new(x, delta, a, ones(states), ones(states));
+                let initial = Tensor::zeros([1, 1, states], &device);
+                let input = input.with_softplus(true).with_initial(initial);
+                let (y, _) = selective_scan(input, &segments(&[3], &device));
+                let y = download(y).data;
+                assert_eq!(y[1..], [f64::INFINITY; 2], "with {states} states");
+            }
+        }
+    }
+}
+
 const WIDTH: usize = 24;
 const HEADS: usize = 2;
 

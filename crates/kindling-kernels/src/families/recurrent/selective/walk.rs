@@ -219,7 +219,18 @@ impl Walk {
             decays.insert(lane, power(row.step * rates.extract(lane)));
         }
         let added = Vector::new(row.drive) * self.b[place];
-        let states = fma(decays, self.states.quads[quad], added);
+        let mut states = fma(decays, self.states.quads[quad], added);
+        // An infinity would make a NaN of the zeros past the last state.
+        let form = comptime!(self.form);
+        if comptime!(!form.states.is_multiple_of(QUAD)) {
+            #[unroll]
+            for lane in comptime!(form.states % QUAD)..QUAD {
+                states.insert(
+                    lane,
+                    if_state(quad * QUAD + lane, states.extract(lane), form),
+                );
+            }
+        }
         self.states.quads[quad] = states;
         decays
     }
