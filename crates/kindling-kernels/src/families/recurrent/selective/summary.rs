@@ -323,15 +323,17 @@ impl Line {
     /// Replaces each summary of `table` with what enters its chunk, and gives what leaves the last.
     /// A load cannot pass a store to the same table, so they are loaded a `batch` at a time.
     ///
-    /// The forward pass has no summary of a segment's last chunk, and no use for what leaves it.
+    /// Only the `backward` pass has a summary of a segment's last chunk, or a use for what leaves it.
     fn carry(
         &self,
         tables: &mut Tables,
         table: usize,
         entering: Acc,
+        #[comptime] backward: bool,
         #[comptime] reversed: bool,
         #[comptime] batch: usize,
     ) -> Acc {
+        let summarised = self.slots - comptime!(usize::from(!backward));
         let mut value = entering;
         let mut owns = Array::<Acc>::new(batch);
         let mut times = Array::<Acc>::new(batch);
@@ -340,7 +342,7 @@ impl Line {
             for item in 0..batch {
                 owns[item] = Acc::from_int(0);
                 times[item] = Acc::from_int(0);
-                if done + item < self.slots {
+                if done + item < summarised {
                     let (slot, count) =
                         (self.slot(done + item, reversed), comptime!(tables.states));
                     owns[item] = tables.get(table, slot, self.state, self.channel);
@@ -400,11 +402,11 @@ fn carry_states<A: Float>(
         };
         let (summaries, flows) = (tables.summaries, tables.flows);
         let entering = state_or_zero::<Acc>(initial, segment, channel, state);
-        line.carry(tables, summaries, entering, false, batch);
+        line.carry(tables, summaries, entering, backward, false, batch);
 
         if backward {
             let leaving = state_or_zero::<Acc>(of_finals, segment, channel, state);
-            let flow = line.carry(tables, flows, leaving, true, batch);
+            let flow = line.carry(tables, flows, leaving, backward, true, batch);
             #[comptime]
             if let ComptimeOption::Some(of_initial) = of_initial {
                 let place = (segment * chunks.width + channel) * count + state;
