@@ -10,8 +10,8 @@ use super::ring::{Role, warp};
 use super::tiles::{Tiles, WARP, WARPGROUP};
 use crate::launch::TileKind;
 
-/// The barriers before this one are the cube's and the multipliers'.
-const FIRST_BARRIER: u32 = 2;
+/// The barriers before this one are the cube's, the multipliers' and the menders'.
+const FIRST_BARRIER: u32 = 3;
 
 /// The right to start products. With other kinds of tile, or one warpgroup, it is always held.
 #[derive(CubeType)]
