@@ -66,8 +66,8 @@ pub fn edge_dot(
     Ok(out.finish())
 }
 
-/// A group of units takes one head of a batch of edges. They go in the order of their targets, so that
-/// only the sources' rows miss the cache.
+/// A group of units takes one head of a batch of edges. They go in the order of their targets, so
+/// that only the sources' rows miss the cache.
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn multiply_ends<E: Float, O: Float, A: Float, N: Size>(
     source: &Heads<E, N>,

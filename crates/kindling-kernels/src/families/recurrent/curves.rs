@@ -25,7 +25,8 @@ const LN_1P_SERIES: [f32; 8] = [
     -0.499_995_98,
 ];
 
-/// They are right to two ulps, so they serve any rows but f64.
+/// The fast forms are right to a few millionths and turn a subnormal result into 0, so f64 does
+/// without them.
 #[cube]
 fn is_fast() -> comptime_type!(bool) {
     let (device, double) = (comptime::device_properties(), math::is_double::<Acc>());

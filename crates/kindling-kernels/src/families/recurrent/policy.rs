@@ -64,10 +64,10 @@ pub(super) mod selective {
     /// A row of a chunk takes about as long as this many steps of the carry between chunks. Both
     /// are serial, so their sum is least for chunks of `sqrt(rows / this)` rows.
     pub const ROW_COST: usize = 4;
-    /// The summaries that the carry loads at once. One at a time, it took twice as long or more.
+    /// The summaries that the carry loads at once. One at a time, it takes at least twice as long.
     pub const CARRIED: usize = 8;
-    /// The neighbouring channels that the carry takes together: one line of memory. With a sector, it
-    /// took nearly twice as long.
+    /// The neighbouring channels that the carry takes together: one line of memory. With a sector,
+    /// it takes nearly twice as long.
     pub const CARRY_CHANNELS: usize = 32;
 }
 

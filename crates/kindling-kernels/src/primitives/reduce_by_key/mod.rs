@@ -8,7 +8,8 @@
 //!
 //! The first kernel finishes every run that lies within one tile, and leaves *carries*: the partial
 //! results of the runs that cross from tile to tile. It also zeroes the rows that have no run. The
-//! fix-up kernel merges the carries. So each row is written once, in a grouping that the keys alone decide.
+//! fix-up kernel merges the carries. So each row is written once, in a grouping that the keys alone
+//! decide.
 
 mod carries;
 mod fixup;

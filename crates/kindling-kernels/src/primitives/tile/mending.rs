@@ -2,8 +2,8 @@
 //!
 //! A bulk copy moves a rectangle as it is. Where a product needs some of its rows to be zeros, or
 //! needs it turned, *menders* see to that in shared memory before the multipliers get the stage.
-//! They are the three warps that would otherwise idle beside the loader. Since they touch no device
-//! memory, the copies still run several stages ahead.
+//! They are the three warps that would otherwise idle beside the loader. Since they read no factor
+//! from device memory, the copies still run several stages ahead.
 
 use cubecl::prelude::*;
 

@@ -196,7 +196,7 @@ impl Ring {
         }
     }
 
-    /// Both roles number their uses of the ring from 0, and `turn` is one of those.
+    /// All roles number their uses of the ring from 0, and `turn` is one of those.
     pub fn slot(&self, turn: u32) -> Slot {
         let stages = comptime!(self.stages as u32);
         let bytes = comptime!(barriers_of_a_stage(self.tiles) * BARRIER_BYTES);
