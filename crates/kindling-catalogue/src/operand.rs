@@ -115,6 +115,14 @@ impl Operand {
         Self { layout, ..self }
     }
 
+    /// Keeps the rows different, even in the variant that repeats one row of the other operands.
+    pub(crate) fn varied(self) -> Self {
+        self.laid_out(|layout| match layout {
+            Layout::RepeatedRows => Layout::Dense,
+            other => other,
+        })
+    }
+
     pub(crate) fn allowing(self, tolerance: Tolerance) -> Self {
         Self { tolerance, ..self }
     }

@@ -77,15 +77,6 @@ impl GraphOp {
     }
 }
 
-/// If this operand repeated one row, all of a node's shares would get the same gradient. That of the
-/// scores would then cancel to nothing, and test nothing.
-fn varied(operand: Operand) -> Operand {
-    operand.laid_out(|layout| match layout {
-        Layout::RepeatedRows => Layout::Dense,
-        other => other,
-    })
-}
-
 impl Op for GraphOp {
     fn inputs(&self) -> Vec<Operand> {
         let x = self.of_nodes("x", self.graph.sources);
@@ -95,13 +86,16 @@ impl Op for GraphOp {
             Kind::WeightedAggregate => vec![x, self.of_edges("weights").parameter()],
             Kind::EdgeSoftmax => vec![scores("x")],
             Kind::EdgeDot => vec![x, self.of_nodes("target", self.graph.targets)],
-            Kind::Attention => vec![varied(x), scores("scores")],
+            // If `x` repeated one row, all of a node's shares would get the same gradient. That of
+            // the scores would then cancel to nothing, and test nothing.
+            Kind::Attention => vec![x.varied(), scores("scores")],
         }
     }
 
     fn outputs(&self) -> Vec<Operand> {
         match self.kind {
-            Kind::EdgeSoftmax => vec![varied(self.of_edges("y"))],
+            // One gradient for all edges would cancel to nothing.
+            Kind::EdgeSoftmax => vec![self.of_edges("y").varied()],
             Kind::EdgeDot => vec![self.of_edges("y")],
             _ => vec![self.of_nodes("y", self.graph.targets)],
         }

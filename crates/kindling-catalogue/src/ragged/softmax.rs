@@ -76,21 +76,12 @@ fn kernel_cases(form: Form) -> Vec<Case> {
             }
         })
     };
-    // A gradient that is the same down each column would cancel to nothing, and test nothing.
-    let varied = |y: Operand| {
-        y.laid_out(|layout| {
-            if layout == Layout::RepeatedRows {
-                Layout::Dense
-            } else {
-                layout
-            }
-        })
-    };
     let call = |lengths: &[usize], width| {
         let batch = Batch::new(lengths, width);
+        // A gradient that is the same down each column would cancel to nothing, and test nothing.
         Case::from(Softmax { form, batch })
             .with("x", masked)
-            .with("y", varied)
+            .with("y", Operand::varied)
     };
     let mut skewed = random_lengths(200, 0..=3);
     skewed.splice(90..90, [1500, 0, 257, 5, 700]);

@@ -27,14 +27,6 @@ fn all_in_halves(mut case: Case) -> Case {
     case.in_types(&[DType::F16, DType::BF16])
 }
 
-/// An operand whose rows differ, even in the variant that repeats one row of the others.
-fn varied(operand: Operand) -> Operand {
-    operand.laid_out(|layout| match layout {
-        Layout::RepeatedRows => Layout::Dense,
-        other => other,
-    })
-}
-
 /// The next of `inputs`, if the call has it.
 fn next_if<T>(inputs: &mut impl Iterator<Item = T>, present: bool) -> Option<T> {
     present.then(|| inputs.next().expect("an input is missing"))

@@ -4,7 +4,6 @@ use kindling_kernels::recurrent as kernels;
 
 use super::{
     LEAST_LIMITS, all_in_halves, benchmark_batches, drawn, in_full_precision, next_if, oracle,
-    varied,
 };
 use crate::prelude::*;
 use crate::ragged::Batch;
@@ -22,7 +21,7 @@ pub fn selective_scan() -> Entry {
     // Equal rows make equal rounding errors, which a lasting state adds up past what f32 allows.
     let unrepeated = |case: Case| {
         let names = ["x", "delta", "y"].into_iter();
-        names.fold(case, |case, name| case.with(name, varied))
+        names.fold(case, |case, name| case.with(name, Operand::varied))
     };
     Entry {
         typical: vec![full(Batch::uneven(), 3)],

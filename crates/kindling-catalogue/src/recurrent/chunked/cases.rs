@@ -9,7 +9,7 @@ use kindling_kernels::TileKind;
 use super::{Chunked, Rule};
 use crate::prelude::*;
 use crate::ragged::Batch;
-use crate::recurrent::{all_in_halves, benchmark_batches, drawn, varied};
+use crate::recurrent::{all_in_halves, benchmark_batches, drawn};
 use crate::samples::random_lengths;
 
 /// Several chunks in one segment, on any device.
@@ -155,12 +155,12 @@ fn entry(
         kernels: vec![
             // If a long segment repeats one row and one incoming gradient, the keys' gradient is a
             // small difference of large sums, which f32 cannot hold in any order.
-            case(&LONG, ODD).with("y", varied).on_gpu(),
+            case(&LONG, ODD).with("y", Operand::varied).on_gpu(),
             case(&STEPS, ODD).on_gpu(),
             case(&LONG, ODD).only_in(&[Variant(F32, Layout::Gapped, Force::LeastLimits)]),
             case(&LONG, [2, 1, 128, 80]).only_in(&kinds).on_gpu(),
             case(&LONG, SMALL)
-                .with("y", varied)
+                .with("y", Operand::varied)
                 .only_in(&other_layouts)
                 .on_gpu(),
             case(&LONG, ODD).only_in(&other_cubes).on_gpu(),

@@ -85,7 +85,7 @@ pub(super) fn silu(x: Acc) -> (Acc, Acc) {
             gate + min(value, Acc::max_value()) * (Acc::from_int(1) - gate),
         )
     } else {
-        curves::swish::<Acc>(x)
+        curves::swish::<Acc>(x, false)
     }
 }
 

@@ -9,6 +9,7 @@ mod causal_conv;
 mod chunked;
 mod curves;
 mod policy;
+mod registers;
 mod selective;
 mod slots;
 mod workspace;

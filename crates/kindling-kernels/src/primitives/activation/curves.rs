@@ -17,12 +17,7 @@ fn gated<A: Float>(x: A, gate: A, gate_slope: A) -> (A, A) {
 }
 
 #[cube]
-pub(crate) fn swish<A: Float>(x: A) -> (A, A) {
-    swish_with::<A>(x, false)
-}
-
-#[cube]
-pub(crate) fn swish_with<A: Float>(x: A, #[comptime] fast: bool) -> (A, A) {
+pub(crate) fn swish<A: Float>(x: A, #[comptime] fast: bool) -> (A, A) {
     let (gate, rest) = sigmoids::<A>(x, fast);
     gated::<A>(x, gate, gate * rest)
 }

@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use super::clipped::ClippedLinear;
-use super::curves::{clipped_linear, dish, gelu, gelu_tanh, hard_swish, swish_with};
+use super::curves::{clipped_linear, dish, gelu, gelu_tanh, hard_swish, swish};
 use super::mish::{SATURATION, mish};
 use crate::launch::{KernelError, accumulator};
 use crate::primitives::fast_math;
@@ -103,7 +103,7 @@ impl Curve {
             Kind::Mish => mish::<A>(x, self.number::<A>(0usize), fast),
             Kind::Gelu => gelu::<A>(x, fast),
             Kind::GeluTanh => gelu_tanh::<A>(x, fast),
-            Kind::Swish => swish_with::<A>(x, fast),
+            Kind::Swish => swish::<A>(x, fast),
             Kind::Dish => dish::<A>(x, fast),
             Kind::HardSwish => {
                 hard_swish::<A>(x, self.number::<A>(0usize), self.number::<A>(1usize))

@@ -121,16 +121,6 @@ pub(super) fn rate(a: &Operand<Acc>, channel: usize, state: usize) -> Acc {
 }
 
 #[cube]
-pub(super) fn zeros(#[comptime] len: usize) -> Array<Acc> {
-    let mut numbers = Array::<Acc>::new(len);
-    #[unroll]
-    for index in 0..len {
-        numbers[index] = Acc::from_int(0);
-    }
-    numbers
-}
-
-#[cube]
 impl Inputs {
     /// The time step of a `delta` that has its bias, and its slope.
     pub fn step_of(&self, biased: Acc) -> (Acc, Acc) {

@@ -15,8 +15,9 @@ use super::row_sums::RowSums;
 use super::scales::{Fetched, Scale, Scales};
 use super::teams::{Teams, team_size};
 use super::weights::weight;
-use super::{OWN_COLUMNS, OWN_ROWS, SIDE, Shape, row_dots, zeros};
+use super::{OWN_COLUMNS, OWN_ROWS, SIDE, Shape, row_dots};
 use crate::families::recurrent::policy::chunked::TEAM;
+use crate::families::recurrent::registers::zeros;
 use crate::launch::{KernelError, TensorHandle, scratch};
 use crate::primitives::tile::{
     Accumulator, Block, Matrices, Outlet, OutletStaging, RegisterTile, Ring, SharedTile, Slot,

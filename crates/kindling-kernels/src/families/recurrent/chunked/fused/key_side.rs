@@ -4,7 +4,8 @@ use cubecl::prelude::*;
 
 use super::scales::{Scale, Scales};
 use super::weights::squared_lengths;
-use super::{OWN_ROWS, Shape, zeros};
+use super::{OWN_ROWS, Shape};
+use crate::families::recurrent::registers::zeros;
 use crate::primitives::operator::Sum;
 use crate::primitives::tile::{Accumulator, RegisterTile, RowReduce, SharedTile};
 use crate::primitives::types::Acc;

@@ -25,6 +25,7 @@ use super::chunks::Form;
 use super::pass::Pass;
 use super::{ChunkedGrads, ChunkedSizes};
 use crate::families::recurrent::policy::chunked::{TEAM, TENSOR_CORE_SIDE as SIDE};
+use crate::families::recurrent::registers::zeros;
 use crate::launch::{KernelError, TensorHandle, TileKind, scratch};
 use crate::primitives::tile::{Outlet, RegisterTile};
 use crate::primitives::types::Acc;
@@ -117,16 +118,6 @@ impl Pass<'_> {
     fn new_states(&self) -> TensorHandle {
         scratch(self.launcher, &self.sizes.state_shape(), self.types()[1])
     }
-}
-
-#[cube]
-fn zeros(#[comptime] len: usize) -> Array<Acc> {
-    let mut numbers = Array::<Acc>::new(len);
-    #[unroll]
-    for index in 0..len {
-        numbers[index] = Acc::from_int(0);
-    }
-    numbers
 }
 
 /// This unit's share of the dot product of each of its rows of two tiles.
