@@ -180,6 +180,7 @@ pub(super) struct FlowEnds<'a> {
     pub of_initial: Option<&'a Output>,
 }
 
+#[allow(clippy::explicit_counter_loop, reason = "a kernel cannot zip ranges")]
 #[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
 fn summarise_chunks<E: Float, A: Float, P: Float>(
     tables: &mut Tables,
