@@ -14,8 +14,7 @@ use kindling_kernels::ragged::seq2col_shape;
 use crate::Segments;
 use crate::check::{other_result, parameter, require, runs_kernels_for, runs_ragged_kernels};
 use crate::maxout::named_maxout;
-use crate::ragged::named_seq2col;
-use crate::stock::{alike, widen};
+use crate::stock::alike;
 use backend::{Form, LinearOps, Rows};
 pub use precision::{MatmulPrecision, matmul_precision, set_matmul_precision};
 
@@ -219,9 +218,7 @@ pub(crate) fn named_window_maxout(
         let windows = Rows::Windows(segments.bounds(), window);
         return project(op, x, weight, bias, windows, pieces);
     }
-    let dtype = x.dtype();
-    let windows = named_seq2col(op, widen(x), segments, window);
-    maxout_of(op, stock::linear(op, windows, weight, bias), pieces).cast(dtype)
+    stock::window_maxout(op, x, weight, bias, segments, window, pieces)
 }
 
 #[track_caller]

@@ -6,7 +6,7 @@ use std::ops::Range;
 use burn::tensor::{Int, Tensor};
 use kindling_kernels::cross_entropy::LossOptions;
 
-use crate::backend::direct::{self, Backward, Loops, Matrix, Real};
+use crate::backend::direct::{self, Backward, Loops, Matrix, Real, add};
 use crate::check::types::accumulator;
 use crate::cross_entropy::direct::{Loss, RowStats};
 use crate::stock::{check_scratch, working_size};
@@ -102,8 +102,7 @@ impl Loops<2> for LinearLoss {
                 rows.copy_from_slice(of_logits.times(&weight.transposed()).elements());
             }
             if pass.wanted[1] {
-                let terms = x.transposed().times(&of_logits);
-                (of_weight.iter_mut().zip(terms.elements())).for_each(|(sum, &term)| *sum += term);
+                add(of_weight, x.transposed().times(&of_logits).elements());
             }
         }
     }

@@ -38,6 +38,15 @@ pub(crate) fn first_maximum<R: Real>(values: impl Iterator<Item = R>) -> (usize,
         .expect("there is at least one piece")
 }
 
+/// Writes each group's maximum to `y`, as it yields the piece that won there.
+pub(crate) fn maxima<R: Real>(x: &[R], pieces: usize, y: &mut [R]) -> impl Iterator<Item = usize> {
+    x.chunks_exact(pieces).zip(y).map(|(group, maximum)| {
+        let (piece, value) = first_maximum(group.iter().copied());
+        *maximum = value;
+        piece
+    })
+}
+
 struct Maxout {
     pieces: usize,
 }
@@ -49,13 +58,8 @@ impl Loops<1> for Maxout {
         [false]
     }
 
-    fn forward<R: Real>(&self, [x]: [&[R]; 1], [maxima]: [&mut [R]; 1]) -> Vec<usize> {
-        let pick = |(group, maximum): (&[R], &mut R)| {
-            let (piece, value) = first_maximum(group.iter().copied());
-            *maximum = value;
-            piece
-        };
-        x.chunks_exact(self.pieces).zip(maxima).map(pick).collect()
+    fn forward<R: Real>(&self, [x]: [&[R]; 1], [y]: [&mut [R]; 1]) -> Vec<usize> {
+        maxima(x, self.pieces, y).collect()
     }
 
     fn backward<R: Real>(&self, pass: Backward<'_, R, Vec<usize>, 1>, [of_x]: [&mut [R]; 1]) {

@@ -3,8 +3,8 @@
 use burn::tensor::Tensor;
 use kindling_kernels::norm::NormSpec;
 
-use super::row::{RowNorm, accumulate, add, round_into};
-use crate::backend::direct::{self, Backward, Loops, Real};
+use super::row::RowNorm;
+use crate::backend::direct::{self, Backward, Loops, Real, accumulate, add, round_into};
 use crate::maxout::direct::first_maximum;
 use crate::pointwise::direct::evaluate;
 use crate::random::host_mask;

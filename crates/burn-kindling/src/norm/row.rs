@@ -2,7 +2,7 @@
 
 use std::array;
 
-use crate::backend::direct::Real;
+use crate::backend::direct::{Real, accumulate, add, round_into};
 
 /// Sums are kept apart in this many lanes, so that the compiler can use vectors.
 const LANES: usize = 8;
@@ -74,11 +74,13 @@ impl<'a, R: Real> RowNorm<'a, R> {
     fn standardiser(&self, x: &[R]) -> (impl Fn(R) -> R + use<R>, R) {
         // A large mean would be rounded by more than a flat row varies. Differences from the row's
         // first element have a small one, and are exactly 0 in a constant row.
-        let (first, shift) = match self.centres {
-            true => (x[0], mean(x, x, |own, _| own - x[0])),
-            false => (R::zero(), R::zero()),
+        let (first, shift, variance) = if self.centres {
+            let (first, shift) = (x[0], mean(x, x, |own, _| own - x[0]));
+            let variance = mean(x, x, |own, _| (own - first - shift).powi(2));
+            (first, shift, variance)
+        } else {
+            (R::zero(), R::zero(), mean(x, x, |own, _| own * own))
         };
-        let variance = mean(x, x, |own, _| (own - first - shift).powi(2));
         let factor = R::of((variance.wide() + self.epsilon).sqrt().recip());
         (move |own| (own - first - shift) * factor, factor)
     }
@@ -92,27 +94,10 @@ fn mean<R: Real>(a: &[R], b: &[R], term: impl Fn(R, R) -> R) -> R {
             array::from_fn(|lane| sums[lane] + term(a[lane], b[lane]))
         });
         let rest = a_rest.iter().zip(b_rest).map(|(&a, &b)| term(a, b));
-        lanes.into_iter().chain(rest).map(R::wide).sum::<f64>()
+        // One chain of additions over all the lanes would take as long as a short row's loop.
+        let halves: [R; LANES / 2] = array::from_fn(|lane| lanes[lane] + lanes[lane + LANES / 2]);
+        halves.into_iter().chain(rest).sum::<R>().wide()
     };
     let sum: f64 = a.chunks(BLOCK).zip(b.chunks(BLOCK)).map(of_block).sum();
     R::of(sum / a.len() as f64)
-}
-
-/// Adds `terms`, unless they are absent and so empty.
-pub(super) fn add<R: Real>(values: &mut [R], terms: &[R]) {
-    for (value, &term) in values.iter_mut().zip(terms) {
-        *value += term;
-    }
-}
-
-pub(super) fn accumulate<R: Real>(sums: &mut [f64], terms: &[R]) {
-    for (sum, term) in sums.iter_mut().zip(terms) {
-        *sum += term.wide();
-    }
-}
-
-pub(super) fn round_into<R: Real>(values: &mut [R], sums: &[f64]) {
-    for (value, &sum) in values.iter_mut().zip(sums) {
-        *value = R::of(sum);
-    }
 }

@@ -51,7 +51,7 @@ mod gather;
 pub(crate) mod ranks;
 mod segments;
 mod softmax;
-mod stock;
+pub(crate) mod stock;
 
 use burn::backend::Dispatch;
 use burn::tensor::{Int, Tensor};

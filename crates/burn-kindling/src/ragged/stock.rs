@@ -7,7 +7,7 @@ use burn::tensor::{DType, Int, Tensor, TensorData};
 use kindling_kernels::ragged::{Pooling, Reach};
 
 use super::Segments;
-use crate::backend::direct::{self, Backward, Loops, Real};
+use crate::backend::direct::{self, Backward, Loops, Real, add};
 use crate::stock::{check_scratch, working_size};
 
 /// The elements of each segment, in a matrix whose rows have `width`. There are none to visit if
@@ -33,15 +33,15 @@ pub(super) fn seq2col(op: &str, x: Tensor<2>, segments: &Segments, reach: Reach)
     )
 }
 
-struct Windows {
-    segments: Segments,
-    width: usize,
-    reach: Reach,
+pub(crate) struct Windows {
+    pub segments: Segments,
+    pub width: usize,
+    pub reach: Reach,
 }
 
 impl Windows {
     /// For each row, the elements of `x` that its window holds, and where they start in the result.
-    fn runs(&self) -> impl Iterator<Item = (Range<usize>, usize)> {
+    pub fn runs(&self) -> impl Iterator<Item = (Range<usize>, usize)> {
         let (width, reach) = (self.width, self.reach);
         let spans = self.segments.spans().take_while(move |_| width > 0);
         spans.flat_map(move |span| {
@@ -70,9 +70,7 @@ impl Loops<1> for Windows {
 
     fn backward<R: Real>(&self, pass: Backward<'_, R, (), 1>, [dx]: [&mut [R]; 1]) {
         for (run, at) in self.runs() {
-            for (sum, &grad) in dx[run].iter_mut().zip(&pass.grads[0][at..]) {
-                *sum += grad;
-            }
+            add(&mut dx[run], &pass.grads[0][at..]);
         }
     }
 }

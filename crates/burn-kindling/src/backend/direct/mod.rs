@@ -6,6 +6,7 @@
 mod matrix;
 mod real;
 mod record;
+mod slices;
 
 use std::sync::Arc;
 
@@ -16,6 +17,7 @@ use super::hardware;
 use crate::stock::{check_scratch, working_size};
 pub(crate) use matrix::Matrix;
 pub(crate) use real::{Real, sigmoids};
+pub(crate) use slices::{accumulate, add, round_into};
 
 /// An op with `N` float inputs and `M` float outputs, which is one or two.
 ///

@@ -4,8 +4,8 @@
 use burn::tensor::{DType, bf16, f16};
 use kindling_kernels::norm::plain::PlainNorm;
 
-use crate::backend::direct::{Backward, Loops, Real};
-use crate::norm::row::{RowNorm, add};
+use crate::backend::direct::{Backward, Loops, Real, add};
+use crate::norm::row::RowNorm;
 
 pub(super) struct Norm(pub PlainNorm);
 
@@ -61,8 +61,9 @@ impl Loops<4, 2> for NormOfSum {
     }
 
     fn forward<R: Real>(&self, [x, weight, bias, residual]: [&[R]; 4], [y, sum]: [&mut [R]; 2]) {
-        sum.copy_from_slice(x);
-        add(sum, residual);
+        for ((sum, &x), &residual) in sum.iter_mut().zip(x).zip(residual) {
+            *sum = x + residual;
+        }
         let mut round = |rounded: fn(f64) -> f64| {
             (sum.iter_mut()).for_each(|sum| *sum = R::of(rounded(sum.wide())));
         };
