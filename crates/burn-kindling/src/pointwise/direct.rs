@@ -131,12 +131,14 @@ fn dish<R: Real>(x: R) -> (R, R) {
 
 fn hard_swish<R: Real>(x: R, reach: f64) -> (R, R) {
     let (rise, reach) = (R::of(0.5 / reach), R::of(reach));
-    let gate = match x {
-        _ if x <= -reach => R::zero(),
-        _ if x >= reach => R::one(),
-        _ => x * rise + R::of(0.5),
+    let line = x * rise + R::of(0.5);
+    let (value, gate) = match x {
+        _ if x <= -reach => (R::zero(), R::zero()),
+        _ if x >= reach => (x, R::one()),
+        _ => (line * x, line),
     };
-    gated(x, gate, if x.abs() > reach { R::zero() } else { rise })
+    let bend = if x.abs() > reach { R::zero() } else { rise * x };
+    (value, gate + bend)
 }
 
 fn clipped_linear<R: Real>(x: R, [slope, offset, low, high]: [R; 4]) -> (R, R) {

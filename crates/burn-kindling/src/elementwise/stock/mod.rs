@@ -32,10 +32,10 @@ pub(super) fn apply<const D: usize, const P: usize>(
     let broadcast = |operand: Tensor<P>| {
         let mut lined_up = [1; D];
         lined_up[formula.dim..formula.dim + P].copy_from_slice(&operand.dims());
-        widen(operand).reshape(lined_up).expand(shape)
+        expanded(widen(operand).reshape(lined_up), shape)
     };
     in_full_precision(x, |x| {
-        let x = x.expand(shape);
+        let x = expanded(x, shape);
         let mut result = match y {
             Some(y) => table::evaluate(formula.op, x, broadcast(y)),
             None => with_scalar(formula.op, x, formula.constant),
@@ -46,6 +46,15 @@ pub(super) fn apply<const D: usize, const P: usize>(
         z.into_iter()
             .fold(result, |result, z| result + broadcast(z))
     })
+}
+
+/// Even an expansion that changes nothing is a call of Burn's, and a node of its graph.
+fn expanded<const D: usize>(x: Tensor<D>, shape: [usize; D]) -> Tensor<D> {
+    if x.dims() == shape {
+        x
+    } else {
+        x.expand(shape)
+    }
 }
 
 /// Only an op that has no scalar form in Burn needs a tensor full of the scalar.
