@@ -59,7 +59,9 @@ impl ModelFolder {
             self.name
         );
         let Some(repository) = &self.repository else {
-            return Ok(Some(PathBuf::from(self.show(file))).filter(|path| path.exists()));
+            // A broken link, as in a copy of the Hub's cache, must not pass for an absent file.
+            let path = PathBuf::from(self.show(file));
+            return Ok(path.symlink_metadata().is_ok().then_some(path));
         };
         match repository.get(file) {
             Ok(path) => Ok(Some(path)),

@@ -15,6 +15,15 @@ use crate::hub::{CONFIG_FILE, ModelFolder};
 
 /// The widest head that attention takes.
 const WIDEST_HEAD: usize = 256;
+/// The blocks are built before any weight is read, so a wild number of them would fill the memory.
+const MOST_BLOCKS: usize = 4096;
+/// In any model's config, these bring its own code, other weights, or blocks that differ.
+const UNSUPPORTED: [&str; 4] = [
+    "auto_map",
+    "quantization_config",
+    "transformers_weights",
+    "per_layer_config",
+];
 
 /// A config of `transformers`, in which every setting has a default.
 trait ModelConfig: DeserializeOwned {
@@ -36,15 +45,23 @@ trait ModelConfig: DeserializeOwned {
             found == needed,
             "`model_type` is {found}, and this program runs only {needed:?}"
         );
-        // These two bring a model's own code, or another kind of weights.
-        let of_any_model = [["auto_map", "null"], ["quantization_config", "null"]];
-        for [name, only] in of_any_model.iter().chain(Self::FIXED) {
-            let found = json.get(*name).map(Value::to_string);
-            if let Some(found) = found.filter(|found| found != only && found != "null") {
+        json.retain(|_, value| !value.is_null());
+        if let Some(name) = UNSUPPORTED
+            .into_iter()
+            .find(|&name| json.contains_key(name))
+        {
+            bail!("`{name}` is {}, which is not supported", json[name]);
+        }
+        for [name, only] in Self::FIXED {
+            let only: Value = serde_json::from_str(only)?;
+            // JSON has one kind of number, but `Value` tells 1 from 1.0.
+            let is_it = |found: &Value| {
+                *found == only || (only.is_number() && found.as_f64() == only.as_f64())
+            };
+            if let Some(found) = json.get(*name).filter(|found| !is_it(found)) {
                 bail!("`{name}` is {found}, and only {only} is supported");
             }
         }
-        json.retain(|_, value| !value.is_null());
         // Each setting alone first, because serde's message does not name the one at fault.
         for (name, value) in &json {
             let alone = serde_json::from_value::<Self>(json!({name: value}));
@@ -74,6 +91,14 @@ fn check_sizes(sizes: &[(&str, usize)]) -> Result<()> {
             i32::MAX
         );
     }
+    Ok(())
+}
+
+fn check_depth(blocks: usize) -> Result<()> {
+    ensure!(
+        (1..=MOST_BLOCKS).contains(&blocks),
+        "`num_hidden_layers` must be from 1 to {MOST_BLOCKS}, not {blocks}"
+    );
     Ok(())
 }
 

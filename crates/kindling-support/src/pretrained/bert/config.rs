@@ -5,7 +5,7 @@ use burn_kindling::nn::{EncoderBlockConfig, PackedAttentionConfig};
 use serde::Deserialize;
 
 use crate::pretrained::{
-    ModelConfig, activation, check_divides, check_head, check_positive, check_sizes,
+    ModelConfig, activation, check_depth, check_divides, check_head, check_positive, check_sizes,
 };
 
 /// The settings that decide what a BERT computes, under the names and with the defaults that
@@ -46,6 +46,7 @@ impl ModelConfig for BertConfig {
     const FIXED: &[[&str; 2]] = &[
         ["position_embedding_type", r#""absolute""#],
         ["is_decoder", "false"],
+        ["is_causal", "false"],
         ["add_cross_attention", "false"],
     ];
 
@@ -63,8 +64,8 @@ impl BertConfig {
             ("type_vocab_size", self.type_vocab_size),
             ("hidden_size", width),
             ("intermediate_size", self.intermediate_size),
-            ("num_hidden_layers", self.num_hidden_layers),
         ])?;
+        check_depth(self.num_hidden_layers)?;
         check_divides(("num_attention_heads", heads), ("hidden_size", width))?;
         check_head(width / heads)?;
         check_positive("layer_norm_eps", self.layer_norm_eps)?;

@@ -10,7 +10,7 @@ use super::BertConfig;
 use crate::hub::ModelFolder;
 
 const MODULES_FILE: &str = "modules.json";
-const PROMPTS_FILE: &str = "config_sentence_transformers.json";
+const SETTINGS_FILE: &str = "config_sentence_transformers.json";
 /// A BERT reads a text between `[CLS]` and `[SEP]`.
 const SPECIAL_TOKENS: usize = 2;
 /// A vector shorter than this is not scaled up to a length of 1, as in PyTorch.
@@ -56,12 +56,15 @@ impl SentenceConfig {
                     .map_or(usize::MAX, |limit| limit as usize)
             }
         };
-        let prompt = &folder.json_or_default::<Value>(PROMPTS_FILE)?["default_prompt_name"];
-        ensure!(
-            prompt.is_null(),
-            "cannot run {}: `default_prompt_name` is {prompt}, and prompts are not supported",
-            folder.show(PROMPTS_FILE)
-        );
+        let settings: Value = folder.json_or_default(SETTINGS_FILE)?;
+        for name in ["default_prompt_name", "truncate_dim"] {
+            ensure!(
+                settings[name].is_null(),
+                "cannot run {}: `{name}` is {}, which is not supported",
+                folder.show(SETTINGS_FILE),
+                settings[name]
+            );
+        }
         let longest = longest.min(bert.max_position_embeddings);
         ensure!(
             longest > SPECIAL_TOKENS,

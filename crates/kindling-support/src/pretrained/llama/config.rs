@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::rotary::RopeParameters;
 use crate::pretrained::{
-    ModelConfig, activation, check_divides, check_head, check_positive, check_sizes,
+    ModelConfig, activation, check_depth, check_divides, check_head, check_positive, check_sizes,
 };
 
 /// The settings that decide what a Llama computes, under the names and with the defaults that
@@ -31,8 +31,10 @@ pub struct LlamaConfig {
     mlp_bias: bool,
     /// Since version 5, `transformers` writes this in place of the next two, and reads all three.
     rope_parameters: RopeParameters,
-    rope_scaling: Option<RopeParameters>,
+    rope_scaling: RopeParameters,
     rope_theta: f64,
+    /// If it is given here, it replaces the rotary parameter of this name.
+    original_max_position_embeddings: Option<usize>,
 }
 
 impl Default for LlamaConfig {
@@ -52,8 +54,9 @@ impl Default for LlamaConfig {
             attention_bias: false,
             mlp_bias: false,
             rope_parameters: RopeParameters::default(),
-            rope_scaling: None,
+            rope_scaling: RopeParameters::default(),
             rope_theta: 10_000.0,
+            original_max_position_embeddings: None,
         }
     }
 }
@@ -62,6 +65,7 @@ impl ModelConfig for LlamaConfig {
     const TYPE: &str = "llama";
     const FIXED: &[[&str; 2]] = &[
         ["architectures", r#"["LlamaForCausalLM"]"#],
+        ["is_causal", "true"],
         ["rope_interleaved", "false"],
         ["partial_rotary_factor", "1.0"],
     ];
@@ -80,9 +84,9 @@ impl LlamaConfig {
             ("max_position_embeddings", self.max_position_embeddings),
             ("hidden_size", width),
             ("intermediate_size", self.intermediate_size),
-            ("num_hidden_layers", self.num_hidden_layers),
             ("num_attention_heads", heads),
         ])?;
+        check_depth(self.num_hidden_layers)?;
         check_divides(
             ("num_key_value_heads", key_heads),
             ("num_attention_heads", heads),
@@ -95,7 +99,10 @@ impl LlamaConfig {
             "`head_dim` must be even, not {head_dim}"
         );
 
-        let rope = self.rope_scaling.as_ref().unwrap_or(&self.rope_parameters);
+        let rope = self
+            .rope_scaling
+            .or(&self.rope_parameters)
+            .with_original_context(self.original_max_position_embeddings);
         let attention = PackedAttentionConfig::new(width, heads)
             .with_key_heads(Some(key_heads))
             .with_head_dim(Some(head_dim))

@@ -106,8 +106,10 @@ impl Llama {
         tensors.retain(|name, _| !name.ends_with("rotary_emb.inv_freq"));
         if self.head.is_none()
             && let Some(head) = tensors.remove("lm_head.weight")
-            && let Some(table) = tensors.get("model.embed_tokens.weight")
         {
+            // A file may hold a tied table under either of its names, or under both.
+            let table = tensors.entry("model.embed_tokens.weight".into());
+            let table = table.or_insert_with(|| head.clone());
             ensure!(
                 *head.to_bytes()? == *table.to_bytes()?,
                 "`tie_word_embeddings` is true, but `lm_head.weight` differs from the embedding"

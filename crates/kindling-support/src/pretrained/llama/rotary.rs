@@ -9,11 +9,27 @@ use serde_json::{Map, Value};
 
 use crate::pretrained::check_positive;
 
+/// The context that the model was first trained on.
+const ORIGINAL_CONTEXT: &str = "original_max_position_embeddings";
+
 /// The value of `rope_parameters`, or of `rope_scaling` in an older config.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct RopeParameters(Map<String, Value>);
 
 impl RopeParameters {
+    /// These parameters, or `other` if there are none.
+    pub fn or(&self, other: &Self) -> Self {
+        if self.0.is_empty() { other } else { self }.clone()
+    }
+
+    /// Replaces the original context, if one is given.
+    pub fn with_original_context(mut self, tokens: Option<usize>) -> Self {
+        if let Some(tokens) = tokens {
+            self.0.insert(ORIGINAL_CONTEXT.into(), tokens.into());
+        }
+        self
+    }
+
     /// `theta` is the base if these parameters have none.
     pub fn rotary(&self, theta: f64, head_dim: usize) -> Result<RotaryConfig> {
         let base = self.number("rope_theta", Some(theta))?;
@@ -47,7 +63,7 @@ impl RopeParameters {
     /// those that turn more than `high` times, and blends between the two.
     fn llama3(&self) -> Result<impl Fn(f64) -> f64> {
         let factor = self.number("factor", None)?;
-        let context = self.number("original_max_position_embeddings", None)?;
+        let context = self.number(ORIGINAL_CONTEXT, None)?;
         let low = self.number("low_freq_factor", None)?;
         let high = self.number("high_freq_factor", None)?;
         ensure!(

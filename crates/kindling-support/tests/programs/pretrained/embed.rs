@@ -1,9 +1,9 @@
 use std::fs;
 
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, json};
 
-use super::Folder;
+use super::{Folder, join_safetensors, split_safetensors};
 
 const EMBED: &str = "embed text.txt --model bert --device flex";
 
@@ -92,19 +92,17 @@ fn any_head_is_left_out_and_any_other_spare_tensor_is_refused() {
     const WEIGHTS: &str = "bert/model.safetensors";
     let (folder, _) = Folder::with_models();
     let (plain, file) = (folder.stdout_of(EMBED), folder.read(WEIGHTS));
-    let (size, rest) = file.split_first_chunk().unwrap();
-    let (header, data) = rest.split_at(u64::from_le_bytes(*size) as usize);
     let save_with = |extra: &str| {
-        let mut tensors: Map<String, Value> = serde_json::from_slice(header).unwrap();
-        tensors.remove("__metadata__");
+        let (tensors, data) = split_safetensors(&file);
         let nested = |(name, tensor)| (format!("bert.{name}"), tensor);
         let mut tensors = Map::from_iter(tensors.into_iter().map(nested));
         let offsets = [data.len(), data.len() + 4];
         let tensor = json!({"dtype": "F32", "shape": [1], "data_offsets": offsets});
         tensors.insert(extra.to_owned(), tensor);
-        let header = serde_json::to_vec(&tensors).unwrap();
-        let size = (header.len() as u64).to_le_bytes();
-        folder.write(WEIGHTS, [&size[..], &header, data, &[0; 4]].concat());
+        folder.write(
+            WEIGHTS,
+            join_safetensors(&tensors, &[data, &[0; 4]].concat()),
+        );
     };
     save_with("classifier.bias");
     assert_eq!(folder.stdout_of(EMBED), plain);
@@ -133,6 +131,18 @@ fn an_encoder_that_would_run_wrongly_is_refused_by_name() {
             "is_decoder",
             json!(true),
             "`is_decoder` is true",
+        ),
+        (
+            "config.json",
+            "is_causal",
+            json!(true),
+            "`is_causal` is true",
+        ),
+        (
+            "config.json",
+            "num_hidden_layers",
+            json!(1 << 30),
+            "`num_hidden_layers` must be from 1",
         ),
         (
             "config.json",
@@ -169,9 +179,22 @@ fn an_encoder_that_would_run_wrongly_is_refused_by_name() {
         folder.write("bert/modules.json", modules.to_string());
         folder.assert_refuses(EMBED, message);
     }
-    folder.write(
-        "bert/config_sentence_transformers.json",
-        r#"{"default_prompt_name": "query"}"#,
-    );
-    folder.assert_refuses(EMBED, r#"`default_prompt_name` is "query""#);
+    for (key, value) in [
+        ("default_prompt_name", json!("query")),
+        ("truncate_dim", json!(4)),
+    ] {
+        let settings = json!({key: value}).to_string();
+        folder.write("bert/config_sentence_transformers.json", settings);
+        folder.assert_refuses(EMBED, &format!("`{key}` is {value}"));
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_broken_link_is_not_taken_for_an_absent_file() {
+    let (folder, _) = Folder::with_models();
+    let path = folder.0.path().join("bert/modules.json");
+    fs::remove_file(&path).unwrap();
+    std::os::unix::fs::symlink("nowhere", path).unwrap();
+    folder.assert_refuses(EMBED, "cannot read bert/modules.json");
 }

@@ -1,8 +1,8 @@
 use std::fs;
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::{Folder, perplexity_in};
+use super::{Folder, join_safetensors, perplexity_in, split_safetensors};
 
 const SCORE: &str = "llama --model llama --device flex --eval text.txt";
 const TUNE: &str = "llama --model llama --device flex --train text.txt --eval text.txt \
@@ -118,6 +118,51 @@ fn a_resumed_llama_ends_with_the_weights_of_an_unbroken_run() {
     );
 }
 
+/// Each perplexity is that of `transformers` 5.27 with these changes to the config.
+#[test]
+fn rotary_settings_rank_as_in_transformers() {
+    let linear = json!({"rope_type": "linear", "factor": 4, "rope_theta": 50});
+    let llama3 = json!({
+        "rope_type": "llama3",
+        "factor": 8,
+        "low_freq_factor": 1,
+        "high_freq_factor": 4,
+        "original_max_position_embeddings": 16,
+    });
+    for (changes, expected) in [
+        (json!({"partial_rotary_factor": 1}), 86.0369),
+        (
+            json!({"rope_parameters": linear, "rope_scaling": {}}),
+            98.524,
+        ),
+        (json!({"rope_scaling": llama3}), 81.2393),
+        (
+            json!({"rope_parameters": llama3, "original_max_position_embeddings": 128}),
+            83.7804,
+        ),
+    ] {
+        let (folder, _) = Folder::with_models();
+        let config = folder.read("llama/config.json");
+        let mut config: Map<String, Value> = serde_json::from_slice(&config).unwrap();
+        config.extend(changes.as_object().unwrap().clone());
+        folder.write("llama/config.json", json!(config).to_string());
+        let found = perplexity_in(&folder.stdout_of(SCORE));
+        assert!((found / expected - 1.0).abs() < 1e-5, "{changes}: {found}");
+    }
+}
+
+#[test]
+fn a_tied_table_may_be_saved_as_the_head() {
+    const WEIGHTS: &str = "llama/model.safetensors";
+    let (folder, _) = Folder::with_models();
+    let (expected, file) = (folder.stdout_of(SCORE), folder.read(WEIGHTS));
+    let (mut tensors, data) = split_safetensors(&file);
+    let table = tensors.remove("model.embed_tokens.weight").unwrap();
+    tensors.insert("lm_head.weight".into(), table);
+    folder.write(WEIGHTS, join_safetensors(&tensors, data));
+    assert_eq!(folder.stdout_of(SCORE), expected);
+}
+
 #[test]
 fn a_llama_that_would_run_wrongly_is_refused_by_name() {
     let (folder, _) = Folder::with_models();
@@ -136,6 +181,22 @@ fn a_llama_that_would_run_wrongly_is_refused_by_name() {
             "quantization_config",
             json!({"bits": 4}),
             "`quantization_config` is",
+        ),
+        ("is_causal", json!(false), "`is_causal` is false"),
+        (
+            "transformers_weights",
+            json!("other.safetensors"),
+            "`transformers_weights` is",
+        ),
+        (
+            "per_layer_config",
+            json!({"1": {"rms_norm_eps": 1}}),
+            "`per_layer_config` is",
+        ),
+        (
+            "num_hidden_layers",
+            json!(1 << 30),
+            "`num_hidden_layers` must be from 1",
         ),
         ("hidden_act", json!("relu"), r#"`hidden_act` is "relu""#),
         (

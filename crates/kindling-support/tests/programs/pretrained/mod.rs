@@ -9,7 +9,7 @@ use std::fs;
 use std::path::Path;
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::Folder;
 
@@ -63,6 +63,20 @@ fn copy(from: &Path, to: &Path) {
             fs::copy(from, to).unwrap();
         }
     }
+}
+
+/// The description of each tensor in a file, and their bytes.
+fn split_safetensors(file: &[u8]) -> (Map<String, Value>, &[u8]) {
+    let (size, rest) = file.split_first_chunk().unwrap();
+    let (header, data) = rest.split_at(u64::from_le_bytes(*size) as usize);
+    let mut tensors: Map<String, Value> = serde_json::from_slice(header).unwrap();
+    tensors.remove("__metadata__");
+    (tensors, data)
+}
+
+fn join_safetensors(tensors: &Map<String, Value>, data: &[u8]) -> Vec<u8> {
+    let header = serde_json::to_vec(tensors).unwrap();
+    [&(header.len() as u64).to_le_bytes()[..], &header, data].concat()
 }
 
 fn perplexity_in(stdout: &str) -> f64 {
