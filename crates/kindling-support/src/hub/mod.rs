@@ -70,8 +70,8 @@ impl ModelFolder {
             }
             Err(error) => Err(error).with_context(|| {
                 format!(
-                    "{0} is not a folder here, and the Hub did not give its {file}; behind a \
-                     mirror, run `hf download {0}` first",
+                    "{0} is not a folder here, and the Hub did not give its {file}; check the \
+                     name, or run `hf download {0}` and give --model the folder that it prints",
                     self.name
                 )
             }),
