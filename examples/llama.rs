@@ -113,7 +113,7 @@ pub fn main() -> Result<()> {
     let model = match train {
         None => model.load(weights)?,
         Some(windows) => {
-            let export = Export::prepare(&folder)?;
+            let export = Export::prepare(&folder, args.training.run_dir.join("model"))?;
             let description = json!({
                 "model_config": config,
                 "model_checksums": weights.checksums()?,
@@ -122,9 +122,8 @@ pub fn main() -> Result<()> {
             let (model, every) = (model.load(weights)?, args.checkpoint_every);
             let tuned =
                 language::train(model, &description, &windows, &args.training, every, device)?;
-            let path = args.training.run_dir.join("model");
-            export.write(&tuned, &path)?;
-            eprintln!("saved the tuned model in {}", path.display());
+            export.write(&tuned)?;
+            eprintln!("saved the tuned model in {}", export.folder.display());
             tuned
         }
     };

@@ -33,6 +33,22 @@ pub(crate) fn is_scratch_file(name: &str) -> bool {
     numbers().is_some_and(|(id, count)| id.parse::<u32>().is_ok() && count.parse::<u64>().is_ok())
 }
 
+/// Removes the files of a folder whose names are `unwanted`.
+pub(crate) fn remove_files(folder: &Path, unwanted: fn(&str) -> bool) -> Result<()> {
+    for name in names_in(folder)?.iter().filter(|name| unwanted(name)) {
+        fs::remove_file(folder.join(name))?;
+    }
+    Ok(())
+}
+
+pub(crate) fn names_in(folder: &Path) -> Result<Vec<String>> {
+    let entries =
+        fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))?;
+    entries
+        .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
+        .collect()
+}
+
 /// The version that `saved` states, which must be from 1 to `newest`. Call it before reading any
 /// other field, as those of an unknown version may differ.
 pub fn format_version(saved: &Value, newest: u32) -> Result<u32> {

@@ -19,7 +19,7 @@ use serde_json::Value;
 
 use super::checkpoints::{self, Checkpoints, Checksums, PARTS};
 use super::settings::Settings;
-use crate::storage::{self, is_scratch_file};
+use crate::storage::{self, is_scratch_file, names_in};
 
 /// Raise this with any change to the manifest or to what a checkpoint holds, and keep reading the
 /// earlier versions. Version 1 lists no checkpoints, and version 2 has no precision or loss scale.
@@ -148,8 +148,8 @@ impl RunFolder {
         let checkpoints = checkpoints_in(path);
         let tidy = || -> Result<()> {
             fs::create_dir_all(&checkpoints.folder)?;
-            remove_scratch_files(&checkpoints.folder)?;
-            remove_scratch_files(path)
+            storage::remove_files(&checkpoints.folder, is_scratch_file)?;
+            storage::remove_files(path, is_scratch_file)
         };
         tidy().with_context(|| format!("cannot write in {}", path.display()))?;
         let partial = BTreeMap::new();
@@ -216,22 +216,4 @@ fn holds_a_run(path: &Path) -> Result<bool> {
 fn is_cut_short(json: &[u8]) -> bool {
     let written = json.split(|&byte| byte == 0).next().unwrap_or_default();
     serde_json::from_slice::<Value>(written).is_err_and(|error| error.is_eof())
-}
-
-fn remove_scratch_files(folder: &Path) -> Result<()> {
-    for name in names_in(folder)?
-        .iter()
-        .filter(|name| is_scratch_file(name))
-    {
-        fs::remove_file(folder.join(name))?;
-    }
-    Ok(())
-}
-
-fn names_in(folder: &Path) -> Result<Vec<String>> {
-    let entries =
-        fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))?;
-    entries
-        .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
-        .collect()
 }

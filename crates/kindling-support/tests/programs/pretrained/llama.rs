@@ -112,10 +112,27 @@ fn a_resumed_llama_ends_with_the_weights_of_an_unbroken_run() {
         &resume.replace("every 7", "every 8"),
         "its checkpoint every was 7",
     );
-    folder.assert_refuses(
-        &resume.replace("model llama", "model runs/llama/model"),
-        "its model checksums",
-    );
+    folder.write("llama/model.safetensors", unbroken);
+    folder.assert_refuses(&resume, "its model checksums");
+}
+
+#[test]
+fn saving_a_tuned_model_spares_its_base_and_clears_a_killed_save() {
+    let (folder, _) = Folder::with_models();
+    let tune = "llama --device flex --train text.txt --model";
+    folder.stdout_of(&format!("{tune} llama"));
+    let again = format!("{tune} ./runs/llama/model/");
+    folder.assert_refuses(&again, "would replace the one that it starts from");
+    folder.stdout_of(&format!("{again} --run-dir second"));
+
+    let path = |name| folder.0.path().join("runs/llama/model").join(name);
+    let files = [".tmpA1b2C3", "model.safetensors.77-0.tmp", "README.md"].map(path);
+    files.iter().for_each(|file| fs::write(file, "").unwrap());
+    folder.stdout_of(&format!("{tune} llama --resume"));
+    assert_eq!(files.map(|file| file.exists()), [false, false, true]);
+
+    let permissions = |name| path(name).metadata().unwrap().permissions();
+    assert_eq!(permissions("model.safetensors"), permissions("config.json"));
 }
 
 /// Each perplexity is that of `transformers` 5.27 with these changes to the config.
