@@ -68,11 +68,7 @@ pub fn fit<N: Network>(
     ensure_possible::<N>(args, &devices)?;
     let steps = count_steps(train, recipe, devices.len())?;
     let settings = Settings::new(recipe, config, train)?;
-    let folder = Arc::new(if args.resume {
-        RunFolder::resume(&args.run_dir, settings)?
-    } else {
-        RunFolder::start_afresh(&args.run_dir, settings)?
-    });
+    let folder = Arc::new(RunFolder::claim(&args.run_dir, args.resume, settings)?);
     let epochs_done = folder.epochs_done();
 
     devices.iter().for_each(|device| device.seed(recipe.seed));

@@ -44,10 +44,7 @@ pub fn train<M: LanguageModel>(
         model: description,
     };
     let settings = Settings::new(recipe, &description, windows)?;
-    let folder = match args.resume {
-        true => RunFolder::resume(&args.run_dir, settings)?,
-        false => RunFolder::start_afresh(&args.run_dir, settings)?,
-    };
+    let folder = RunFolder::claim(&args.run_dir, args.resume, settings)?;
 
     // Rotated, so that neighbouring seeds share no epoch's order and no step's dropout.
     let seed = |count: usize| recipe.seed.rotate_left(32).wrapping_add(count as u64);

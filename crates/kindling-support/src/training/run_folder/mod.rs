@@ -9,11 +9,11 @@
 mod tests;
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -73,6 +73,8 @@ pub struct RunFolder {
     pub checkpoints: Checkpoints,
     /// burn-train saves each part of a checkpoint on a thread of its own.
     state: Mutex<State>,
+    /// Keeps other runs out until this one ends or is killed.
+    _lock: Option<File>,
 }
 
 struct State {
@@ -82,11 +84,28 @@ struct State {
 }
 
 impl RunFolder {
-    /// Makes the folder, or clears an earlier run out of it. Any other folder must be empty,
-    /// since `train` and `valid` are names that a user's own data may well have.
-    pub fn start_afresh(path: &Path, settings: Settings) -> Result<Self> {
+    /// Takes the folder for one run, which is new unless it `resumes`.
+    pub fn claim(path: &Path, resumes: bool, settings: Settings) -> Result<Self> {
         let shown = path.display();
-        fs::create_dir_all(path).with_context(|| format!("cannot create {shown}"))?;
+        if !resumes {
+            fs::create_dir_all(path).with_context(|| format!("cannot create {shown}"))?;
+        }
+        // Where a folder cannot be locked, as on Windows, the run goes ahead.
+        let _lock = File::open(path).ok();
+        if let Some(Err(TryLockError::WouldBlock)) = _lock.as_ref().map(File::try_lock) {
+            bail!("another run is using {shown}; wait for it, or choose another --run-dir");
+        }
+        let folder = match resumes {
+            true => Self::resume(path, settings)?,
+            false => Self::start_afresh(path, settings)?,
+        };
+        Ok(Self { _lock, ..folder })
+    }
+
+    /// Clears an earlier run out of the folder. Any other folder must be empty, since `train` and
+    /// `valid` are names that a user's own data may well have.
+    fn start_afresh(path: &Path, settings: Settings) -> Result<Self> {
+        let shown = path.display();
         ensure!(
             names_in(path)?.iter().all(|name| is_scratch_file(name)) || holds_a_run(path)?,
             "{shown} is neither empty nor an earlier run's folder; choose another --run-dir"
@@ -104,7 +123,7 @@ impl RunFolder {
 
     /// Checks that the folder's run is this one, and that its last checkpoint is sound. Nothing in
     /// a folder that is refused is changed.
-    pub fn resume(path: &Path, settings: Settings) -> Result<Self> {
+    fn resume(path: &Path, settings: Settings) -> Result<Self> {
         let shown = path.display();
         let has_manifest = path.join(MANIFEST_FILE).exists();
         ensure!(has_manifest, "{shown} holds no run to resume");
@@ -157,6 +176,7 @@ impl RunFolder {
             path: path.to_owned(),
             checkpoints,
             state: Mutex::new(State { manifest, partial }),
+            _lock: None,
         })
     }
 }

@@ -151,3 +151,18 @@ fn leaves_a_folder_of_other_files_alone() {
         assert!(dir.path().join("train/cats").exists());
     }
 }
+
+#[cfg(unix)]
+#[test]
+fn a_folder_serves_one_run_at_a_time() {
+    let dir = TempDir::new().unwrap();
+    let claim = |resumes| RunFolder::claim(dir.path(), resumes, settings(20));
+    let running = claim(false).unwrap();
+    save(&running, &PARTS, 1);
+    for resumes in [false, true] {
+        let error = claim(resumes).err().unwrap().to_string();
+        assert!(error.starts_with("another run is using"), "{error}");
+    }
+    drop(running);
+    assert_eq!(claim(true).unwrap().epochs_done(), 1);
+}
