@@ -11,9 +11,8 @@ use burn_kindling::nn::{
 };
 use burn_kindling::{BagMode, Ids, Segments, add_rms_norm, rms_norm};
 use clap::Args;
-use clap::builder::RangedU64ValueParser;
 use kindling_support::training::language::LanguageModel;
-use kindling_support::training::{Recipe, positive};
+use kindling_support::training::{Recipe, positive, up_to};
 use serde::Serialize;
 
 use super::mixers::Mixer;
@@ -39,10 +38,6 @@ pub struct Sizes {
     /// A longer document is cut into pieces of this many bytes
     #[arg(long, value_name = "BYTES", default_value_t = 512, value_parser = positive())]
     pub context: usize,
-}
-
-fn up_to(limit: u64) -> RangedU64ValueParser<usize> {
-    RangedU64ValueParser::new().range(1..=limit)
 }
 
 impl Sizes {

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::Parser;
 use kindling_support::input::Source;
-use kindling_support::training::{self, Defaults, TrainingArgs, positive};
+use kindling_support::training::{self, Defaults, TrainingArgs, up_to};
 
 use self::alphabet::Alphabet;
 use self::model::{CharModel, CharModelConfig};
@@ -37,11 +37,11 @@ struct Args {
     text: Option<PathBuf>,
 
     /// The width of the text model's layers
-    #[arg(long, default_value_t = 96, value_parser = positive(), requires = "text")]
+    #[arg(long, default_value_t = 96, value_parser = up_to(65_536), requires = "text")]
     width: usize,
 
     /// How many layers the text model has
-    #[arg(long, default_value_t = 2, value_parser = positive(), requires = "text")]
+    #[arg(long, default_value_t = 2, value_parser = up_to(65_536), requires = "text")]
     depth: usize,
 
     #[command(flatten)]

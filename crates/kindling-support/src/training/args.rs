@@ -124,7 +124,12 @@ fn set_default(command: Command, (flag, value): (&str, String)) -> Command {
 
 /// Parses a flag that counts something, from 1.
 pub fn positive() -> RangedU64ValueParser<usize> {
-    RangedU64ValueParser::new().range(1..=u64::from(u32::MAX))
+    up_to(u32::MAX)
+}
+
+/// Parses a flag that counts something, from 1 to `limit`.
+pub fn up_to(limit: u32) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=u64::from(limit))
 }
 
 fn learning_rate(text: &str) -> Result<f64, &'static str> {

@@ -33,7 +33,7 @@ use burn::train::metric::{AccuracyMetric, LossMetric};
 use burn::train::{Learner, SupervisedTraining, TrainingStrategy};
 use burn_kindling::optim::FusedAdamWConfig;
 
-pub use self::args::{Defaults, Recipe, TrainingArgs, positive};
+pub use self::args::{Defaults, Recipe, TrainingArgs, positive, up_to};
 pub use self::batch::{Batch, Sample};
 use self::checkpointer::PartCheckpointer;
 use self::checkpoints::PARTS;

@@ -25,7 +25,7 @@ use super::checkpoints::PARTS;
 use super::loader::plan;
 use super::step::WithLoss;
 use super::stepper::{Captured, Plain, Stepper};
-use super::{Capacity, Network, Precision, Recipe, RunFolder, Sample, TrainingArgs};
+use super::{Capacity, Network, Recipe, RunFolder, Sample, TrainingArgs};
 
 type Events<N> = SupervisedTrainingEventProcessor<WithLoss<N>>;
 
@@ -98,11 +98,7 @@ impl<N: Network> OneDevice<N> {
         if let Some(status) = stepper.capture() {
             eprintln!("steps: {status}");
         }
-        if self.recipe.precision == Precision::F16 {
-            let report = stepper.optimizer().report();
-            let (scale, skipped) = (report.loss_scale, report.skipped_steps);
-            eprintln!("loss scale: {scale}, after {skipped} skipped steps");
-        }
+        self.recipe.precision.print_loss_scale(stepper.optimizer());
     }
 
     fn model(&self) -> WithLoss<N> {

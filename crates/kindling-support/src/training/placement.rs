@@ -45,14 +45,19 @@ enum Strategy {
 impl Placement {
     /// The devices, of which there is at least one. Call it before the program starts any thread.
     pub fn select(&self) -> Result<Vec<Device>> {
-        if self.devices.is_empty() {
-            return Ok(vec![device::select_for_models(self.device)?]);
-        }
         device::start_quickly()?;
-        let devices = device::select_all(&self.devices)?;
+        let (devices, names) = if self.devices.is_empty() {
+            (
+                vec![device::select(self.device)?],
+                vec!["this device".to_owned()],
+            )
+        } else {
+            let names = self.devices.iter().map(DeviceName::to_string);
+            (device::select_all(&self.devices)?, names.collect())
+        };
         if self.strategy == Strategy::Ddp {
             // Burn would find these out as a panic or a hang, in the first backward pass.
-            for (index, (device, name)) in devices.iter().zip(&self.devices).enumerate() {
+            for (index, (device, name)) in devices.iter().zip(names).enumerate() {
                 ensure!(
                     has_all_reduce(device),
                     "--strategy ddp needs an all-reduce, and {name} has none: only CUDA does, \

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use burn::tensor::{DType, Device};
-use burn_kindling::{FusedAdamWConfig, LossScaling};
+use burn_kindling::{FusedAdamWConfig, LossScaling, MultiTensorAdamW};
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
@@ -51,5 +51,14 @@ impl Precision {
     /// `config`, with loss scaling if this type needs it.
     pub fn optimizer(self, config: FusedAdamWConfig) -> FusedAdamWConfig {
         config.with_loss_scaling((self == Self::F16).then(LossScaling::new))
+    }
+
+    /// Says on standard error how loss scaling went, if this type needs it.
+    pub(super) fn print_loss_scale(self, optimizer: &MultiTensorAdamW) {
+        if self == Self::F16 {
+            let report = optimizer.report();
+            let (scale, skipped) = (report.loss_scale, report.skipped_steps);
+            eprintln!("loss scale: {scale}, after {skipped} skipped steps");
+        }
     }
 }

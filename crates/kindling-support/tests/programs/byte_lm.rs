@@ -70,12 +70,19 @@ fn a_resumed_byte_model_ends_with_the_same_weights_and_output() {
 }
 
 #[test]
+fn a_run_in_f16_says_how_many_steps_overflowed() {
+    let [_, stderr] = with_pairs().outputs_of(&format!("{TINY} --epochs 1 --precision f16"));
+    assert!(stderr.contains("skipped steps"), "{stderr}");
+}
+
+#[test]
 fn mistakes_with_byte_lm_get_a_message() {
     let folder = with_pairs();
     folder.assert_refuses(
         &TINY.replace("heads 2", "heads 3"),
         "--width (16) divided by --heads (3)",
     );
+    folder.assert_refuses(&format!("{TINY} --strategy sharded"), "no --strategy");
     folder.assert_refuses(&format!("{TINY} --eval no.txt"), "cannot read no.txt");
     folder.write("text.txt", "one\ndocument\n");
     folder.assert_refuses(TINY, "text.txt: has one short document");

@@ -276,6 +276,7 @@ fn devices_that_cannot_train_get_a_message() {
     ] {
         folder.assert_refuses(&format!("{TRAIN_TAGGER} --devices {flags}"), message);
     }
+    folder.assert_refuses("digits --device flex --strategy ddp", "needs an all-reduce");
     assert!(!folder.0.path().join("runs").exists());
 }
 
@@ -335,6 +336,10 @@ fn mistakes_get_a_message() {
     folder.assert_refuses("digits --device flex --resume", "holds no run to resume");
     folder.assert_refuses("min_gru --text data.csv", "at least 257 characters");
     folder.assert_refuses(score, "holds no saved tagger");
+    for size in ["--width", "--depth"] {
+        let output = folder.run(&format!("min_gru --text data.csv {size} 4000000000"));
+        assert_eq!(output.status.code(), Some(2), "{size}");
+    }
 
     folder.write("tagger.json", r#"{"format_version": 0}"#);
     folder.assert_refuses(&format!("{score} --run-dir ."), "its format version is 0");

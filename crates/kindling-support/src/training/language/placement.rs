@@ -16,11 +16,11 @@ pub fn hide_several_devices(flag: Arg) -> Arg {
 
 /// The device that the flags name, if it has the precision that they ask for.
 pub fn select_device(args: &TrainingArgs) -> Result<Device> {
-    let mut devices = args.placement.select()?;
     ensure!(
-        devices.len() == 1,
-        "this program runs on one device; use --device"
+        !args.placement.is_split(),
+        "this program runs on one device; use --device, and no --strategy"
     );
-    args.recipe.precision.ensure_supported(&devices[0])?;
-    Ok(devices.remove(0))
+    let device = args.placement.select()?.remove(0);
+    args.recipe.precision.ensure_supported(&device)?;
+    Ok(device)
 }

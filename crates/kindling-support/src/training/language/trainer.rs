@@ -110,6 +110,7 @@ pub fn train<M: LanguageModel>(
     if args.capture {
         eprintln!("steps: {}", step.status());
     }
+    recipe.precision.print_loss_scale(step.optimizer());
     Ok(step.into_parts().0.valid())
 }
 
