@@ -13,6 +13,7 @@ use kindling_support::device::{self, DeviceChoice};
 use kindling_support::hub::{ModelFolder, Tokenizer, Weights};
 use kindling_support::input::Source;
 use kindling_support::input::documents::{self, Document, Unit};
+use kindling_support::output::end_with_the_reader;
 use kindling_support::pretrained::bert::{BertConfig, SentenceConfig};
 use kindling_support::training::{Precision, positive};
 use serde::Serialize;
@@ -55,6 +56,7 @@ struct Output<'a> {
 
 /// Runs the example.
 pub fn main() -> Result<()> {
+    end_with_the_reader();
     let args = Args::parse();
     let source = Source::read(&args.sentences)?;
     let sentences = documents::parse(&source, Unit::Lines)?;

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use burn::tensor::Device;
 use clap::Parser;
 use kindling_support::device::{self, DeviceChoice};
+use kindling_support::output::end_with_the_reader;
 
 /// Runs every op but the linear ones, forward and backward, on each backend that this build and
 /// machine have, and fails if a result differs from an f64 reference.
@@ -30,6 +31,7 @@ struct Args {
 
 /// Runs the example.
 pub fn main() -> Result<()> {
+    end_with_the_reader();
     let args = Args::parse();
     device::tune_briefly()?;
     let backends: Vec<_> = args.devices.into_iter().filter_map(announce).collect();

@@ -13,6 +13,7 @@ use burn_kindling::{LossOptions, cross_entropy};
 use clap::{Parser, ValueEnum};
 use kindling_support::device::{self, DeviceChoice};
 use kindling_support::input::{Source, graph};
+use kindling_support::output::end_with_the_reader;
 use kindling_support::training::positive;
 
 use self::data::{Data, Targets};
@@ -73,6 +74,7 @@ enum Model {
 
 /// Runs the example.
 pub fn main() -> Result<()> {
+    end_with_the_reader();
     let args = Args::parse();
     let tables = graph::parse(&Source::read(&args.nodes)?, &Source::read(&args.edges)?)?;
     let device = device::select_for_models(args.device)?;

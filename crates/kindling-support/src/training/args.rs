@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::settings::Settings;
 use super::{Placement, Precision, RunFolder, Sample};
 use crate::input::Labels;
+use crate::output::end_with_the_reader;
 
 /// Where and how to train.
 #[derive(Args, Debug)]
@@ -101,8 +102,10 @@ pub struct Defaults {
 }
 
 impl Defaults {
-    /// Parses the command line into an `A` that flattens [`TrainingArgs`], or exits with help.
+    /// Parses the command line into an `A` that flattens [`TrainingArgs`], or exits with help. It
+    /// also calls [`end_with_the_reader`].
     pub fn parse_args<A: Parser>(&self) -> A {
+        end_with_the_reader();
         let command = [
             ("run_dir", self.run_dir.to_string()),
             ("epochs", self.epochs.to_string()),

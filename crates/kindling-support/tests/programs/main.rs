@@ -2,6 +2,8 @@
 
 mod byte_lm;
 mod graph;
+#[cfg(unix)]
+mod pipes;
 mod pretrained;
 mod resume;
 mod steps;

@@ -19,7 +19,7 @@ const FIXTURES: &str = concat!(
 );
 
 #[derive(Deserialize)]
-struct Expected {
+pub(super) struct Expected {
     text: String,
     perplexity: f64,
     /// The prompt `the cat`, and 32 greedy tokens.
@@ -29,7 +29,7 @@ struct Expected {
 
 impl Folder {
     /// A folder with the models `llama` and `bert`, and the text `text.txt`.
-    fn with_models() -> (Self, Expected) {
+    pub(super) fn with_models() -> (Self, Expected) {
         let folder = Self::new();
         copy(Path::new(FIXTURES), folder.0.path());
         let expected: Expected = serde_json::from_slice(&folder.read("expected.json")).unwrap();
