@@ -61,6 +61,7 @@ impl Sentence {
 
 /// The file's sentences, of which there must be one at least.
 pub fn parse(source: &Source) -> Result<Vec<Sentence>> {
+    source.ensure_short_lines()?;
     let mut sentences = Vec::new();
     let mut sentence = Sentence::default();
     for (number, line) in source.lines() {

@@ -84,19 +84,30 @@ fn read_node(row: &Row<4>, names: &mut Names) -> Result<Node> {
     );
     Ok(Node {
         label: split.map(|split| (label, split)),
-        words: words_in(&as_seen(words)),
+        words: words_in(&as_seen(words))?,
     })
 }
 
-/// The words may be a list as Python prints it, whose brackets and quotes are no part of them.
-fn words_in(field: &str) -> BTreeSet<String> {
-    let list = field.strip_prefix('[').and_then(|it| it.strip_suffix(']'));
+/// The words may be a list, a tuple or a set as Python prints it, whose brackets and quotes are no
+/// part of them.
+fn words_in(field: &str) -> Result<BTreeSet<String>> {
+    let inside = |(open, close): (char, char)| field.strip_prefix(open)?.strip_suffix(close);
+    let list = [('[', ']'), ('(', ')'), ('{', '}')]
+        .into_iter()
+        .find_map(inside);
     let words = list.unwrap_or(field).split([' ', ',', ';']);
-    words
-        .map(|word| word.trim_matches(|c| list.is_some() && "'\"".contains(c)))
-        .filter(|word| !word.is_empty())
-        .map(str::to_owned)
-        .collect()
+    let words = words.map(|word| word.trim_matches(|c| list.is_some() && "'\"".contains(c)));
+    let words = Vec::from_iter(words.filter(|word| !word.is_empty()));
+    // Read as names, such vectors would give every node the same two words.
+    let is_flag = |word: &&str| {
+        word.parse::<f64>()
+            .is_ok_and(|flag| flag == 0.0 || flag == 1.0)
+    };
+    ensure!(
+        words.len() <= 2 || !words.iter().all(is_flag),
+        "the words are a vector of zeros and ones; list the positions of the ones instead"
+    );
+    Ok(words.into_iter().map(str::to_owned).collect())
 }
 
 fn read_edge(row: &Row<2>, names: &Names) -> Result<[usize; 2]> {
@@ -133,7 +144,10 @@ mod tests {
         let edges = "| to | from |\n|---|---|\n| a | c |\n| to | from |\n| b | a |\n";
         assert_eq!(tables(nodes, edges).unwrap(), clean);
         let lists = "node,label,split,words\na,x,train,\"['1', '2']\"\nb,,none,[]\nc,y,test,[2]\n";
-        assert_eq!(tables(lists, EDGES).unwrap(), clean);
+        for [open, close] in [["[", "]"], ["(", ")"], ["{", "}"]] {
+            let lists = lists.replace('[', open).replace(']', close);
+            assert_eq!(tables(&lists, EDGES).unwrap(), clean);
+        }
     }
 
     #[test]
@@ -146,6 +160,18 @@ mod tests {
             ("b,x,none,", "", "nodes.csv:5", "also on line 3"),
             ("d,x,trian,", "", "nodes.csv:5", "\"trian\""),
             ("d,,test,1", "", "nodes.csv:5", "the label is empty"),
+            (
+                "d,x,test,0 1 0",
+                "",
+                "nodes.csv:5",
+                "a vector of zeros and ones",
+            ),
+            (
+                "d,x,test,[1. 0. 0.]",
+                "",
+                "nodes.csv:5",
+                "a vector of zeros and ones",
+            ),
             ("x,test,1", "", "nodes.csv:5", "expected 4 fields, found 3"),
         ] {
             let read = tables(&[NODES, more_nodes].concat(), &[EDGES, more_edges].concat());

@@ -8,6 +8,7 @@ use super::tokenizer::tokenize;
 
 /// The words of each line that has any.
 pub fn parse(source: &Source) -> Result<Vec<Vec<String>>> {
+    source.ensure_short_lines()?;
     let mut sentences = Vec::new();
     for (number, line) in source.lines() {
         let words = words_of(line).map_err(|cause| source.error_at(number, cause))?;

@@ -4,13 +4,14 @@ use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use unicode_normalization::UnicodeNormalization;
 
 /// The largest file that is read.
 const MAX_FILE_BYTES: usize = 1 << 30;
-/// The longest line, in bytes of UTF-8.
+/// The longest line that is one sentence or record, in bytes of UTF-8.
 const MAX_LINE_BYTES: usize = 1 << 16;
 /// The most words in one sentence or text. A sequence cannot be split between batches.
 pub const MAX_WORDS: usize = 4096;
@@ -24,7 +25,12 @@ pub struct Source {
 impl Source {
     /// Reads a file, or standard input if the path is `-`.
     pub fn read(path: &Path) -> Result<Self> {
+        static STDIN_IS_SPENT: AtomicBool = AtomicBool::new(false);
         let (name, bytes) = if path == Path::new("-") {
+            ensure!(
+                !STDIN_IS_SPENT.swap(true, Ordering::Relaxed),
+                "only one file can be -, because standard input can be read only once"
+            );
             ("standard input".to_owned(), read_to_limit(io::stdin()))
         } else {
             let bytes = File::open(path).and_then(read_to_limit);
@@ -60,12 +66,22 @@ impl Source {
                 let cause = "a NUL or a byte that does not decode; save the file as UTF-8";
                 return Err(source.error_at(number, cause));
             }
-            if line.len() > MAX_LINE_BYTES {
-                let cause = format!("longer than the limit of {MAX_LINE_BYTES} bytes");
-                return Err(source.error_at(number, cause));
-            }
         }
         Ok(source)
+    }
+
+    /// For the formats in which a line is one sentence or record. A line of a corpus may be a book.
+    pub(super) fn ensure_short_lines(&self) -> Result<()> {
+        for (number, line) in self.lines() {
+            ensure!(
+                line.len() <= MAX_LINE_BYTES,
+                self.error_at(
+                    number,
+                    format!("longer than the limit of {MAX_LINE_BYTES} bytes")
+                )
+            );
+        }
+        Ok(())
     }
 
     /// The lines, numbered from 1.
@@ -137,8 +153,9 @@ mod tests {
     #[test]
     fn a_line_may_reach_the_limit_but_not_pass_it() {
         let line = "a".repeat(MAX_LINE_BYTES);
-        assert_eq!(text_of(line.as_bytes()), line);
-        let error = error_of(format!("\n{line}a").as_bytes());
+        let check = |text: &str| Source::decode("f", text.as_bytes())?.ensure_short_lines();
+        assert!(check(&line).is_ok());
+        let error = check(&format!("\n{line}a")).unwrap_err().to_string();
         assert_eq!(error, "f:2: longer than the limit of 65536 bytes");
     }
 }

@@ -338,6 +338,19 @@ fn mistakes_get_a_message() {
     folder.assert_refuses("digits --device flex --resume", "holds no run to resume");
     folder.assert_refuses("min_gru --text data.csv", "at least 257 characters");
     folder.assert_refuses(score, "holds no saved tagger");
+    folder.assert_refuses("graph --nodes - --edges -", "only one file can be -");
+    folder.write("long.txt", "a".repeat(70_000));
+    for reader in [
+        "tagger --eval",
+        "tagger --tag",
+        "intent --eval - --train",
+        "graph --edges - --nodes",
+    ] {
+        folder.assert_refuses(
+            &format!("{reader} long.txt"),
+            "long.txt:1: longer than the limit",
+        );
+    }
     for size in ["--width", "--depth"] {
         let output = folder.run(&format!("min_gru --text data.csv {size} 4000000000"));
         assert_eq!(output.status.code(), Some(2), "{size}");

@@ -16,6 +16,7 @@ pub struct Row<const N: usize> {
 /// The rows under the first line that names all the columns. Each of `wanted` lists the names that
 /// one column may have, the usual one first.
 pub fn read<const N: usize>(source: &Source, wanted: [&[&str]; N]) -> Result<Vec<Row<N>>> {
+    source.ensure_short_lines()?;
     let header = Header::find(source, wanted)?;
     let mut rows = Vec::new();
     for record in record::read_below(source, header.line, header.delimiter)? {

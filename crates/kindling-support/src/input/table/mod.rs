@@ -36,6 +36,7 @@ impl LabelledText {
 
 /// The file's rows, of which there must be one at least.
 pub fn parse(source: &Source, columns: &ColumnNames) -> Result<Vec<LabelledText>> {
+    source.ensure_short_lines()?;
     let header = Header::find(source, columns)?;
     let mut records = record::read_below(source, header.line, header.delimiter)?;
     records.retain(|record| !is_decoration(record, header.line));

@@ -55,13 +55,13 @@ fn embed_gives_the_embeddings_of_transformers() {
 #[test]
 fn a_sentence_stays_text_and_is_cut_short_with_a_warning() {
     let (folder, _) = Folder::with_models();
-    let [fitting, long] = [18, 25].map(|words| "a ".repeat(words));
+    let [fitting, long] = [18, 40_000].map(|words| "a ".repeat(words));
     folder.write(
         "text.txt",
         format!("{fitting}\n{long}\n[SEP]\n[sep]\n=\"1\"\t2"),
     );
     let [stdout, stderr] = folder.outputs_of(EMBED);
-    let warning = "warning: text.txt:2: the model reads only the first 20 of its 27 tokens";
+    let warning = "warning: text.txt:2: the model reads only the first 20 of its 40002 tokens";
     assert!(
         stderr.contains(warning) && !stderr.contains("text.txt:1"),
         "{stderr}"
