@@ -21,20 +21,31 @@ pub struct Corpus {
 }
 
 impl Corpus {
-    /// Without `eval`, the last tenth of the windows of `train` is held out.
+    /// Without `eval`, the last tenth of `train` is held out.
     pub fn read(train: &Path, eval: Option<&Path>, unit: Unit, context: usize) -> Result<Self> {
         let source = Source::read(train)?;
         let mut train = windows(&source, unit, context)?;
         let eval = match eval {
             Some(path) => windows(&Source::read(path)?, unit, context)?,
-            None => train.split_off(train.len() - train.len().div_ceil(HELD_OUT_ONE_IN)),
+            None => hold_out(&mut train),
         };
         ensure!(
-            !train.is_empty(),
+            !eval.is_empty(),
             source.error("has one short document, so nothing can be held out; give --eval")
         );
         Ok(Self { train, eval })
     }
+}
+
+/// Takes the fewest windows off the end that hold a tenth of the bytes, but never the first.
+fn hold_out(windows: &mut Vec<Window>) -> Vec<Window> {
+    let total: usize = windows.iter().map(|window| window.tokens.len()).sum();
+    let (mut start, mut held) = (windows.len(), 0);
+    while start > 1 && held * HELD_OUT_ONE_IN < total {
+        start -= 1;
+        held += windows[start].tokens.len();
+    }
+    windows.split_off(start)
 }
 
 fn windows(source: &Source, unit: Unit, context: usize) -> Result<Vec<Window>> {
@@ -55,8 +66,11 @@ fn start_of_document(text: &str) -> impl Iterator<Item = u32> {
     iter::once(BOUNDARY).chain(text.bytes().map(u32::from))
 }
 
-/// The text of a prompt and of the tokens after it, which need not be valid UTF-8.
+/// The text of a prompt and of the tokens after it, which need not be valid UTF-8. A model that
+/// has learnt little also draws control characters, which a terminal would obey.
 pub fn decode(tokens: &[u32]) -> String {
     let bytes = tokens.iter().filter(|&&token| token != BOUNDARY);
-    String::from_utf8_lossy(&Vec::from_iter(bytes.map(|&byte| byte as u8))).into_owned()
+    let bytes = Vec::from_iter(bytes.map(|&byte| byte as u8));
+    let is_command = |c: char| c.is_control() && !matches!(c, '\n' | '\t');
+    String::from_utf8_lossy(&bytes).replace(is_command, "\u{fffd}")
 }

@@ -51,6 +51,20 @@ fn the_bigram_gives_bytes_that_it_has_not_seen_a_share() {
 }
 
 #[test]
+fn a_tenth_of_the_bytes_is_held_out_however_short_the_last_document() {
+    let folder = Folder::new();
+    folder.write("text.txt", "abcdefghi\n\n".repeat(5) + "z");
+    let stdout = folder.stdout_of(&format!("{TINY} --epochs 1 --length 0"));
+    assert_eq!(figure(&stdout, "bytes: "), 12.0);
+}
+
+#[test]
+fn a_sample_holds_no_command_for_the_terminal() {
+    let stdout = with_pairs().stdout_of(&format!("{TINY} --epochs 1 --length 0 --prompt a\x1b[2J"));
+    assert!(stdout.starts_with("a\u{fffd}[2J\n"), "{stdout:?}");
+}
+
+#[test]
 fn a_resumed_byte_model_ends_with_the_same_weights_and_output() {
     let folder = with_pairs();
     let train = format!("{TINY} --mixer delta --epochs 2 --checkpoint-every 5");
