@@ -2,11 +2,10 @@
 
 use burn::backend::autodiff::{Autodiff, checkpoint::strategy::CheckpointStrategy};
 use burn::backend::tensor::IntTensor;
-use burn::backend::{Backend, Dispatch, ExtensionType};
+use burn::backend::{Backend, ExtensionType};
 use kindling_kernels::ragged::SegmentCounts;
 
 use super::burn;
-use crate::Segments;
 
 /// A table of segments on the device, with the counts that describe it. Kernels trust the two to
 /// agree, so only `Segments` makes one.
@@ -36,12 +35,6 @@ impl<B: Backend, C: CheckpointStrategy> Bounds<Autodiff<B, C>> {
 pub(crate) enum MaybeBounds<B: Backend> {
     Absent,
     Present(#[extension_type] Bounds<B>),
-}
-
-impl MaybeBounds<Dispatch> {
-    pub fn of(segments: Option<&Segments>) -> Self {
-        segments.map_or(Self::Absent, |segments| Self::Present(segments.bounds()))
-    }
 }
 
 impl<B: Backend, C: CheckpointStrategy> MaybeBounds<Autodiff<B, C>> {

@@ -1,12 +1,9 @@
 use burn::backend::autodiff::{Autodiff, checkpoint::strategy::CheckpointStrategy};
 use burn::backend::fusion::custom::TensorSpec;
 use burn::backend::tensor::{FloatTensor, IntTensor};
-use burn::backend::{
-    Backend, DType, Dispatch, ExtensionType, Shape, TensorMetadata, backend_extension,
-};
+use burn::backend::{Backend, DType, ExtensionType, Shape, TensorMetadata, backend_extension};
 use kindling_kernels::embedding::{BagMode, Hashing};
 
-use super::{Bags, Ids};
 use crate::backend::autodiff::{Node, narrowest_index};
 use crate::backend::bounds::Bounds;
 use crate::backend::burn;
@@ -25,16 +22,6 @@ impl<B: Backend> BaggedIds<B> {
         match self {
             Self::OfSize(_, size) => *size,
             Self::Ragged(_, bounds) => bounds.counts.longest(),
-        }
-    }
-}
-
-impl BaggedIds<Dispatch> {
-    pub fn new(ids: &Ids, bags: Bags) -> Self {
-        let ids = ids.to_tensor().into_dispatch();
-        match bags {
-            Bags::OfSize(size) => Self::OfSize(ids, size),
-            Bags::Ragged(segments) => Self::Ragged(ids, segments.bounds()),
         }
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! A bag is a run of consecutive ids, such as the words of one text. [`embedding_bag`] looks up
 //! each id's row in a table and pools the rows of each bag into one, without ever storing the rows
-//! in between. The bags either all have one size or follow a [`Segments`].
+//! in between. The bags either all have one size or follow a [`Segments`](crate::Segments).
 //!
 //! The ids come as [`Ids`], which are checked against the table's size once, when they are made.
 //! [`Ids::hashed`] makes them from arbitrary keys on the device, so that a model needs no
@@ -35,6 +35,7 @@
 //! ```
 
 mod backend;
+mod bags;
 #[cfg(feature = "_cube")]
 mod cube;
 mod ids;
@@ -46,36 +47,11 @@ use burn::tensor::{DType, Tensor};
 pub use kindling_kernels::embedding::BagMode;
 use kindling_kernels::embedding::LIMIT;
 
-use crate::Segments;
 use crate::check::{addressable, companion, require, runs_kernels_for, same_device, types};
 use backend::{BagSpec, BaggedIds, EmbeddingOps};
+pub use bags::Bags;
 pub use ids::{Ids, IdsError};
 pub use options::BagOptions;
-
-/// How consecutive ids are grouped into bags.
-///
-/// You rarely need to name this type, because the functions that take it also take a `usize` or a
-/// `&Segments`.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub enum Bags<'a> {
-    /// Every bag has this many ids.
-    OfSize(usize),
-    /// Each segment is a bag.
-    Ragged(&'a Segments),
-}
-
-impl From<usize> for Bags<'_> {
-    fn from(size: usize) -> Self {
-        Self::OfSize(size)
-    }
-}
-
-impl<'a> From<&'a Segments> for Bags<'a> {
-    fn from(segments: &'a Segments) -> Self {
-        Self::Ragged(segments)
-    }
-}
 
 /// Looks up `ids` in `table`, and pools the rows of each bag into one row.
 ///
@@ -238,9 +214,14 @@ pub(crate) fn named_embedding_bag(
     if runs_kernels_for(op, &table, &[count, width]) {
         // The backward pass sorts pairs of an id and its position.
         addressable(op, &ids.device(), 2 * ids.len());
+        let ids = ids.to_tensor().into_dispatch();
+        let bagged = match bags {
+            Bags::OfSize(size) => BaggedIds::OfSize(ids, size),
+            Bags::Ragged(segments) => BaggedIds::Ragged(ids, segments.bounds()),
+        };
         Tensor::from_dispatch(Dispatch::embedding_bag(
             table.into_dispatch(),
-            BaggedIds::new(ids, bags),
+            bagged,
             weights.into(),
             spec,
         ))

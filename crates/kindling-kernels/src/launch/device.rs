@@ -2,7 +2,7 @@
 
 use cubecl::ir::{DeviceProperties, PciVendor};
 
-use super::policy::{LEAST_LIMITS, estimated_multiprocessors};
+use super::policy::estimated_multiprocessors;
 
 /// The most that one kernel may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,6 +13,14 @@ pub(super) struct Limits {
     pub bindings: usize,
     pub shared_bytes: usize,
 }
+
+/// WebGPU's default limits, which every kernel can keep to. Of its eight storage buffers, CubeCL
+/// takes one for the scalars.
+pub(super) const LEAST_LIMITS: Limits = Limits {
+    units: 256,
+    bindings: 7,
+    shared_bytes: 16 << 10,
+};
 
 impl Limits {
     pub fn of(device: &DeviceProperties) -> Self {

@@ -7,11 +7,9 @@ use cubecl::prelude::*;
 use cubecl::std::tensor::TensorHandle;
 
 use super::buffer::stored_len;
-use super::device::{self, Limits};
+use super::device::{self, LEAST_LIMITS, Limits};
 use super::error::KernelError;
-use super::policy::{
-    DEFAULT_UNITS, LEAST_LIMITS, MAX_VECTOR_WIDTH, UNITS_PER_MULTIPROCESSOR, VECTOR_BYTES,
-};
+use super::policy::{DEFAULT_UNITS, MAX_VECTOR_WIDTH, UNITS_PER_MULTIPROCESSOR, VECTOR_BYTES};
 use super::tile_kind::{MatmulPrecision, TileKind};
 
 static LAUNCHES: AtomicU64 = AtomicU64::new(0);

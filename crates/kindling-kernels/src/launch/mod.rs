@@ -12,6 +12,7 @@ mod policy;
 mod source;
 mod target;
 mod tile_kind;
+mod tile_support;
 
 pub(crate) use buffer::buffer;
 pub use cubecl::std::tensor::TensorHandle;

@@ -2,8 +2,6 @@
 
 use cubecl::ir::PciVendor;
 
-use super::device::Limits;
-
 /// The widest access that a GPU makes in one instruction.
 pub const VECTOR_BYTES: usize = 16;
 pub const MAX_VECTOR_WIDTH: usize = 8;
@@ -12,14 +10,6 @@ pub const DEFAULT_UNITS: usize = 256;
 pub const UNITS_PER_MULTIPROCESSOR: usize = 2048;
 /// What the cache loads for one element.
 pub const PREFETCH_BYTES: usize = 64;
-
-/// WebGPU's default limits, which every kernel can keep to. Of its eight storage buffers, CubeCL
-/// takes one for the scalars.
-pub(super) const LEAST_LIMITS: Limits = Limits {
-    units: 256,
-    bindings: 7,
-    shared_bytes: 16 << 10,
-};
 
 /// wgpu tells a card's vendor, but not its size. Each figure is near that of the vendor's largest
 /// cards, because too many cubes only queue, whereas too few leave multiprocessors idle.

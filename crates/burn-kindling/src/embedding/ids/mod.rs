@@ -2,6 +2,7 @@
 
 mod capacity;
 mod on_device;
+mod stock;
 
 use std::fmt;
 
@@ -10,7 +11,6 @@ use burn::tensor::{DType, Device, Int, Tensor, TensorData};
 use kindling_kernels::embedding::{Hashing, LIMIT};
 
 use super::backend::EmbeddingOps;
-use super::stock;
 use crate::check::freshness::Freshness;
 use crate::check::{element_count, integers, memory, other_result, read, require, runs_kernels};
 

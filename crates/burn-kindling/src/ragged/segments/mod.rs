@@ -17,7 +17,7 @@ use burn::backend::Dispatch;
 use burn::tensor::{DType, Device, Int, Tensor, TensorData};
 use kindling_kernels::ragged::{SegmentCounts, SegmentTable};
 
-use crate::backend::bounds::Bounds;
+use crate::backend::bounds::{Bounds, MaybeBounds};
 use crate::check::freshness::Freshness;
 use crate::check::memory::{self, Shortage};
 use crate::check::{integers, read, require};
@@ -477,6 +477,12 @@ fn too_large(count: u128) -> SegmentsError {
 impl PartialEq for Segments {
     fn eq(&self, other: &Self) -> bool {
         self.lengths() == other.lengths() && self.device() == other.device()
+    }
+}
+
+impl MaybeBounds<Dispatch> {
+    pub(crate) fn of(segments: Option<&Segments>) -> Self {
+        segments.map_or(Self::Absent, |segments| Self::Present(segments.bounds()))
     }
 }
 

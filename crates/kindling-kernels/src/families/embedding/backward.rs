@@ -46,7 +46,7 @@ pub fn table_gradient_with(
         out.clear(launcher)?;
     } else {
         let sorted = radix_sort(launcher, &lookups.ids, rows as u32 - 1)?;
-        let padding = Padding::new(launcher, lookups, padding_id, pooled.mode)?;
+        let padding = Padding::new(launcher, &lookups.ids, padding_id, pooled.mode)?;
         let terms = || {
             let batch = lookups.arg_without_ids(rows, &padding);
             SortedSharesLaunch::new(buffer(&sorted), pooled.arg(out.vectors), batch)
@@ -114,7 +114,7 @@ pub fn weights_gradient_with(
         RowVectors::dividing(launcher, table.dtype, columns),
         launcher.units(),
     );
-    let padding = Padding::new(launcher, lookups, padding_id, pooled.mode)?;
+    let padding = Padding::new(launcher, &lookups.ids, padding_id, pooled.mode)?;
     let breadth = columns / vectors.width;
     let group = breadth.next_power_of_two().min(DOT_UNITS).min(units);
     let tensors = lookups.tensors().chain(pooled.tensors());

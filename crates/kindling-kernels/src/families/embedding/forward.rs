@@ -95,7 +95,7 @@ pub fn embedding_bag_with(
     let launcher = &launcher
         .clone()
         .with_max_vector_width(launcher.vector_width(table.dtype));
-    let padding = Padding::new(launcher, lookups, padding_id, mode)?;
+    let padding = Padding::new(launcher, &lookups.ids, padding_id, mode)?;
     let shape = [lookups.bag_count(), columns];
     let out = Outputs::new(launcher, shape, dtype, mode.pooling(), index)?;
     let terms = || BagRowsLaunch::new(Matrix::arg(table, out.vectors), lookups.arg(rows, &padding));

@@ -2,7 +2,6 @@
 
 use cubecl::prelude::*;
 
-use super::lookups::{LIMIT, Lookups};
 use super::mode::BagMode;
 use crate::launch::{KernelError, Launcher, TensorHandle, buffer};
 use crate::primitives::prefix_sums::{Term, prefix_sums};
@@ -16,14 +15,16 @@ pub(super) struct Padding {
 impl Padding {
     pub fn new(
         launcher: &Launcher,
-        lookups: &Lookups,
+        ids: &TensorHandle,
         id: Option<usize>,
         mode: BagMode,
     ) -> Result<Self, KernelError> {
-        let (id, count) = (id.map(|id| id.min(LIMIT) as u32), lookups.count());
+        // An id that 32 bits cannot hold matches none.
+        let id = id.and_then(|id| u32::try_from(id).ok());
+        let count = ids.shape().num_elements();
         let kept = id
             .filter(|_| mode == BagMode::Mean && count > 0)
-            .map(|id| prefix_sums(launcher, &lookups.ids, Term::OtherThan(id), count))
+            .map(|id| prefix_sums(launcher, ids, Term::OtherThan(id), count))
             .transpose()?;
         Ok(Self { id, kept })
     }

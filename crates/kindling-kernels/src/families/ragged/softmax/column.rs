@@ -7,7 +7,7 @@
 
 use cubecl::prelude::*;
 
-use super::SoftmaxForm;
+use super::form::SoftmaxForm;
 use crate::families::ragged::policy::softmax::{COLUMN_UNITS, RUN_BYTES};
 use crate::launch::{KernelError, Launcher, Output, Strided, Target, TensorHandle, accumulator};
 use crate::primitives::exchange::{BlockExchange, ExchangeShape, first_striped};

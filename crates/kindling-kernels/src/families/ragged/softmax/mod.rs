@@ -5,32 +5,23 @@
 //! again, which moves no more bytes than reading them would, and keeps a half's rounding of them
 //! out of the gradient.
 
+pub use self::form::SoftmaxForm;
 use self::pass::Pass;
 use self::plan::Plan;
 use crate::families::ragged::policy::softmax::BACKWARD_WIDTH;
 use crate::launch::{
     KernelError, Launcher, Output, TensorHandle, accumulator, check, scratch, stand_in,
 };
-use crate::primitives::segments::{DeviceSegments, SegmentCounts};
+use crate::primitives::segments::DeviceSegments;
 
 mod chunks;
 mod column;
+mod form;
 mod pass;
 mod plan;
 mod ranges;
 mod tile;
 mod writer;
-
-/// What is made of the exponentials of each column of each segment.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum SoftmaxForm {
-    /// Each over their sum.
-    Weights,
-    /// The logarithm of each weight.
-    Logs,
-    /// The logarithm of their sum, so one row for each segment.
-    LogSum,
-}
 
 /// The softmax of each column of `x` within each segment.
 ///
@@ -94,16 +85,6 @@ pub fn softmax_form_backward(
     let columns = segments.counts.packed_width("x", x.shape())?;
     check::shape("grad", grad, &[form.rows(&segments.counts), columns])?;
     launch(launcher, x, Some(grad), segments, form)
-}
-
-impl SoftmaxForm {
-    /// The rows in the result.
-    pub fn rows(self, counts: &SegmentCounts) -> usize {
-        match self {
-            Self::Weights | Self::Logs => counts.rows(),
-            Self::LogSum => counts.segments(),
-        }
-    }
 }
 
 fn launch(

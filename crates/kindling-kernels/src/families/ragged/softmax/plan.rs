@@ -8,7 +8,7 @@
 //! A segment too long for that is cut into *chunks* at even steps. One kernel totals each chunk, a
 //! second merges each segment's totals, and the last treats the chunks like short segments.
 
-use super::SoftmaxForm;
+use super::form::SoftmaxForm;
 use crate::families::ragged::policy::softmax::{
     BLOCK_BYTES, CHUNK_DEEPENING, CHUNK_ROWS_A_UNIT, NARROW_TILE_ROWS, TILE_ROWS, UNITS,
 };

@@ -2,7 +2,7 @@
 
 use cubecl::prelude::*;
 
-use super::SoftmaxForm;
+use super::form::SoftmaxForm;
 use super::plan::Shape;
 use super::tile::{RowSlice, Tile};
 use crate::launch::Target;

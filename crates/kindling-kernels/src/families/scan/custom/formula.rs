@@ -9,6 +9,17 @@ use crate::primitives::math::{
 };
 use crate::primitives::types::Acc;
 
+/// An associative operator on states of `n` numbers.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Formulas {
+    /// From nothing to the state of no elements.
+    pub identity: Formula,
+    /// From an earlier state and a later one to their combination.
+    pub combine: Formula,
+    /// From those two and their combination's gradient to their own gradients.
+    pub derivative: Formula,
+}
+
 /// One number of a [`Formula`]. Its operands are the places of earlier steps. A truth is 1 or 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Step {

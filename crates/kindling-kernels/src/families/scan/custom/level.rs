@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
-use super::{Formulas, kernels};
+use super::formula::Formulas;
 use crate::families::scan::policy::{CUSTOM_RUN, CUSTOM_RUN_BYTES};
 use crate::families::scan::spec::ScanSpec;
 use crate::launch::{Grid, KernelError, Launcher, Strided, TensorHandle};
@@ -39,17 +39,13 @@ impl<'a> Level<'a> {
         }
     }
 
-    /// The level of this one's totals, unless it is a single run.
-    pub fn above(&self) -> Result<Option<Self>, KernelError> {
-        if self.runs() == 1 {
-            return Ok(None);
-        }
-        let (elements, span) = (kernels::totals(self)?, self.span * self.run_length());
-        Ok(Some(Self {
-            elements,
-            span,
+    /// The level whose elements are the `totals` of this one's runs.
+    pub fn above(&self, totals: TensorHandle) -> Self {
+        Self {
+            elements: totals,
+            span: self.span * self.run_length(),
             ..*self
-        }))
+        }
     }
 
     fn run_length(&self) -> usize {
@@ -59,7 +55,7 @@ impl<'a> Level<'a> {
         }
     }
 
-    fn runs(&self) -> usize {
+    pub fn runs(&self) -> usize {
         self.elements.shape()[2].div_ceil(self.run_length())
     }
 

@@ -12,23 +12,12 @@ mod kernels;
 mod level;
 mod writer;
 
-pub use formula::{Formula, Step};
+pub use formula::{Formula, Formulas, Step};
 
 use super::spec::{ScanSpec, check_dims};
 use crate::launch::{KernelError, Launcher, TensorHandle, check};
 use kernels::Wanted;
 use level::Level;
-
-/// An associative operator on states of `n` numbers.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Formulas {
-    /// From nothing to the state of no elements.
-    pub identity: Formula,
-    /// From an earlier state and a later one to their combination.
-    pub combine: Formula,
-    /// From those two and their combination's gradient to their own gradients.
-    pub derivative: Formula,
-}
 
 /// Scans `x`, of shape `[n, outer, len, inner]`, along dim 2, which `spec` must name.
 pub fn scan(
@@ -87,8 +76,16 @@ fn check_arguments(
     }
 }
 
+/// The level of this one's totals, unless it is a single run.
+fn level_above<'a>(level: &Level<'a>) -> Result<Option<Level<'a>>, KernelError> {
+    let totals = (level.runs() > 1).then(|| kernels::totals(level));
+    Ok(totals.transpose()?.map(|totals| level.above(totals)))
+}
+
 fn scan_level(level: &Level) -> Result<TensorHandle, KernelError> {
-    let prefixes = level.above()?.map(|above| scan_level(&above)).transpose()?;
+    let prefixes = level_above(level)?
+        .map(|above| scan_level(&above))
+        .transpose()?;
     kernels::scan(level, prefixes.as_ref())
 }
 
@@ -98,7 +95,7 @@ fn backward_level(
     grad: &TensorHandle,
     wanted: Wanted,
 ) -> Result<TensorHandle, KernelError> {
-    let Some(above) = level.above()? else {
+    let Some(above) = level_above(level)? else {
         return kernels::backward(level, grad, [None, None], wanted);
     };
     let prefixes = scan_level(&above)?;
