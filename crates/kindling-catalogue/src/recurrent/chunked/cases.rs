@@ -175,7 +175,7 @@ fn entry(
                 case(&[&[3; 200][..], &[70]].concat(), [2, 1, 16, 64]),
                 &[F32],
             ),
-            // On Hopper, two teams share the group, and two warpgroups each sweep.
+            // On Hopper, two head tiles share the group, and two warpgroups each sweep.
             only_as(case(&[130, 0, 9, 64], [12, 1, 72, 136]), &[BF16]),
             only_as(
                 from_zeros(call(other, &[70, 1], [2, 2, 16, 8])).into(),

@@ -92,7 +92,7 @@ pub(super) mod chunked {
     pub const SOFTWARE_SOLVED_ROWS: usize = 2;
     /// The most heads of a group whose gradients one cube of the fused kernels adds up. More leave
     /// fewer partial sums, and fewer cubes to fill the device.
-    pub const TEAM: usize = 8;
+    pub const HEADS_PER_TILE: usize = 8;
     /// The cubes that find the weights on one multiprocessor, as many as its shared memory holds.
     pub const WEIGHING_CUBES: usize = 4;
     /// A sweep starts its long segments first if the longest is over one part in this many of a

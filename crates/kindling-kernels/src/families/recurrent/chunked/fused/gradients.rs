@@ -1,7 +1,7 @@
 //! The gradients of the queries, the keys and the gates, for all chunks at once.
 //!
 //! Each has terms from pairs of the chunk's rows, and terms from the states at its two ends. The
-//! heads of a team add theirs up in registers.
+//! heads of a tile add theirs up in registers.
 
 use cubecl::prelude::*;
 
@@ -10,13 +10,13 @@ use super::super::factors::Rows;
 use super::super::gate_grads::GateTargets;
 use super::super::pass::{Pass, by_heads};
 use super::super::table::Table;
+use super::head_tiles::{HeadTiles, heads_per_tile};
 use super::key_side::KeySide;
 use super::row_sums::RowSums;
 use super::scales::{Fetched, Scale, Scales};
-use super::teams::{Teams, team_size};
 use super::weights::weight;
 use super::{OWN_COLUMNS, OWN_ROWS, SIDE, Shape, row_dots};
-use crate::families::recurrent::policy::chunked::TEAM;
+use crate::families::recurrent::policy::chunked::HEADS_PER_TILE;
 use crate::families::recurrent::registers::zeros;
 use crate::launch::{KernelError, TensorHandle, scratch};
 use crate::primitives::tile::{
@@ -34,16 +34,16 @@ impl Pass<'_> {
         trails: [&TensorHandle; 2],
     ) -> Result<([TensorHandle; 2], [TensorHandle; 2]), KernelError> {
         let (scan, sizes, shape) = (self.scan, self.sizes, self.shape());
-        let (size, [stored, sums]) = (team_size(&sizes, TEAM), self.types());
+        let (size, [stored, sums]) = (heads_per_tile(&sizes, HEADS_PER_TILE), self.types());
         let dims = [sizes.rows, sizes.heads / size, sizes.key_dim];
-        let of_teams = [(); 2].map(|()| scratch(self.launcher, &dims, stored));
+        let of_head_tiles = [(); 2].map(|()| scratch(self.launcher, &dims, stored));
         let gates = self.gate_outputs();
-        let others = [&rows[..], &trails[..], &of_teams.each_ref()[..]].concat();
-        let (teams, grid) = self.teams(size, &others)?;
+        let others = [&rows[..], &trails[..], &of_head_tiles.each_ref()[..]].concat();
+        let (head_tiles, grid) = self.head_tiles(size, &others)?;
 
         let [residuals, grad, of_values] = rows.map(|tensor| self.rows_of(tensor));
         let [states, of_states] = trails.map(|it| self.reader(Matrices::of(it), shape.keys).arg());
-        let [of_queries, of_keys] = of_teams.each_ref().map(|it| Outlet::arg(by_heads(it)));
+        let [of_queries, of_keys] = of_head_tiles.each_ref().map(|it| Outlet::arg(by_heads(it)));
         // SAFETY: sources and outlets keep to their matrices, and the table and the gates are used
         // only for a chunk's rows.
         unsafe {
@@ -53,7 +53,7 @@ impl Pass<'_> {
                 grid.dim,
                 grid.address,
                 self.table(),
-                teams,
+                head_tiles,
                 self.strips_of(scan.q, shape.keys),
                 self.strips_of(scan.k, shape.keys),
                 SourcesLaunch::new(residuals, grad, of_values, states, of_states),
@@ -65,7 +65,7 @@ impl Pass<'_> {
                 self.form.tiles.width,
             );
         }
-        let [of_q, of_k] = of_teams;
+        let [of_q, of_k] = of_head_tiles;
         let of_lines = match dims[1] == sizes.groups {
             true => [of_q, of_k],
             false => [
@@ -281,7 +281,7 @@ impl Work {
 #[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
 fn find_gradients<E: Float, A: Float, G: Float, W: Size>(
     table: &mut Table,
-    teams: &Teams,
+    head_tiles: &HeadTiles,
     queries: &Rows,
     keys: &Rows,
     sources: &Sources,
@@ -313,13 +313,13 @@ fn find_gradients<E: Float, A: Float, G: Float, W: Size>(
         shape,
     };
     let mut staging = OutletStaging::new(comptime!(shape.form.tiles));
-    let team = teams.chunks.own();
-    if team.first < team.end {
-        let leader = teams.member(&team, 0usize);
+    let head_tile = head_tiles.chunks.own();
+    if head_tile.first < head_tile.end {
+        let leader = head_tiles.member(&head_tile, 0usize);
         queries.load(&work.queries.lines, &work.slot, &leader, 0usize);
         keys.load(&work.keys.lines, &work.slot, &leader, 0usize);
-        for member in 0..teams.size(shape) {
-            let chunk = teams.member(&team, member);
+        for member in 0..head_tiles.size(shape) {
+            let chunk = head_tiles.member(&head_tile, member);
             let mut sums = RowSums::new();
             work.add_pairs(&*table, sources, &chunk, &mut sums);
             work.add_states(sources, &chunk, &mut sums);
@@ -329,14 +329,14 @@ fn find_gradients<E: Float, A: Float, G: Float, W: Size>(
                 &work.scales,
                 &work.keys.grad,
                 &chunk,
-                teams.heads(),
+                head_tiles.heads(),
             );
         }
         if comptime!(shape.normalizes) {
             work.queries.pass_through_norm();
             work.keys.pass_through_norm();
         }
-        let block = Block::new(team.head, team.first, 0usize, team.end);
+        let block = Block::new(head_tile.head, head_tile.first, 0usize, head_tile.end);
         of_queries.store(&mut staging, &work.queries.rounded(), &block, false);
         of_keys.store(&mut staging, &work.keys.rounded(), &block, false);
     }

@@ -8,13 +8,13 @@
 //!    the rest for all chunks at once.
 
 mod gradients;
+mod head_tiles;
 mod key_side;
 mod row_sums;
 mod scales;
 mod solve;
 mod sweep;
 mod sweeper;
-mod teams;
 mod weights;
 
 use cubecl::prelude::*;
@@ -24,7 +24,7 @@ use self::weights::weight_columns;
 use super::chunks::Form;
 use super::pass::Pass;
 use super::{ChunkedGrads, ChunkedSizes};
-use crate::families::recurrent::policy::chunked::{TEAM, TENSOR_CORE_SIDE as SIDE};
+use crate::families::recurrent::policy::chunked::{HEADS_PER_TILE, TENSOR_CORE_SIDE as SIDE};
 use crate::families::recurrent::registers::zeros;
 use crate::launch::{KernelError, TensorHandle, TileKind, scratch};
 use crate::primitives::tile::{Outlet, RegisterTile};
@@ -50,8 +50,10 @@ pub(super) fn suits(form: Form, sizes: &ChunkedSizes) -> bool {
 pub(super) fn largest_scratch(sizes: &ChunkedSizes, form: Form, trains: bool) -> usize {
     let weights = sizes.rows * sizes.heads * weight_columns(sizes.rule.corrects());
     let states = sizes.states(form) * sizes.key_dim * sizes.value_dim;
-    let of_teams = sizes.rows * sizes.heads / teams::team_size(sizes, TEAM) * sizes.key_dim;
-    weights.max(usize::from(trains) * states.max(of_teams))
+    let of_head_tiles = sizes.rows * sizes.heads
+        / head_tiles::heads_per_tile(sizes, HEADS_PER_TILE)
+        * sizes.key_dim;
+    weights.max(usize::from(trains) * states.max(of_head_tiles))
 }
 
 /// What the kernels are compiled for.

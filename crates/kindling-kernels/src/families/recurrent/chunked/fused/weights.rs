@@ -9,9 +9,9 @@ use super::super::chunks::Chunk;
 use super::super::factors::Rows;
 use super::super::pass::Pass;
 use super::super::table::{Field, Table};
+use super::head_tiles::{HeadTiles, heads_per_tile};
 use super::scales::{Scale, Scales};
 use super::solve::System;
-use super::teams::{Teams, team_size};
 use super::{OWN_COLUMNS, OWN_ROWS, SIDE, Shape, WARP, WARPS, row_dots};
 use crate::families::recurrent::policy::chunked::WEIGHING_CUBES;
 use crate::launch::{KernelError, TensorHandle, scratch};
@@ -37,8 +37,8 @@ impl Pass<'_> {
         let (shape, sizes) = (self.shape(), self.sizes);
         let dims = [sizes.heads, sizes.rows, weight_columns(shape.corrects)];
         let weights = scratch(self.launcher, &dims, self.scan.v.dtype);
-        // Each warp sums the decays of one head of a team.
-        let (teams, grid) = self.teams(team_size(&sizes, WARPS), &[&weights])?;
+        // Each warp sums the decays of one head of the tile.
+        let (head_tiles, grid) = self.head_tiles(heads_per_tile(&sizes, WARPS), &[&weights])?;
         // SAFETY: sources and outlets keep to their matrices, and the table is used only for a
         // chunk's rows.
         unsafe {
@@ -48,7 +48,7 @@ impl Pass<'_> {
                 grid.dim,
                 grid.address,
                 self.table(),
-                teams,
+                head_tiles,
                 self.strips_of(self.scan.q, shape.keys),
                 self.strips_of(self.scan.k, shape.keys),
                 Outlet::arg(Matrices::of(&weights)),
@@ -64,7 +64,7 @@ impl Pass<'_> {
 #[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
 fn weigh_chunks<E: Float, A: Float, W: Size>(
     table: &mut Table,
-    teams: &Teams,
+    head_tiles: &HeadTiles,
     queries: &Rows,
     keys: &Rows,
     weights: &mut Outlet,
@@ -81,14 +81,18 @@ fn weigh_chunks<E: Float, A: Float, W: Size>(
     let slot = Ring::new(tiles, 1usize).slot(0u32);
     let scales = Scales::new(comptime!(if shape.corrects { 1 } else { WARPS }));
     let mut staging = OutletStaging::new(tiles);
-    let team = teams.chunks.own();
-    if team.first < team.end {
-        let leader = teams.member(&team, 0usize);
+    let head_tile = head_tiles.chunks.own();
+    if head_tile.first < head_tile.end {
+        let leader = head_tiles.member(&head_tile, 0usize);
         queries.load(&q, &slot, &leader, 0usize);
         keys.load(&k, &slot, &leader, 0usize);
         let warp = UNIT_POS as usize / WARP;
-        if warp < teams.size(shape) {
-            sum_decays(table, &mut scales.stage(warp), &teams.member(&team, warp));
+        if warp < head_tiles.size(shape) {
+            sum_decays(
+                table,
+                &mut scales.stage(warp),
+                &head_tiles.member(&head_tile, warp),
+            );
         }
         slot.wait();
 
@@ -103,7 +107,7 @@ fn weigh_chunks<E: Float, A: Float, W: Size>(
         }
         let mut sums = Accumulator::new(square);
         let mut rounded = RegisterTile::new(square);
-        for member in 0..teams.size(shape) {
+        for member in 0..head_tiles.size(shape) {
             // The remainder bounds the indices, which lets a compiler read the scales in pairs.
             let own = scales.stage(member % WARPS);
             #[unroll]
@@ -121,16 +125,16 @@ fn weigh_chunks<E: Float, A: Float, W: Size>(
                 }
             }
             rounded.assign(&sums);
-            let block = Block::new(leader.head + member, team.first, 0usize, team.end);
+            let block = Block::new(leader.head + member, head_tile.first, 0usize, head_tile.end);
             weights.store(&mut staging, &rounded, &block, false);
         }
 
         if comptime!(shape.corrects) {
             sums.assign_product(&k, &k.transposed());
             sums.wait(0usize);
-            find_feedback(&mut sums, &scales, team.end - team.first);
+            find_feedback(&mut sums, &scales, head_tile.end - head_tile.first);
             rounded.assign(&sums);
-            let block = Block::new(leader.head, team.first, SIDE.runtime(), team.end);
+            let block = Block::new(leader.head, head_tile.first, SIDE.runtime(), head_tile.end);
             weights.store(&mut staging, &rounded, &block, false);
         }
     }

@@ -1,5 +1,5 @@
-//! A *team* is some heads of one group. A cube takes one chunk of a team, and loads the queries and
-//! keys once for all its heads.
+//! A *head tile* is some heads of one group. A cube takes one chunk of it, and loads the queries
+//! and keys once for all its heads.
 
 use cubecl::prelude::*;
 
@@ -10,33 +10,33 @@ use super::Shape;
 use crate::launch::{Grid, KernelError, TensorHandle};
 
 /// The most heads, up to `most`, that divide a group.
-pub(super) fn team_size(sizes: &ChunkedSizes, most: usize) -> usize {
+pub(super) fn heads_per_tile(sizes: &ChunkedSizes, most: usize) -> usize {
     let shared = sizes.heads / sizes.groups;
     (1..=most).rfind(|size| shared % size == 0).unwrap_or(1)
 }
 
 impl Pass<'_> {
-    /// The teams of `size` heads, and the grid for them.
-    pub(super) fn teams(
+    /// The head tiles of `size` heads, and the grid for them.
+    pub(super) fn head_tiles(
         &self,
         size: usize,
         others: &[&TensorHandle],
-    ) -> Result<(TeamsLaunch, Grid), KernelError> {
+    ) -> Result<(HeadTilesLaunch, Grid), KernelError> {
         let cubes = self.sizes.states(self.form) / size;
-        let teams = TeamsLaunch::new(self.chunks_of(self.sizes.heads / size), size);
-        Ok((teams, self.grid(cubes, self.form.tiles.units, others)?))
+        let head_tiles = HeadTilesLaunch::new(self.chunks_of(self.sizes.heads / size), size);
+        Ok((head_tiles, self.grid(cubes, self.form.tiles.units, others)?))
     }
 }
 
 #[derive(CubeType, CubeLaunch)]
-pub(super) struct Teams {
-    /// Each team stands in it as a head.
+pub(super) struct HeadTiles {
+    /// Each head tile stands in it as a head.
     pub chunks: Chunks,
     size: usize,
 }
 
 #[cube]
-impl Teams {
+impl HeadTiles {
     /// Under the delta rule, compilers are shown that it is 1, so that they drop the loop.
     pub fn size(&self, #[comptime] shape: Shape) -> usize {
         if comptime!(shape.corrects) {
@@ -50,13 +50,13 @@ impl Teams {
         self.chunks.heads * self.size
     }
 
-    /// The chunk of one head of a `team`.
-    pub fn member(&self, team: &Chunk, member: usize) -> Chunk {
+    /// The chunk of one head of a `head_tile`.
+    pub fn member(&self, head_tile: &Chunk, member: usize) -> Chunk {
         Chunk {
-            index: team.index * self.size + member,
-            head: team.head * self.size + member,
-            first: team.first,
-            end: team.end,
+            index: head_tile.index * self.size + member,
+            head: head_tile.head * self.size + member,
+            first: head_tile.first,
+            end: head_tile.end,
         }
     }
 }
