@@ -109,6 +109,7 @@ macro_rules! for_each_op {
         $each!(linear::window_linear);
         $each!(linear::window_maxout);
         $each!(linear::window_encoder);
+        $each!(linear::convolution);
     };
 }
 

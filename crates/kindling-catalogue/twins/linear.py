@@ -69,3 +69,11 @@ def window_encoder(case: Case) -> Twin:
         return block
 
     return Twin({name: after(mix) for name, mix in inner.versions.items()}, inner.compiled)
+
+
+def convolution(case: Case) -> Twin:
+    def convolved(x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+        filters = weight.T.unflatten(1, (case.settings["channels"], 3, 3))
+        return F.conv2d(x, filters, padding=1)[0].flatten(1).T
+
+    return Twin({"conv2d": convolved}, ["conv2d"])

@@ -1,12 +1,14 @@
 //! Matrix products. Every product of the test data is exact, in TF32 too.
 
 mod baselines;
+mod convolution;
 mod encoder;
 pub mod oracle;
 mod product;
 
 use kindling_kernels::TileKind;
 
+pub(crate) use self::convolution::convolution;
 pub(crate) use self::encoder::window_encoder;
 use self::product::{Kind, Product};
 use crate::prelude::*;

@@ -25,7 +25,7 @@ pub fn matmul_backward(a: &Array, b: &Array, grad: &Array) -> [Array; 2] {
     [matmul(grad, &transposed(b)), matmul(&transposed(a), grad)]
 }
 
-fn transposed(matrix: &Array) -> Array {
+pub(super) fn transposed(matrix: &Array) -> Array {
     let (rows, columns) = (matrix.shape[0], matrix.shape[1]);
     Array::from_fn(&[columns, rows], |i| {
         matrix.data[i % rows * columns + i / rows]
