@@ -36,10 +36,12 @@ fn negative_infinity_masks_a_row_and_its_gradient() {
 #[test]
 fn a_gradient_that_all_rows_share_does_not_reach_the_scores() {
     // No type holds these weights exactly.
-    let (op, x) = (over(&[3], segment_softmax), column(&[0.0; 3]));
+    let (x, grad) = (column(&[0.0; 3]), column(&[256.0; 3]));
     for setting in in_all_floats() {
-        let (_, grads) = setting.differentiate(false, [&x], &column(&[256.0; 3]), |[x]| op(x));
-        assert_within(&grads[0], &x, 0.0, 1e-4, &format!("{setting:?}"));
+        for op in [segment_softmax, segment_log_softmax] {
+            let (_, grads) = setting.differentiate(false, [&x], &grad, |[x]| over(&[3], op)(x));
+            assert_within(&grads[0], &x, 0.0, 1e-4, &format!("{setting:?}"));
+        }
     }
 }
 
