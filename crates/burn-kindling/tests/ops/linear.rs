@@ -41,6 +41,24 @@ fn a_long_sum_of_halves_is_exact() {
     }
 }
 
+/// lavapipe silently ends a unit's loops after 65,535 turns in all.
+#[test]
+fn every_term_of_a_long_sum_counts() {
+    let (terms, side) = (70_000, 32);
+    let expected = Array::full(&[side, side], terms as f64);
+    for device in devices() {
+        let device = device.autodiff();
+        let long = Tensor::<2>::ones([terms, side], &device);
+        let y = linear(long.clone().transpose(), long.clone(), None);
+        assert_exact(&download(y), &expected, "the product");
+
+        let weights = Tensor::<3>::ones([1, side, side], &device).require_grad();
+        let y = segment_linear(long, weights.clone(), &Segments::single(terms, &device));
+        let found = weights.grad(&y.backward()).unwrap().reshape([side, side]);
+        assert_exact(&download(found), &expected, "the weights' gradient");
+    }
+}
+
 #[test]
 fn every_dim_but_the_last_counts_as_rows() {
     let (weight, bias) = (random(&[4, 3], 2), random(&[3], 3));

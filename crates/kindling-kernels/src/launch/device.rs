@@ -54,6 +54,12 @@ pub(super) fn is_software(device: &DeviceProperties) -> bool {
     device.identity.physical.is_none()
 }
 
+/// The turns of all a unit's loops together, after which the device silently ends each loop. Only
+/// lavapipe has such a limit.
+pub(crate) fn most_turns(device: &DeviceProperties) -> Option<usize> {
+    (device.identity.name.starts_with("llvmpipe")).then_some(65_535)
+}
+
 pub(super) fn multiprocessors(device: &DeviceProperties) -> usize {
     match device.hardware.num_streaming_multiprocessors {
         Some(count) => count as usize,

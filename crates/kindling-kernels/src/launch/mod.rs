@@ -16,7 +16,7 @@ mod tile_support;
 
 pub(crate) use buffer::buffer;
 pub use cubecl::std::tensor::TensorHandle;
-pub(crate) use device::{may_assume_no_nan, ptx_architecture};
+pub(crate) use device::{may_assume_no_nan, most_turns, ptx_architecture};
 pub use error::KernelError;
 pub(crate) use launcher::{Grid, accumulator};
 pub use launcher::{Launcher, launches};

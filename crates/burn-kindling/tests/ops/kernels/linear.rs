@@ -1,7 +1,7 @@
 use burn::tensor::DType;
 use kindling_catalogue::linear::oracle as linear;
 use kindling_kernels::linear::{Rows, finish_weight_gradient, forward};
-use kindling_kernels::{MatmulPrecision, TileKind};
+use kindling_kernels::{MatmulPrecision, TensorHandle, TileKind};
 
 use super::fixture::{Fixture, Force, Layout, in_every_variant};
 use crate::harness::*;
@@ -58,5 +58,22 @@ fn f32_is_rounded_to_tf32_only_on_tensor_cores_and_only_if_allowed() {
                 );
             }
         }
+    }
+}
+
+#[test]
+fn a_sum_that_the_device_would_cut_short_is_refused() {
+    let Some(fixture) = Fixture::new(DType::F32, Layout::Dense, Force::Nothing) else {
+        return;
+    };
+    let terms = 1 << 20;
+    let [x, weight] = [[1, terms], [terms, 1]].map(|shape| {
+        let (one, _) = fixture.input(&Array::full(&[1, 1], 1.0));
+        TensorHandle::new(one.handle, shape, [0, 0], one.dtype)
+    });
+    let expected = Array::full(&[1, 1], terms as f64);
+    match forward(&fixture.launcher(), &x, &weight, None, Rows::Plain) {
+        Ok(y) => assert_exact(&fixture.read(&y), &expected, "the product"),
+        Err(error) => assert!(error.to_string().contains("on lavapipe"), "{error}"),
     }
 }

@@ -61,10 +61,11 @@ impl<'a> Contraction<'a> {
             .div_ceil(most)
             .max(SHORTEST_SPLIT)
             .next_multiple_of(tiling.depth);
-        let batches = match self.segments {
-            Some(segments) => segments.counts.segments(),
-            None => rows.div_ceil(split_rows),
+        let (batches, terms) = match self.segments {
+            Some(segments) => (segments.counts.segments(), segments.counts.longest()),
+            None => (rows.div_ceil(split_rows), split_rows),
         };
+        let tiling = tiling.summing(launcher, terms)?;
         // Even a single split takes the way of many, so that the rows never pick the kernel.
         let wide = accumulator(dtype);
         let partials = (most > 1).then(|| scratch(launcher, &[batches, height, columns], wide));
@@ -330,6 +331,8 @@ impl ColumnSums {
                 // Columns that were turned meet in the same banks, unless their rows differ.
                 let turned = comptime!(tiling.tiles.wants_contiguous_depth());
                 let skew = column / 8 % comptime!(if turned { 4usize } else { 1 });
+                let unroll = comptime!(tiling.tiles.unrolls_depth);
+                #[unroll(unroll)]
                 for row in 0..comptime!(tiling.depth) {
                     sum += Acc::cast_from(tile.get(row ^ skew, column));
                 }

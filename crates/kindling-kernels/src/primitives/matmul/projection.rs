@@ -96,6 +96,7 @@ impl<'a> Projection<'a> {
         let turns = self.turns_right(tiles);
         let in_lines = turns || write == Write::Add;
         let tiling = Tiling::widest(launcher, tiles).narrowed(columns, pieces, in_lines);
+        let tiling = tiling.summing(launcher, self.left.columns())?;
         let shape = tiling.shape(pieces);
         let (right, taps) = match turns {
             true => (self.right.clone(), None),

@@ -1,6 +1,6 @@
 //! The size of a product's tiles, and how many are in flight.
 
-use crate::launch::{Launcher, TileKind};
+use crate::launch::{KernelError, Launcher, TileKind, most_turns};
 use crate::primitives::policy::matmul::{
     COOPERATIVE_COLUMNS, CUBES_PER_MULTIPROCESSOR, MMA_COLUMNS, MOST_STAGES, PLAIN_SIDE,
     SHALLOW_DEPTH, SOFTWARE_SIDE, TENSOR_ROWS, TILE_OVERHEAD, WGMMA_COLUMNS, WORKING_REGISTERS,
@@ -9,6 +9,8 @@ use crate::primitives::tile::{AccumulatorShape, LINE_BYTES, SharedLayout, TileRe
 
 /// What barriers and alignment may take of the shared memory.
 const SPARE_BYTES: usize = 2048;
+/// The turns that a unit's loops may take before and after its sum.
+const SPARE_TURNS: usize = 1024;
 
 /// One cube multiplies `[rows, depth]` by `[depth, columns]` in each step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -70,6 +72,26 @@ impl Tiling {
             columns: widths.min_by_key(cost).unwrap_or(granule) * pieces,
             ..self
         }
+    }
+
+    /// Keeps a sum of `terms` within the turns that the device lets a unit's loops take.
+    ///
+    /// A step is one turn, and its product and its column sums are each a loop over the depth. Only
+    /// a long sum has those unrolled, since that takes longer to compile.
+    pub fn summing(mut self, launcher: &Launcher, terms: usize) -> Result<Self, KernelError> {
+        let Some(turns) = most_turns(launcher.client().properties()) else {
+            return Ok(self);
+        };
+        let (steps, turns) = (terms.div_ceil(self.depth), turns - SPARE_TURNS);
+        if steps > turns {
+            return Err(KernelError::Argument(format!(
+                "a sum of {terms} products is longer than the limit of {} on lavapipe, \
+                 the software Vulkan driver; use Flex or a GPU",
+                turns * self.depth
+            )));
+        }
+        self.tiles.unrolls_depth = steps * (1 + 2 * (self.depth + 1)) > turns;
+        Ok(self)
     }
 
     /// Takes as many stages of `readers` as fit beside `other_bytes` of shared memory. `left` is the

@@ -215,6 +215,8 @@ impl Accumulator {
     fn add_outer_products(&mut self, left: &SharedTile, right: &SharedTile) {
         let shape = comptime!(self.shape);
         let mut across = Array::<Acc>::new(comptime!(shape.own_columns()));
+        let unroll = comptime!(shape.tiles.unrolls_depth);
+        #[unroll(unroll)]
         for depth in 0..comptime!(left.layout.columns) {
             #[unroll]
             for column in 0..comptime!(shape.own_columns()) {

@@ -34,6 +34,8 @@ pub(crate) struct Tiles {
     pub(super) side: usize,
     /// The registers that a loader keeps, where a kernel knows better than the policy.
     pub loader_registers: Option<usize>,
+    /// Whether a plain product is written out term by term, and so takes no turns of a loop.
+    pub unrolls_depth: bool,
 }
 
 impl Tiles {
@@ -72,6 +74,7 @@ impl Tiles {
             menders: 0,
             side: 1,
             loader_registers: None,
+            unrolls_depth: false,
         }
     }
 
@@ -86,6 +89,7 @@ impl Tiles {
             menders: 0,
             side: BLOCK,
             loader_registers: None,
+            unrolls_depth: false,
         }
     }
 
