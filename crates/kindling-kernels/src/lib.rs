@@ -1,8 +1,8 @@
-//! CubeCL kernels, forward and backward, for ragged sequences, scans and fused element-wise ops,
-//! and for the matmuls, attention, recurrences and sorts that go with them.
+//! CubeCL kernels, forward and backward, for ragged sequences, scans and fused element-wise ops.
 //!
 //! This crate knows nothing of Burn. If you use Burn, you want `burn-kindling`, which is built on
-//! it.
+//! it. The kernels for matmuls, transformers, recurrences with a state, graphs and sorting are here
+//! too, but their API is that of `burn-kindling`.
 //!
 //! Each op takes a [`Launcher`] and tensors of any strides. It checks them, allocates its outputs
 //! and queues its kernels, and it reads nothing back from the device. A tensor that you pass by

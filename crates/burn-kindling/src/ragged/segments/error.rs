@@ -1,6 +1,7 @@
 //! What can be wrong with segments.
 
-/// The reason that [`Segments`] could not be made or refilled, or failed their check.
+/// The reason that [`Segments`](crate::Segments) could not be made or refilled, or failed their
+/// check.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum SegmentsError {

@@ -8,7 +8,6 @@ use crate::launch::{KernelError, check};
 use crate::primitives::segments::SegmentCounts;
 
 /// A cube keeps whole heads of its rows in registers.
-#[doc(hidden)]
 pub const WIDEST_HEAD: usize = 256;
 
 /// Which keys each query sees, and how their scores become weights.

@@ -23,25 +23,6 @@ pub fn split_k_count(rows: usize, shape: [usize; 2]) -> usize {
     wanted.min(1 << affordable.ilog2())
 }
 
-/// A view of `matrix` as `[splits, rows / splits, columns]`, without the rows left over.
-pub fn split_k_view(matrix: &TensorHandle, splits: usize) -> Result<TensorHandle, KernelError> {
-    let (&[rows, columns], 1..) = (&matrix.shape()[..], splits) else {
-        let expected = format!("a matrix to cut into {splits} splits");
-        return Err(check::wrong_shape("matrix", matrix.shape(), expected));
-    };
-    let (len, strides) = (rows / splits, matrix.strides());
-    let (shape, strides) = (
-        [splits, len, columns],
-        [len * strides[0], strides[0], strides[1]],
-    );
-    Ok(TensorHandle::new(
-        matrix.handle.clone(),
-        shape.to_vec(),
-        strides.to_vec(),
-        matrix.dtype,
-    ))
-}
-
 /// `x^T * grad`, given `products`, `[splits, inputs, outputs]`: that product over each split of
 /// `rows / splits` rows. Those of halves are f32. The few rows left over are multiplied here.
 pub fn finish_weight_gradient(

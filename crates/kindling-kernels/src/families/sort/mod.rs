@@ -75,7 +75,6 @@ pub fn sort(
 
 /// Whether [`sort`] needs the radix sort's workspace, which is two buffers of two words for each
 /// element. `spec` must fit `shape`.
-#[doc(hidden)]
 pub fn takes_radix_passes(
     launcher: &Launcher,
     shape: &[usize],

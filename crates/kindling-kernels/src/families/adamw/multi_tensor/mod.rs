@@ -3,9 +3,9 @@
 //!
 //! | Kernel | Launches | Its job |
 //! |---|---|---|
-//! | [`norm`] | one for each batch of parameters, if the step clips or skips | It sums the squares of the gradients, tile by tile. |
-//! | [`plan`] | one | It finishes the norm, decides whether to step, moves the loss scale and the counts on, and writes each parameter's factors. |
-//! | [`update`] | one for each batch of parameters | It updates the moments and the parameters. |
+//! | `norm` | one for each batch of parameters, if the step clips or skips | It sums the squares of the gradients, tile by tile. |
+//! | `plan` | one | It finishes the norm, decides whether to step, moves the loss scale and the counts on, and writes each parameter's factors. |
+//! | `update` | one for each batch of parameters | It updates the moments and the parameters. |
 
 mod norm;
 mod plan;

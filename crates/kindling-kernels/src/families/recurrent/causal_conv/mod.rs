@@ -48,7 +48,6 @@ impl<'a> CausalConv<'a> {
     }
 
     /// The shape of the states, given those of `x` and of the weight.
-    #[doc(hidden)]
     pub fn state_shape(
         x: &[usize],
         weight: &[usize],

@@ -74,11 +74,9 @@ pub enum Rule {
 
 impl Rule {
     /// What is added to a sum of squares, before its root divides a query or a key.
-    #[doc(hidden)]
     pub const EPSILON: f64 = 1e-6;
 
     /// Whether what a row writes is corrected by what the state already holds for its key.
-    #[doc(hidden)]
     pub fn corrects(self) -> bool {
         matches!(self, Self::Delta { .. })
     }
@@ -88,7 +86,6 @@ impl Rule {
     }
 
     /// What the op calls its queries, keys, values and gates.
-    #[doc(hidden)]
     pub fn names(self) -> [&'static str; 5] {
         match self {
             Self::Ssd { .. } => ["c", "b", "x", "delta", "a"],

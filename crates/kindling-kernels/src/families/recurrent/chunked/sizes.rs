@@ -13,7 +13,6 @@ use crate::primitives::segments::SegmentCounts;
 pub const MAX_KEY_DIM: usize = 256;
 
 /// The sizes of a [`Chunked`](super::Chunked).
-#[doc(hidden)]
 #[derive(Clone, Copy, Debug)]
 pub struct ChunkedSizes {
     pub rule: Rule,

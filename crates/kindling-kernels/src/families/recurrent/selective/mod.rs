@@ -83,7 +83,6 @@ impl<'a> Selective<'a> {
     }
 
     /// The shape of the states, given those of `x` and of `a`.
-    #[doc(hidden)]
     pub fn state_shape(
         x: &[usize],
         a: &[usize],
