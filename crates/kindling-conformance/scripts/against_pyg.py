@@ -54,7 +54,7 @@ def layers(checks: Checks, kindling: Program, path: Path) -> None:
         for concat in [True, False]:
             shared = {"heads": 2, "concat": concat, "negative_slope": 0.3, "dropout": 0}
             gat = GATConv(WIDTH, 3, add_self_loops=usual, bias=usual, **shared)
-            check("GatConv", gat, None, d_head=3, self_loops=usual, bias=usual, **shared)
+            check("GatConv", gat, None, head_dim=3, self_loops=usual, bias=usual, **shared)
     for pooling in ["Sum", "Mean", "Max", "Min"]:
         sage = SAGEConv(WIDTH, WIDTH, aggr=pooling.lower())
         check("SageConv", sage, d_output=WIDTH, pooling=pooling, bias=True)

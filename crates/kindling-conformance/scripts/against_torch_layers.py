@@ -100,7 +100,7 @@ def tables(checks: Checks, kindling: Program, path: Path) -> None:
 
 def experts(checks: Checks, kindling: Program, path: Path) -> None:
     for chosen, renormalize in [(2, True), (1, False), (5, False)]:
-        config = {"width": 8, "d_hidden": 3, "experts": 5, "chosen": chosen}
+        config = {"d_model": 8, "d_hidden": 3, "experts": 5, "chosen": chosen}
         with checks.case(f"importing MixtureOfExperts {config}"):
             module = layers.MixtureOfExperts(**config, renormalize=renormalize)
             agree_with_parameters(

@@ -90,12 +90,12 @@ class MinGru(nn.Module):
 
 class MixtureOfExperts(nn.Module):
     def __init__(
-        self, width: int, d_hidden: int, experts: int, chosen: int, renormalize: bool
+        self, d_model: int, d_hidden: int, experts: int, chosen: int, renormalize: bool
     ) -> None:
         super().__init__()
-        self.router = nn.Linear(width, experts, bias=False)
-        self.gate_up = nn.Parameter(torch.empty(experts, width, 2 * d_hidden))
-        self.down = nn.Parameter(torch.empty(experts, d_hidden, width))
+        self.router = nn.Linear(d_model, experts, bias=False)
+        self.gate_up = nn.Parameter(torch.empty(experts, d_model, 2 * d_hidden))
+        self.down = nn.Parameter(torch.empty(experts, d_hidden, d_model))
         self.chosen, self.renormalize = chosen, renormalize
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:

@@ -20,7 +20,7 @@ const LAYER: &str = "MixtureOfExperts";
 #[non_exhaustive]
 pub struct MixtureOfExpertsConfig {
     /// The width of the input and of the output.
-    pub width: usize,
+    pub d_model: usize,
     /// The width inside each expert.
     pub d_hidden: usize,
     /// The number of experts.
@@ -45,14 +45,14 @@ impl MixtureOfExpertsConfig {
     #[track_caller]
     pub fn init(&self, device: &Device) -> MixtureOfExperts {
         let (width, hidden, experts, chosen) =
-            (self.width, self.d_hidden, self.experts, self.chosen);
+            (self.d_model, self.d_hidden, self.experts, self.chosen);
         assert!(
             (1..=experts).contains(&chosen),
             "{LAYER}: `chosen` is {chosen}, but must be from 1 to `experts` ({experts})"
         );
         assert!(
             width.min(hidden) > 0,
-            "{LAYER}: `width` ({width}) and `d_hidden` ({hidden}) must be at least 1"
+            "{LAYER}: `d_model` ({width}) and `d_hidden` ({hidden}) must be at least 1"
         );
         let expanding = [experts, width, element_count(LAYER, &[2, hidden])];
         let contracting = [experts, hidden, width];
@@ -97,16 +97,16 @@ impl MixtureOfExpertsConfig {
 pub struct MixtureOfExperts {
     /// Scores the experts.
     pub router: Linear,
-    /// Each expert's first weight, `[experts, width, 2 * d_hidden]`. The gate's columns come first.
+    /// Each expert's first weight, `[experts, d_model, 2 * d_hidden]`, with the gate's columns first.
     pub gate_up: Param<Tensor<3>>,
-    /// Each expert's second weight, `[experts, d_hidden, width]`.
+    /// Each expert's second weight, `[experts, d_hidden, d_model]`.
     pub down: Param<Tensor<3>>,
     chosen: usize,
     renormalize: bool,
 }
 
 impl MixtureOfExperts {
-    /// Maps `x`, of shape `[rows, width]`, to the same shape.
+    /// Maps `x`, of shape `[rows, d_model]`, to the same shape.
     ///
     /// # Panics
     ///

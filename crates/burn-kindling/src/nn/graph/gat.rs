@@ -23,7 +23,7 @@ pub struct GatConvConfig {
     /// The width of the input.
     pub d_input: usize,
     /// The width of each head's output.
-    pub d_head: usize,
+    pub head_dim: usize,
     /// The number of heads.
     #[config(default = 1)]
     pub heads: usize,
@@ -49,15 +49,15 @@ impl GatConvConfig {
     ///
     /// # Panics
     ///
-    /// Panics if `heads` or `d_head` is 0, unless `dropout` is at least 0 and below 1, or if the
+    /// Panics if `heads` or `head_dim` is 0, unless `dropout` is at least 0 and below 1, or if the
     /// parameters are [too large](crate#limits) for the device.
     #[track_caller]
     pub fn init(&self, device: &Device) -> GatConv {
-        let (heads, dim) = (self.heads, self.d_head);
+        let (heads, dim) = (self.heads, self.head_dim);
         let width = element_count(LAYER, &[heads, dim]);
         assert!(
             width > 0,
-            "{LAYER}: `heads` ({heads}) and `d_head` ({dim}) must be at least 1"
+            "{LAYER}: `heads` ({heads}) and `head_dim` ({dim}) must be at least 1"
         );
         check_probability(LAYER, "dropout", self.dropout);
         check_linear_sizes(LAYER, device, [self.d_input, width], 1);
@@ -100,7 +100,7 @@ impl GatConvConfig {
 pub struct GatConv {
     /// The projection of all heads.
     pub lin: Linear,
-    /// What a source's row is multiplied by for its term of a score, `[1, heads, d_head]`.
+    /// What a source's row is multiplied by for its term of a score, `[1, heads, head_dim]`.
     pub att_src: Param<Tensor<3>>,
     /// The same for a target.
     pub att_dst: Param<Tensor<3>>,
@@ -113,8 +113,8 @@ pub struct GatConv {
 }
 
 impl GatConv {
-    /// Maps `x`, of shape `[nodes, d_input]`, to shape `[nodes, heads * d_head]`, or to
-    /// `[nodes, d_head]` if the heads are averaged.
+    /// Maps `x`, of shape `[nodes, d_input]`, to shape `[nodes, heads * head_dim]`, or to
+    /// `[nodes, head_dim]` if the heads are averaged.
     ///
     /// # Panics
     ///
