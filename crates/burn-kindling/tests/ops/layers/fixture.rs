@@ -4,19 +4,15 @@
 //! A new layer gets a fixture of its own.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::path::Path;
 
 use burn::config::Config;
 use burn::module::Module;
-use burn::store::BurnpackStore;
 use burn::tensor::{DType, Device, Int, Tensor, TensorData};
 use burn_kindling::nn::*;
 use burn_kindling::{BinaryOp, Condition, Ids, PatchOptions, Segments};
 use serde::{Deserialize, Serialize};
 
-use super::assert_same_output;
-use super::saving::{load_whole, scrambled};
+use super::saving::{assert_reproduces, load_saved, scrambled, write_fixture};
 use crate::harness::*;
 
 // Built in, so that the test runs away from the source tree too.
@@ -132,22 +128,14 @@ impl EveryLayer {
 fn a_model_saved_by_the_first_version_loads_whole_and_gives_its_outputs() {
     let config = EveryLayerConfig::load_binary(CONFIG).unwrap();
     let sample: Sample = serde_json::from_slice(SAMPLE).unwrap();
-    // `from_static` would read the bytes in place, where they need not be aligned.
-    let folder = tempfile::tempdir().unwrap();
-    let weights = folder.path().join("model.bpk");
-    fs::write(&weights, WEIGHTS).unwrap();
     for device in devices() {
-        let model = load_whole(config.init(&device), BurnpackStore::from_file(&weights));
+        let (model, _folder) = load_saved(config.init(&device), WEIGHTS);
         let outputs = model.outputs(&sample.input, &device);
         assert!(outputs.keys().eq(sample.outputs.keys()));
         for (layer, actual) in outputs {
             let (shape, values) = &sample.outputs[layer];
             let expected = Array::from_fn(shape, |i| values[i].into());
-            if burn_kindling::is_accelerated(&device) && is_gpu() {
-                assert_same_output(&actual, &expected, layer);
-            } else {
-                assert_close(&actual, &expected, DType::F32, layer);
-            }
+            assert_reproduces(&actual, &expected, &device, layer);
         }
     }
 }
@@ -194,11 +182,6 @@ fn write_the_fixture() {
         (layer.to_owned(), (shape, values))
     });
     let outputs = outputs.collect();
-
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("every_layer");
-    fs::create_dir_all(&folder).unwrap();
-    config.save(folder.join("config.json")).unwrap();
-    model.save_file(folder.join("model.bpk")).unwrap();
-    let sample = serde_json::to_string(&Sample { input, outputs }).unwrap();
-    fs::write(folder.join("sample.json"), sample + "\n").unwrap();
+    let sample = Sample { input, outputs };
+    write_fixture("every_layer", &config, model, ("sample.json", &sample));
 }

@@ -1,11 +1,16 @@
 //! Layers through Burn's stores, and their configs through JSON.
 
+use std::fs;
+use std::path::Path;
+
 use burn::config::Config;
 use burn::module::{Module, ModuleMapper, Param};
 use burn::store::{BurnpackStore, ModuleSnapshot, ModuleStore, SafetensorsStore};
 use burn::tensor::{DType, Device, Tensor};
 use burn_kindling::nn::*;
 use burn_kindling::{BinaryOp, Condition, Ids, PatchOptions};
+use serde::Serialize;
+use tempfile::TempDir;
 
 use super::{assert_same_output, batch, ids};
 use crate::harness::*;
@@ -27,12 +32,48 @@ pub fn scrambled<M: Module>(module: M) -> M {
 
 /// Loads `module`, and checks that the store and it have just the same tensors.
 #[track_caller]
-pub fn load_whole<M: Module>(mut module: M, mut store: impl ModuleStore) -> M {
+fn load_whole<M: Module>(mut module: M, mut store: impl ModuleStore) -> M {
     let loaded = module.load_from(&mut store).unwrap();
     assert!(loaded.missing.is_empty(), "missing: {:?}", loaded.missing);
     assert!(loaded.unused.is_empty(), "unused: {:?}", loaded.unused);
     assert!(loaded.errors.is_empty(), "errors: {:?}", loaded.errors);
     module
+}
+
+/// As [`load_whole`], from the bytes of a fixture's `model.bpk`. Burn reads each tensor at its
+/// first use, so the file's folder must outlive that.
+#[track_caller]
+pub fn load_saved<M: Module>(module: M, weights: &[u8]) -> (M, TempDir) {
+    // `from_static` would read the bytes in place, where they need not be aligned.
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("model.bpk");
+    fs::write(&path, weights).unwrap();
+    (load_whole(module, BurnpackStore::from_file(&path)), folder)
+}
+
+/// Compares an output with the one that a fixture saved. Only a GPU may round through TF32.
+#[track_caller]
+pub fn assert_reproduces(actual: &Array, saved: &Array, device: &Device, context: &str) {
+    if burn_kindling::is_accelerated(device) && is_gpu() {
+        assert_same_output(actual, saved, context);
+    } else {
+        assert_close(actual, saved, DType::F32, context);
+    }
+}
+
+/// Writes a fixture's three files into `target/tmp/<name>`.
+pub fn write_fixture(
+    name: &str,
+    config: &impl Config,
+    model: impl Module,
+    (sample_file, sample): (&str, &impl Serialize),
+) {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+    fs::create_dir_all(&folder).unwrap();
+    config.save(folder.join("config.json")).unwrap();
+    model.save_file(folder.join("model.bpk")).unwrap();
+    let sample = serde_json::to_string(sample).unwrap();
+    fs::write(folder.join(sample_file), sample + "\n").unwrap();
 }
 
 /// Each parameter's path and values, as bytes to compare.

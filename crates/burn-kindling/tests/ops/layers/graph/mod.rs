@@ -11,8 +11,8 @@ use burn_kindling::nn::*;
 use burn_kindling::{CaptureStatus, FusedAdamWConfig, Graph, Ids, TrainingStep};
 use kindling_catalogue::Tier;
 
+use super::gradients;
 use super::saving::scrambled;
-use super::{assert_same_output, gradients};
 use crate::harness::*;
 
 const NODES: usize = 6;

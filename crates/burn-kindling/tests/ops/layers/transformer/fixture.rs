@@ -1,19 +1,15 @@
 //! A transformer as the version that added its layers saved it, which every later version must load
 //! whole and reproduce. If this fails, mend the library, and leave the files be.
 
-use std::fs;
-use std::path::Path;
-
 use burn::config::Config;
 use burn::module::Module;
-use burn::store::BurnpackStore;
 use burn::tensor::{DType, Device};
 use burn_kindling::Segments;
 use burn_kindling::nn::*;
 
-use super::{LENGTHS, WIDTH, assert_same_output, built, decoder_config, encoder_config};
+use super::{LENGTHS, WIDTH, built, decoder_config, encoder_config};
 use crate::harness::*;
-use crate::layers::saving::load_whole;
+use crate::layers::saving::{assert_reproduces, load_saved, write_fixture};
 
 const CONFIG: &[u8] = include_bytes!("../../../fixtures/transformer/config.json");
 const WEIGHTS: &[u8] = include_bytes!("../../../fixtures/transformer/model.bpk");
@@ -59,17 +55,10 @@ fn rows(values: &[f32]) -> Array {
 fn a_saved_transformer_loads_whole_and_gives_its_output() {
     let config = TransformerConfig::load_binary(CONFIG).unwrap();
     let [x, y]: [Vec<f32>; 2] = serde_json::from_slice(SAMPLE).unwrap();
-    let folder = tempfile::tempdir().unwrap();
-    let weights = folder.path().join("model.bpk");
-    fs::write(&weights, WEIGHTS).unwrap();
     for device in devices() {
-        let model = load_whole(config.init(&device), BurnpackStore::from_file(&weights));
+        let (model, _folder) = load_saved(config.init(&device), WEIGHTS);
         let actual = model.forward(&x, &device);
-        if burn_kindling::is_accelerated(&device) && is_gpu() {
-            assert_same_output(&actual, &rows(&y), "the transformer");
-        } else {
-            assert_close(&actual, &rows(&y), DType::F32, "the transformer");
-        }
+        assert_reproduces(&actual, &rows(&y), &device, "the transformer");
     }
 }
 
@@ -101,14 +90,5 @@ fn write_the_transformer_fixture() {
     let narrow = |array: Array| Vec::from_iter(array.data.iter().map(|&value| value as f32));
     let x = narrow(random(&[LENGTHS.iter().sum(), WIDTH], 1));
     let y = narrow(model.forward(&x, &device));
-
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("transformer");
-    fs::create_dir_all(&folder).unwrap();
-    config.save(folder.join("config.json")).unwrap();
-    model.save_file(folder.join("model.bpk")).unwrap();
-    fs::write(
-        folder.join("sample.json"),
-        serde_json::to_string(&[x, y]).unwrap() + "\n",
-    )
-    .unwrap();
+    write_fixture("transformer", &config, model, ("sample.json", &[x, y]));
 }
