@@ -2,7 +2,11 @@
 
 use std::fmt::Debug;
 
-use burn_kindling::nn::{MishConfig, PairwiseMergeConfig};
+use burn::grad_clipping::GradientClippingConfig;
+use burn::nn::Initializer;
+use burn_kindling::nn::{
+    EmbeddingBagConfig, FusedDropoutConfig, MishConfig, MlpActivation, PairwiseMergeConfig,
+};
 use burn_kindling::optim::FusedAdamWConfig;
 use burn_kindling::*;
 use serde::de::DeserializeOwned;
@@ -33,7 +37,9 @@ fn choices_keep_their_names() {
     assert_named!(Pooling: Sum Mean Max Min);
     assert_named!(BagMode: Sum Mean Max);
     assert_named!(ScanOp: Sum Prod Max Min LogSumExp);
-    assert_named!(Activation: Mish);
+    assert_named!(Activation: Mish Gelu GeluTanh Swish Dish HardSwish HardSwishMobilenet);
+    assert_named!(MlpActivation: Silu Gelu GeluTanh);
+    assert_named!(LossReduction: Mean Sum None);
     assert_named!(Condition: Nan Infinite);
     assert_named!(BinaryOp:
         Add Sub Mul Div Pow Atan2 ReverseSub ReverseDiv ReversePow ReverseMod Max Min AbsMax AbsMin
@@ -107,6 +113,63 @@ fn options_keep_their_form() {
     assert_reads(
         r#"{"beta_1": 0.5, "beta_2": 0.999, "epsilon": 1e-5, "weight_decay": 1e-4}"#,
         FusedAdamWConfig::new().with_beta_1(0.5),
+    );
+}
+
+#[test]
+fn options_newer_than_the_first_release_keep_their_form() {
+    assert_reads(
+        r#"{"causal": true, "window": [3, 1], "scale": 0.5, "softcap": 30, "dropout": 0.25}"#,
+        AttentionOptions::new()
+            .with_causal(true)
+            .with_window(3, 1)
+            .with_scale(0.5)
+            .with_softcap(30.0)
+            .with_dropout(0.25),
+    );
+    assert_reads(
+        r#"{"smoothing": 0.25, "reduction": "Sum"}"#,
+        LossOptions::new()
+            .with_smoothing(0.25)
+            .with_reduction(LossReduction::Sum),
+    );
+    let line = ClippedLinear::new(0.0, INF).with_slope(2.0);
+    assert_reads(
+        r#"{"ClippedLinear": {"slope": 2, "offset": 0.5, "min": 0, "max": "inf"}}"#,
+        Activation::ClippedLinear(line.with_offset(0.5)),
+    );
+    assert_reads(
+        r#"{"length": 4, "value": 0, "truncate": true}"#,
+        PadOptions::new().with_length(4).with_truncation(true),
+    );
+    assert_reads(
+        r#"{"kernel": [3], "stride": [1], "dilation": [1], "padding": {"Sides": [[2, 0]]}, "pad_value": 0}"#,
+        PatchOptions::new([3]).with_padding_sides([[2, 0]]),
+    );
+}
+
+#[test]
+fn settings_that_no_saved_model_holds_keep_their_form() {
+    assert_reads(r#"{"probability": 0.25}"#, FusedDropoutConfig::new(0.25));
+    assert_reads(
+        r#"{"rows": 6, "width": 2, "mode": "Mean", "initializer": "Zeros", "padding_id": 5}"#,
+        EmbeddingBagConfig::new(6, 2)
+            .with_initializer(Initializer::Zeros)
+            .with_padding_id(Some(5)),
+    );
+    let scaling = LossScaling::new().with_initial_scale(8.0);
+    assert_reads(
+        r#"{"beta_1": 0.9, "beta_2": 0.999, "epsilon": 1e-5, "weight_decay": 1e-4,
+            "cautious_weight_decay": true, "amsgrad": true, "grad_clipping": {"Norm": 2},
+            "max_grad_norm": 3, "skip_non_finite": true,
+            "loss_scaling": {"initial_scale": 8, "growth_interval": 5}}"#,
+        FusedAdamWConfig::new()
+            .with_cautious_weight_decay(Some(true))
+            .with_amsgrad(Some(true))
+            .with_grad_clipping(Some(GradientClippingConfig::Norm(2.0)))
+            .with_max_grad_norm(Some(3.0))
+            .with_skip_non_finite(Some(true))
+            .with_loss_scaling(Some(scaling.with_growth_interval(5))),
     );
 }
 

@@ -1,7 +1,9 @@
 //! `MultiTensorAdamW`, against Burn's `AdamW` in f64 and against values worked by hand.
 
 use std::collections::HashSet;
+use std::fs;
 use std::ops::Range;
+use std::path::Path;
 
 use burn::config::Config;
 use burn::lr_scheduler::module_lr_scheduler::{ModuleLearningRate, ModuleLrScheduler};
@@ -287,6 +289,43 @@ fn the_loss_scale_halves_at_an_overflow_and_doubles_after_a_clean_run() {
         assert_eq!((report.loss_scale, report.skipped_steps), (8.0, 1));
         assert_eq!(report.grad_norm, Some(1.0));
     }
+}
+
+/// The pair whose optimizer is saved in `fixtures/multi_tensor_adamw`, before its first step.
+fn fixture_pair(setting: &Setting) -> Pair {
+    let scaling = LossScaling::new().with_initial_scale(8.0);
+    let config = Pair::config().with_beta_1(0.5).with_beta_2(0.5);
+    let config = config.with_loss_scaling(Some(scaling.with_growth_interval(2)));
+    Pair::new(config, setting)
+}
+
+#[test]
+fn a_saved_optimizer_keeps_its_moments_its_counts_and_its_loss_scale() {
+    let saved = include_bytes!("../../fixtures/multi_tensor_adamw/optimizer.bpk");
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("optimizer.bpk");
+    fs::write(&path, saved).unwrap();
+    for setting in in_f32() {
+        let mut pair = fixture_pair(&setting);
+        pair.1 = pair.1.load(&path).unwrap();
+        // After two equal gradients and a zero, each mean is 3/7 of what it was.
+        let moved = |grad: f64| -3.0 / 7.0 * grad / ((3.0f64 / 7.0).sqrt() * grad + 1.0);
+        pair.step([0.0, 0.0], [moved(1.0), moved(3.0)]);
+        let report = pair.1.report();
+        assert_eq!((report.loss_scale, report.skipped_steps), (8.0, 1));
+    }
+}
+
+#[test]
+#[ignore = "makes the fixture anew, as target/tmp/optimizer.bpk"]
+fn write_the_optimizer_fixture() {
+    let (device, dtype) = (Device::flex(), DType::F32);
+    let mut pair = fixture_pair(&Setting { device, dtype });
+    pair.step([8.0, 24.0], [-0.5, -0.75]);
+    pair.step([f64::INFINITY, 0.0], [-0.5, -0.75]);
+    pair.step([4.0, 12.0], [-1.0, -1.5]);
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join("optimizer.bpk");
+    pair.1.save(path).unwrap();
 }
 
 #[test]
