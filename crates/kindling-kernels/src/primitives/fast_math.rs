@@ -10,7 +10,7 @@ use cubecl::ir::DeviceProperties;
 use cubecl::prelude::*;
 
 use super::math;
-use super::tile::{special, special_exp2};
+use super::tile::special;
 use crate::launch::ptx_architecture;
 
 /// Whether these functions serve for a result of type `stored`. That is the `fast` of each.
@@ -34,7 +34,7 @@ pub(crate) fn suits_type(#[comptime] stored: ElemType) -> comptime_type!(bool) {
 #[cube]
 pub(crate) fn exp<A: Float>(x: A, #[comptime] fast: bool) -> A {
     if fast {
-        A::cast_from(special_exp2(f32::cast_from(x) * LOG2_E))
+        A::cast_from(special::exp2(f32::cast_from(x) * LOG2_E))
     } else {
         math::exp::<A>(x)
     }
@@ -43,7 +43,7 @@ pub(crate) fn exp<A: Float>(x: A, #[comptime] fast: bool) -> A {
 /// `2^x`, to two ulps. The device must have the instruction.
 #[cube]
 pub(crate) fn exp2<A: Float>(x: A) -> A {
-    A::cast_from(special_exp2(f32::cast_from(x)))
+    A::cast_from(special::exp2(f32::cast_from(x)))
 }
 
 /// Near 1 its error is absolute, and not relative.

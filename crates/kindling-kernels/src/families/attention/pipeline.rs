@@ -3,19 +3,10 @@
 use cubecl::prelude::*;
 
 use super::tiling::Tiling;
-use crate::launch::TensorHandle;
 use crate::primitives::tile::{
-    Accumulator, Block, Matrices, Place, Placement, PlacementExpand, Ring, Role, SharedTile, Slot,
-    Staging, TileSource, TileTarget, Tiles,
+    Accumulator, Block, Place, Placement, PlacementExpand, Ring, Role, SharedTile, Slot, Staging,
+    TileSource, TileTarget, Tiles,
 };
-
-/// `tensor` as a matrix for each head.
-pub(super) fn by_heads(tensor: &TensorHandle) -> Matrices<'_> {
-    let mut matrices = Matrices::of(tensor);
-    matrices.sizes.swap(0, 1);
-    matrices.strides.swap(0, 1);
-    matrices
-}
 
 /// A tile of the slots of one key head. Only those from `start` to `end` are loaded or stored.
 #[derive(CubeType)]

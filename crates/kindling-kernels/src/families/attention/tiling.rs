@@ -3,13 +3,12 @@
 use cubecl::prelude::*;
 
 use super::mask::MOST_COLUMNS;
-use super::pipeline::by_heads;
 use super::policy::{FEW_LOADER_REGISTERS, OTHER_REGISTERS, STAGES};
 use super::shapes::{self, Shape};
 use super::spans::Side;
 use crate::launch::{KernelError, Launcher, MatmulPrecision, TensorHandle, TileKind, accumulator};
 use crate::primitives::tile::{
-    Access, AccumulatorShape, TileReader, TileSource, TileWriter, Tiles, Write,
+    Access, AccumulatorShape, Matrices, TileReader, TileSource, TileWriter, Tiles, Write,
 };
 
 /// Every kind of tile takes heads that are padded to a multiple of this.
@@ -51,7 +50,12 @@ impl Tiling {
     /// Readers of `rows` slots of each of `tensors`, which have the dims in order.
     fn readers<'a>(self, tensors: &[&'a TensorHandle], rows: usize) -> Vec<TileReader<'a>> {
         let reader = |(&tensor, dim): (&&'a TensorHandle, usize)| {
-            TileReader::new(self.tiles, by_heads(tensor), [rows, dim], Access::Ragged)
+            TileReader::new(
+                self.tiles,
+                Matrices::by_heads(tensor),
+                [rows, dim],
+                Access::Ragged,
+            )
         };
         tensors.iter().zip(self.dims).map(reader).collect()
     }
@@ -124,7 +128,7 @@ impl<'a> Operands<'a> {
     }
 
     pub fn writer(&self, tiling: Tiling, which: usize) -> Option<TileWriter<'a>> {
-        let (result, shape) = (by_heads(self.results[which]?), tiling.sums(which));
+        let (result, shape) = (Matrices::by_heads(self.results[which]?), tiling.sums(which));
         Some(TileWriter::new(
             result,
             shape,

@@ -33,6 +33,14 @@ impl<'a> Matrices<'a> {
         }
     }
 
+    /// A tensor of `[rows, heads, dim]`, as a matrix for each head.
+    pub fn by_heads(tensor: &'a TensorHandle) -> Self {
+        let mut matrices = Self::of(tensor);
+        matrices.sizes.swap(0, 1);
+        matrices.strides.swap(0, 1);
+        matrices
+    }
+
     pub fn transposed(mut self) -> Self {
         self.sizes.swap(1, 2);
         self.strides.swap(1, 2);

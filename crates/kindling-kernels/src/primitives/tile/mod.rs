@@ -64,4 +64,4 @@ pub(crate) use turns::Turns;
 pub(crate) use vote::Vote;
 
 // Single instructions that other primitives build on.
-pub(super) use ptx::{exp2 as special_exp2, residency, special};
+pub(super) use ptx::{residency, special};

@@ -80,7 +80,7 @@ fn combine<O: ReduceOp>(a: Acc, b: Acc) -> Acc {
 #[cube]
 pub(crate) fn exp2(x: Acc, #[comptime] tiles: Tiles) -> Acc {
     if comptime!(tiles.kind.is_nvidia()) {
-        Acc::cast_from(ptx::exp2(f32::cast_from(x)))
+        Acc::cast_from(ptx::special::exp2(f32::cast_from(x)))
     } else if math::is_double::<Acc>() {
         math::exp::<Acc>(x * Acc::cast_from(std::f64::consts::LN_2))
     } else {

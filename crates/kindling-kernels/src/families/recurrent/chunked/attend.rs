@@ -13,7 +13,7 @@ use cubecl::prelude::*;
 use super::attending::{Attending, Attention, Terms};
 use super::chunks::{Chunk, Chunks};
 use super::factors::Rows;
-use super::pass::{Pass, by_heads};
+use super::pass::Pass;
 use super::table::{Field, Table};
 use super::trail::Trail;
 use crate::families::recurrent::workspace::{Operand, Placed};
@@ -35,7 +35,7 @@ impl Pass<'_> {
     ) -> Result<(), KernelError> {
         let (form, states) = (self.form, trail.states());
         let writer = TileWriter::new(
-            by_heads(out),
+            Matrices::by_heads(out),
             form.sums(form.side),
             Access::Ragged,
             Write::Assign,

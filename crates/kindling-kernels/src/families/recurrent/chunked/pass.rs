@@ -166,7 +166,10 @@ impl<'a> Pass<'a> {
     }
 
     pub fn strips_of(&self, tensor: &TensorHandle, columns: usize) -> RowsLaunch {
-        self.rows_from(self.reader(by_heads(tensor), columns).arg(), tensor)
+        self.rows_from(
+            self.reader(Matrices::by_heads(tensor), columns).arg(),
+            tensor,
+        )
     }
 
     pub fn rows_from(&self, source: TileSourceLaunch, tensor: &TensorHandle) -> RowsLaunch {
@@ -223,12 +226,4 @@ impl<'a> Pass<'a> {
             grid,
         ))
     }
-}
-
-/// A tensor of `[rows, heads, dim]`, as a matrix for each head.
-pub(super) fn by_heads(tensor: &TensorHandle) -> Matrices<'_> {
-    let mut matrices = Matrices::of(tensor);
-    matrices.sizes.swap(0, 1);
-    matrices.strides.swap(0, 1);
-    matrices
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cubecl::prelude::*;
 
 use crate::primitives::math::{
-    constant, exceeds, exp, infinity, is_double, is_nan, ln, split, times, unless_nan,
+    constant, exceeds, exp, infinity, is_double, is_nan, ln, nan, split, times, unless_nan,
 };
 use crate::primitives::types::Acc;
 
@@ -168,7 +168,7 @@ fn any_constant(#[comptime] value: f64) -> Acc {
         f64::from(f32::MAX)
     });
     if comptime!(f64::is_nan(value)) {
-        not_a_number()
+        nan::<Acc>()
     } else if comptime!(value > largest) {
         infinity::<Acc>()
     } else if comptime!(value < -largest) {
@@ -176,12 +176,6 @@ fn any_constant(#[comptime] value: f64) -> Acc {
     } else {
         constant::<Acc>(value)
     }
-}
-
-/// Built as [`infinity`] is.
-#[cube]
-fn not_a_number() -> Acc {
-    Acc::cast_from(f32::reinterpret(0x7fc0_0000u32 | (UNIT_POS >> 31)))
 }
 
 /// As [`ln`], for any number.
@@ -199,5 +193,5 @@ fn any_ln(x: Acc) -> Acc {
         -infinity::<Acc>(),
         select(x == infinity::<Acc>(), x, log),
     );
-    select(is_nan::<Acc>(x) | (x < zero), not_a_number(), at_ends)
+    select(is_nan::<Acc>(x) | (x < zero), nan::<Acc>(), at_ends)
 }

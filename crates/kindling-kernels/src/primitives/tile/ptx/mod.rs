@@ -156,19 +156,6 @@ pub fn one_cube_per_multiprocessor() {
     intrinsic!(|scope| op::set_kernel_attribute(scope, "nvvm.minctasm", "1"))
 }
 
-#[cube]
-pub fn exp2(x: f32) -> f32 {
-    intrinsic!(|scope| {
-        op::emit_pure(
-            scope,
-            "ex2.approx.ftz.f32 $0, $0;",
-            x.read_value(scope),
-            &[],
-        )
-        .into()
-    })
-}
-
 /// `word`, of which the compiler then knows nothing.
 #[cube]
 pub fn opaque(word: u32) -> u32 {

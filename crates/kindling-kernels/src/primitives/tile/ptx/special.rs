@@ -1,8 +1,16 @@
-//! The special function unit's logarithm and reciprocal. Like `exp2`, they take a subnormal for 0.
+//! The special function unit's exponential, logarithm and reciprocal. Each takes a subnormal for 0.
 
 use cubecl::prelude::*;
 
 use super::op;
+
+#[cube]
+pub fn exp2(x: f32) -> f32 {
+    intrinsic!(|scope| {
+        let text = "ex2.approx.ftz.f32 $0, $0;";
+        op::emit_pure(scope, text, x.read_value(scope), &[]).into()
+    })
+}
 
 #[cube]
 pub fn log2(x: f32) -> f32 {

@@ -8,7 +8,7 @@ use cubecl::prelude::*;
 use super::super::chunks::Chunk;
 use super::super::factors::Rows;
 use super::super::gate_grads::GateTargets;
-use super::super::pass::{Pass, by_heads};
+use super::super::pass::Pass;
 use super::super::table::Table;
 use super::head_tiles::{HeadTiles, heads_per_tile};
 use super::key_side::KeySide;
@@ -43,7 +43,9 @@ impl Pass<'_> {
 
         let [residuals, grad, of_values] = rows.map(|tensor| self.rows_of(tensor));
         let [states, of_states] = trails.map(|it| self.reader(Matrices::of(it), shape.keys).arg());
-        let [of_queries, of_keys] = of_head_tiles.each_ref().map(|it| Outlet::arg(by_heads(it)));
+        let [of_queries, of_keys] = of_head_tiles
+            .each_ref()
+            .map(|it| Outlet::arg(Matrices::by_heads(it)));
         // SAFETY: sources and outlets keep to their matrices, and the table and the gates are used
         // only for a chunk's rows.
         unsafe {

@@ -7,7 +7,7 @@ use cubecl::prelude::*;
 use super::super::chunks::{Chunk, Chunks};
 use super::super::ends::Ends;
 use super::super::factors::Rows;
-use super::super::pass::{Pass, by_heads};
+use super::super::pass::Pass;
 use super::super::table::Table;
 use super::scales::{Fetched, Scales};
 use super::sweeper::{Stage, Sweeper};
@@ -86,7 +86,8 @@ impl Pass<'_> {
         let reader = |matrices, columns| {
             TileReader::new(tiles, matrices, [SIDE, columns], Access::Ragged).arg()
         };
-        let lines = |tensor, columns| self.rows_from(reader(by_heads(tensor), columns), tensor);
+        let lines =
+            |tensor, columns| self.rows_from(reader(Matrices::by_heads(tensor), columns), tensor);
         let inputs = SourcesLaunch::new(
             lines(scan.q, sweep.shape.keys),
             lines(scan.k, sweep.shape.keys),
@@ -107,7 +108,8 @@ impl Pass<'_> {
                 OrderLaunch::new(cubes, long),
                 inputs,
                 self.ends(entering, leaving.unwrap_or(&unused)),
-                rows.map(|rows| Outlet::arg(by_heads(rows))).into(),
+                rows.map(|rows| Outlet::arg(Matrices::by_heads(rows)))
+                    .into(),
                 trail.map(|trail| Outlet::arg(Matrices::of(trail))).into(),
                 leaving.is_some(),
                 sweep,
