@@ -36,11 +36,23 @@ pub fn cancelling(dtype: DType, expected: &Array) -> (f64, f64) {
 /// For a sum of many terms that were each rounded to `dtype`, or to TF32 if that is f32, on their way
 /// from one op to the next. Such errors are absolute, and a norm can magnify them a few times.
 pub fn rounded_terms(dtype: DType, expected: &Array) -> (f64, f64) {
-    let factors = if dtype == DType::F32 {
-        DType::F16
-    } else {
-        dtype
-    };
-    let (relative, _) = usual(factors, expected);
+    let (relative, _) = usual(as_factor(dtype), expected);
     (0.0, 2.0 * relative * expected.largest_magnitude())
+}
+
+/// The type with as many bits as a factor of `dtype` keeps in a matrix product. f32 may be rounded to
+/// TF32, which has those of f16.
+pub(crate) fn as_factor(dtype: DType) -> DType {
+    match dtype {
+        DType::F32 => DType::F16,
+        other => other,
+    }
+}
+
+/// For a sum whose terms had factors rounded to `dtype`, and may cancel to nothing. Its error follows
+/// the size of those terms, which is at least `term`.
+pub(crate) fn of_terms(term: f64, dtype: DType, expected: &Array) -> (f64, f64) {
+    let (relative, _) = usual(dtype, expected);
+    let terms = expected.largest_magnitude().max(term);
+    (relative, 2.0 * relative * terms)
 }

@@ -149,13 +149,10 @@ impl Attention {
     }
 }
 
-/// Each result sums terms whose weights were rounded to `dtype`, and which may cancel to nothing. So
-/// its error follows the size of those terms, which is at least that of a sample.
+/// Each result sums samples whose weights were rounded to `dtype`.
 pub fn rounded_weights(dtype: DType, expected: &Array) -> (f64, f64) {
     const LARGEST_SAMPLE: f64 = 4.0;
-    let (relative, _) = tolerance::usual(dtype, expected);
-    let terms = expected.largest_magnitude().max(LARGEST_SAMPLE);
-    (relative, 2.0 * relative * terms)
+    tolerance::of_terms(LARGEST_SAMPLE, dtype, expected)
 }
 
 impl Op for Attention {

@@ -32,11 +32,11 @@ pub(super) fn transposed(matrix: &Array) -> Array {
     })
 }
 
-/// The sum of a matrix's rows.
-pub fn column_sums(matrix: &Array) -> Array {
-    let columns = matrix.shape[1];
+/// The sums over all dims but the last.
+pub fn column_sums(values: &Array) -> Array {
+    let columns = values.shape[values.shape.len() - 1];
     Array::from_fn(&[columns], |column| {
-        matrix.data.iter().skip(column).step_by(columns).sum()
+        values.data.iter().skip(column).step_by(columns).sum()
     })
 }
 

@@ -4,6 +4,7 @@ use burn_kindling::Activation;
 
 use crate::Array;
 use crate::activation::oracle::{activate, activate_backward};
+use crate::linear::oracle::column_sums;
 
 /// What every case adds to the variance.
 pub const EPSILON: f64 = 1e-5;
@@ -65,12 +66,4 @@ pub fn norm([x, gamma, beta]: [&Array; 3], centres: bool, grad: &Array) -> (Arra
     });
     let of_gamma = column_sums(&each(&|i| grad.data[i] * standard.data[i]));
     (value, [of_x, of_gamma, column_sums(grad)])
-}
-
-/// The sums over all dims but the last.
-fn column_sums(values: &Array) -> Array {
-    let columns = values.shape[values.shape.len() - 1];
-    Array::from_fn(&[columns], |column| {
-        values.data.iter().skip(column).step_by(columns).sum()
-    })
 }

@@ -32,6 +32,14 @@ fn next_if<T>(inputs: &mut impl Iterator<Item = T>, present: bool) -> Option<T> 
     present.then(|| inputs.next().expect("an input is missing"))
 }
 
+/// Those of `all` that the call has.
+fn only_present<T, const N: usize>(present: [bool; N], all: [T; N]) -> Vec<T> {
+    let marked = all.into_iter().zip(present);
+    marked
+        .filter_map(|(item, present)| present.then_some(item))
+        .collect()
+}
+
 /// A batch and a size, neither empty. Fusion would merge the tests' ops on an empty result with
 /// those on the other, and skip both.
 fn drawn(sizes: RangeInclusive<usize>) -> impl Strategy<Value = (Batch, usize)> {

@@ -3,7 +3,8 @@ use burn_kindling::SelectiveInput;
 use kindling_kernels::recurrent as kernels;
 
 use super::{
-    LEAST_LIMITS, all_in_halves, benchmark_batches, drawn, in_full_precision, next_if, oracle,
+    LEAST_LIMITS, all_in_halves, benchmark_batches, drawn, in_full_precision, next_if,
+    only_present, oracle,
 };
 use crate::prelude::*;
 use crate::ragged::Batch;
@@ -129,13 +130,6 @@ impl Selective {
         ]
     }
 
-    fn only_present<T>(&self, all: [T; 9]) -> Vec<T> {
-        let marked = all.into_iter().zip(self.present());
-        marked
-            .filter_map(|(item, present)| present.then_some(item))
-            .collect()
-    }
-
     fn described<'a>(&self, inputs: &'a [TensorHandle]) -> kernels::Selective<'a> {
         let mut scan =
             kernels::Selective::new(&inputs[0], &inputs[1], &inputs[2], &inputs[3], &inputs[4]);
@@ -149,7 +143,7 @@ impl Selective {
 
 impl Op for Selective {
     fn inputs(&self) -> Vec<Operand> {
-        self.only_present(self.every_input())
+        only_present(self.present(), self.every_input())
     }
 
     fn outputs(&self) -> Vec<Operand> {
@@ -195,7 +189,7 @@ impl Op for Selective {
         let all = std::array::from_fn(|i| next_if(given, present[i]).unwrap_or(&zeros[i]));
         let (options, incoming) = ([self.softplus, self.gate], [&incoming[0], &incoming[1]]);
         let (outputs, grads) = oracle::selective_scan(all, &self.batch.lengths, options, incoming);
-        Outcome::new(outputs, self.only_present(grads))
+        Outcome::new(outputs, only_present(self.present(), grads))
     }
 
     /// For a call as Mamba makes it, with no empty segment. It stores the states of every row.

@@ -46,7 +46,7 @@ pub fn linear_cross_entropy() -> Entry {
             call(USUAL, mean).mixed().in_types(&[DType::F16]),
             (call(USUAL, each).mixed().in_types(&[DType::BF16]).on_gpu())
                 .with("weight", |weight| {
-                    weight.allowing(|_, expected| rounded_terms(DType::BF16, expected))
+                    weight.allowing(|_, expected| cancelling_terms(DType::BF16, expected))
                 }),
             given(&[-1, -100], [16, 24], mean),
             given(&[], [16, 24], mean),
@@ -82,14 +82,8 @@ pub fn linear_cross_entropy() -> Entry {
 const USUAL: [usize; 3] = [9, 16, 24];
 
 /// A gradient sums terms that were rounded to `dtype` and may cancel, and is then rounded twice.
-/// The terms of an f32 one may have been rounded to f16, or to TF32, which has as many bits.
-fn rounded_terms(dtype: DType, expected: &Array) -> (f64, f64) {
-    let terms = if dtype == DType::F32 {
-        DType::F16
-    } else {
-        dtype
-    };
-    let (relative, _) = tolerance::rounded_twice(terms, expected);
+fn cancelling_terms(dtype: DType, expected: &Array) -> (f64, f64) {
+    let (relative, _) = tolerance::rounded_twice(tolerance::as_factor(dtype), expected);
     (relative, relative * expected.largest_magnitude())
 }
 
@@ -132,7 +126,7 @@ impl Op for LinearLoss {
             x.sampled(|sample| (sample / 3.0).round()),
             weight.sampled(|sample| sample.round() / 8.0),
         ];
-        inputs.map(|input| input.allowing(rounded_terms)).into()
+        inputs.map(|input| input.allowing(cancelling_terms)).into()
     }
 
     fn outputs(&self) -> Vec<Operand> {

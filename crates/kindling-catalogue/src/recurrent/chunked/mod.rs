@@ -8,7 +8,7 @@ use burn_kindling::{DeltaInput, SsdInput};
 use kindling_kernels::recurrent as kernels;
 
 pub(crate) use self::cases::{gated_delta_rule, ssd};
-use super::{in_full_precision, next_if};
+use super::{in_full_precision, next_if, only_present};
 use crate::prelude::*;
 use crate::tolerance;
 
@@ -45,11 +45,7 @@ struct Chunked {
 /// `dtype` for each. Such errors are absolute, and remain where the terms cancel.
 fn rounded_factors(dtype: DType, expected: &Array) -> (f64, f64) {
     const TYPICAL_TERM: f64 = 1.0;
-    let (relative, _) = tolerance::usual(dtype, expected);
-    (
-        relative,
-        2.0 * relative * expected.largest_magnitude().max(TYPICAL_TERM),
-    )
+    tolerance::of_terms(TYPICAL_TERM, dtype, expected)
 }
 
 impl Chunked {
@@ -95,13 +91,6 @@ impl Chunked {
             Rule::Delta { .. } => (false, false),
         };
         [true, true, true, true, true, skip, delta_bias, self.initial]
-    }
-
-    fn only_present<T>(&self, all: [T; 8]) -> Vec<T> {
-        let marked = all.into_iter().zip(self.present());
-        marked
-            .filter_map(|(item, present)| present.then_some(item))
-            .collect()
     }
 
     /// The values, the queries, the keys, the two gates, the skip, the bias and the initial states.
@@ -169,7 +158,7 @@ fn with_rounded_factors(operand: Operand) -> Operand {
 
 impl Op for Chunked {
     fn inputs(&self) -> Vec<Operand> {
-        self.only_present(self.every_input())
+        only_present(self.present(), self.every_input())
     }
 
     fn outputs(&self) -> Vec<Operand> {
@@ -226,7 +215,7 @@ impl Op for Chunked {
         let (given, present) = (&mut inputs.iter(), self.present());
         let all = std::array::from_fn(|i| next_if(given, present[i]).unwrap_or(&zeros[i]));
         let (outputs, grads) = oracle::chunked(self, all, [&incoming[0], &incoming[1]]);
-        Outcome::new(outputs, self.only_present(grads))
+        Outcome::new(outputs, only_present(self.present(), grads))
     }
 
     fn baselines(&self, device: &Device, _: DType) -> Vec<Baseline> {
