@@ -7,11 +7,12 @@
 use cubecl::prelude::*;
 
 use super::Selective;
+use super::carry::FlowEnds;
 use super::channel_sums::ChannelSums;
 use super::chunks::{Chunk, Chunks, Form, Plan};
+use super::pass::{Offsets, Pass, Tables, decayed};
 use super::projections::Projections;
 use super::stash::Stash;
-use super::summary::{FlowEnds, Offsets, Pass, Tables, decayed};
 use super::tile::{Inputs, PlacedInputs, Projected, Rows, rate, rows_arg};
 use crate::families::recurrent::curves::{natural, power};
 use crate::families::recurrent::registers::zeros;

@@ -4,8 +4,8 @@ use cubecl::prelude::*;
 
 use super::Selective;
 use super::chunks::{Chunk, Chunks, Form, Plan};
+use super::pass::{Offsets, Pass, Tables};
 use super::projections::{QUAD, Quad};
-use super::summary::{Offsets, Pass, Tables};
 use super::tile::{Inputs, PlacedInputs, Projected, Rows};
 use super::walk::{States, Walk, held, if_state};
 use crate::families::recurrent::workspace::{

@@ -5,18 +5,20 @@
 //! state is stored for a row. Going forwards, it holds the states in registers and [`walk`]s down
 //! the rows. Going back, it holds a tile's rows there, and runs each state through them in turn.
 //!
-//! Both passes have three steps, of which they share the first two ([`summary`]):
+//! Both passes have three steps, of which they share the first two:
 //!
-//! 1. Each chunk is run from states of zero, which gives its *summary*.
-//! 2. The *carry* goes along each segment's summaries, and finds the states that enter each chunk.
+//! 1. Each chunk is run from states of zero, which gives its [`summary`].
+//! 2. The [`carry`] goes along each segment's summaries, and finds the states that enter each chunk.
 //! 3. Each chunk is run from those.
 //!
 //! Where every segment is one chunk, the forward pass is the third step alone.
 
 mod backward;
+mod carry;
 mod channel_sums;
 mod chunks;
 mod forward;
+mod pass;
 mod projections;
 mod stash;
 mod summary;
