@@ -37,10 +37,7 @@ impl MaxoutConfig {
     /// ```
     #[track_caller]
     pub fn init(&self, device: &Device) -> Maxout {
-        assert!(
-            self.pieces > 0,
-            "{LAYER}: `pieces` must be at least 1, not 0"
-        );
+        super::check_nonzero(LAYER, "pieces", self.pieces);
         let (d_output, pieces) = (self.d_output, self.pieces);
         let Some(outputs) = d_output.checked_mul(pieces) else {
             panic!("{LAYER}: `d_output` times `pieces` is too large: {d_output} times {pieces}");

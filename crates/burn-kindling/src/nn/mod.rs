@@ -116,6 +116,11 @@ fn on_one_line() -> Option<DisplaySettings> {
 }
 
 #[track_caller]
+fn check_nonzero(layer: &str, setting: &str, size: usize) {
+    assert!(size > 0, "{layer}: `{setting}` must be at least 1, not 0");
+}
+
+#[track_caller]
 fn check_positive(layer: &str, setting: &str, value: f64) {
     assert!(
         value > 0.0 && value.is_finite(),

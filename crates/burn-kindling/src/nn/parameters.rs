@@ -1,7 +1,7 @@
 //! What the layers that hold parameters share: checking their sizes, and applying them.
 
 use burn::module::Param;
-use burn::nn::Linear;
+use burn::nn::{Linear, LinearConfig};
 use burn::tensor::{DType, Device, Tensor};
 
 use crate::check::{element_count, memory, require, runs_kernels_for, same_device, types};
@@ -35,6 +35,11 @@ pub(super) fn check_sizes(layer: &str, device: &Device, shapes: &[&[usize]], cop
 #[track_caller]
 pub(super) fn check_linear_sizes(layer: &str, device: &Device, shape: [usize; 2], copies: usize) {
     check_sizes(layer, device, &[&shape, &shape[1..]], copies);
+}
+
+pub(super) fn linear(inputs: usize, outputs: usize, bias: bool, device: &Device) -> Linear {
+    let config = LinearConfig::new(inputs, outputs);
+    config.with_bias(bias).init(device)
 }
 
 pub(super) fn is_quantized<const D: usize>(weight: &Tensor<D>) -> bool {

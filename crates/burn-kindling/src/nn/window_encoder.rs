@@ -61,7 +61,7 @@ impl WindowEncoderConfig {
     #[track_caller]
     pub fn init(&self, device: &Device) -> WindowEncoder {
         let pieces = self.activation.pieces();
-        assert!(pieces > 0, "{LAYER}: `pieces` must be at least 1, not 0");
+        super::check_nonzero(LAYER, "pieces", pieces);
         assert!(
             self.width <= WIDEST_ROW / pieces,
             "{LAYER}: `width` times `pieces` must be at most {WIDEST_ROW}, not {} times {pieces}",

@@ -9,13 +9,13 @@ use burn::tensor::{Device, Shape, Tensor};
 use kindling_kernels::recurrent::{MAX_KEY_DIM, MAX_TAPS};
 
 use super::{
-    GatedDeltaNetState, check_nonzero, check_up_to, columns, convolve, depthwise, head_log_rates,
-    join_heads, linear, rates, split_heads, time_step_biases,
+    GatedDeltaNetState, check_up_to, columns, convolve, depthwise, head_log_rates, join_heads,
+    rates, split_heads, time_step_biases,
 };
 use crate::check::element_count;
 use crate::gated::named_swiglu;
-use crate::nn::parameters::{check_sizes, floats, project};
-use crate::nn::{check_positive, on_one_line};
+use crate::nn::parameters::{check_sizes, floats, linear, project};
+use crate::nn::{check_nonzero, check_positive, on_one_line};
 use crate::norm::named_rms_norm;
 use crate::recurrent::named_gated_delta_rule;
 use crate::stock::widen;

@@ -7,12 +7,9 @@ use burn::nn::conv::Conv1d;
 use burn::tensor::{Device, Tensor, TensorData};
 use kindling_kernels::recurrent::{MAX_STATES, MAX_TAPS};
 
-use super::{
-    MambaState, check_nonzero, check_up_to, columns, convolve, depthwise, linear, rates,
-    time_step_biases,
-};
-use crate::nn::on_one_line;
-use crate::nn::parameters::{check_sizes, floats, project};
+use super::{MambaState, check_up_to, columns, convolve, depthwise, rates, time_step_biases};
+use crate::nn::parameters::{check_sizes, floats, linear, project};
+use crate::nn::{check_nonzero, on_one_line};
 use crate::recurrent::named_selective_scan;
 use crate::{Segments, SelectiveInput};
 

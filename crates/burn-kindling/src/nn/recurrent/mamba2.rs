@@ -8,14 +8,14 @@ use burn::tensor::{Device, Tensor};
 use kindling_kernels::recurrent::{MAX_KEY_DIM, MAX_TAPS};
 
 use super::{
-    Mamba2State, check_nonzero, check_up_to, columns, convolve, depthwise, head_log_rates,
-    join_heads, linear, rates, split_heads, time_step_biases,
+    Mamba2State, check_up_to, columns, convolve, depthwise, head_log_rates, join_heads, rates,
+    split_heads, time_step_biases,
 };
 use crate::check::element_count;
 use crate::elementwise::named_scale_bias;
 use crate::gated::named_swiglu;
-use crate::nn::parameters::{check_sizes, floats, project};
-use crate::nn::{check_positive, on_one_line};
+use crate::nn::parameters::{check_sizes, floats, linear, project};
+use crate::nn::{check_nonzero, check_positive, on_one_line};
 use crate::norm::named_rms_norm;
 use crate::recurrent::named_ssd;
 use crate::{Segments, SsdInput};

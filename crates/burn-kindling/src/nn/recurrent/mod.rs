@@ -15,7 +15,6 @@ pub use state::{GatedDeltaNetState, Mamba2State, MambaState, MixerState};
 
 use burn::module::Param;
 use burn::nn::conv::{Conv1d, Conv1dConfig};
-use burn::nn::{Linear, LinearConfig};
 use burn::tensor::{Device, Distribution, Tensor};
 
 use super::parameters::floats;
@@ -29,21 +28,11 @@ const TIME_STEPS: [f64; 2] = [0.001, 0.1];
 const HEAD_RATES: [f64; 2] = [1.0, 16.0];
 
 #[track_caller]
-fn check_nonzero(layer: &str, name: &str, size: usize) {
-    assert!(size > 0, "{layer}: `{name}` must be at least 1");
-}
-
-#[track_caller]
 fn check_up_to(layer: &str, name: &str, size: usize, limit: usize) {
     assert!(
         (1..=limit).contains(&size),
         "{layer}: `{name}` is {size}, but must be from 1 to {limit}"
     );
-}
-
-fn linear(inputs: usize, outputs: usize, bias: bool, device: &Device) -> Linear {
-    let config = LinearConfig::new(inputs, outputs);
-    config.with_bias(bias).init(device)
 }
 
 /// A filter for each channel.

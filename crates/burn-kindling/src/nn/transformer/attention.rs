@@ -2,7 +2,7 @@
 
 use burn::config::Config;
 use burn::module::{Content, DisplaySettings, Module, ModuleDisplay};
-use burn::nn::{Dropout, DropoutConfig, Linear, LinearConfig};
+use burn::nn::{Dropout, DropoutConfig, Linear};
 use burn::tensor::{Device, Tensor};
 use kindling_kernels::attention::WIDEST_HEAD;
 
@@ -11,8 +11,8 @@ use super::{KvCache, RotaryConfig, check_positive};
 use crate::attend::named_attention;
 use crate::check::element_count;
 use crate::dropout::check_probability;
-use crate::nn::on_one_line;
-use crate::nn::parameters::{check_linear_sizes, project};
+use crate::nn::parameters::{check_linear_sizes, linear, project};
+use crate::nn::{check_nonzero, on_one_line};
 use crate::rotary::{named_rotary, named_rotary_at};
 use crate::{AttentionOptions, Segments};
 
@@ -82,7 +82,7 @@ impl PackedAttentionConfig {
     ) -> PackedAttention {
         let Self { d_model, heads, .. } = *self;
         let key_heads = self.key_heads.unwrap_or(heads);
-        assert!(heads > 0, "{layer}: `heads` must be at least 1, not 0");
+        check_nonzero(layer, "heads", heads);
         assert!(
             heads.is_multiple_of(key_heads),
             "{layer}: `key_heads` ({key_heads}) must divide `heads` ({heads})"
@@ -100,10 +100,7 @@ impl PackedAttentionConfig {
         let [queries, keys] = [heads, key_heads].map(|n| element_count(layer, &[n, head_dim]));
         check_linear_sizes(layer, device, [d_model, queries], copies.saturating_mul(4));
 
-        let linear = |inputs, outputs| {
-            let config = LinearConfig::new(inputs, outputs);
-            config.with_bias(self.bias).init(device)
-        };
+        let linear = |inputs, outputs| linear(inputs, outputs, self.bias, device);
         #[expect(clippy::manual_map, reason = "a closure would not track the caller")]
         let rotary = match &self.rotary {
             Some(config) => Some(config.init(layer, head_dim, device)),

@@ -2,12 +2,12 @@
 
 use burn::config::Config;
 use burn::module::{Content, DisplaySettings, Module, ModuleDisplay};
-use burn::nn::{Linear, LinearConfig};
+use burn::nn::Linear;
 use burn::tensor::{Device, Tensor};
 
 use super::checkpointing::Checkpointing;
 use crate::nn::on_one_line;
-use crate::nn::parameters::{check_linear_sizes, project};
+use crate::nn::parameters::{check_linear_sizes, linear, project};
 use crate::{geglu, geglu_tanh, gelu, gelu_tanh, swiglu, swish};
 
 const LAYER: &str = "GatedMlp";
@@ -82,10 +82,7 @@ impl GatedMlpConfig {
     pub(super) fn named_init(&self, layer: &str, copies: usize, device: &Device) -> GatedMlp {
         let (outer, inner) = (self.d_model, self.d_hidden);
         check_linear_sizes(layer, device, [outer, inner], copies.saturating_mul(3));
-        let linear = |inputs, outputs| {
-            let config = LinearConfig::new(inputs, outputs);
-            config.with_bias(self.bias).init(device)
-        };
+        let linear = |inputs, outputs| linear(inputs, outputs, self.bias, device);
         GatedMlp {
             gate: linear(outer, inner),
             up: linear(outer, inner),
