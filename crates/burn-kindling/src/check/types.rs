@@ -30,6 +30,11 @@ pub(crate) fn is_half(dtype: DType) -> bool {
     matches!(dtype, DType::F16 | DType::BF16)
 }
 
+/// f32 for a half type, and any other type as it is. States and moments are kept in it.
+pub(crate) fn widened(dtype: DType) -> DType {
+    if is_half(dtype) { DType::F32 } else { dtype }
+}
+
 /// The type that floats of `dtype` are summed in.
 pub(crate) fn accumulator(dtype: DType) -> DType {
     match dtype {

@@ -3,15 +3,15 @@ use burn::backend::tensor::FloatTensor;
 use burn::backend::{Backend, backend_extension};
 use kindling_kernels::adamw::{Step, Variant};
 
-use super::state::moment_dtype;
 use crate::backend::burn;
 use crate::backend::optional::{MaybeFloat, MaybeFloatMetadata};
+use crate::check::types::widened;
 
 #[backend_extension(Cube: cfg(feature = "_cube"), Fusion)]
 pub(super) trait AdamWOps: Backend {
     /// The new parameter, and its new moments.
     #[fusion(meta = |parameter, _grad, _first, _second, _largest, _step, variant| {
-        let moment = TensorSpec::new(parameter.shape.clone(), moment_dtype(parameter.dtype));
+        let moment = TensorSpec::new(parameter.shape.clone(), widened(parameter.dtype));
         let largest = MaybeFloatMetadata::present_if(variant.amsgrad, moment.clone());
         (parameter.clone(), moment.clone(), moment, largest)
     })]

@@ -48,13 +48,13 @@ use burn::tensor::{Device, Tensor};
 use kindling_kernels::adamw::{Step, Variant};
 
 use crate::backend::optional::MaybeFloat;
+use crate::check::types::widened;
 use crate::check::{companion, runs_kernels, same_device};
 use crate::stock::widen;
 use backend::AdamWOps;
 pub use config::{FusedAdamWConfig, LossScaling};
 pub(crate) use multi_tensor::Reuse;
 pub use multi_tensor::{MultiTensorAdamW, StepReport};
-use state::moment_dtype;
 
 const OP: &str = "FusedAdamW";
 
@@ -121,7 +121,8 @@ impl FusedAdamW {
             self.variant.amsgrad || momentum.max_moment_2.is_none(),
             "{OP}: the state is AMSGrad's, but `amsgrad` is not set"
         );
-        let (shape, dtype) = (parameter.dims(), moment_dtype(parameter.dtype()));
+        // A half cannot hold the square of a gradient, nor add a thousandth of it to the mean.
+        let (shape, dtype) = (parameter.dims(), widened(parameter.dtype()));
         let fit = |moment: Tensor<D>| {
             let found = moment.dims();
             assert!(

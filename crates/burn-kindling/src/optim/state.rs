@@ -1,25 +1,18 @@
-//! The optimizer's moments: their type, and how they come back from a checkpoint.
+//! How the optimizer's moments come back from a checkpoint.
 
 use burn::optim::{
     AdamWState, AdaptiveMomentumState, LearningRate, Optimizer, RecordState, StateSink,
     StateSource, join_path,
 };
-use burn::tensor::{DType, Device, Tensor, TensorData};
+use burn::tensor::{Device, Tensor, TensorData};
 
 use super::FusedAdamW;
+use crate::check::types::widened;
 
 /// The names in a record of Burn's `AdamWState`.
 pub(super) const MOMENTUM: &str = "momentum";
 pub(super) const TIME: &str = "time";
 pub(super) const MOMENTS: [&str; 3] = ["moment_1", "moment_2", "max_moment_2"];
-
-/// A half type cannot hold the square of a gradient, nor add a thousandth of it to the mean.
-pub(super) fn moment_dtype(parameter: DType) -> DType {
-    match parameter {
-        DType::F16 | DType::BF16 => DType::F32,
-        wide => wide,
-    }
-}
 
 /// [`FusedAdamW`], with a state that loads without a device.
 ///
@@ -45,7 +38,7 @@ pub(super) struct AdamWRecord {
 
 impl AdamWRecord {
     fn upload_beside<const D: usize>(self, parameter: &Tensor<D>) -> AdamWState<D> {
-        let (device, dtype) = (parameter.device(), moment_dtype(parameter.dtype()));
+        let (device, dtype) = (parameter.device(), widened(parameter.dtype()));
         let upload =
             |moment: TensorData| Tensor::from_data(moment.convert_dtype(dtype), (&device, dtype));
         AdamWState::new(AdaptiveMomentumState {

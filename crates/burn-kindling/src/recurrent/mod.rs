@@ -5,11 +5,11 @@ mod chunked;
 mod selective;
 
 use burn::backend::{DispatchTensor, Shape};
-use burn::tensor::{DType, Tensor};
+use burn::tensor::Tensor;
 use burn_fusion::custom::TensorSpec;
 
 use crate::backend::direct::{Real, sigmoids};
-use crate::check::types::is_half;
+use crate::check::types::widened;
 pub(crate) use causal_conv::named_causal_conv1d;
 pub use causal_conv::{CausalConvInput, causal_conv1d};
 pub use chunked::{DeltaInput, SsdInput, gated_delta_rule, ssd};
@@ -17,17 +17,12 @@ pub(crate) use chunked::{named_gated_delta_rule, named_ssd};
 pub(crate) use selective::named_selective_scan;
 pub use selective::{SelectiveInput, selective_scan};
 
-/// The type of the states, beside rows of `dtype`.
-fn state_type(dtype: DType) -> DType {
-    if is_half(dtype) { DType::F32 } else { dtype }
-}
-
 /// The result and the final states, for Fusion.
 fn output_specs<const D: usize>(
     x: &TensorSpec,
     state_shape: &[usize; D],
 ) -> (TensorSpec, TensorSpec) {
-    let finals = TensorSpec::new(Shape::new(*state_shape), state_type(x.dtype));
+    let finals = TensorSpec::new(Shape::new(*state_shape), widened(x.dtype));
     (x.clone(), finals)
 }
 

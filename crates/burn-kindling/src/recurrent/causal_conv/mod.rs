@@ -9,9 +9,10 @@ use burn::backend::Dispatch;
 use burn::tensor::Tensor;
 use kindling_kernels::recurrent::CausalConv;
 
-use super::{from_dispatch, state_type};
+use super::from_dispatch;
 use crate::Segments;
 use crate::backend::direct;
+use crate::check::types::widened;
 use crate::check::{other_result, parameter, require, runs_ragged_kernels};
 use crate::stock::widen;
 use backend::{CausalConvOps, Operands};
@@ -119,7 +120,7 @@ pub(crate) fn named_causal_conv1d(
         parameter(op, "initial", initial, &x, &state_shape);
     }
     let accelerated = runs_ragged_kernels(op, &x, segments, &shape);
-    other_result(op, &x.device(), state_type(dtype), &state_shape);
+    other_result(op, &x.device(), widened(dtype), &state_shape);
     if !accelerated {
         let loops = stock::CausalConv {
             segments: segments.clone(),
@@ -133,7 +134,7 @@ pub(crate) fn named_causal_conv1d(
             loops,
             inputs,
             (shape, dtype),
-            (state_shape, state_type(dtype)),
+            (state_shape, widened(dtype)),
         );
     }
     let operands = Operands {

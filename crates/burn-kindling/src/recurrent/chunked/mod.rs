@@ -11,9 +11,10 @@ use burn::backend::Dispatch;
 use burn::tensor::Tensor;
 use kindling_kernels::recurrent::{ChunkedSizes, Rule};
 
-use super::{from_dispatch, state_type};
+use super::from_dispatch;
 use crate::Segments;
 use crate::backend::direct;
+use crate::check::types::widened;
 use crate::check::{
     addressable, companion, element_count, other_result, parameter, require, runs_ragged_kernels,
 };
@@ -54,7 +55,7 @@ impl<const D: usize> Call<D> {
         let (shape, dtype, device) = (v.dims(), v.dtype(), v.device());
         let state_shape = sizes.state_shape();
         let accelerated = runs_ragged_kernels(op, &v, segments, &shape);
-        other_result(op, &device, state_type(dtype), &state_shape);
+        other_result(op, &device, widened(dtype), &state_shape);
         if !accelerated {
             let loops = stock::Chunked {
                 segments: segments.clone(),
@@ -72,7 +73,7 @@ impl<const D: usize> Call<D> {
                 delta_bias,
                 initial.into(),
             ];
-            let finals = (state_shape, state_type(dtype));
+            let finals = (state_shape, widened(dtype));
             return direct::run_pair(op, loops, inputs, (shape, dtype), finals);
         }
         // The keys may be a view that is larger than the values.

@@ -9,9 +9,10 @@ use burn::backend::Dispatch;
 use burn::tensor::Tensor;
 use kindling_kernels::recurrent::Selective;
 
-use super::{from_dispatch, state_type};
+use super::from_dispatch;
 use crate::Segments;
 use crate::backend::direct;
+use crate::check::types::widened;
 use crate::check::{
     addressable, companion, element_count, other_result, parameter, require, runs_ragged_kernels,
 };
@@ -175,7 +176,7 @@ pub(crate) fn named_selective_scan(
         parameter(op, "initial", initial, &x, &state_shape);
     }
     let accelerated = runs_ragged_kernels(op, &x, segments, &shape);
-    other_result(op, &x.device(), state_type(dtype), &state_shape);
+    other_result(op, &x.device(), widened(dtype), &state_shape);
     if !accelerated {
         let loops = stock::Selective {
             segments: segments.clone(),
@@ -200,7 +201,7 @@ pub(crate) fn named_selective_scan(
             loops,
             inputs,
             (shape, dtype),
-            (state_shape, state_type(dtype)),
+            (state_shape, widened(dtype)),
         );
     }
     // `b` and `c` may be views that are larger than `x`.
