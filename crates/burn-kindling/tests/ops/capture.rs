@@ -130,7 +130,7 @@ fn read(model: &Model, gradients: Option<&GradientsParams>) -> Vec<Array> {
 fn assert_all_agree(actual: &[Array], expected: &[Array], context: &str) {
     assert_eq!(actual.len(), expected.len());
     for (index, (actual, expected)) in actual.iter().zip(expected).enumerate() {
-        let largest = largest_magnitude(expected);
+        let largest = expected.largest_magnitude();
         assert!(largest > 0.0, "{context} {index} is all zeros");
         let context = format!("{context} {index}");
         assert_within(actual, expected, 0.0, 1e-4 * largest, &context);

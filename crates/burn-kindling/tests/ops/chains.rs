@@ -181,7 +181,7 @@ fn random_chains_agree_with_flex() {
                 found,
                 expected,
                 0.0,
-                1e-4 * largest_magnitude(expected),
+                1e-4 * expected.largest_magnitude(),
                 "chain",
             );
         }

@@ -7,11 +7,6 @@ use kindling_catalogue::Operand;
 
 use super::{Array, device, tolerances};
 
-/// Among the finite elements.
-pub fn largest_magnitude(array: &Array) -> f64 {
-    array.largest_magnitude()
-}
-
 #[track_caller]
 pub fn assert_close(actual: &Array, expected: &Array, dtype: DType, context: &str) {
     let (relative, absolute) = tolerances(dtype, expected);
