@@ -338,12 +338,17 @@ fn states_and_their_gradients_pass_through_long_segments_beside_short_ones() {
     }
 }
 
-/// Hopper has kernels of its own for halves, whose tiles reach past a segment's end.
+/// Hopper has kernels of its own for halves, whose tiles reach past a segment's end. They cut a long
+/// segment into spans.
 #[test]
 fn no_nan_crosses_a_boundary_in_halves() {
-    const LENGTHS: [usize; 3] = [70, 3, 18];
+    no_nan_leaves_the_middle_segment([70, 3, 18]);
+    no_nan_leaves_the_middle_segment([2700, 3, 500]);
+}
+
+fn no_nan_leaves_the_middle_segment(lengths: [usize; 3]) {
     const LINE: usize = 8;
-    let (count, middle) = (91, 70..73);
+    let (count, middle) = (lengths.iter().sum(), lengths[0]..lengths[0] + lengths[1]);
     for Setting { device, dtype } in in_tier(Tier::Gpu, settings(&[DType::BF16])) {
         let device = device.autodiff();
         let run = |corrects: bool, spoils: bool| {
@@ -355,7 +360,7 @@ fn no_nan_crosses_a_boundary_in_halves() {
                 upload::<3, Float>(&lines, dtype, &device).require_grad()
             });
             let full = |value| upload::<2, Float>(&Array::full(&[count, 1], value), dtype, &device);
-            let (gate, segments) = (full(0.25).require_grad(), segments(&LENGTHS, &device));
+            let (gate, segments) = (full(0.25).require_grad(), segments(&lengths, &device));
             let (y, _) = if corrects {
                 let input =
                     DeltaInput::new(q.clone(), k.clone(), v.clone(), full(-0.1), gate.clone());

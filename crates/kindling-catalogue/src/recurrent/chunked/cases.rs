@@ -14,6 +14,8 @@ use crate::samples::random_lengths;
 
 /// Several chunks in one segment, on any device.
 const LONG: [usize; 6] = [0, 3, 150, 0, 17, 64];
+/// So long that Hopper's kernels sweep it in spans, if it has few heads.
+const CUT: [usize; 5] = [3, 2900, 0, 70, 900];
 /// Short enough to be run a row at a time.
 const STEPS: [usize; 4] = [1, 0, 2, 1];
 
@@ -138,6 +140,15 @@ fn entry(
             })
         }),
     };
+    // So little is forgotten that a state lasts from one span to the next.
+    let lasting = |case: Case| {
+        let weak = |log: Operand| log.sampled(|sample| -sample.abs() / 2048.0);
+        match usual {
+            Rule::Ssd { .. } => case.with("a", weak),
+            Rule::Delta { .. } => (case.with("log_decay", weak))
+                .with("beta", |beta| beta.sampled(|sample| sample.abs() / 128.0)),
+        }
+    };
     let drawn = (rules, drawn(3..=20), 1..=2usize, 1..=2usize, any::<bool>());
     Entry {
         multiplies: true,
@@ -180,6 +191,11 @@ fn entry(
             only_as(
                 from_zeros(call(other, &[70, 1], [2, 2, 16, 8])).into(),
                 &[F16],
+            ),
+            only_as(lasting(case(&CUT, [2, 1, 8, 72])), &[F16]),
+            only_as(
+                lasting(from_zeros(call(other, &CUT, [1, 1, 72, 8])).into()),
+                &[BF16],
             ),
         ],
         examples: vec![(

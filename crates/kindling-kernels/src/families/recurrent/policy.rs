@@ -98,6 +98,18 @@ pub(super) mod chunked {
     /// A sweep starts its long segments first if the longest is over one part in this many of a
     /// multiprocessor's share. That launches twice the cubes, half of which end at once.
     pub const LONG_SHARE: usize = 8;
+    /// The warpgroups of a sweep that a multiprocessor's shared memory holds.
+    pub const SWEEPING_WARPGROUPS: usize = 2;
+    /// Segments are cut only if the longest has this many spans. That takes two or three sweeps for
+    /// one, and on a full device a sweep takes about 2.5 times as long over each chunk.
+    pub const FEWEST_SPANS: usize = 6;
+    /// They are not cut if there are enough to fill the device this many times, since each segment
+    /// then takes room for another state, and goes through it several times.
+    pub const MOST_CUT_WAVES: usize = 4;
+    /// The columns of a state that a cube passes from span to span: a sector of memory.
+    pub const LINKED_COLUMNS: usize = 8;
+    /// The entries of a span's transition that a unit loads at once.
+    pub const LINK_LOADS: usize = 32;
     /// The vectors of a line that a unit takes, where a plane's units do not cover it.
     pub const LINE_VECTORS: usize = 4;
     /// Segments of at most this many rows are run a row at a time.

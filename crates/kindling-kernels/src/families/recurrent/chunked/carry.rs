@@ -121,7 +121,7 @@ fn carry_states<E: Float, A: Float, W: Size>(
     let (segment, head) = (state / chunks.heads, state % chunks.heads);
     let mut strip = Strip::new(first_column, carry);
     let mut staging = trail.staging();
-    let (start, end) = chunks.span(segment);
+    let (start, end) = chunks.rows_of(segment);
     let count = (end - start).div_ceil(side);
     // An empty segment still hands its state on.
     if (segment < chunks.segment_count) & (first_turn < count.max(1)) {

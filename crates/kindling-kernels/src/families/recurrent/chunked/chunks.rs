@@ -149,7 +149,7 @@ impl Chunks {
     }
 
     /// The rows of `segment`, or none if there is no such segment. Every unit must call it.
-    pub fn span(&self, segment: usize) -> (usize, usize) {
+    pub fn rows_of(&self, segment: usize) -> (usize, usize) {
         let mut found = Shared::<[usize]>::new_slice(2usize);
         if UNIT_POS == 0 {
             found[0] = self.segments.start(segment.min(self.segment_count));

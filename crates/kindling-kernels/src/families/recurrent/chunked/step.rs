@@ -151,7 +151,7 @@ fn step_rows<E: Float, A: Float>(
         step,
         unrolls,
     };
-    let (start, end) = chunks.span(segment);
+    let (start, end) = chunks.rows_of(segment);
     if segment < chunks.segment_count {
         #[unroll(unrolls)]
         for own in 0..comptime!(step.own) {

@@ -6,20 +6,24 @@
 //!    forward pass stores no state but the last.
 //! 3. The backward pass sweeps once each way and stores the states, from which [`gradients`] finds
 //!    the rest for all chunks at once.
+//!
+//! A segment that would leave most of the device idle is swept in [`spans`].
 
 mod gradients;
 mod head_tiles;
 mod key_side;
+mod link;
 mod row_sums;
 mod scales;
 mod solve;
+mod spans;
 mod sweep;
 mod sweeper;
 mod weights;
 
 use cubecl::prelude::*;
 
-use self::sweep::Errand;
+use self::sweep::{Errand, Filled};
 use self::weights::weight_columns;
 use super::chunks::Form;
 use super::pass::Pass;
@@ -70,34 +74,36 @@ struct Shape {
 impl Pass<'_> {
     pub fn fused_forward(&self) -> Result<[TensorHandle; 2], KernelError> {
         let (y, finals) = (self.like_values(), self.new_states());
-        self.sweep(
-            &self.weigh()?,
-            Errand::Results,
-            Some(&y),
-            None,
-            Some(&finals),
-        )?;
+        let filled = Filled {
+            rows: Some(&y),
+            trail: None,
+            leaving: Some(&finals),
+        };
+        self.follow(&self.route()?, Errand::Results, filled)?;
         Ok([y, finals])
     }
 
     pub fn fused_backward(&self, grad: &TensorHandle) -> Result<ChunkedGrads, KernelError> {
         let (scan, sizes) = (self.scan, self.sizes);
-        let weights = self.weigh()?;
+        let route = self.route()?;
         let shape = [sizes.states(self.form), sizes.value_dim, sizes.key_dim];
         let [states, of_states] = [(); 2].map(|()| scratch(self.launcher, &shape, grad.dtype));
         let residuals = scan.rule.corrects().then(|| self.like_values());
         let (of_v, of_initial) = (self.like_values(), scan.initial.map(|_| self.new_states()));
 
-        let (errand, leaving) = (Errand::Gradients(grad), of_initial.as_ref());
-        self.sweep(
-            &weights,
-            Errand::States,
-            residuals.as_ref(),
-            Some(&states),
-            None,
-        )?;
-        self.sweep(&weights, errand, Some(&of_v), Some(&of_states), leaving)?;
-        drop(weights);
+        let with_time = Filled {
+            rows: residuals.as_ref(),
+            trail: Some(&states),
+            leaving: None,
+        };
+        let against_time = Filled {
+            rows: Some(&of_v),
+            trail: Some(&of_states),
+            leaving: of_initial.as_ref(),
+        };
+        self.follow(&route, Errand::States, with_time)?;
+        self.follow(&route, Errand::Gradients(grad), against_time)?;
+        drop(route);
 
         let rows = [residuals.as_ref().unwrap_or(scan.v), grad, &of_v];
         let ([of_q, of_k], gates) = self.find_gradients(rows, [&states, &of_states])?;

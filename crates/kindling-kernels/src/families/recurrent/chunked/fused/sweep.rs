@@ -5,15 +5,17 @@
 use cubecl::prelude::*;
 
 use super::super::chunks::{Chunk, Chunks};
-use super::super::ends::Ends;
+use super::super::ends::{Ends, EndsLaunch};
 use super::super::factors::Rows;
 use super::super::pass::Pass;
 use super::super::table::Table;
 use super::scales::{Fetched, Scales};
+use super::spans::{Route, Spans};
 use super::sweeper::{Stage, Sweeper};
 use super::{SIDE, Shape};
 use crate::families::recurrent::policy::chunked::LONG_SHARE;
-use crate::launch::{KernelError, TensorHandle, scratch};
+use crate::families::recurrent::workspace::Placed;
+use crate::launch::{KernelError, TensorHandle, buffer, scratch};
 use crate::primitives::tile::{
     Access, Block, Matrices, Outlet, OutletStaging, Ring, Slot, TileReader, TileSource, Tiles,
 };
@@ -29,6 +31,18 @@ pub(super) enum Errand<'a> {
     States,
     /// Against time, from the results' gradient, those of the states and of the values.
     Gradients(&'a TensorHandle),
+    /// What becomes of the identity matrix if every value is 0. It leaves transposed.
+    Transitions,
+}
+
+/// What a sweep fills.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Filled<'a> {
+    pub rows: Option<&'a TensorHandle>,
+    /// The state that meets each chunk, as `[value dim, key dim]`.
+    pub trail: Option<&'a TensorHandle>,
+    /// The state after the last chunk.
+    pub leaving: Option<&'a TensorHandle>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -38,6 +52,8 @@ pub(super) struct Sweep {
     pub tiles: Tiles,
     /// Whether it reads the state with the queries, or sends their gradient back.
     pub has_queries: bool,
+    /// Without values, the state starts as the identity.
+    pub has_values: bool,
     pub reversed: bool,
 }
 
@@ -49,35 +65,50 @@ impl Sweep {
 }
 
 impl Pass<'_> {
-    /// Fills `rows`, the `trail` with the state that meets each chunk, as `[value dim, key dim]`,
-    /// and `leaving` with the state after the last.
+    /// One launch. If the route has spans, the states that enter and leave are theirs.
     pub(super) fn sweep(
         &self,
-        weights: &TensorHandle,
+        route: &Route,
         errand: Errand,
-        rows: Option<&TensorHandle>,
-        trail: Option<&TensorHandle>,
-        leaving: Option<&TensorHandle>,
+        entering: &Option<Placed>,
+        filled: Filled,
     ) -> Result<(), KernelError> {
         let (scan, sizes, launcher) = (self.scan, self.sizes, self.launcher);
-        let cubes = |columns| sizes.segments * sizes.heads * sizes.value_dim.div_ceil(columns);
+        let (
+            Filled {
+                rows,
+                trail,
+                leaving,
+            },
+            weights,
+        ) = (filled, &route.weights);
+        let (shape, has_values) = (self.shape(), !matches!(errand, Errand::Transitions));
+        let dim = if has_values {
+            sizes.value_dim
+        } else {
+            shape.keys
+        };
+        let pieces = route.cut.map_or(sizes.segments, |cut| cut.slots);
+        let cubes = |columns| pieces * sizes.heads * dim.div_ceil(columns);
         // Two warpgroups share their loads, but may leave multiprocessors idle.
-        let is_wide = sizes.value_dim > SIDE && cubes(SIDE) > launcher.multiprocessors();
+        let is_wide = dim > SIDE && cubes(SIDE) > launcher.multiprocessors();
         let tiles = match is_wide {
             true => Tiles::new(launcher, scan.v.dtype).without_loaders(),
             false => self.form.tiles,
         };
-        let (entering, values) = match errand {
-            Errand::Gradients(grad) => (&self.of_finals, grad),
-            _ => (&self.initial, scan.v),
+        let values = match errand {
+            Errand::Gradients(grad) => grad,
+            _ => scan.v,
         };
         let sweep = Sweep {
-            shape: self.shape(),
+            shape,
             tiles,
-            has_queries: !matches!(errand, Errand::States),
+            has_queries: matches!(errand, Errand::Results | Errand::Gradients(_)),
+            has_values,
             reversed: matches!(errand, Errand::Gradients(_)),
         };
-        let (cubes, long) = (cubes(sweep.columns()), self.long_segment(sweep));
+        let cubes = cubes(sweep.columns());
+        let long = route.cut.map_or_else(|| self.long_segment(sweep), |_| 0);
         let others = [Some(weights), Some(values), rows, trail, leaving];
         let others = Vec::from_iter(others.into_iter().flatten());
         let rounds = if long > 0 { 2 } else { 1 };
@@ -95,6 +126,11 @@ impl Pass<'_> {
             reader(Matrices::of(weights), SIDE),
         );
         let unused = scratch(launcher, &[1], self.types()[1]);
+        let last = leaving.unwrap_or(&unused);
+        let ends = match has_values {
+            true => self.ends(entering, last),
+            false => EndsLaunch::new(None.into(), buffer(last), sizes.heads, dim, dim, true),
+        };
         // SAFETY: sources and outlets keep to their matrices, and the ends to the states' sizes.
         // They are written only if they were given. The table is used only for a chunk's rows.
         unsafe {
@@ -106,8 +142,9 @@ impl Pass<'_> {
                 self.table(),
                 self.chunks(),
                 OrderLaunch::new(cubes, long),
+                route.cut.map(|cut| cut.arg()).into(),
                 inputs,
-                self.ends(entering, leaving.unwrap_or(&unused)),
+                ends,
                 rows.map(|rows| Outlet::arg(Matrices::by_heads(rows)))
                     .into(),
                 trail.map(|trail| Outlet::arg(Matrices::of(trail))).into(),
@@ -152,10 +189,11 @@ impl Sources {
     /// Allocates the stages, and gives the first.
     fn stages(&self, #[comptime] sweep: Sweep) -> Stage {
         let of_queries = comptime!(usize::from(sweep.has_queries) * STAGES);
+        let of_values = comptime!(usize::from(sweep.has_values) * STAGES);
         let of_feedback = comptime!(usize::from(sweep.shape.corrects) * STAGES);
         Stage {
             keys: self.keys.source.stages(STAGES),
-            values: self.values.source.stages(STAGES),
+            values: self.values.source.stages(of_values),
             queries: self.queries.source.stages(of_queries),
             weights: self.weights.stages(of_queries),
             feedback: self.weights.stages(of_feedback),
@@ -172,7 +210,9 @@ impl Sources {
         #[comptime] sweep: Sweep,
     ) {
         self.keys.load(&to.keys, slot, chunk, 0usize);
-        self.values.load(&to.values, slot, chunk, column);
+        if comptime!(sweep.has_values) {
+            self.values.load(&to.values, slot, chunk, column);
+        }
         if comptime!(sweep.has_queries) {
             self.queries.load(&to.queries, slot, chunk, 0usize);
             let block = Block::new(chunk.head, chunk.first, 0usize, chunk.end);
@@ -190,6 +230,7 @@ fn sweep_segments<E: Float, A: Float, W: Size>(
     table: &Table,
     chunks: &Chunks,
     order: &Order,
+    spans: &ComptimeOption<Spans>,
     sources: &Sources,
     ends: &mut Ends,
     rows: &mut ComptimeOption<Outlet>,
@@ -205,23 +246,28 @@ fn sweep_segments<E: Float, A: Float, W: Size>(
     let (round, task) = (CUBE_POS / order.cubes, CUBE_POS % order.cubes);
     let strips = ends.value_dim.div_ceil(comptime!(sweep.columns()));
     let (state, column) = (task / strips, task % strips * comptime!(sweep.columns()));
-    let (segment, head) = (state / chunks.heads, state % chunks.heads);
-    let (start, end) = chunks.span(segment);
-    if round == usize::cast_from(end - start < order.long) {
+    let head = state % chunks.heads;
+    let (segment, start, end) = rows_to_sweep(chunks, spans, state / chunks.heads);
+    // An empty segment hands its state on, but a spare slot has none.
+    let mut has_state = true;
+    if spans.is_some() {
+        has_state = start < end;
+    }
+    if has_state & (round == usize::cast_from(end - start < order.long)) {
         let mut sweeper = Sweeper::enter(&*ends, state, column, sweep);
         let count = (end - start).div_ceil(SIDE);
         // Each turn loads one chunk, and works on the one before.
         for turn in 0..count + count.min(1) {
             let slot = ring.slot(turn as u32);
             slot.wait();
-            let number = in_order(turn.min(count - 1), count, sweep);
+            let number = in_order(turn.min(count - 1), count, comptime!(sweep.reversed));
             let next = chunks.of_segment(segment, head, start, end, number);
             let fetched = Fetched::new(table, &next, comptime!(!sweep.shape.corrects));
             if turn < count {
                 sources.load(&stages, &slot, &next, column, sweep);
             }
             if turn > 0 {
-                let number = in_order(turn - 1, count, sweep);
+                let number = in_order(turn - 1, count, comptime!(sweep.reversed));
                 let chunk = chunks.of_segment(segment, head, start, end, number);
                 let stage = stages.stage((turn - 1) % STAGES);
                 sweeper.start(&stage);
@@ -247,10 +293,34 @@ fn sweep_segments<E: Float, A: Float, W: Size>(
     }
 }
 
-/// The number of the chunk that a sweep meets in its `turn`.
+/// The segment and the rows of a `piece`, which is a segment or else the slot of a span. Every unit
+/// must call it.
 #[cube]
-fn in_order(turn: usize, count: usize, #[comptime] sweep: Sweep) -> usize {
-    if comptime!(sweep.reversed) {
+fn rows_to_sweep(
+    chunks: &Chunks,
+    spans: &ComptimeOption<Spans>,
+    piece: usize,
+) -> (usize, usize, usize) {
+    let mut segment = piece;
+    #[comptime]
+    if let ComptimeOption::Some(spans) = spans {
+        segment = spans.segment(chunks, piece);
+    }
+    let (segment_start, segment_end) = chunks.rows_of(segment);
+    let mut start = segment_start;
+    let mut end = segment_end;
+    #[comptime]
+    if let ComptimeOption::Some(spans) = spans {
+        start += (piece - spans.first_slot(segment, segment_start)) * spans.rows;
+        end = end.min(start + spans.rows);
+    }
+    (segment, start, end)
+}
+
+/// Which of `count` chunks or spans is met in this `turn`.
+#[cube]
+pub(super) fn in_order(turn: usize, count: usize, #[comptime] reversed: bool) -> usize {
+    if comptime!(reversed) {
         count - 1 - turn
     } else {
         turn

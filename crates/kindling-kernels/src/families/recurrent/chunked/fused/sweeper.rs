@@ -11,6 +11,7 @@ use super::scales::{Scale, Scales};
 use super::sweep::Sweep;
 use super::{OWN_COLUMNS, OWN_ROWS, SIDE};
 use crate::primitives::tile::{Accumulator, AccumulatorShape, RegisterTile, SharedTile};
+use crate::primitives::types::Acc;
 
 /// One chunk in shared memory.
 #[derive(CubeType)]
@@ -73,7 +74,12 @@ impl Sweeper {
         for down in 0..OWN_ROWS {
             #[unroll]
             for across in 0..comptime!(whole.own_columns()) {
-                let number = ends.read(state, sums.column(across), first_column + sums.row(down));
+                let (key, column) = (sums.column(across), first_column + sums.row(down));
+                let number = if comptime!(sweep.has_values) {
+                    ends.read(state, key, column)
+                } else {
+                    Acc::cast_from(key == column)
+                };
                 sums.set(down, across, number);
             }
         }
@@ -131,7 +137,9 @@ impl Sweeper {
     /// Sets the rows, and starts the last product into the state.
     pub fn finish(&mut self, stage: &Stage) {
         let mut values = RegisterTile::new(comptime!(self.rows.shape));
-        values.load(&stage.values.transposed());
+        if comptime!(self.sweep.has_values) {
+            values.load(&stage.values.transposed());
+        }
         if comptime!(self.sweep.reversed) {
             self.against_time(stage, &mut values);
         } else {
@@ -153,7 +161,10 @@ impl Sweeper {
             let recall = scales.get(comptime!(Scale::Recall), self.by_keys.column(across));
             #[unroll]
             for down in 0..OWN_ROWS {
-                let mut alone = values.get(down, across);
+                let mut alone = Acc::from_int(0);
+                if comptime!(sweep.has_values) {
+                    alone = values.get(down, across);
+                }
                 if comptime!(sweep.shape.corrects) {
                     alone += self.by_keys.get(down, across) * recall;
                 }
