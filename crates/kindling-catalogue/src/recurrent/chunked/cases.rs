@@ -10,7 +10,6 @@ use super::{Chunked, Rule};
 use crate::prelude::*;
 use crate::ragged::Batch;
 use crate::recurrent::{all_in_halves, benchmark_batches, drawn};
-use crate::samples::random_lengths;
 
 /// Several chunks in one segment, on any device.
 const LONG: [usize; 6] = [0, 3, 150, 0, 17, 64];
@@ -73,6 +72,13 @@ fn from_zeros(call: Chunked) -> Chunked {
         initial: false,
         ..call
     }
+}
+
+/// More segments than one dim of a grid has cubes. Few have rows, since each of those costs a whole
+/// chunk's products, and a software device would take minutes over them all.
+fn past_one_grid_dim() -> Vec<usize> {
+    let length = |id: usize| if id % 100 == 99 { 1 + id % 3 } else { 0 };
+    Vec::from_iter((0..70_000).map(length))
 }
 
 fn benchmarks(rule: Rule, scale: Scale, sizes: [usize; 4], shape: &str) -> Vec<Benchmark> {
@@ -161,7 +167,7 @@ fn entry(
             clearing(case(&[130, 9], SMALL))
                 .in_types(&[F32, F16, BF16])
                 .on_gpu(),
-            case(&random_lengths(70_000, 0..=3), [1, 1, 4, 1]).on_gpu(),
+            case(&past_one_grid_dim(), [1, 1, 4, 1]).on_gpu(),
         ],
         kernels: vec![
             // If a long segment repeats one row and one incoming gradient, the keys' gradient is a
