@@ -123,6 +123,9 @@ pub(crate) fn top_k() -> Entry {
             // Too many to narrow.
             top(200, &[3, 300], 1).special().only_in(&[SMALL_CUBES]),
             top(50, &[9000, 3], 0).special().on_gpu(),
+            // Too many for a tile, and so narrowed for radix passes.
+            top(70, &[2, 4500], 1).special().only_in(&[SMALL_CUBES]),
+            top(1100, &[72_001, 2], 0).special().on_gpu(),
         ],
         examples: vec![("top_k", top(4, &[160, 64], 1).into())],
         conformance: vec![top(7, &[5, 50], 1).into(), top(3, &[9000, 2], 0).into()],

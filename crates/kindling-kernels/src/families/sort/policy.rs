@@ -15,6 +15,9 @@ pub const MOST_PADDING: usize = 8;
 /// A shortlist has a block for each result, and one more. So this many results fit a tile in blocks
 /// of two.
 pub const LEAST_NARROWING: usize = 4;
+/// Radix passes take a shortlist from a line with this many elements for each result. The blocks and
+/// the shortlist together are then a quarter of the line.
+pub const LEAST_RADIX_NARROWING: usize = 64;
 /// One unit finds a block's least key, so a longer one would leave too many idle. It divides
 /// [`BANKS`].
 pub const LONGEST_BLOCK: usize = 32;

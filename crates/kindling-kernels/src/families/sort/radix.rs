@@ -2,12 +2,15 @@
 //!
 //! The radix sort is stable, and takes keys of one word. So the entries of each line are sorted in
 //! *rounds*: by the low word of their keys, by the high word if there is one, and by their segments.
+//! If few results are kept, only the elements of a [`Shortlist`] are entries.
 
 use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
-use super::keys::{Keys, KeysExpand, key_type, largest_word};
+use super::keys::{Keys, key_type, largest_word};
 use super::lines::{Results, Sorted, segment_start};
+use super::policy::LEAST_RADIX_NARROWING;
+use super::shortlist::{Listed, Shortlist, position_of};
 use super::spec::SortSpec;
 use crate::launch::{KernelError, Launcher, TensorHandle, buffer};
 use crate::primitives::radix_sort::{
@@ -24,36 +27,43 @@ pub(super) fn sort(
     spec: &SortSpec,
     out: &Sorted,
 ) -> Result<(), KernelError> {
-    let (count, len) = (x.shape().num_elements(), x.shape()[spec.dim]);
+    let (line_len, keep) = (x.shape()[spec.dim], out.values.shape()[spec.dim]);
+    let shortlist = (line_len / keep >= LEAST_RADIX_NARROWING)
+        .then(|| Shortlist::new(launcher, x, spec, keep, line_len / 2))
+        .transpose()?;
+    let len = shortlist.as_ref().map_or(line_len, Shortlist::len);
+    let count = x.shape().num_elements() / line_len * len;
     let (tensors, types) = ([x], [x.dtype, out.indices.dtype]);
     let round = |largest_key| {
         RadixSort::new(launcher, count / len, len, largest_key).binding(&tensors, types)
     };
     let is_wide = key_type(x.dtype).size() > size_of::<u32>();
     let is_one_round = !is_wide && segments.is_none();
-    let keys = || Keys::arg(x, spec);
+    let listed = || shortlist.as_ref().map(Shortlist::arg).into();
+    let candidates = || CandidatesLaunch::new(Keys::arg(x, spec), listed());
     let ranked = || {
         RankedLaunch::new(
-            keys(),
+            Keys::arg(x, spec),
             segments.map(DeviceSegments::arg).into(),
             out.arg(spec.dim),
-            out.values.shape()[spec.dim],
+            keep,
             is_one_round,
         )
     };
     let by_word = round(largest_word(x.dtype));
     if is_one_round {
-        // SAFETY: the rows are the lines of `x`, and only ranks that `out` has are written.
-        return unsafe { by_word.into_sink::<Keys<Loaded>, Ranked>(keys, ranked) };
+        // SAFETY: the rows are the lines of `x` or their shortlists, and only ranks that `out` has
+        // are written.
+        return unsafe { by_word.into_sink::<Candidates, Ranked>(candidates, ranked) };
     }
 
     let units = launcher.units();
     let pairs = |entries: TensorHandle| move || Pairs::arg(&entries, len);
     let grid = |entries: &TensorHandle| launcher.grid(count.div_ceil(units), units, [x, entries]);
-    // SAFETY: as above. There is an entry for each element, and a round only permutes the positions
+    // SAFETY: as above. There is an entry for each candidate, and a round only permutes the positions
     // within each line, which are rows of `segments`.
     unsafe {
-        let mut entries = by_word.into_pairs::<Keys<Loaded>>(keys)?;
+        let mut entries = by_word.into_pairs::<Candidates>(candidates)?;
         if is_wide {
             let grid = grid(&entries)?;
             key_by_high_word::launch_unchecked(
@@ -89,11 +99,22 @@ pub(super) fn sort(
     }
 }
 
-/// The low word of each element's key, and its position.
+/// The elements that may be among the results.
+#[derive(CubeType, CubeLaunch)]
+struct Candidates {
+    x: Keys<Loaded>,
+    shortlist: ComptimeOption<Listed>,
+}
+
+/// The low word of each one's key, and its position in its line.
 #[cube]
-impl Source for Keys<Loaded> {
-    fn entry(&self, row: usize, position: usize) -> Entry {
-        entry(self.key::<u32>(self.offset(row, position)), position as u32)
+impl Source for Candidates {
+    fn entry(&self, row: usize, index: usize) -> Entry {
+        let position = position_of(&self.shortlist, row, index);
+        entry(
+            self.x.key::<u32>(self.x.offset(row, position)),
+            position as u32,
+        )
     }
 }
 

@@ -22,20 +22,21 @@ pub(super) struct Shortlist {
 }
 
 impl Shortlist {
-    /// One that fits a `tile`. That is shorter than the lines, and at least four times `keep`.
+    /// One of at most `room` elements. That is less than the lines have, and at least four times
+    /// `keep`.
     pub fn new(
         launcher: &Launcher,
         x: &TensorHandle,
         spec: &SortSpec,
         keep: usize,
-        tile: usize,
+        room: usize,
     ) -> Result<Self, KernelError> {
         let line_len = x.shape()[spec.dim];
         // At the square root, the blocks are as many as the elements that they leave.
         let balanced = (line_len / keep).isqrt().next_power_of_two();
         let block_len = balanced
             .min(LONGEST_BLOCK)
-            .min(1 << (tile / (keep + 1)).ilog2());
+            .min(1 << (room / (keep + 1)).ilog2());
         let least_keys = least_keys(launcher, x, spec, block_len)?;
 
         let (rising, word) = (SortSpec::new(1), u32::elem_type_native());
@@ -79,11 +80,21 @@ pub(super) struct Listed {
 #[cube]
 impl Listed {
     /// Where in its line the shortlist's element number `index` is.
-    pub fn position(&self, line: usize, index: usize) -> usize {
+    fn position(&self, line: usize, index: usize) -> usize {
         let number = index >> self.block_log2;
         let listed = self.blocks[line * self.keep + number.min(self.keep - 1)] as usize;
         let block = select(number < self.keep, listed, self.whole_blocks);
         (block << self.block_log2) + index - (number << self.block_log2)
+    }
+}
+
+/// As [`Listed::position`]. Without a shortlist, it is `index` itself.
+#[cube]
+pub(super) fn position_of(shortlist: &ComptimeOption<Listed>, line: usize, index: usize) -> usize {
+    #[comptime]
+    match shortlist {
+        ComptimeOption::Some(shortlist) => shortlist.position(line, index),
+        ComptimeOption::None => index,
     }
 }
 

@@ -14,7 +14,7 @@ use self::tile::SortTile;
 use super::keys::{Keys, key_type};
 use super::lines::{Results, Sorted};
 use super::policy::ITEMS;
-use super::shortlist::{Listed, Shortlist};
+use super::shortlist::{Listed, Shortlist, position_of};
 use super::spec::SortSpec;
 use crate::launch::{KernelError, Launcher, TensorHandle};
 use crate::primitives::segments::{Boundaries, DeviceSegments};
@@ -132,11 +132,7 @@ impl Pieces {
     /// Where in its line a piece's element number `index` is, or some place there if it has none.
     fn position(&self, piece: &Piece, index: usize) -> usize {
         let within = (piece.start + index).min(self.line_len - 1);
-        #[comptime]
-        match &self.shortlist {
-            ComptimeOption::Some(shortlist) => shortlist.position(piece.line, within),
-            ComptimeOption::None => within,
-        }
+        position_of(&self.shortlist, piece.line, within)
     }
 }
 
