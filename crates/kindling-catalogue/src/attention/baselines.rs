@@ -10,14 +10,23 @@ use crate::ragged::Batch;
 
 /// Past this many sequences, a loop over them is bound by the host.
 const FEW_SEQUENCES: usize = 32;
+/// Such a loop is the only baseline if padding would multiply the rows by more than this.
+const MOST_PADDING: usize = 16;
 
 pub(super) fn all(call: &Attention, device: &Device, dtype: DType) -> Vec<Baseline> {
     let is_even = |lengths: &[usize]| lengths.iter().all(|&len| len == lengths[0]);
     if is_even(&call.lengths) && is_even(call.keys()) {
         return vec![Baseline::new("reshaped", reshaped(call, device))];
     }
-    let mut versions = Baseline::new("padded", padded(call, device)).gathering(dtype);
-    if call.lengths.len() <= FEW_SEQUENCES {
+    let (batch, are_few) = (
+        Batch::new(&call.lengths[..], 1),
+        call.lengths.len() <= FEW_SEQUENCES,
+    );
+    let mut versions = Vec::new();
+    if !are_few || call.lengths.len() * batch.longest() <= MOST_PADDING * batch.rows() {
+        versions = Baseline::new("padded", padded(call, device)).gathering(dtype);
+    }
+    if are_few {
         versions.push(Baseline::new("each sequence", each_sequence(call, device)));
     }
     versions

@@ -33,6 +33,8 @@ pub(crate) fn attention() -> Entry {
         uneven([3, 1], DIM).within(5, 2).into(),
         uneven([1, 1], DIM).within(0, 0).into(),
         uneven([1, 1], DIM).within(usize::MAX, 40).into(),
+        // So few keys have so many queries that the backward pass splits those.
+        uneven([8, 1], DIM).causal().into(),
         Attention::new(&[1; 150], [2, 1], DIM).into(),
         Attention::new(&[], [2, 1], DIM).into(),
         Attention::new(&[0, 0], [2, 1], DIM).into(),
@@ -67,6 +69,7 @@ pub(crate) fn attention() -> Entry {
             Case::from(uneven([2, 1], DIM).causal()).only_in(&least),
             gpu(Attention::new(&[9, 20], [1, 1], 256)).only_in(&least),
             gpu(Attention::new(&[200, 31, 5, 150], [2, 2], 128).causal()).only_in(&kinds),
+            gpu(Attention::new(&[5, 150, 31], [6, 1], 128).causal()).only_in(&kinds),
             gpu(capped(uneven([6, 2], 40).within(30, 3))).only_in(&kinds),
         ],
         examples: vec![(
@@ -166,7 +169,13 @@ fn benchmarks(scale: Scale) -> Vec<Benchmark> {
                 Attention { causal, ..call },
             )
         };
-    calls.map(benchmark).into()
+    let skewed = [&[scale.pick(4096, 24)][..], &[scale.pick(64, 2); 31]].concat();
+    let grouped = Attention::new(&skewed, [scale.pick(16, 4), 2], scale.size(128));
+    let grouped = Extra.of(
+        "one long and 31 short, causal, 16x128, 2 key heads",
+        grouped.causal(),
+    );
+    calls.map(benchmark).into_iter().chain([grouped]).collect()
 }
 
 fn drawn(is_cross: bool) -> impl Strategy<Value = Attention> {

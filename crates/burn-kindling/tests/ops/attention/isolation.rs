@@ -15,12 +15,14 @@ use crate::harness::*;
 const QUERIES: [usize; 5] = [3, 9, 1, 70, 4];
 const KEYS: [usize; 5] = [20, 2, 5, 41, 6];
 
-/// Self-attention and cross-attention, each with its keys' lengths.
-fn calls() -> [(Attention, [usize; 5]); 2] {
+/// Self-attention and cross-attention, each with its keys' lengths. The backward pass splits the
+/// jobs of the last.
+fn calls() -> [(Attention, [usize; 5]); 3] {
     let call = |heads| Attention::new(&QUERIES, heads, DIM);
     [
         (call([2, 2]).causal(), QUERIES),
         (call([2, 1]).against(&KEYS), KEYS),
+        (call([8, 1]).causal(), QUERIES),
     ]
 }
 

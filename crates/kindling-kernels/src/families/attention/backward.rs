@@ -12,6 +12,7 @@ use super::forward::Attended;
 use super::gradient::{Gradient, staging_of, take_masked};
 use super::inputs::AttentionInputs;
 use super::mask::Mask;
+use super::partials::{partials_of, splits, sum_into};
 use super::pipeline::Pipeline;
 use super::policy::WIDEST_JOINT_SUMS;
 use super::schedule::{Jobs, Schedule};
@@ -24,7 +25,7 @@ use crate::launch::{KernelError, Launcher, Output, TensorHandle, accumulator, bu
 use crate::primitives::tile::{
     Accumulator, Slot, Staging, TileSource, TileTarget, Turns, in_roles,
 };
-use crate::primitives::types::{Acc, Stored, Width};
+use crate::primitives::types::{Acc, Stored, Width, Written};
 
 /// The buffers of a launch that has both results: four inputs, the stats, the spans and those two.
 const JOINT_BINDINGS: usize = 8;
@@ -74,8 +75,16 @@ pub fn backward(
     }
     launches.retain(|(_, results)| results.iter().any(Option::is_some));
     let (of_queries, of_keys) = ([q, grad], [k, v]);
+    let launches = Vec::from_iter(launches.into_iter().map(|(side, results)| {
+        let splits = splits(launcher, inputs, side);
+        let written = results.map(|result| match splits {
+            1 => result.cloned(),
+            _ => result.map(|result| partials_of(launcher, result, splits)),
+        });
+        (side, splits, written, results)
+    }));
     let mut plans = Vec::new();
-    for (side, results) in launches {
+    for &(side, splits, ref written, results) in &launches {
         let (own, streamed) = match side {
             Side::Queries => (&of_queries, of_keys),
             Side::Keys => (&of_keys, of_queries),
@@ -84,14 +93,15 @@ pub fn backward(
             side,
             own,
             streamed,
-            results,
+            results: written.each_ref().map(Option::as_ref),
         };
         let tiling = operands.tiling(launcher, usize::MAX)?;
-        let jobs = Jobs::new(launcher, inputs, side, tiling, 1);
+        let jobs = Jobs::new(launcher, inputs, side, tiling, splits);
         plans.push(Plan {
             operands,
             tiling,
             jobs,
+            summed: (splits > 1).then_some(results),
         });
     }
     if let Some(last) = plans.last() {
@@ -110,6 +120,8 @@ struct Plan<'a> {
     operands: Operands<'a>,
     tiling: Tiling,
     jobs: Jobs,
+    /// Where the sums go, if the operands' results are [partials](super::partials).
+    summed: Option<[Option<&'a TensorHandle>; 2]>,
 }
 
 fn launch(
@@ -124,10 +136,11 @@ fn launch(
     let grid = launcher.grid(jobs.cubes, tiling.tiles.cube_units(), tensors)?;
     let [own, streamed] = operands.sources(tiling);
     let [through_scores, through_weights] = [0, 1].map(|which| operands.writer(tiling, which));
+    let written = plan.summed.map_or(inputs.q.dtype, |_| stats.dtype);
     // SAFETY: tile sources and targets keep to their tensors' rows, and the jobs to their heads. The
     // spans cover every owned slot, and the stats every query.
     unsafe {
-        attend_backward::launch_unchecked::<Stored, Acc, Width>(
+        attend_backward::launch_unchecked::<Stored, Acc, Written, Width>(
             launcher.client(),
             grid.count,
             grid.dim,
@@ -143,28 +156,39 @@ fn launch(
             tiling,
             operands.results.map(|result| result.is_some()),
             operands.shares_staging(),
-            [inputs.q.dtype, stats.dtype],
+            plan.summed.is_some(),
+            [inputs.q.dtype, stats.dtype, written],
             tiling.tiles.width,
         );
+    }
+    for pair in operands
+        .results
+        .into_iter()
+        .zip(plan.summed.unwrap_or_default())
+    {
+        if let (Some(partials), Some(result)) = pair {
+            sum_into(launcher, partials, result)?;
+        }
     }
     Ok(())
 }
 
 /// The first result is the gradient of `q` or of `k`, and the second that of `v`.
 #[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
-fn attend_backward<E: Float, A: Float, V: Size>(
+fn attend_backward<E: Float, A: Float, O: Float, V: Size>(
     own_sources: &Sequence<TileSource>,
     other_sources: &Sequence<TileSource>,
     stats: &[Vector<Acc, Const<2>>],
-    first_result: &mut ComptimeOption<TileTarget<Stored>>,
-    second_result: &mut ComptimeOption<TileTarget<Stored>>,
+    first_result: &mut ComptimeOption<TileTarget<Written>>,
+    second_result: &mut ComptimeOption<TileTarget<Written>>,
     schedule: &Schedule,
     scoring: &Scoring,
     dropout: &WeightDropout,
     #[comptime] tiling: Tiling,
     #[comptime] wanted: [bool; 2],
     #[comptime] shares_staging: bool,
-    #[define(E, A)] _types: [ElemType; 2],
+    #[comptime] is_split: bool,
+    #[define(E, A, O)] _types: [ElemType; 3],
     #[define(V)] _width: usize,
 ) {
     let tiles = comptime!(tiling.tiles);
@@ -173,7 +197,7 @@ fn attend_backward<E: Float, A: Float, V: Size>(
     let streamed = Pipeline::new(other_sources, tiling, comptime!(tiling.stages), false);
     let mut step_stats = StepStats::new(tiling);
     let mut staging = staging_of(&*first_result, &*second_result);
-    let mut second_staging = Sequence::<Staging<Stored>>::new();
+    let mut second_staging = Sequence::<Staging<Written>>::new();
     if comptime!(!shares_staging) {
         second_staging.push(staging_of(&*second_result, &*first_result));
     }
@@ -278,12 +302,25 @@ fn attend_backward<E: Float, A: Float, V: Size>(
                         }
                         let (scale, boost) = (scoring.scale(), dropout.boosted(Acc::from_int(1)));
                         let spoiled = &dealer.spoiled;
-                        first_sums.store(first_result, &mut staging, scale, &run, spoiled);
+                        let split = if is_split {
+                            job.split
+                        } else {
+                            0usize.runtime()
+                        };
+                        let place = run.own.shifted(split * schedule.own_slots);
+                        first_sums.store(first_result, &mut staging, scale, &run, &place, spoiled);
                         if shares_staging {
-                            second_sums.store(second_result, &mut staging, boost, &run, spoiled);
+                            second_sums.store(
+                                second_result,
+                                &mut staging,
+                                boost,
+                                &run,
+                                &place,
+                                spoiled,
+                            );
                         } else {
                             let staging = second_staging.index_mut(0usize);
-                            second_sums.store(second_result, staging, boost, &run, spoiled);
+                            second_sums.store(second_result, staging, boost, &run, &place, spoiled);
                         }
                     }
                     runs += 1;

@@ -3,11 +3,12 @@
 use cubecl::prelude::*;
 
 use super::mask::Mask;
+use super::pipeline::Slots;
 use super::schedule::Run;
 use super::softmax::scale_row;
 use super::tiling::Tiling;
 use crate::primitives::tile::{Accumulator, RegisterTile, SharedTile, Staging, TileTarget, Vote};
-use crate::primitives::types::{Acc, Stored};
+use crate::primitives::types::{Acc, Written};
 
 /// The sums of one result over a run. Nothing is done for one that is not wanted.
 #[derive(CubeType)]
@@ -61,12 +62,14 @@ impl Gradient {
         }
     }
 
+    /// Stores the sums of `run`, times `factor`, in these slots of the result.
     pub fn store(
         &mut self,
-        result: &mut ComptimeOption<TileTarget<Stored>>,
-        staging: &mut Staging<Stored>,
+        result: &mut ComptimeOption<TileTarget<Written>>,
+        staging: &mut Staging<Written>,
         factor: Acc,
         run: &Run,
+        place: &Slots,
         spoiled: &Vote,
     ) {
         #[comptime]
@@ -76,7 +79,7 @@ impl Gradient {
             for row in 0..comptime!(self.sums.shape.own_rows()) {
                 scale_row(&mut self.sums, row, factor);
             }
-            run.own.store::<Stored>(target, staging, &self.sums);
+            place.store::<Written>(target, staging, &self.sums);
         }
     }
 }
@@ -84,9 +87,9 @@ impl Gradient {
 /// The staging of the first result, or else that of the second.
 #[cube]
 pub(super) fn staging_of(
-    first: &ComptimeOption<TileTarget<Stored>>,
-    second: &ComptimeOption<TileTarget<Stored>>,
-) -> Staging<Stored> {
+    first: &ComptimeOption<TileTarget<Written>>,
+    second: &ComptimeOption<TileTarget<Written>>,
+) -> Staging<Written> {
     #[comptime]
     match first {
         ComptimeOption::Some(target) => target.staging(),

@@ -22,6 +22,7 @@ mod inputs;
 mod mask;
 mod merge;
 mod options;
+mod partials;
 mod pipeline;
 mod policy;
 mod queue;

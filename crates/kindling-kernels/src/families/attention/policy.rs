@@ -40,6 +40,9 @@ pub const SPLIT_WAVES: usize = 2;
 pub const SHORTEST_SPLIT: usize = 256;
 /// One unit merges all the splits of an element.
 pub const MOST_SPLITS: usize = 64;
+/// The device writes and sums the partial gradients of this many slots while a job streams one. By
+/// the rates of an H100 it is nearer 50, but a split also repeats the start of every short run.
+pub const PARTIALS_IN_A_SLOT: usize = 16;
 
 /// The vectors of each tensor that a unit has in flight for the dot product of a head.
 pub const DOT_LOADS: usize = 4;

@@ -14,7 +14,7 @@ use cubecl::prelude::*;
 
 use super::inputs::AttentionInputs;
 use super::pipeline::Slots;
-use super::policy::SHARED_STEPS;
+use super::policy::{SHARED_STEPS, SPLIT_WAVES};
 use super::queue::{JobQueue, Queue};
 use super::spans::{Side, SpanTable, Spans};
 use super::tiling::Tiling;
@@ -53,14 +53,19 @@ impl Jobs {
             Side::Keys => ([key_rows, query_rows * group], 1),
         };
         let steps = (slots[1] / sequences).div_ceil(tiling.step);
-        // Sequences that take a run each gain nothing from being in one job.
+        let heads = inputs.key_heads();
+        // Sequences that take a run each gain nothing from being in one job. But in self-attention
+        // a long one among them does most of the work, and needs whole tiles on a full device.
+        let filling = match inputs.keys {
+            None => slots[0] * heads * splits / (SPLIT_WAVES * launcher.multiprocessors()),
+            Some(_) => 0,
+        };
+        let enough = slots[0].div_ceil(sequences).max(filling);
         let job_slots = match steps > SHARED_STEPS {
-            true => tiling
-                .rows
-                .min(slots[0].div_ceil(sequences).next_multiple_of(own_group)),
+            true => tiling.rows.min(enough.next_multiple_of(own_group)),
             false => tiling.rows,
         };
-        let (tiles, heads) = (slots[0].div_ceil(job_slots), inputs.key_heads());
+        let tiles = slots[0].div_ceil(job_slots);
         let count = tiles * heads * splits;
         let queue = (tiling.tiles.loads_ahead())
             .then(|| JobQueue::new(launcher, side, [tiles, job_slots, own_group], count));
