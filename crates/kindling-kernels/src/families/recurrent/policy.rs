@@ -89,6 +89,7 @@ pub(super) mod chunked {
     /// The rows that a unit solves at once for its column of the feedback. They share each load of
     /// the rows before them.
     pub const SOLVED_ROWS: usize = 8;
+    pub const FUSED_SOLVED_ROWS: usize = 16;
     pub const SOFTWARE_SOLVED_ROWS: usize = 2;
     /// The most heads of a group whose gradients one cube of the fused kernels adds up. More leave
     /// fewer partial sums, and fewer cubes to fill the device.
@@ -98,6 +99,8 @@ pub(super) mod chunked {
     /// A sweep starts its long segments first if the longest is over one part in this many of a
     /// multiprocessor's share. That launches twice the cubes, half of which end at once.
     pub const LONG_SHARE: usize = 8;
+    /// The chunks that a sweep has in shared memory: one that it works on, and one on its way.
+    pub const SWEEP_STAGES: usize = 2;
     /// The warpgroups of a sweep that a multiprocessor's shared memory holds.
     pub const SWEEPING_WARPGROUPS: usize = 2;
     /// Segments are cut only if the longest has this many spans. That takes two or three sweeps for

@@ -3,10 +3,9 @@
 use cubecl::prelude::*;
 
 use super::{SIDE, WARP, WARPS};
+use crate::families::recurrent::policy::chunked::FUSED_SOLVED_ROWS as ROWS;
 use crate::primitives::types::Acc;
 
-/// The rows that a unit solves at once for its column.
-const ROWS: usize = 16;
 /// Rows start on whole vectors, and in different banks.
 const PITCH: usize = SIDE + 4;
 

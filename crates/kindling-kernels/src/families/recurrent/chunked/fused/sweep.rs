@@ -13,15 +13,13 @@ use super::scales::{Fetched, Scales};
 use super::spans::{Route, Spans};
 use super::sweeper::{Stage, Sweeper};
 use super::{SIDE, Shape};
-use crate::families::recurrent::policy::chunked::LONG_SHARE;
+use crate::families::recurrent::policy::chunked::{LONG_SHARE, SWEEP_STAGES as STAGES};
 use crate::families::recurrent::workspace::Placed;
 use crate::launch::{KernelError, TensorHandle, buffer, scratch};
 use crate::primitives::tile::{
     Access, Block, Matrices, Outlet, OutletStaging, Ring, Slot, TileReader, TileSource, Tiles,
 };
 use crate::primitives::types::{Acc, Stored, Width};
-
-const STAGES: usize = 2;
 
 /// What a sweep is for, and the rows that it gives.
 #[derive(Clone, Copy)]
