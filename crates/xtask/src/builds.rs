@@ -25,6 +25,10 @@ pub struct BuildOptions {
     #[arg(long)]
     cuda_cpp: bool,
 
+    /// For wgpu: compile kernels to SPIR-V, not WGSL
+    #[arg(long)]
+    vulkan: bool,
+
     /// Passed on to cargo's own --config
     #[arg(long, value_name = "KEY=VALUE|PATH")]
     config: Vec<String>,
@@ -67,8 +71,9 @@ impl Build {
     /// wgpu and Flex: the same build as plain `cargo test`.
     fn portable(options: &BuildOptions) -> Self {
         let flags = options.config.iter().map(|c| format!("--config={c}"));
+        let vulkan = options.vulkan.then(|| "--features=vulkan".to_owned());
         Self {
-            flags: flags.collect(),
+            flags: flags.chain(vulkan).collect(),
             variables: Vec::new(),
         }
     }

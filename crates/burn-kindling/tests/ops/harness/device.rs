@@ -100,6 +100,16 @@ fn a_cube_device_runs_kernels_forward_and_backward() {
     });
 }
 
+/// CubeCL falls back to WGSL in silence, which would leave the feature untested.
+#[cfg(feature = "vulkan")]
+#[test]
+fn the_vulkan_feature_compiles_to_spirv() {
+    match cube_device() {
+        Some(cube @ cubecl::Device::Wgpu(_)) => assert_eq!(cube.client().name(), "wgpu<spirv>"),
+        _ => announce("the device is not wgpu's, so SPIR-V is not tested"),
+    }
+}
+
 /// Whether the device is given a GPU's work. With `KINDLING_QUICK_TIER` set, none is.
 pub fn is_gpu() -> bool {
     const QUICK_TIER: &str = "KINDLING_QUICK_TIER";
