@@ -171,6 +171,12 @@ impl<'a> Launcher<'a> {
         self.limits.shared_bytes
     }
 
+    /// The size of the largest buffer that the device can make.
+    pub(crate) fn buffer_bytes(&self) -> usize {
+        let bytes = self.client.properties().memory.max_page_size;
+        usize::try_from(bytes).unwrap_or(usize::MAX)
+    }
+
     /// The buffers that one kernel may bind.
     pub(crate) fn bindings(&self) -> usize {
         self.limits.bindings

@@ -5,6 +5,7 @@ use burn::nn::LayerNormConfig;
 use burn::tensor::{DType, Device, Tensor};
 use burn_kindling::nn::{WindowEncoder, WindowEncoderConfig};
 use burn_kindling::{Activation, NormOptions, Segments, activation_norm, maxout};
+use kindling_catalogue::Tier;
 use kindling_catalogue::norm::oracle;
 
 use crate::harness::*;
@@ -166,4 +167,23 @@ fn an_encoder_in_training_drops_even_when_its_input_is_untracked() {
     };
     assert!((180..300).contains(&unchanged(&encoder)));
     assert_eq!(unchanged(&encoder.valid()), 0);
+}
+
+/// With a cube for each row, the sums would pass the 128 MiB that WebGPU promises a buffer.
+#[test]
+fn the_parameters_of_very_wide_rows_get_their_gradients() {
+    let (device, [rows, width]) = (device().autodiff(), [180, 1 << 16]);
+    if !runs(Tier::Gpu, &device) {
+        return;
+    }
+    let x = Tensor::<2>::ones([1, width], &device).expand([rows, width]);
+    let [bias, gamma, beta] = [(); 3].map(|()| Tensor::<1>::ones([width], &device).require_grad());
+    let options = NormOptions::new(Activation::Maxout { pieces: 1 });
+    let y = activation_norm(x, bias, gamma, beta.clone(), None, options);
+    let found = download(beta.grad(&y.backward()).unwrap());
+    assert_exact(
+        &found,
+        &Array::full(&[width], rows as f64),
+        "beta's gradient",
+    );
 }

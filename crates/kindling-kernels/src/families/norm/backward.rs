@@ -135,20 +135,26 @@ impl<'a> Backward<'a> {
             load = AHEAD_LOAD;
         }
         let filling = launcher.multiprocessors() * load.div_ceil(layout.groups.units);
-        let cubes = match columns {
-            0 => 0,
-            _ => rows.div_ceil(layout.groups.count()).min(filling),
-        };
         let lens = [
             self.bias.map(|bias| bias.shape()[0]),
             Some(columns),
             self.has_beta.then_some(columns),
         ];
         let lens = lens.into_iter().flatten();
+        let (sums, wide) = (lens.clone().sum::<usize>(), accumulator(dtype));
+        let cubes = match columns {
+            0 => 0,
+            _ => {
+                // Each cube leaves its own sums, and all of those share one buffer.
+                let fitting = (launcher.buffer_bytes() / (sums * wide.size())).max(1);
+                rows.div_ceil(layout.groups.count())
+                    .min(filling.min(fitting))
+            }
+        };
 
         let new = |shape: &[usize], dtype| Output::row_major(launcher, shape, dtype, layout.width);
         let of_x = wanted[0].then(|| new(x_shape, dtype));
-        let partials = wanted[1].then(|| new(&[cubes, lens.clone().sum(), 1], accumulator(dtype)));
+        let partials = wanted[1].then(|| new(&[cubes, sums, 1], wide));
         let launch = |of_x, partials| self.launch(launcher, layout, cubes, of_x, partials);
         if self.inputs().count() + wanted.len() > launcher.bindings() {
             launch(of_x.as_ref(), None)?;
