@@ -39,11 +39,11 @@ impl std::fmt::Debug for Fixture {
 impl Fixture {
     /// `None`, with a note, if this machine cannot run the variant.
     pub fn new(dtype: DType, layout: Layout, force: Force) -> Option<Self> {
-        let client = match (cube_device_for("each kernel variant")?, force) {
-            // Other runtimes cannot lower their limits, so there only the launcher keeps to them.
-            (cubecl::Device::Wgpu(_), Force::LeastLimits) => LEAST_DEVICE.client(),
-            (cube, _) => cube.client(),
-        };
+        let mut client = cube_device_for("each kernel variant")?.client();
+        // Only WGSL runs on a device with lowered limits. Elsewhere the launcher alone keeps to them.
+        if force == Force::LeastLimits && client.name() == "wgpu<wgsl>" {
+            client = LEAST_DEVICE.client();
+        }
         supported(&device(), &[dtype]).pop()?;
         if force == Force::WideAddresses && !client.features().supports_address(AddressType::U64) {
             announce_once(format!(

@@ -85,7 +85,8 @@ impl Dealer {
                 job
             }
             ComptimeOption::None => {
-                progress.is_open = false;
+                // A constant that a loop carries round makes CubeCL write invalid SPIR-V.
+                progress.is_open = !progress.is_open;
                 // Neighbouring jobs stream the same rows, which the cache then holds.
                 let (whole, side) = (CUBE_POS / schedule.splits, comptime!(schedule.spans.side));
                 schedule.job(

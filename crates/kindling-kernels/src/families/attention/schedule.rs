@@ -195,6 +195,8 @@ impl Schedule {
     /// The run of `job` from slot `start` on.
     pub fn run(&self, job: &Job, start: usize) -> Run {
         let side = comptime!(self.spans.side);
+        // Given SPIR-V, lavapipe makes a loop's scalar loads once more, after its last turn.
+        let start = start.min(job.end - 1);
         let limit = job.end.min(start + self.job_slots);
         let end = select(
             job.is_shared,
