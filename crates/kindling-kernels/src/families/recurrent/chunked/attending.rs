@@ -41,11 +41,10 @@ impl Attention {
 
     pub fn arg(self) -> TermsLaunch {
         let [row_scale, column_scale] = self.scales.map(Field::number);
-        let direction = if self.reversed { -1 } else { 1 };
         TermsLaunch::new(
             row_scale,
             column_scale,
-            direction,
+            self.reversed.into(),
             self.skips.into(),
             self.corrects.into(),
         )
@@ -57,16 +56,16 @@ impl Attention {
 pub(super) struct Terms {
     row_scale: usize,
     column_scale: usize,
-    /// 1 with time, and -1 against it.
-    direction: i32,
-    skips: i32,
-    corrects: i32,
+    /// Flags. In SPIR-V, CubeCL would lose the sign of a signed argument.
+    reversed: u32,
+    skips: u32,
+    corrects: u32,
 }
 
 #[cube]
 impl Terms {
     pub fn is_reversed(&self) -> bool {
-        self.direction < 0
+        self.reversed != 0
     }
 
     pub fn is_correction(&self) -> bool {
@@ -111,6 +110,8 @@ impl Attending {
         chunk: &Chunk,
     ) {
         let shape = comptime!(self.sums.shape);
+        let direction = select(terms.is_reversed(), -1i32, 1i32);
+        let least_lag = select(terms.is_correction(), 1i32, 0i32);
         self.decays.load(table, chunk);
         let mut column_scales = Array::<Acc>::new(comptime!(shape.own_columns()));
         #[unroll]
@@ -130,16 +131,14 @@ impl Attending {
             #[unroll]
             for across in 0..comptime!(shape.own_columns()) {
                 let column = self.sums.column(across);
-                let lag = (row as i32 - column as i32) * terms.direction;
-                let decay = self
-                    .decays
-                    .directed(column, row, Acc::cast_from(terms.direction));
+                let lag = (row as i32 - column as i32) * direction;
+                let decay = self.decays.directed(column, row, Acc::cast_from(direction));
                 let weight = self.sums.get(down, across) * scale * column_scales[across] * decay;
                 let with_skip = select(lag == 0, weight + skip, weight);
                 self.sums.set(
                     down,
                     across,
-                    select(lag >= terms.corrects, with_skip, Acc::from_int(0)),
+                    select(lag >= least_lag, with_skip, Acc::from_int(0)),
                 );
             }
         }
