@@ -87,6 +87,7 @@ macro_rules! for_each_op {
         $each!(elementwise::pairwise);
         $each!(elementwise::pairwise_scalar);
         $each!(embedding::embedding_bag);
+        $each!(embedding::selection_gather);
         $each!(graph::aggregate);
         $each!(graph::scatter_pool);
         $each!(graph::weighted_aggregate);

@@ -121,6 +121,17 @@ def segment_broadcast(case: Case) -> Twin:
     return Twin(versions, list(versions), lambda x: x.repeat_interleave(batch.lengths, 0))
 
 
+def selection_gather(case: Case) -> Twin:
+    batch, ids = Batch(case), case.settings["ids"]
+
+    def joined(x: torch.Tensor) -> torch.Tensor:
+        parts = x.split(batch.sizes)
+        return torch.cat([parts[id] for id in ids])
+
+    sources = joined(torch.arange(len(batch.ids), device=case.device))
+    return Twin({"index_select": lambda x: x.index_select(0, sources)}, ["index_select"], joined)
+
+
 def _end_rows(case: Case) -> Twin:
     batch, last = Batch(case), case.settings["last"]
     sources = batch.offsets[1:] - 1 if last else batch.starts

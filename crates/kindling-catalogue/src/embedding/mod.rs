@@ -1,6 +1,7 @@
 //! Bags of embeddings.
 
 pub mod oracle;
+mod selection;
 
 use burn_kindling::{BagMode, BagOptions, Ids};
 use cubecl::prelude::{CubeElement, Scalar};
@@ -8,6 +9,7 @@ use kindling_kernels::embedding::{self as kernels, Lookups, PooledGrad};
 use proptest::collection::vec;
 
 use self::oracle::Bags;
+pub(crate) use self::selection::selection_gather;
 use crate::prelude::*;
 use crate::ragged::Batch;
 use crate::samples::random_lengths;
