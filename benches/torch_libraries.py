@@ -115,4 +115,5 @@ LIBRARIES = {
 
 def library_for(case: Case) -> Library | None:
     is_timed = case.device == "cuda" and case.dtype == torch.bfloat16
-    return LIBRARIES.get(case.op) if is_timed else None
+    # These versions of the recurrences start from zeros.
+    return LIBRARIES.get(case.op) if is_timed and not case.settings.get("initial") else None

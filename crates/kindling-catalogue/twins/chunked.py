@@ -1,12 +1,13 @@
 """The recurrences whose state is a matrix: SSD and the gated delta rule."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 
-from .recurrent import Pair, by_name
+from .recurrent import Pair, by_name, is_one_step
 from .twin import Case, Twin, widened
 
 CHUNK = 64
@@ -26,6 +27,14 @@ class Rows(NamedTuple):
 Recurrence = Callable[[Rows, torch.Tensor | None], Pair]
 
 
+def _step(row: Rows, state: torch.Tensor, corrects: bool) -> Pair:
+    """A row's result and the state after it, for one segment or for a batch of them."""
+    state = row.log_decay.exp()[..., None] * state
+    residual = row.v - (row.k[..., None] * state).sum(-2) if corrects else row.v
+    state = state + row.k[..., None] * (row.gain * residual)[..., None, :]
+    return (row.q[..., None] * state).sum(-2), state
+
+
 def _stepwise(case: Case, corrects: bool) -> Recurrence:
     lengths = case.settings["lengths"]
 
@@ -35,11 +44,8 @@ def _stepwise(case: Case, corrects: bool) -> Recurrence:
         steps, results, finals = zip(*rows, strict=True), [], []
         for state, length in zip(initial, lengths, strict=True):
             for _ in range(length):
-                q, k, v, log_decay, gain = next(steps)
-                state = log_decay.exp()[:, None] * state
-                residual = v - (k[:, :, None] * state).sum(1) if corrects else v
-                state = state + k[:, :, None] * (gain * residual)[:, None]
-                results.append((q[:, :, None] * state).sum(1))
+                result, state = _step(Rows(*next(steps)), state, corrects)
+                results.append(result)
             finals.append(state)
         return torch.stack(results), torch.stack(finals)
 
@@ -114,6 +120,9 @@ def _in_chunks(case: Case, corrects: bool) -> Recurrence:
 
 def _twin(case: Case, corrects: bool, apply: Callable[..., Pair]) -> Twin:
     reference = by_name(case, lambda **given: apply(_stepwise(case, corrects), **given))
+    if is_one_step(case):
+        step = partial(apply, partial(_step, corrects=corrects))
+        return Twin({"one step": by_name(case, step)}, ["one step"], reference)
     if case.settings["initial"]:
         return Twin(reference=reference)
     name, in_chunks = "padded chunks", _in_chunks(case, corrects)

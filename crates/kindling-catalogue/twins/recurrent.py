@@ -18,6 +18,11 @@ def by_name(case: Case, function: Op) -> Op:
     return lambda *inputs: function(**dict(zip(names, inputs, strict=True)))
 
 
+def is_one_step(case: Case) -> bool:
+    """Whether the call is a step of generation."""
+    return bool(case.settings["initial"]) and set(case.settings["lengths"]) == {1}
+
+
 def causal_conv1d(case: Case) -> Twin:
     history, lengths = case.settings["taps"] - 1, case.settings["lengths"]
     activate: Op = F.silu if case.settings["silu"] else lambda y: y
@@ -32,6 +37,14 @@ def causal_conv1d(case: Case) -> Twin:
         finals = [part[len(part) - history :] for part in parts]
         return activate(torch.cat(y)).to(x.dtype), torch.stack(finals)
 
+    def one_step(
+        x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor, initial: torch.Tensor
+    ) -> Pair:
+        window = torch.cat([initial, x[:, None]], 1)
+        return activate((window * weight.T).sum(1) + bias).to(x.dtype), window[:, 1:]
+
+    if is_one_step(case) and case.settings["bias"]:
+        return Twin({"one step": one_step}, ["one step"], by_name(case, by_segment))
     if case.settings["initial"] or not case.settings["bias"]:
         return Twin(reference=by_name(case, by_segment))
     batch = Batch(case)
@@ -76,6 +89,13 @@ def selective_scan(case: Case) -> Twin:
             finals.append(state)
         return result(torch.stack(states), **given), torch.stack(finals)
 
+    def one_step(**given: torch.Tensor) -> Pair:
+        decays, added = terms(**given)
+        states = decays * given["initial"] + added
+        return result(states, **given), states
+
+    if is_one_step(case):
+        return Twin({"one step": by_name(case, one_step)}, ["one step"], by_name(case, stepwise))
     if case.settings["initial"]:
         return Twin(reference=by_name(case, stepwise))
     batch = Batch(case)

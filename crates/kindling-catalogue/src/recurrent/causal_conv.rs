@@ -3,7 +3,8 @@ use burn_kindling::CausalConvInput;
 use kindling_kernels::recurrent as kernels;
 
 use super::{
-    LEAST_LIMITS, all_in_halves, benchmark_batches, drawn, in_full_precision, next_if, oracle,
+    LEAST_LIMITS, all_in_halves, benchmark_batches, drawn, generation_batch, in_full_precision,
+    next_if, oracle,
 };
 use crate::prelude::*;
 use crate::ragged::Batch;
@@ -40,16 +41,16 @@ pub fn causal_conv1d() -> Entry {
         conformance: vec![full(Batch::for_conformance(), 3)],
         repeats: Box::new(move |rows| vec![full(Batch::new(sizes::skewed(rows), 24), 4)]),
         benchmarks: Box::new(move |scale| {
+            let named = |name| format!("{name}, width 4096, 4 taps, silu");
             let classed = [Main, Main, Awkward]
                 .into_iter()
                 .zip(benchmark_batches(scale, 4096));
-            let named = classed.map(|(class, (name, batch))| {
-                class.of(
-                    format!("{name}, width 4096, 4 taps, silu"),
-                    as_in_mamba(batch),
-                )
-            });
-            named.collect()
+            let whole =
+                classed.map(|(class, (name, batch))| class.of(named(name), as_in_mamba(batch)));
+            let (name, batch) = generation_batch(scale, 4096);
+            whole
+                .chain([Extra.of(named(name), full(batch, 4))])
+                .collect()
         }),
         ..Entry::new((drawn(2..=6), any::<[bool; 3]>()).prop_map(
             |((batch, taps), [bias, initial, silu])| CausalConv {
@@ -84,6 +85,21 @@ impl CausalConv {
         (conv.bias, conv.initial) = (next_if(rest, self.bias), next_if(rest, self.initial));
         conv.silu = self.silu;
         conv
+    }
+
+    /// A step of generation in stock Burn.
+    fn one_step(&self) -> Function {
+        let activated = self.silu;
+        Function::of_many(move |inputs| {
+            let (x, weight) = (inputs.float::<2>(), inputs.float::<2>());
+            let (bias, initial) = (inputs.float::<1>(), inputs.float::<3>());
+            let dtype = x.dtype();
+            let window = Tensor::cat(vec![initial, x.cast(weight.dtype()).unsqueeze_dim(1)], 1);
+            let sums = (window.clone() * weight.transpose().unsqueeze()).sum_dim(1);
+            let y = sums.squeeze_dim::<2>(1) + bias.unsqueeze();
+            let y = if activated { silu(y) } else { y };
+            vec![y.cast(dtype).into(), window.slice_dim(1, 1..).into()]
+        })
     }
 }
 
@@ -147,8 +163,11 @@ impl Op for CausalConv {
         Outcome::new(outputs, grads)
     }
 
-    /// For a call with a bias and no initial state.
+    /// For a call with a bias. With initial states, each segment must have one row.
     fn baselines(&self, device: &Device, _: DType) -> Vec<Baseline> {
+        if self.initial {
+            return vec![Baseline::new("one step", self.one_step())];
+        }
         let ([rows, width], history) = (self.batch.packed_shape(), self.taps - 1);
         let (spans, state_shape, activated) =
             (spans(&self.batch.lengths), self.state_shape(), self.silu);
@@ -219,8 +238,10 @@ impl Op for CausalConv {
 
     fn cost(&self, _: &KernelContext, dtype: DType) -> [Cost; 2] {
         let states = self.state_shape().iter().product::<usize>() * dtype.size().max(4);
-        [2, 3].map(|tensors| {
-            Cost::moving(self.batch.moving(tensors * self.batch.rows(), dtype).bytes + states)
+        // The backward pass reads the inputs, and also writes their gradients.
+        [1, 2].map(|times| {
+            let rows = self.batch.moving((times + 1) * self.batch.rows(), dtype);
+            Cost::moving(rows.bytes + (times * usize::from(self.initial) + 1) * states)
         })
     }
 }

@@ -58,6 +58,12 @@ fn benchmark_batches(scale: Scale, width: usize) -> [(&'static str, Batch); 3] {
     ]
 }
 
+/// The benchmarks' step of generation, with its name. Its calls start from initial states.
+fn generation_batch(scale: Scale, width: usize) -> (&'static str, Batch) {
+    let batch = Batch::new(vec![1; scale.size(256)], scale.size(width));
+    ("one row from each of 256 states", batch)
+}
+
 /// Kernel variants in which small inputs are copied into the workspace.
 const LEAST_LIMITS: [Variant; 2] = [
     Variant(DType::F32, Layout::Gapped, Force::LeastLimits),

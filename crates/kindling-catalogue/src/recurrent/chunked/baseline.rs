@@ -1,4 +1,4 @@
-//! The chunked algorithm in stock Burn, for a call with no empty segment and no initial states.
+//! SSD and the gated delta rule in stock Burn, with the options that models use.
 
 use std::cmp::Reverse;
 
@@ -7,6 +7,7 @@ use burn::tensor::{Int, TensorData};
 
 use super::{CHUNK, Chunked, Rule};
 use crate::baseline::indices;
+use crate::op::Arguments;
 use crate::prelude::*;
 use crate::ragged::oracle::spans;
 
@@ -93,12 +94,22 @@ fn inverse(lower: Tensor<4>, identity: Tensor<4>, corners: &[Tensor<4>]) -> Tens
     })
 }
 
-pub fn in_chunks(call: Chunked, device: &Device) -> Function {
-    let chunks = Chunks::new(&call.lengths, device);
-    let (up_to, below) = (mask(|i, j| j <= i, device), mask(|i, j| j < i, device));
-    let corner = |level| mask(move |i, j| j < i && (i ^ j) >> level == 1, device);
-    let corners = Vec::from_iter((0..CHUNK.ilog2()).map(corner));
-    Function::of_many(move |inputs| {
+/// Either rule in the terms that both share, in f32.
+struct Rows {
+    q: Tensor<3>,
+    k: Tensor<3>,
+    v: Tensor<3>,
+    /// The logarithm of each head's decay, and what it multiplies a new value by.
+    logs: Tensor<2>,
+    gains: Tensor<2>,
+    skip: Option<Tensor<2>>,
+    /// The result's type.
+    dtype: DType,
+}
+
+impl Rows {
+    /// Takes all the inputs but the initial states.
+    fn take(call: &Chunked, inputs: &mut Arguments) -> Self {
         let [v, q, k] = [(); 3].map(|()| inputs.float::<3>());
         let dtype = v.dtype();
         let [v, mut q, mut k] = [v, q, k].map(|rows| rows.cast(DType::F32));
@@ -115,16 +126,69 @@ pub fn in_chunks(call: Chunked, device: &Device) -> Function {
                 (first, inputs.float(), None)
             }
         };
+        Self {
+            q,
+            k,
+            v,
+            logs,
+            gains,
+            skip,
+            dtype,
+        }
+    }
+}
+
+/// Repeats each group, along dim 1, for the heads that share it.
+fn by_head(lines: Tensor<4>, heads: usize) -> Tensor<4> {
+    let [count, groups, rows, columns] = lines.dims();
+    let repeated = [count, groups, heads / groups, rows, columns];
+    lines.unsqueeze_dim::<5>(2).expand(repeated).flatten(1, 2)
+}
+
+/// For segments of one row, with initial states.
+pub fn one_step(call: Chunked) -> Function {
+    // The dims of the state along which keys and values lie.
+    let (of_keys, of_values) = if call.corrects() { (2, 3) } else { (3, 2) };
+    Function::of_many(move |inputs| {
+        let rows = Rows::take(&call, inputs);
+        let [q, k] =
+            [rows.q, rows.k].map(|lines| by_head(lines.unsqueeze_dim(of_values), call.heads));
+        let [logs, gains] = [rows.logs, rows.gains].map(|gate| gate.unsqueeze_dims::<4>(&[2, 3]));
+        let decayed = inputs.float::<4>() * logs.exp();
+        let mut written = rows.v.clone().unsqueeze_dim::<4>(of_keys);
+        if call.corrects() {
+            written = written - (k.clone() * decayed.clone()).sum_dim(of_keys);
+        }
+        let state = decayed + k * (written * gains);
+        let mut y = (q * state.clone())
+            .sum_dim(of_keys)
+            .squeeze_dim::<3>(of_keys);
+        if let Some(skip) = rows.skip {
+            y = y + rows.v * skip.unsqueeze_dim(2);
+        }
+        vec![y.cast(rows.dtype).into(), state.into()]
+    })
+}
+
+/// For segments that are not empty, and start from zeros.
+pub fn in_chunks(call: Chunked, device: &Device) -> Function {
+    let chunks = Chunks::new(&call.lengths, device);
+    let (up_to, below) = (mask(|i, j| j <= i, device), mask(|i, j| j < i, device));
+    let corner = |level| mask(move |i, j| j < i && (i ^ j) >> level == 1, device);
+    let corners = Vec::from_iter((0..CHUNK.ilog2()).map(corner));
+    Function::of_many(move |inputs| {
+        let Rows {
+            q,
+            k,
+            v,
+            logs,
+            gains,
+            skip,
+            dtype,
+        } = Rows::take(&call, inputs);
         let [logs, gains] =
             [logs, gains].map(|gate| chunks.padded(gate.unsqueeze_dim(2)) * chunks.inside.clone());
-        let [q, k] = [q, k].map(|lines| {
-            let lines = chunks.padded(lines);
-            let ([count, groups, _, dim], shared) = (lines.dims(), call.heads / call.groups);
-            let by_head = lines
-                .unsqueeze_dim::<5>(2)
-                .expand([count, groups, shared, CHUNK, dim]);
-            by_head.flatten::<4>(1, 2)
-        });
+        let [q, k] = [q, k].map(|lines| by_head(chunks.padded(lines), call.heads));
 
         // Summing each span by itself is more exact than a difference of running sums.
         let decays = up_to.clone().matmul(logs.clone() * below.clone()).exp() * up_to.clone();

@@ -9,7 +9,7 @@ use kindling_kernels::TileKind;
 use super::{Chunked, Rule};
 use crate::prelude::*;
 use crate::ragged::Batch;
-use crate::recurrent::{all_in_halves, benchmark_batches, drawn};
+use crate::recurrent::{all_in_halves, benchmark_batches, drawn, generation_batch};
 
 /// Several chunks in one segment, on any device.
 const LONG: [usize; 6] = [0, 3, 150, 0, 17, 64];
@@ -82,14 +82,12 @@ fn past_one_grid_dim() -> Vec<usize> {
 }
 
 fn benchmarks(rule: Rule, scale: Scale, sizes: [usize; 4], shape: &str) -> Vec<Benchmark> {
-    let batches = benchmark_batches(scale, 0).into_iter();
-    let named = batches.map(|(name, batch)| {
-        Extra.of(
-            format!("{name}, {shape}"),
-            from_zeros(call(rule, &batch.lengths, sizes)),
-        )
-    });
-    named.collect()
+    let named = |name, call| Extra.of(format!("{name}, {shape}"), call);
+    let whole = benchmark_batches(scale, 0)
+        .map(|(name, batch)| named(name, from_zeros(call(rule, &batch.lengths, sizes))));
+    let (name, batch) = generation_batch(scale, 0);
+    let step = named(name, call(rule, &batch.lengths, sizes));
+    whole.into_iter().chain([step]).collect()
 }
 
 /// `usual` has the options that models use, and `other` the rest.

@@ -219,10 +219,10 @@ impl Op for Chunked {
     }
 
     fn baselines(&self, device: &Device, _: DType) -> Vec<Baseline> {
-        vec![Baseline::new(
-            "padded chunks",
-            baseline::in_chunks(self.clone(), device),
-        )]
+        vec![match self.initial {
+            true => Baseline::new("one step", baseline::one_step(self.clone())),
+            false => Baseline::new("padded chunks", baseline::in_chunks(self.clone(), device)),
+        }]
     }
 
     fn forward_kernels(&self, on: &KernelContext, inputs: Vec<TensorHandle>) -> Launched {

@@ -1,15 +1,14 @@
-use burn::tensor::activation::{silu, softplus};
+mod baseline;
+
 use burn_kindling::SelectiveInput;
 use kindling_kernels::recurrent as kernels;
 
 use super::{
-    LEAST_LIMITS, all_in_halves, benchmark_batches, drawn, in_full_precision, next_if,
-    only_present, oracle,
+    LEAST_LIMITS, all_in_halves, benchmark_batches, drawn, generation_batch, in_full_precision,
+    next_if, only_present, oracle,
 };
 use crate::prelude::*;
 use crate::ragged::Batch;
-use crate::ragged::oracle::spans;
-use crate::scan::baselines::recurrence;
 
 pub fn selective_scan() -> Entry {
     let call = |batch, states, options| Case::from(Selective::new(batch, states, options));
@@ -42,11 +41,13 @@ pub fn selective_scan() -> Entry {
         conformance: vec![full(Batch::for_conformance(), 3)],
         repeats: Box::new(move |rows| vec![full(Batch::new(sizes::skewed(rows / 4), 40), 3)]),
         benchmarks: Box::new(move |scale| {
-            let named = benchmark_batches(scale, 1536).map(|(name, batch)| {
-                let case = as_in_mamba(batch, scale.pick(16, 2));
-                Extra.of(format!("{name}, width 1536, n 16, gated"), case)
-            });
-            named.into()
+            let named = |name, case| Extra.of(format!("{name}, width 1536, n 16, gated"), case);
+            let states = scale.pick(16, 2);
+            let whole = benchmark_batches(scale, 1536)
+                .map(|(name, batch)| named(name, as_in_mamba(batch, states)));
+            let (name, batch) = generation_batch(scale, 1536);
+            let step = named(name, full(batch, states));
+            whole.into_iter().chain([step]).collect()
         }),
         ..Entry::new(
             (drawn(1..=5), any::<[bool; 5]>())
@@ -192,51 +193,14 @@ impl Op for Selective {
         Outcome::new(outputs, only_present(self.present(), grads))
     }
 
-    /// For a call as Mamba makes it, with no empty segment. It stores the states of every row.
     fn baselines(&self, device: &Device, _: DType) -> Vec<Baseline> {
-        let ([rows, width], states) = (self.batch.packed_shape(), self.states);
-        let (lanes, state_shape) = (width * states, self.state_shape());
-        let starts = self
-            .batch
-            .lengths
-            .iter()
-            .flat_map(|&len| (0..len).map(|t| t == 0));
-        let starts = baseline::row_mask(starts, lanes, device);
-        let last = spans(&self.batch.lengths)
-            .into_iter()
-            .map(|span| span.end - 1);
-        let last = baseline::row_indices(last, lanes, device);
-        let odd_even = Function::of_many(move |inputs| {
-            let [x, delta, a, b, c] = [(); 5].map(|()| inputs.float::<2>());
-            let (skip, gate, bias) = (
-                inputs.float::<1>(),
-                inputs.float::<2>(),
-                inputs.float::<1>(),
-            );
-            let (dtype, sums) = (x.dtype(), a.dtype());
-            let [x, delta, b, c, gate] = [x, delta, b, c, gate].map(|input| input.cast(sums));
-            let steps = softplus(delta + bias.unsqueeze(), 1.0);
-            let by_state = |by_channel: Tensor<2>| by_channel.unsqueeze_dim::<3>(2);
-            let decays = (by_state(steps.clone()) * a.unsqueeze())
-                .exp()
-                .reshape([rows, lanes]);
-            let drives = (by_state(steps * x.clone()) * b.unsqueeze_dim(1)).reshape([rows, lanes]);
-            let [decays, drives] = [decays.mask_fill(starts.clone(), 0), drives].map(|terms| {
-                let spare = [rows.next_power_of_two() - rows, lanes];
-                let padding = (spare[0] > 0).then(|| Tensor::zeros(spare, (&terms.device(), sums)));
-                Tensor::cat([terms].into_iter().chain(padding).collect(), 0).unsqueeze::<3>()
-            });
-            let all = recurrence(decays, drives)
-                .narrow(1, 0, rows)
-                .reshape([rows, lanes]);
-            let read = (all.clone().reshape([rows, width, states]) * c.unsqueeze_dim(1)).sum_dim(2);
-            let y = (read.reshape([rows, width]) + skip.unsqueeze() * x) * silu(gate);
-            vec![
-                y.cast(dtype).into(),
-                all.gather(0, last.clone()).reshape(state_shape).into(),
-            ]
-        });
-        vec![Baseline::new("odd-even recursion", odd_even)]
+        vec![match self.initial {
+            true => Baseline::new("one step", baseline::one_step()),
+            false => Baseline::new(
+                "odd-even recursion",
+                baseline::by_recursion(&self.batch, self.states, device),
+            ),
+        }]
     }
 
     fn forward_kernels(&self, on: &KernelContext, inputs: Vec<TensorHandle>) -> Launched {
