@@ -1,6 +1,7 @@
 //! The kernels themselves, in every variant.
 
 mod activation;
+mod attention;
 mod catalogue;
 mod control;
 mod dropout;

@@ -11,6 +11,7 @@ use super::dropout::WeightDropout;
 use super::forward::Attended;
 use super::gradient::{Gradient, staging_of, take_masked};
 use super::inputs::AttentionInputs;
+use super::loop_limit::within_loop_limit;
 use super::mask::Mask;
 use super::partials::{partials_of, splits, sum_into};
 use super::pipeline::Pipeline;
@@ -96,6 +97,7 @@ pub fn backward(
             results: written.each_ref().map(Option::as_ref),
         };
         let tiling = operands.tiling(launcher, usize::MAX)?;
+        let tiling = within_loop_limit(launcher, inputs, &operands, tiling, splits)?;
         let jobs = Jobs::new(launcher, inputs, side, tiling, splits);
         plans.push(Plan {
             operands,

@@ -5,6 +5,7 @@ use cubecl::prelude::*;
 use super::dealer::{Dealer, Progress, SWEEPS};
 use super::dropout::WeightDropout;
 use super::inputs::AttentionInputs;
+use super::loop_limit::within_loop_limit;
 use super::merge::{merge, splits};
 use super::pipeline::Pipeline;
 use super::policy::FEW_SLOTS;
@@ -86,6 +87,7 @@ pub fn forward(launcher: &Launcher, inputs: &AttentionInputs) -> Result<Attended
     let is_generating = rows * inputs.group() <= FEW_SLOTS * inputs.queries.counts.segments()
         && inputs.k.shape()[0] > FEW_SLOTS * rows;
     let tiling = operands.tiling(launcher, if is_generating { FEW_SLOTS } else { usize::MAX })?;
+    let tiling = within_loop_limit(launcher, inputs, &operands, tiling, splits)?;
     let jobs = Jobs::new(launcher, inputs, Side::Queries, tiling, splits);
     let spans = SpanTable::new(
         launcher,

@@ -19,6 +19,7 @@ mod forward;
 mod gradient;
 mod heads;
 mod inputs;
+mod loop_limit;
 mod mask;
 mod merge;
 mod options;

@@ -59,6 +59,8 @@ impl Fragments {
     pub fn add_product(&mut self, left: &SharedTile, right: &SharedTile, plane: usize) {
         let shape = comptime!(self.shape);
         let side = comptime!(shape.tiles.side);
+        let unroll = comptime!(shape.tiles.unrolls_depth);
+        #[unroll(unroll)]
         for step in 0..comptime!(left.layout.columns / side) {
             let mut lefts = Sequence::<Matrix<Stored>>::new();
             #[unroll]

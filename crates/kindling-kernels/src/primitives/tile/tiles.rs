@@ -34,7 +34,7 @@ pub(crate) struct Tiles {
     pub(super) side: usize,
     /// The registers that a loader keeps, where a kernel knows better than the policy.
     pub loader_registers: Option<usize>,
-    /// Whether a plain product is written out term by term, and so takes no turns of a loop.
+    /// Whether a product is written out term by term, and so takes no turns of a loop.
     pub unrolls_depth: bool,
 }
 
