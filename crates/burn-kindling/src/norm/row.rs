@@ -2,7 +2,7 @@
 
 use std::array;
 
-use crate::backend::direct::{Real, accumulate, add, round_into};
+use crate::backend::direct::{Real, accumulate, round_into};
 
 /// Sums are kept apart in this many lanes, so that the compiler can use vectors.
 const LANES: usize = 8;
@@ -33,10 +33,16 @@ impl<'a, R: Real> RowNorm<'a, R> {
     /// Writes the norm of `x` to `y`. An absent `beta` is empty.
     pub fn forward(&self, x: &[R], beta: &[R], y: &mut [R]) {
         let (standard, _) = self.standardiser(x);
-        for ((y, &x), &gamma) in y.iter_mut().zip(x).zip(self.gamma) {
-            *y = standard(x) * gamma;
+        let scaled = x
+            .iter()
+            .zip(self.gamma)
+            .map(|(&x, &gamma)| standard(x) * gamma);
+        let results = y.iter_mut().zip(scaled);
+        if beta.is_empty() {
+            results.for_each(|(y, scaled)| *y = scaled);
+        } else {
+            (results.zip(beta)).for_each(|((y, scaled), &beta)| *y = scaled + beta);
         }
-        add(y, beta);
     }
 
     /// Writes the gradient of `x` to `of_x`, given that of its norm.
@@ -71,15 +77,18 @@ impl<'a, R: Real> RowNorm<'a, R> {
     }
 
     /// The function that standardises each element of `x`, and the factor that it scales by.
+    #[inline(always)]
     fn standardiser(&self, x: &[R]) -> (impl Fn(R) -> R + use<R>, R) {
+        let square = |value: R| value * value;
         // A large mean would be rounded by more than a flat row varies. Differences from the row's
         // first element have a small one, and are exactly 0 in a constant row.
         let (first, shift, variance) = if self.centres {
-            let (first, shift) = (x[0], mean(x, x, |own, _| own - x[0]));
-            let variance = mean(x, x, |own, _| (own - first - shift).powi(2));
+            let first = x[0];
+            let shift = mean(x, x, |own, _| own - first);
+            let variance = mean(x, x, |own, _| square(own - first - shift));
             (first, shift, variance)
         } else {
-            (R::zero(), R::zero(), mean(x, x, |own, _| own * own))
+            (R::zero(), R::zero(), mean(x, x, |own, _| square(own)))
         };
         let factor = R::of((variance.wide() + self.epsilon).sqrt().recip());
         (move |own| (own - first - shift) * factor, factor)
@@ -87,17 +96,23 @@ impl<'a, R: Real> RowNorm<'a, R> {
 }
 
 /// The mean of `term` over the pairs of `a` and `b`.
+#[inline(always)]
 fn mean<R: Real>(a: &[R], b: &[R], term: impl Fn(R, R) -> R) -> R {
-    let of_block = |(a, b): (&[R], &[R])| {
-        let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
-        let lanes = a.iter().zip(b).fold([R::zero(); LANES], |sums, (a, b)| {
-            array::from_fn(|lane| sums[lane] + term(a[lane], b[lane]))
-        });
-        let rest = a_rest.iter().zip(b_rest).map(|(&a, &b)| term(a, b));
+    let (count, mut sum) = (a.len(), 0.0);
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
+    for (a, b) in a.chunks(BLOCK / LANES).zip(b.chunks(BLOCK / LANES)) {
+        let mut lanes = [R::zero(); LANES];
+        for (a, b) in a.iter().zip(b) {
+            for lane in 0..LANES {
+                lanes[lane] += term(a[lane], b[lane]);
+            }
+        }
         // One chain of additions over all the lanes would take as long as a short row's loop.
-        let halves: [R; LANES / 2] = array::from_fn(|lane| lanes[lane] + lanes[lane + LANES / 2]);
-        halves.into_iter().chain(rest).sum::<R>().wide()
-    };
-    let sum: f64 = a.chunks(BLOCK).zip(b.chunks(BLOCK)).map(of_block).sum();
-    R::of(sum / a.len() as f64)
+        let [p, q, r, s] = array::from_fn(|lane| lanes[lane] + lanes[lane + LANES / 2]);
+        sum += ((p + r) + (q + s)).wide();
+    }
+    for (&a, &b) in a_rest.iter().zip(b_rest) {
+        sum += term(a, b).wide();
+    }
+    R::of(sum / count as f64)
 }

@@ -29,22 +29,23 @@ pub(super) fn apply<const D: usize, const P: usize>(
         name,
         &[(tensors * working_size(x.dtype()), shape.iter().product())],
     );
-    let broadcast = |operand: Tensor<P>| {
-        let mut lined_up = [1; D];
-        lined_up[formula.dim..formula.dim + P].copy_from_slice(&operand.dims());
-        expanded(widen(operand).reshape(lined_up), shape)
+    let lined_up = |operand: Tensor<P>| {
+        let mut dims = [1; D];
+        dims[formula.dim..formula.dim + P].copy_from_slice(&operand.dims());
+        widen(operand).reshape(dims)
     };
     in_full_precision(x, |x| {
         let x = expanded(x, shape);
-        let mut result = match y {
-            Some(y) => table::evaluate(formula.op, x, broadcast(y)),
+        let mut result = match y.map(lined_up) {
+            // Burn's arithmetic broadcasts for itself.
+            Some(y) if formula.op == BinaryOp::Mul => x * y,
+            Some(y) => table::evaluate(formula.op, x, expanded(y, shape)),
             None => with_scalar(formula.op, x, formula.constant),
         };
         if let Some((then, scalar)) = formula.then {
             result = with_scalar(then, result, scalar);
         }
-        z.into_iter()
-            .fold(result, |result, z| result + broadcast(z))
+        z.into_iter().fold(result, |result, z| result + lined_up(z))
     })
 }
 
