@@ -9,6 +9,8 @@ use crate::scan::params::ScanParams;
 
 /// The lanes that step together. Their states stay in the cache, and each step reads whole lines.
 const LANES: usize = 1024;
+/// The steps in one turn of a lone state's loop. A sum's step costs little more than the turn does.
+const UNROLLED: usize = 4;
 
 /// A tensor as `[outer, len, inner]`, with `len` cut into sequences.
 #[derive(Clone)]
@@ -92,10 +94,10 @@ impl Sequences {
         for &len in lengths.iter().cycle().take(outer * lengths.len()) {
             if inner == 1 {
                 // A lone state stays in a register, and each direction has a loop of its own.
-                let (mut state, rows) = (start(sequence), first_row..first_row + len);
+                let mut state = start(sequence);
                 match backwards {
-                    true => rows.rev().for_each(|row| step(&mut state, row)),
-                    false => rows.for_each(|row| step(&mut state, row)),
+                    true => unrolled(len, |turn| step(&mut state, first_row + len - 1 - turn)),
+                    false => unrolled(len, |turn| step(&mut state, first_row + turn)),
                 }
                 finish(sequence, state);
             } else {
@@ -140,6 +142,20 @@ impl Sequences {
         let adjoint = *flow + late;
         *flow = times(gate, adjoint) + early;
         adjoint
+    }
+}
+
+/// Calls `each` with `0..len` in order.
+#[inline(always)]
+fn unrolled(len: usize, mut each: impl FnMut(usize)) {
+    let whole = len - len % UNROLLED;
+    for first in (0..whole).step_by(UNROLLED) {
+        for offset in 0..UNROLLED {
+            each(first + offset);
+        }
+    }
+    for turn in whole..len {
+        each(turn);
     }
 }
 
