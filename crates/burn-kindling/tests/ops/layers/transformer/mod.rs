@@ -291,7 +291,9 @@ fn f32_parameters_train_beside_half_activations() {
     let norm = |values: &mut dyn Iterator<Item = f64>| values.map(|v| v * v).sum::<f64>().sqrt();
     for device in devices() {
         // The first that the device has. The ops' own tests cover every type.
-        let dtype = supported(&device, &[DType::BF16, DType::F16])[0];
+        let Some(&dtype) = supported(&device, &[DType::BF16, DType::F16]).first() else {
+            continue;
+        };
         let actual = run(&device, dtype);
         let error = norm(&mut actual.iter().zip(&expected).map(|(a, e)| a - e));
         let share = error / norm(&mut expected.iter().copied());
