@@ -319,7 +319,8 @@ fn norm_forward<E: Float, P: Float, A: Float, I: Int, N: Size>(
         #[unroll(unroll)]
         for item in 0..items {
             // The norm is that of the rounded sum, which is all that the backward pass will see.
-            let sum = Vector::<E, N>::cast_from(values[item] + residuals[item]);
+            // It is added in `E`, as a Vulkan driver may drop a cast that the next one undoes.
+            let sum = Vector::<E, N>::cast_from(values[item]) + Vector::cast_from(residuals[item]);
             values[item] = Vector::cast_from(sum);
             residuals[item] = Vector::new(nothing);
             if rows.exists(row, item) {
