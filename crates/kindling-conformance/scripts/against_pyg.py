@@ -51,6 +51,7 @@ def layers(checks: Checks, kindling: Program, path: Path) -> None:
     for usual in [True, False]:
         gcn = GCNConv(WIDTH, WIDTH, add_self_loops=usual, bias=usual)
         check("GcnConv", gcn, d_output=WIDTH, self_loops=usual, bias=usual)
+        # If no node's scores differ in sign, `att_dst` has a gradient of 0, and its check fails.
         for concat in [True, False]:
             shared = {"heads": 2, "concat": concat, "negative_slope": 0.3, "dropout": 0}
             gat = GATConv(WIDTH, 3, add_self_loops=usual, bias=usual, **shared)

@@ -13,6 +13,11 @@ TOLERANCES = {"float16": 1e-3, "float32": 1e-5, "float64": 1e-12}
 _generator = np.random.default_rng(0)
 
 
+def reseed() -> None:
+    """Starts the draws again, so that a new case in one suite leaves the others' data alone."""
+    _generator.bit_generator.state = np.random.default_rng(0).bit_generator.state
+
+
 def distinct(*shape: int) -> Array:
     """Values in -2..2 that never tie, so that every maximum has one right gradient."""
     count = int(np.prod(shape))

@@ -6,6 +6,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+from arrays import reseed
 from checks import Checks
 from program import Program
 
@@ -42,6 +43,7 @@ def main() -> int:
         for library in libraries:
             checks = Checks(library)
             for suite in SUITES[library]:
+                reseed()
                 importlib.import_module(suite).run(checks, kindling)
             passed &= checks.conclude()
     return 0 if passed else 1
