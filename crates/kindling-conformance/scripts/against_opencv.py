@@ -41,7 +41,9 @@ def gradients(x: Array, dy: Array, axis: int, parameters: dict[str, Array]) -> d
     for name, parameter in parameters.items():
         moved = x if name == "scale" else np.ones_like(x)
         units = np.eye(parameter.size, dtype=np.float32).reshape(-1, *parameter.shape)
-        slopes = [(scale_layer(moved, axis, unit, None) * dy).sum() for unit in units]
+        # In f64, or the reference's own rounding would show wherever the terms cancel.
+        wide = dy.astype(np.float64)
+        slopes = [(scale_layer(moved, axis, unit, None) * wide).sum() for unit in units]
         results[f"d_{name}"] = np.reshape(slopes, parameter.shape)
     return results
 
@@ -49,7 +51,8 @@ def gradients(x: Array, dy: Array, axis: int, parameters: dict[str, Array]) -> d
 def run(checks: Checks, kindling: Program) -> None:
     for (shape, axis, span), names in product(CASES, [["scale", "bias"], ["scale"], ["bias"]]):
         with checks.case(f"{' and '.join(names)} of {shape}, {span} dims from {axis}"):
-            x, dy = distinct(*shape), distinct(*shape)
+            # Draws add up to 0, so without the shift a bias's gradient would be mostly rounding.
+            x, dy = distinct(*shape), distinct(*shape) + 1
             parameters = {name: distinct(*shape[axis : axis + span]) for name in names}
             y = scale_layer(x, axis, parameters.get("scale"), parameters.get("bias"))
             settings = {
