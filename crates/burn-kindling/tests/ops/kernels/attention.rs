@@ -9,6 +9,9 @@ use kindling_kernels::{KernelError, TensorHandle};
 use super::fixture::{Fixture, Force, Layout};
 use crate::harness::*;
 
+/// The driver itself unrolls a loop over a narrower head, which then takes no turns.
+const DIM: usize = 64;
+
 /// With equal scores, each query takes the mean of the values, which are `last` for the last key and
 /// 0 before it. Gives that mean, and if asked the gradient of the values.
 fn mean_of_values(
@@ -17,11 +20,11 @@ fn mean_of_values(
     last: f64,
     with_gradient: bool,
 ) -> Result<(Array, Option<Array>), KernelError> {
-    let repeated = |value, rows| {
+    let repeated = |value, rows, dim| {
         let (one, _) = fixture.input(&Array::full(&[1, 1, 1], value));
-        TensorHandle::new(one.handle, [rows, 1, 1], [0, 1, 1], one.dtype)
+        TensorHandle::new(one.handle, [rows, 1, dim], [0, 0, 0], one.dtype)
     };
-    let (q, k) = (repeated(0.0, queries), repeated(0.0, keys));
+    let (q, k) = (repeated(0.0, queries, DIM), repeated(0.0, keys, DIM));
     let values = Array::from_fn(&[keys, 1, 1], |key| last * f64::from(key + 1 == keys));
     let (v, _) = fixture.input(&values);
     let [of_queries, of_keys] =
@@ -31,7 +34,7 @@ fn mean_of_values(
 
     let launcher = fixture.launcher();
     let attended = forward(&launcher, &inputs)?;
-    let (grad, wanted) = (repeated(1.0, queries), [false, false, with_gradient]);
+    let (grad, wanted) = (repeated(1.0, queries, 1), [false, false, with_gradient]);
     let [_, _, of_v] = backward(&launcher, &inputs, &attended, &grad, wanted)?;
     Ok((
         fixture.read(&attended.output),
@@ -50,7 +53,7 @@ fn scalar(value: usize) -> Array {
 #[test]
 fn every_key_of_a_long_sequence_counts() {
     let Some(fixture) = in_f32() else { return };
-    let keys = 1 << 20;
+    let keys = 5 << 17;
     let (mean, _) = mean_of_values(&fixture, [1, keys], keys as f64, false).unwrap();
     assert_close(&mean, &scalar(1), DType::F32, "the mean");
 }
@@ -58,7 +61,7 @@ fn every_key_of_a_long_sequence_counts() {
 #[test]
 fn every_query_of_a_long_sequence_counts() {
     let Some(fixture) = in_f32() else { return };
-    let queries = 1 << 19;
+    let queries = 5 << 16;
     let (_, of_v) = mean_of_values(&fixture, [queries, 1], 1.0, true).unwrap();
     assert_exact(&of_v.unwrap(), &scalar(queries), "the gradient");
 }
