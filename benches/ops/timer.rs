@@ -16,7 +16,8 @@ const ATTEMPTS: usize = 4;
 /// The most untimed calls before a batch. CubeCL passes work on 32 tasks at a time, so an idle
 /// device would otherwise start each batch a few hundred microseconds late.
 const LEAD_IN: u64 = 16;
-/// A call slower than this is timed alone and then in one batch, without criterion.
+/// A call slower than this, or than a sample's part of the budget, is timed alone and then in one
+/// batch, without criterion.
 const SLOW: Duration = Duration::from_millis(2);
 const SLOW_BATCH: Duration = Duration::from_millis(10);
 /// Enough calls in a row for Fusion to skip or merge some, if it is going to.
@@ -27,6 +28,8 @@ const HEALTHY: &str = "the device runs the benchmark";
 pub struct Timer {
     criterion: Criterion,
     clock: Clock,
+    /// The time to spend on each figure.
+    budget: Duration,
 }
 
 struct Clock {
@@ -36,15 +39,17 @@ struct Clock {
 
 impl Timer {
     pub fn new(device: Device, client: Client, millis: u64) -> Self {
+        let budget = Duration::from_millis(millis);
         let criterion = Criterion::default()
             .sample_size(SAMPLES)
             .warm_up_time(Duration::from_millis(millis.div_ceil(4)))
-            .measurement_time(Duration::from_millis(millis))
+            .measurement_time(budget)
             .nresamples(1001)
             .without_plots();
         Self {
             criterion,
             clock: Clock { device, client },
+            budget,
         }
     }
 
@@ -54,8 +59,8 @@ impl Timer {
         // Compiling and tuning happen here, outside criterion's own warm-up.
         self.clock.batch(1, 1, &mut call);
         let once = self.clock.batch(0, 1, &mut call);
-        if once > SLOW {
-            let calls = (SLOW_BATCH.div_duration_f64(once) as u32).max(1);
+        if once > SLOW.min(self.budget / SAMPLES as u32) {
+            let calls = (SLOW_BATCH.min(self.budget).div_duration_f64(once) as u32).max(1);
             let batch = self
                 .clock
                 .batch(u64::from(calls) - 1, calls.into(), &mut call);

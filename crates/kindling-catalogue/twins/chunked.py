@@ -11,6 +11,8 @@ from .recurrent import Pair, by_name, is_one_step
 from .twin import Case, Twin, widened
 
 CHUNK = 64
+# torch.compile unrolls the loop over a segment's chunks, so it is not given a longer one.
+MOST_COMPILED_CHUNKS = 32
 
 
 class Rows(NamedTuple):
@@ -126,7 +128,9 @@ def _twin(case: Case, corrects: bool, apply: Callable[..., Pair]) -> Twin:
     if case.settings["initial"]:
         return Twin(reference=reference)
     name, in_chunks = "padded chunks", _in_chunks(case, corrects)
-    return Twin({name: by_name(case, lambda **given: apply(in_chunks, **given))}, [name], reference)
+    version = by_name(case, lambda **given: apply(in_chunks, **given))
+    compiles = max(case.settings["lengths"]) <= MOST_COMPILED_CHUNKS * CHUNK
+    return Twin({name: version}, [name] if compiles else [], reference)
 
 
 def ssd(case: Case) -> Twin:
