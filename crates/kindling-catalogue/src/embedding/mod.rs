@@ -223,15 +223,23 @@ struct EmbeddingBag {
 }
 
 impl EmbeddingBag {
-    fn skewed(shape: [usize; 2], lengths: Vec<usize>, mode: BagMode, weighted: bool) -> Self {
+    fn sum(shape: [usize; 2], bags: Bags) -> Self {
         Self {
             shape,
-            mode,
-            weighted,
+            mode: BagMode::Sum,
+            weighted: false,
             padding_id: None,
             result: None,
             id_stride: None,
-            bags: Bags::skewed(lengths, shape[0]),
+            bags,
+        }
+    }
+
+    fn skewed(shape: [usize; 2], lengths: Vec<usize>, mode: BagMode, weighted: bool) -> Self {
+        Self {
+            mode,
+            weighted,
+            ..Self::sum(shape, Bags::skewed(lengths, shape[0]))
         }
     }
 

@@ -1,12 +1,12 @@
 //! The rows of some segments, which `Selection::gather` takes as bags of one row.
 
 use burn_kindling::BagMode;
-use cubecl::prelude::{CubeElement, Scalar};
-use kindling_kernels::embedding::{self as kernels, Lookups, PooledGrad};
+use kindling_kernels::embedding::{self as kernels, PooledGrad};
 use proptest::collection::vec;
 use proptest::sample::Index;
 
-use super::oracle::{self, Bags};
+use super::EmbeddingBag;
+use super::oracle::Bags;
 use crate::prelude::*;
 use crate::ragged::Batch;
 use crate::ragged::oracle::spans;
@@ -70,14 +70,10 @@ impl Gather {
         self.ids.iter().map(|&id| self.batch.lengths[id]).sum()
     }
 
-    fn lookups(&self, on: &KernelContext) -> Lookups {
-        let words = Vec::from_iter(self.sources().into_iter().map(|row| row as i32));
-        let handle = on.client.create_from_slice(i32::as_bytes(&words));
-        Lookups {
-            ids: TensorHandle::new(handle, [words.len()], [1], i32::elem_type_native()),
-            bags: kernels::Bags::OfSize(1),
-            weights: None,
-        }
+    fn as_bags(&self) -> EmbeddingBag {
+        let (shape, lengths) = ([self.batch.rows(), self.batch.width], vec![1; self.rows()]);
+        let ids = self.sources();
+        EmbeddingBag::sum(shape, Bags { ids, lengths })
     }
 }
 
@@ -96,13 +92,7 @@ impl Op for Gather {
     }
 
     fn oracle(&self, inputs: &[Array], incoming: &[Array]) -> Outcome {
-        let (x, mode) = (&inputs[0], BagMode::Sum);
-        let bags = Bags {
-            ids: self.sources(),
-            lengths: vec![1; self.rows()],
-        };
-        let [of_x, _] = oracle::embedding_bag_backward(x, None, &bags, mode, &incoming[0]);
-        Outcome::new([oracle::embedding_bag(x, None, &bags, mode)], [of_x])
+        self.as_bags().oracle(inputs, incoming)
     }
 
     fn baselines(&self, device: &Device, dtype: DType) -> Vec<Baseline> {
@@ -112,7 +102,7 @@ impl Op for Gather {
     }
 
     fn forward_kernels(&self, on: &KernelContext, inputs: Vec<TensorHandle>) -> Launched {
-        kernels::embedding_bag(on, &inputs[0], &self.lookups(on), BagMode::Sum).map(|y| vec![y])
+        self.as_bags().forward_kernels(on, inputs)
     }
 
     fn backward_kernels<'a>(
@@ -120,7 +110,7 @@ impl Op for Gather {
         on: &'a KernelContext,
         _: Vec<TensorHandle>,
     ) -> Result<Option<Backward<'a>>, KernelError> {
-        let lookups = self.lookups(on);
+        let lookups = self.as_bags().lookups(on, None);
         Backward::found(vec![], move |[grad]| {
             let pooled = PooledGrad {
                 grad,

@@ -42,7 +42,7 @@ fn mean_of_values(
     ))
 }
 
-fn in_f32() -> Option<Fixture> {
+fn dense_f32() -> Option<Fixture> {
     Fixture::new(DType::F32, Layout::Dense, Force::Nothing)
 }
 
@@ -52,7 +52,7 @@ fn scalar(value: usize) -> Array {
 
 #[test]
 fn every_key_of_a_long_sequence_counts() {
-    let Some(fixture) = in_f32() else { return };
+    let Some(fixture) = dense_f32() else { return };
     let keys = 5 << 17;
     let (mean, _) = mean_of_values(&fixture, [1, keys], keys as f64, false).unwrap();
     assert_close(&mean, &scalar(1), DType::F32, "the mean");
@@ -60,7 +60,7 @@ fn every_key_of_a_long_sequence_counts() {
 
 #[test]
 fn every_query_of_a_long_sequence_counts() {
-    let Some(fixture) = in_f32() else { return };
+    let Some(fixture) = dense_f32() else { return };
     let queries = 5 << 16;
     let (_, of_v) = mean_of_values(&fixture, [queries, 1], 1.0, true).unwrap();
     assert_exact(&of_v.unwrap(), &scalar(queries), "the gradient");
@@ -68,7 +68,7 @@ fn every_query_of_a_long_sequence_counts() {
 
 #[test]
 fn a_sequence_that_the_device_would_cut_short_is_refused() {
-    let Some(fixture) = in_f32() else { return };
+    let Some(fixture) = dense_f32() else { return };
     let keys = 1 << 21;
     match mean_of_values(&fixture, [1, keys], keys as f64, false) {
         Ok((mean, _)) => assert_close(&mean, &scalar(1), DType::F32, "the mean"),
