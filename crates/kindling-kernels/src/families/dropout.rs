@@ -3,7 +3,8 @@
 use cubecl::prelude::*;
 
 use crate::launch::{
-    KernelError, Launcher, Order, Output, Strided, Target, TensorHandle, accumulator, check,
+    KernelError, Launcher, Optional, Order, Output, Strided, Target, TensorHandle, accumulator,
+    check,
 };
 use crate::primitives::dropout::{Dropout, dropped};
 
@@ -54,7 +55,7 @@ pub fn dropout(
                 width,
                 Strided::arg(&x, &order, width),
                 out.arg(),
-                Some(Dropout::arg(seed, probability, x.dtype)).into(),
+                Some(Dropout::arg(seed, probability, x.dtype)),
                 [x.dtype, accumulator(x.dtype)],
             );
         }
@@ -66,7 +67,7 @@ pub fn dropout(
 fn apply_dropout<E: Float, A: Float, N: Size>(
     x: &Strided<E, N>,
     out: &mut Target<E, N>,
-    mask: &ComptimeOption<Dropout>,
+    mask: &Optional<Dropout>,
     #[define(E, A)] _types: [ElemType; 2],
 ) {
     let index = out.share(0usize, 1usize);

@@ -5,13 +5,14 @@ use cubecl::std::tensor::TensorHandle;
 
 use super::buffer::buffer;
 use super::layout::{Axis, Layout, Order};
+use super::optional::{Optional, OptionalExpand};
 
 /// An input buffer, bound as vectors where its layout allows and as scalars where it does not.
 /// Kernels see vectors either way, so one awkward operand does not narrow the others.
 #[derive(CubeType, CubeLaunch)]
 pub(crate) struct Source<E: Scalar, N: Size> {
-    pub vectors: ComptimeOption<Box<[Vector<E, N>]>>,
-    pub scalars: ComptimeOption<Box<[E]>>,
+    pub vectors: Optional<Box<[Vector<E, N>]>>,
+    pub scalars: Optional<Box<[E]>>,
 }
 
 /// Whether the buffer starts on a vector boundary; a slice of another tensor may not.
@@ -28,8 +29,8 @@ impl<E: Scalar, N: Size> Source<E, N> {
 
     fn bind(tensor: &TensorHandle, vectors: bool, scalars: bool) -> SourceLaunch<E, N> {
         SourceLaunch::new(
-            vectors.then(|| buffer(tensor)).into(),
-            scalars.then(|| buffer(tensor)).into(),
+            vectors.then(|| buffer(tensor)),
+            scalars.then(|| buffer(tensor)),
         )
     }
 }
@@ -40,8 +41,8 @@ impl<E: Scalar, N: Size> Source<E, N> {
     pub fn run(&self, offset: usize, step: usize) -> Vector<E, N> {
         #[comptime]
         match &self.vectors {
-            ComptimeOption::Some(vectors) => vectors[offset / N::value()],
-            ComptimeOption::None => {
+            Optional::Some(vectors) => vectors[offset / N::value()],
+            Optional::None => {
                 let mut run = Vector::<E, N>::empty();
                 #[unroll]
                 for lane in 0..N::value() {
@@ -56,16 +57,16 @@ impl<E: Scalar, N: Size> Source<E, N> {
     fn dense(&self, index: usize) -> Vector<E, N> {
         #[comptime]
         match &self.vectors {
-            ComptimeOption::Some(vectors) => vectors[index],
-            ComptimeOption::None => self.run(index * N::value(), 1usize),
+            Optional::Some(vectors) => vectors[index],
+            Optional::None => self.run(index * N::value(), 1usize),
         }
     }
 
     pub fn element(&self, offset: usize) -> E {
         #[comptime]
         match &self.scalars {
-            ComptimeOption::Some(scalars) => scalars[offset],
-            ComptimeOption::None => {
+            Optional::Some(scalars) => scalars[offset],
+            Optional::None => {
                 // Selecting keeps the vector in registers, which a run-time index would not.
                 let vector = self.run(offset, 1usize);
                 let mut element = vector.extract(0usize);
@@ -101,7 +102,7 @@ pub(crate) enum Spacing {
 pub(crate) struct Strided<E: Scalar, N: Size> {
     pub source: Source<E, N>,
     /// Absent where the tensor is one dense run. Every argument costs the host time at each launch.
-    layout: ComptimeOption<Layout>,
+    layout: Optional<Layout>,
     len: usize,
     #[cube(comptime)]
     spacing: Spacing,
@@ -152,7 +153,7 @@ impl<E: Scalar, N: Size> Strided<E, N> {
             )
         };
         let layout = (!axis.is_dense()).then(|| axis.arg());
-        StridedLaunch::new(source, layout.into(), axis.len(), spacing)
+        StridedLaunch::new(source, layout, axis.len(), spacing)
     }
 }
 
@@ -189,12 +190,12 @@ impl<E: Scalar, N: Size> Strided<E, N> {
         match comptime!(self.spacing) {
             Spacing::Dense => source.dense(index),
             Spacing::Even => {
-                let layout = self.layout.as_ref().unwrap();
+                let layout = self.layout.unwrap();
                 source.run(layout.offset(position), layout.step())
             }
             Spacing::Repeated => Vector::new(source.element(self.offset(position))),
             Spacing::RepeatedTwice => {
-                let layout = self.layout.as_ref().unwrap();
+                let layout = self.layout.unwrap();
                 let first = source.element(layout.offset(position));
                 let last = source.element(self.offset(position + N::value() - 1));
                 let first_lanes = layout.left_in_run(position);
@@ -221,8 +222,8 @@ impl<E: Scalar, N: Size> Strided<E, N> {
         let within = position.min(self.len - 1);
         #[comptime]
         match &self.layout {
-            ComptimeOption::Some(layout) => layout.offset(within),
-            ComptimeOption::None => within,
+            Optional::Some(layout) => layout.offset(within),
+            Optional::None => within,
         }
     }
 
@@ -239,13 +240,13 @@ impl<E: Scalar, N: Size> Strided<E, N> {
 /// Vector number `index` of an operand, or `absent` in every lane if there is no such operand.
 #[cube]
 pub(crate) fn read_or<E: Numeric, A: Numeric, N: Size>(
-    operand: &ComptimeOption<Strided<E, N>>,
+    operand: &Optional<Strided<E, N>>,
     index: usize,
     absent: A,
 ) -> Vector<A, N> {
     #[comptime]
     match operand {
-        ComptimeOption::Some(operand) => Vector::cast_from(operand.vector(index)),
-        ComptimeOption::None => Vector::new(absent),
+        Optional::Some(operand) => Vector::cast_from(operand.vector(index)),
+        Optional::None => Vector::new(absent),
     }
 }

@@ -8,6 +8,7 @@ use super::buffer::buffer;
 use super::error::KernelError;
 use super::launcher::{Grid, Launcher};
 use super::layout::{Axis, Layout, Order};
+use super::optional::{Optional, OptionalExpand};
 use super::source::binds_as_vectors;
 
 /// A new row-major tensor, for one kernel to pass to another.
@@ -151,7 +152,7 @@ impl Output {
             buffer(&self.tensor)
         };
         let layout = (!self.axis.is_dense()).then(|| self.axis.arg());
-        TargetLaunch::new(vectors, layout.into(), self.vectors())
+        TargetLaunch::new(vectors, layout, self.vectors())
     }
 
     pub fn finish(mut self) -> TensorHandle {
@@ -167,7 +168,7 @@ impl Output {
 pub(crate) struct Target<E: Scalar, N: Size> {
     vectors: Box<[Vector<E, N>]>,
     /// Present when writing over an input that has gaps.
-    layout: ComptimeOption<Layout>,
+    layout: Optional<Layout>,
     count: usize,
 }
 
@@ -188,8 +189,8 @@ impl<E: Scalar, N: Size> Target<E, N> {
     pub fn write_existing(&mut self, index: usize, value: Vector<E, N>) {
         let place = #[comptime]
         match &self.layout {
-            ComptimeOption::Some(layout) => layout.offset(index * N::value()) / N::value(),
-            ComptimeOption::None => index,
+            Optional::Some(layout) => layout.offset(index * N::value()) / N::value(),
+            Optional::None => index,
         };
         self.vectors[place] = value;
     }
@@ -217,12 +218,12 @@ impl<E: Scalar, N: Size> Target<E, N> {
 /// Writes vector number `index` of an output that may be absent.
 #[cube]
 pub(crate) fn write_any<E: Numeric, A: Numeric, N: Size>(
-    output: &mut ComptimeOption<Target<E, N>>,
+    output: &mut Optional<Target<E, N>>,
     index: usize,
     value: Vector<A, N>,
 ) {
     #[comptime]
-    if let ComptimeOption::Some(output) = output {
+    if let Optional::Some(output) = output {
         output.write(index, Vector::cast_from(value));
     }
 }

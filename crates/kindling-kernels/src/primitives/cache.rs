@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use super::tile::residency;
-use crate::launch::{Source, VECTOR_BYTES, ptx_architecture};
+use crate::launch::{Optional, OptionalExpand, Source, VECTOR_BYTES, ptx_architecture};
 
 /// Whether the device has instructions for this, as NVIDIA's have from Ampere on.
 #[cube]
@@ -36,12 +36,10 @@ impl Prefetch {
         if takes_hints() {
             #[comptime]
             match &source.vectors {
-                ComptimeOption::Some(vectors) => {
+                Optional::Some(vectors) => {
                     residency::prefetch::<Vector<E, N>>(vectors, offset / N::value())
                 }
-                ComptimeOption::None => {
-                    residency::prefetch::<E>(source.scalars.as_ref().unwrap(), offset)
-                }
+                Optional::None => residency::prefetch::<E>(source.scalars.unwrap(), offset),
             }
         } else {
             let loaded = source.run(offset, 0usize).extract(0usize);
@@ -72,7 +70,7 @@ pub(crate) fn retained_run<E: Float, N: Size>(
     let has_vectors = source.vectors.is_some();
     if comptime!(hints && has_vectors && stored.size() * width == VECTOR_BYTES) {
         let mut words = Array::<u32>::new(4usize);
-        let vectors = source.vectors.as_ref().unwrap();
+        let vectors = source.vectors.unwrap();
         residency::load_evict_last::<Vector<E, N>>(&mut words, vectors, offset / width);
         let mut chunk = Vector::<u32, Const<4>>::empty();
         #[unroll]

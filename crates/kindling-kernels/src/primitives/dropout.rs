@@ -2,7 +2,7 @@
 
 use cubecl::prelude::*;
 
-use crate::launch::{Strided, TensorHandle, accumulator};
+use crate::launch::{Optional, OptionalExpand, Strided, TensorHandle, accumulator};
 use crate::primitives::math::HASH_MULTIPLIERS;
 
 #[derive(CubeType, CubeLaunch)]
@@ -35,13 +35,13 @@ pub(crate) fn mix(value: u32) -> u32 {
 #[cube]
 pub(crate) fn dropped<A: Float, N: Size>(
     values: Vector<A, N>,
-    dropout: &ComptimeOption<Dropout>,
+    dropout: &Optional<Dropout>,
     row: usize,
     vector: usize,
 ) -> Vector<A, N> {
     #[comptime]
     match dropout {
-        ComptimeOption::Some(dropout) => {
+        Optional::Some(dropout) => {
             let of_row = mix(mix(row as u32) + u32::reinterpret(dropout.seed.element(0usize)));
             let salt = u32::reinterpret(dropout.seed.element(1usize));
             let mut factors = Vector::<A, N>::empty();
@@ -53,6 +53,6 @@ pub(crate) fn dropped<A: Float, N: Size>(
             }
             values * factors
         }
-        ComptimeOption::None => values,
+        Optional::None => values,
     }
 }

@@ -5,7 +5,9 @@
 
 use cubecl::prelude::*;
 
-use crate::launch::{KernelError, Launcher, Output, Strided, Target, TensorHandle};
+use crate::launch::{
+    KernelError, Launcher, Optional, OptionalExpand, Output, Strided, Target, TensorHandle,
+};
 use crate::primitives::integers::clamped;
 use crate::primitives::operator::{Operator, State};
 use crate::primitives::policy::prefix_sums::ITEMS;
@@ -55,7 +57,7 @@ pub(crate) fn prefix_sums(
                 grid.dim,
                 grid.address,
                 TermsLaunch::new(Strided::row_major(values, 1), count, limit as u32, term),
-                carries.map(|carries| Strided::row_major(carries, 1)).into(),
+                carries.map(|carries| Strided::row_major(carries, 1)),
                 out.arg(),
                 only_totals,
                 group,
@@ -144,7 +146,7 @@ impl Operator for SaturatingSum {
 #[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
 fn scan_tiles<K: Int, A: Int>(
     terms: &Terms<K>,
-    carries: &ComptimeOption<Strided<u32, Const<1>>>,
+    carries: &Optional<Strided<u32, Const<1>>>,
     out: &mut Target<u32, Const<1>>,
     #[comptime] only_totals: bool,
     #[comptime] group: ScanGroup,
@@ -169,7 +171,7 @@ fn scan_tiles<K: Int, A: Int>(
     } else {
         let mut carry = word_of(before.states[0]);
         #[comptime]
-        if let ComptimeOption::Some(carries) = carries {
+        if let Optional::Some(carries) = carries {
             carry = saturating_sum(carry, carries.element(CUBE_POS));
         }
         #[unroll]

@@ -6,8 +6,8 @@ pub mod mish;
 use cubecl::prelude::*;
 
 use crate::launch::{
-    KernelError, Launcher, Order, Output, Strided, Target, TensorHandle, accumulator, check,
-    read_or,
+    KernelError, Launcher, Optional, OptionalExpand, Order, Output, Strided, Target, TensorHandle,
+    accumulator, check, read_or,
 };
 use crate::primitives::activation::pointwise::Curve;
 pub use crate::primitives::activation::pointwise::Pointwise;
@@ -33,7 +33,7 @@ pub fn forward(
                 grid.address,
                 width,
                 Strided::arg(&x, &order, width),
-                up.map(|up| Strided::arg(up, &order, width)).into(),
+                up.map(|up| Strided::arg(up, &order, width)),
                 out.arg(),
                 function.arg(x.dtype),
                 [x.dtype, accumulator(x.dtype)],
@@ -70,9 +70,9 @@ pub fn backward(
                 width,
                 Strided::arg(&grad, &order, width),
                 Strided::arg(x, &order, width),
-                up.map(|up| Strided::arg(up, &order, width)).into(),
+                up.map(|up| Strided::arg(up, &order, width)),
                 of_x.arg(),
-                of_up.as_ref().map(Output::arg).into(),
+                of_up.as_ref().map(Output::arg),
                 function.arg(x.dtype),
                 [x.dtype, accumulator(x.dtype)],
             );
@@ -94,7 +94,7 @@ fn check_inputs(
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn activation_forward<E: Float, A: Float, N: Size>(
     x: &Strided<E, N>,
-    up: &ComptimeOption<Strided<E, N>>,
+    up: &Optional<Strided<E, N>>,
     out: &mut Target<E, N>,
     curve: &Curve,
     #[define(E, A)] _types: [ElemType; 2],
@@ -109,9 +109,9 @@ fn activation_forward<E: Float, A: Float, N: Size>(
 fn activation_backward<E: Float, A: Float, N: Size>(
     grad: &Strided<E, N>,
     x: &Strided<E, N>,
-    up: &ComptimeOption<Strided<E, N>>,
+    up: &Optional<Strided<E, N>>,
     of_x: &mut Target<E, N>,
-    of_up: &mut ComptimeOption<Target<E, N>>,
+    of_up: &mut Optional<Target<E, N>>,
     curve: &Curve,
     #[define(E, A)] _types: [ElemType; 2],
 ) {
@@ -121,7 +121,7 @@ fn activation_backward<E: Float, A: Float, N: Size>(
     let (values, slopes) = curve.at::<A, N>(Vector::cast_from(x.vector(index)));
     of_x.write(index, Vector::cast_from(adjoint * factors * slopes));
     #[comptime]
-    if let ComptimeOption::Some(of_up) = of_up {
+    if let Optional::Some(of_up) = of_up {
         of_up.write(index, Vector::cast_from(adjoint * values));
     }
 }

@@ -9,8 +9,8 @@ use cubecl::prelude::*;
 
 use self::formula::{Descent, blend};
 use crate::launch::{
-    KernelError, Launcher, Order, Output, Strided, Target, TensorHandle, accumulator, check,
-    read_or,
+    KernelError, Launcher, Optional, OptionalExpand, Order, Output, Strided, Target, TensorHandle,
+    accumulator, check, read_or,
 };
 
 /// The settings of one step of the optimizer.
@@ -120,13 +120,13 @@ pub fn step_variant(
                 width,
                 Strided::arg(&parameter, &order, width),
                 Strided::arg(grad, &order, width),
-                old_first.into(),
-                old_second.into(),
-                old_largest.into(),
+                old_first,
+                old_second,
+                old_largest,
                 out.arg(),
                 first.arg(),
                 second.arg(),
-                largest.as_ref().map(Output::arg).into(),
+                largest.as_ref().map(Output::arg),
                 factors(step, wide),
                 variant.cautious,
                 [dtype, old_dtype, wide],
@@ -167,13 +167,13 @@ struct Factors {
 fn adamw<E: Float, M: Float, A: Float, N: Size>(
     parameter: &Strided<E, N>,
     grad: &Strided<E, N>,
-    old_first: &ComptimeOption<Strided<M, N>>,
-    old_second: &ComptimeOption<Strided<M, N>>,
-    old_largest: &ComptimeOption<Strided<M, N>>,
+    old_first: &Optional<Strided<M, N>>,
+    old_second: &Optional<Strided<M, N>>,
+    old_largest: &Optional<Strided<M, N>>,
     out: &mut Target<E, N>,
     new_first: &mut Target<A, N>,
     new_second: &mut Target<A, N>,
-    new_largest: &mut ComptimeOption<Target<A, N>>,
+    new_largest: &mut Optional<Target<A, N>>,
     factors: &Factors,
     #[comptime] cautious: bool,
     #[define(E, M, A)] _types: [ElemType; 3],
@@ -194,12 +194,12 @@ fn adamw<E: Float, M: Float, A: Float, N: Size>(
     let mut square = second;
     #[comptime]
     match new_largest {
-        ComptimeOption::Some(new_largest) => {
+        Optional::Some(new_largest) => {
             let old = read_or::<M, A, N>(old_largest, index, zero);
             square = select_many(old.greater_than(&second), old, second);
             new_largest.write(index, square);
         }
-        ComptimeOption::None => {}
+        Optional::None => {}
     }
     let descent = Descent::<A> {
         shrink: factors.shrink.get::<A>(),

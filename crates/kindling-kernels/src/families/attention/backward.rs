@@ -22,7 +22,9 @@ use super::spans::{Side, SpanTable};
 use super::stats::query_stats;
 use super::step_stats::{MEAN, NORMALIZER, StepStats, stats_of_rows};
 use super::tiling::{Operands, Tiling};
-use crate::launch::{KernelError, Launcher, Output, TensorHandle, accumulator, buffer, check};
+use crate::launch::{
+    KernelError, Launcher, Optional, Output, TensorHandle, accumulator, buffer, check,
+};
 use crate::primitives::tile::{
     Accumulator, Slot, Staging, TileSource, TileTarget, Turns, in_roles,
 };
@@ -150,8 +152,8 @@ fn launch(
             own,
             streamed,
             buffer(stats),
-            through_scores.map(|writer| writer.arg()).into(),
-            through_weights.map(|writer| writer.arg()).into(),
+            through_scores.map(|writer| writer.arg()),
+            through_weights.map(|writer| writer.arg()),
             jobs.arg(spans, tiling),
             Scoring::arg(inputs, tiling.tiles),
             WeightDropout::arg(inputs),
@@ -181,8 +183,8 @@ fn attend_backward<E: Float, A: Float, O: Float, V: Size>(
     own_sources: &Sequence<TileSource>,
     other_sources: &Sequence<TileSource>,
     stats: &[Vector<Acc, Const<2>>],
-    first_result: &mut ComptimeOption<TileTarget<Written>>,
-    second_result: &mut ComptimeOption<TileTarget<Written>>,
+    first_result: &mut Optional<TileTarget<Written>>,
+    second_result: &mut Optional<TileTarget<Written>>,
     schedule: &Schedule,
     scoring: &Scoring,
     dropout: &WeightDropout,

@@ -8,6 +8,7 @@ use cubecl::prelude::*;
 use super::policy::BAND;
 use super::queue::{Queue, longest_first};
 use super::schedule::{JOB_WORDS, Job, Schedule};
+use crate::launch::{Optional, OptionalExpand};
 use crate::primitives::tile::{Broadcast, Role, Tiles, Vote};
 
 pub(super) const SWEEPS: u32 = 2;
@@ -72,7 +73,7 @@ impl Dealer {
     ) -> Job {
         #[comptime]
         match &schedule.queue {
-            ComptimeOption::Some(queue) => {
+            Optional::Some(queue) => {
                 let broadcast = &self.broadcast[0usize];
                 if broadcast.is_sender(role) {
                     let ticket = next_ticket(progress, queue, schedule.jobs, sweep);
@@ -84,7 +85,7 @@ impl Dealer {
                 progress.is_open = job.exists;
                 job
             }
-            ComptimeOption::None => {
+            Optional::None => {
                 // A constant that a loop carries round makes CubeCL write invalid SPIR-V.
                 progress.is_open = !progress.is_open;
                 // Neighbouring jobs stream the same rows, which the cache then holds.

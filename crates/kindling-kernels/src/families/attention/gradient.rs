@@ -7,6 +7,7 @@ use super::pipeline::Slots;
 use super::schedule::Run;
 use super::softmax::scale_row;
 use super::tiling::Tiling;
+use crate::launch::{Optional, OptionalExpand};
 use crate::primitives::tile::{Accumulator, RegisterTile, SharedTile, Staging, TileTarget, Vote};
 use crate::primitives::types::{Acc, Written};
 
@@ -65,7 +66,7 @@ impl Gradient {
     /// Stores the sums of `run`, times `factor`, in these slots of the result.
     pub fn store(
         &mut self,
-        result: &mut ComptimeOption<TileTarget<Written>>,
+        result: &mut Optional<TileTarget<Written>>,
         staging: &mut Staging<Written>,
         factor: Acc,
         run: &Run,
@@ -73,7 +74,7 @@ impl Gradient {
         spoiled: &Vote,
     ) {
         #[comptime]
-        if let ComptimeOption::Some(target) = result {
+        if let Optional::Some(target) = result {
             run.check(&self.sums, spoiled);
             #[unroll]
             for row in 0..comptime!(self.sums.shape.own_rows()) {
@@ -87,13 +88,13 @@ impl Gradient {
 /// The staging of the first result, or else that of the second.
 #[cube]
 pub(super) fn staging_of(
-    first: &ComptimeOption<TileTarget<Written>>,
-    second: &ComptimeOption<TileTarget<Written>>,
+    first: &Optional<TileTarget<Written>>,
+    second: &Optional<TileTarget<Written>>,
 ) -> Staging<Written> {
     #[comptime]
     match first {
-        ComptimeOption::Some(target) => target.staging(),
-        ComptimeOption::None => second.as_ref().unwrap().staging(),
+        Optional::Some(target) => target.staging(),
+        Optional::None => second.unwrap().staging(),
     }
 }
 

@@ -18,7 +18,7 @@ use super::policy::{SHARED_STEPS, SPLIT_WAVES};
 use super::queue::{JobQueue, Queue};
 use super::spans::{Side, SpanTable, Spans};
 use super::tiling::Tiling;
-use crate::launch::Launcher;
+use crate::launch::{Launcher, Optional};
 use crate::primitives::tile::{Accumulator, Vote};
 use crate::primitives::types::Acc;
 
@@ -87,7 +87,7 @@ impl Jobs {
         let tiles = self.slots[0].div_ceil(self.job_slots);
         ScheduleLaunch::new(
             spans.arg(self.side, tiling.tiles),
-            self.queue.as_ref().map(JobQueue::arg).into(),
+            self.queue.as_ref().map(JobQueue::arg),
             self.slots[0],
             self.slots[1],
             self.job_slots,
@@ -104,7 +104,7 @@ impl Jobs {
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct Schedule {
     pub spans: Spans,
-    pub queue: ComptimeOption<Queue>,
+    pub queue: Optional<Queue>,
     pub own_slots: usize,
     pub streamed_slots: usize,
     job_slots: usize,

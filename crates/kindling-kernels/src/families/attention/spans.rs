@@ -7,7 +7,9 @@ use cubecl::prelude::*;
 
 use super::inputs::AttentionInputs;
 use super::queue::{JobQueue, Queue};
-use crate::launch::{KernelError, Launcher, Strided, TensorHandle, buffer, scratch};
+use crate::launch::{
+    KernelError, Launcher, Optional, OptionalExpand, Strided, TensorHandle, buffer, scratch,
+};
 use crate::primitives::segments::{Boundaries, SegmentTable};
 use crate::primitives::tile::Tiles;
 
@@ -71,7 +73,7 @@ impl SpanTable {
                 grid.dim,
                 grid.address,
                 ReachLaunch::new(inputs.queries.arg(), keys.arg(), before, after),
-                inputs.seed.map(|seed| Strided::row_major(seed, 1)).into(),
+                inputs.seed.map(|seed| Strided::row_major(seed, 1)),
                 buffer(&words),
                 entries,
                 queues.iter().map(|queue| queue.arg()).collect(),
@@ -190,7 +192,7 @@ impl Reach {
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn tabulate_spans(
     reach: &Reach,
-    seed: &ComptimeOption<Strided<f32, Const<1>>>,
+    seed: &Optional<Strided<f32, Const<1>>>,
     words: &mut [u32],
     entries: usize,
     queues: &Sequence<Queue>,
@@ -210,7 +212,7 @@ fn tabulate_spans(
         write_entry(words, entry, &reach.entry(entry - query_rows, Side::Keys));
     }
     #[comptime]
-    if let ComptimeOption::Some(seed) = seed {
+    if let Optional::Some(seed) = seed {
         if entry == 0 {
             #[unroll]
             for word in 0..SEED_WORDS {

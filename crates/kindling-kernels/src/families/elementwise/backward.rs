@@ -13,8 +13,8 @@ use super::policy::LOADS;
 use super::sums::{Group, Partials};
 use super::tiled;
 use crate::launch::{
-    KernelError, Launcher, Order, Output, Strided, Target, TensorHandle, accumulator, buffer,
-    check, read_or, write_any,
+    KernelError, Launcher, Optional, OptionalExpand, Order, Output, Strided, Target, TensorHandle,
+    accumulator, buffer, check, read_or, write_any,
 };
 
 /// The gradients of `x`, `y` and `z`, given the gradient of the formula's result.
@@ -205,15 +205,13 @@ impl Pass<'_> {
                     Strided::arg(grad, order, width),
                     self.operands[0]
                         .as_ref()
-                        .map(|x| Strided::arg(x, order, width))
-                        .into(),
+                        .map(|x| Strided::arg(x, order, width)),
                     self.operands[1]
                         .as_ref()
-                        .map(|y| Strided::arg(y, order, width))
-                        .into(),
-                    of_x.as_ref().map(Output::arg).into(),
-                    of_y.as_ref().map(Output::arg).into(),
-                    partials.as_ref().map(sums).into(),
+                        .map(|y| Strided::arg(y, order, width)),
+                    of_x.as_ref().map(Output::arg),
+                    of_y.as_ref().map(Output::arg),
+                    partials.as_ref().map(sums),
                     self.formula.arg(grad.dtype),
                     columns * splits,
                     vectors,
@@ -280,11 +278,11 @@ impl<A: Float, L: Size> Sums<A, L> {
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn elementwise_gradient<E: Float, P: Float, A: Float, N: Size, L: Size>(
     grad: &Strided<E, N>,
-    x: &ComptimeOption<Strided<E, N>>,
-    y: &ComptimeOption<Strided<P, N>>,
-    of_x: &mut ComptimeOption<Target<E, N>>,
-    of_y: &mut ComptimeOption<Target<E, N>>,
-    sums: &mut ComptimeOption<Sums<A, L>>,
+    x: &Optional<Strided<E, N>>,
+    y: &Optional<Strided<P, N>>,
+    of_x: &mut Optional<Target<E, N>>,
+    of_y: &mut Optional<Target<E, N>>,
+    sums: &mut Optional<Sums<A, L>>,
     formula: &DeviceFormula,
     units: usize,
     vectors: usize,
@@ -338,7 +336,7 @@ fn elementwise_gradient<E: Float, P: Float, A: Float, N: Size, L: Size>(
     }
 
     #[comptime]
-    if let ComptimeOption::Some(sums) = sums {
+    if let Optional::Some(sums) = sums {
         sums.store::<N>(unit, &totals);
     }
 }

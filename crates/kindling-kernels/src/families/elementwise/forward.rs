@@ -4,8 +4,8 @@ use super::formula::{DeviceFormula, Formula, expand};
 use super::micro_tiles::Crossing;
 use super::tiled;
 use crate::launch::{
-    KernelError, Launcher, Order, Output, Source, Strided, Target, TensorHandle, accumulator,
-    check, read_or,
+    KernelError, Launcher, Optional, OptionalExpand, Order, Output, Source, Strided, Target,
+    TensorHandle, accumulator, check, read_or,
 };
 
 /// Computes `formula` on `x`, `y` and `z`. Without `y`, the formula's constant takes its place.
@@ -71,9 +71,9 @@ pub fn forward(
                 grid.address,
                 width,
                 Strided::arg(&x, &order, width),
-                y.as_ref().map(|y| Strided::arg(y, &order, width)).into(),
-                apart.map(|z| Strided::arg(z, &order, width)).into(),
-                twin.into(),
+                y.as_ref().map(|y| Strided::arg(y, &order, width)),
+                apart.map(|z| Strided::arg(z, &order, width)),
+                twin,
                 out.arg(),
                 formula.arg(x.dtype),
                 [x.dtype, operand_type, accumulator(x.dtype)],
@@ -87,9 +87,9 @@ pub fn forward(
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn elementwise_forward<E: Float, P: Float, A: Float, N: Size>(
     x: &Strided<E, N>,
-    y: &ComptimeOption<Strided<P, N>>,
-    z: &ComptimeOption<Strided<P, N>>,
-    twin: &ComptimeOption<Source<P, N>>,
+    y: &Optional<Strided<P, N>>,
+    z: &Optional<Strided<P, N>>,
+    twin: &Optional<Source<P, N>>,
     out: &mut Target<E, N>,
     formula: &DeviceFormula,
     #[define(E, P, A)] _types: [ElemType; 3],
@@ -97,9 +97,9 @@ fn elementwise_forward<E: Float, P: Float, A: Float, N: Size>(
     let index = out.share(0usize, 1usize);
     let z = #[comptime]
     match twin {
-        ComptimeOption::Some(twin) => Vector::cast_from(y.as_ref().unwrap().vector_of(twin, index)),
+        Optional::Some(twin) => Vector::cast_from(y.unwrap().vector_of(twin, index)),
         // Adding a negative zero changes nothing, so the compiler drops it.
-        ComptimeOption::None => read_or::<P, A, N>(z, index, A::new(-0.0f32)),
+        Optional::None => read_or::<P, A, N>(z, index, A::new(-0.0f32)),
     };
     let y = read_or::<P, A, N>(y, index, formula.constant::<A>());
     let value = formula.values::<A, N>(Vector::cast_from(x.vector(index)), y) + z;

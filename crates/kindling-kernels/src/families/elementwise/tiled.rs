@@ -4,7 +4,10 @@ use cubecl::prelude::*;
 
 use super::formula::{DeviceFormula, Formula};
 use super::micro_tiles::{Crossing, MicroTile, MicroTiles, TiledInput};
-use crate::launch::{KernelError, Launcher, Output, Target, TensorHandle, accumulator, write_any};
+use crate::launch::{
+    KernelError, Launcher, Optional, OptionalExpand, Output, Target, TensorHandle, accumulator,
+    write_any,
+};
 
 pub(super) fn forward(
     launcher: &Launcher,
@@ -60,10 +63,10 @@ pub(super) fn backward(
             grid.address,
             crossing.width,
             crossing.input(grad),
-            x.map(|x| crossing.input(x)).into(),
-            y.map(|y| crossing.input(y)).into(),
-            of_x.map(Output::arg).into(),
-            of_y.map(Output::arg).into(),
+            x.map(|x| crossing.input(x)),
+            y.map(|y| crossing.input(y)),
+            of_x.map(Output::arg),
+            of_y.map(Output::arg),
             formula.arg(dtype),
             crossing.arg(),
             [dtype, formula.operand_type(dtype), accumulator(dtype)],
@@ -97,10 +100,10 @@ fn elementwise_tiled<E: Float, P: Float, A: Float, N: Size>(
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn elementwise_tiled_gradient<E: Float, P: Float, A: Float, N: Size>(
     grad: &TiledInput<E, N>,
-    x: &ComptimeOption<TiledInput<E, N>>,
-    y: &ComptimeOption<TiledInput<P, N>>,
-    of_x: &mut ComptimeOption<Target<E, N>>,
-    of_y: &mut ComptimeOption<Target<E, N>>,
+    x: &Optional<TiledInput<E, N>>,
+    y: &Optional<TiledInput<P, N>>,
+    of_x: &mut Optional<Target<E, N>>,
+    of_y: &mut Optional<Target<E, N>>,
     formula: &DeviceFormula,
     tiles: &MicroTiles,
     #[define(E, P, A)] _types: [ElemType; 3],
@@ -124,7 +127,7 @@ fn elementwise_tiled_gradient<E: Float, P: Float, A: Float, N: Size>(
 /// An operand's rows of `tile`, or `absent` in every lane if there is no such operand.
 #[cube]
 fn rows_or<E: Float, A: Float, N: Size>(
-    operand: &ComptimeOption<TiledInput<E, N>>,
+    operand: &Optional<TiledInput<E, N>>,
     tile: &MicroTile,
     absent: A,
 ) -> Array<Vector<A, N>> {
@@ -132,14 +135,14 @@ fn rows_or<E: Float, A: Float, N: Size>(
     let mut rows = Array::<Vector<A, N>>::new(width);
     #[comptime]
     match operand {
-        ComptimeOption::Some(operand) => {
+        Optional::Some(operand) => {
             let stored = operand.rows(tile);
             #[unroll]
             for row in 0..width {
                 rows[row] = Vector::cast_from(stored[row]);
             }
         }
-        ComptimeOption::None =>
+        Optional::None =>
         {
             #[unroll]
             for row in 0..width {

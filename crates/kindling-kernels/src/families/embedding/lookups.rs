@@ -5,7 +5,7 @@ use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
 use super::padding::{Padding, PaddingArgs};
-use crate::launch::{KernelError, TensorHandle, buffer, check};
+use crate::launch::{KernelError, Optional, OptionalExpand, TensorHandle, buffer, check};
 use crate::primitives::segments::{Boundaries, DeviceSegments};
 
 /// The most ids in one call, and the most rows in a table.
@@ -112,13 +112,13 @@ impl Lookups {
     ) -> BatchLaunch<E> {
         let weights = self.weights.as_ref();
         BatchLaunch::new(
-            ids.map(buffer).into(),
+            ids.map(buffer),
             self.ids.strides()[0],
             self.count(),
             rows - 1,
-            weights.map(buffer).into(),
+            weights.map(buffer),
             weights.map_or(0, |weights| weights.strides()[0]),
-            self.segments().map(DeviceSegments::arg).into(),
+            self.segments().map(DeviceSegments::arg),
             self.largest_bag(),
             self.largest_bag(),
             padding.arg(),
@@ -154,13 +154,13 @@ pub(super) fn matrix_dims(
 /// [`Lookups`] on the device. A *position* is a lookup's number.
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct Batch<E: Float> {
-    ids: ComptimeOption<Box<[u32]>>,
+    ids: Optional<Box<[u32]>>,
     id_stride: usize,
     pub count: usize,
     last_row: usize,
-    weights: ComptimeOption<Box<[E]>>,
+    weights: Optional<Box<[E]>>,
     weight_stride: usize,
-    segments: ComptimeOption<Boundaries>,
+    segments: Optional<Boundaries>,
     /// Of every bag, if there are no segments.
     size: usize,
     by_size: FastDivmod<usize>,
@@ -171,14 +171,14 @@ pub(super) struct Batch<E: Float> {
 impl<E: Float> Batch<E> {
     /// A row of the table, whatever the ids hold.
     pub fn id(&self, position: usize) -> usize {
-        (self.ids.as_ref().unwrap()[position * self.id_stride] as usize).min(self.last_row)
+        (self.ids.unwrap()[position * self.id_stride] as usize).min(self.last_row)
     }
 
     pub fn bag(&self, position: usize) -> usize {
         #[comptime]
         match &self.segments {
-            ComptimeOption::Some(segments) => segments.id(position),
-            ComptimeOption::None => self.by_size.div(position),
+            Optional::Some(segments) => segments.id(position),
+            Optional::None => self.by_size.div(position),
         }
     }
 
@@ -186,8 +186,8 @@ impl<E: Float> Batch<E> {
     pub fn start(&self, bag: usize) -> usize {
         #[comptime]
         match &self.segments {
-            ComptimeOption::Some(segments) => segments.start(bag),
-            ComptimeOption::None => bag * self.size,
+            Optional::Some(segments) => segments.start(bag),
+            Optional::None => bag * self.size,
         }
     }
 
@@ -200,10 +200,10 @@ impl<E: Float> Batch<E> {
     pub fn weigh<A: Float, N: Size>(&self, position: usize, values: Vector<A, N>) -> Vector<A, N> {
         #[comptime]
         match &self.weights {
-            ComptimeOption::Some(weights) => {
+            Optional::Some(weights) => {
                 values * Vector::new(A::cast_from(weights[position * self.weight_stride]))
             }
-            ComptimeOption::None => values,
+            Optional::None => values,
         }
     }
 }

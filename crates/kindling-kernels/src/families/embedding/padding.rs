@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use super::mode::BagMode;
-use crate::launch::{KernelError, Launcher, TensorHandle, buffer};
+use crate::launch::{KernelError, Launcher, Optional, OptionalExpand, TensorHandle, buffer};
 use crate::primitives::prefix_sums::{Term, prefix_sums};
 
 pub(super) struct Padding {
@@ -30,14 +30,14 @@ impl Padding {
     }
 
     pub fn arg(&self) -> PaddingArgsLaunch {
-        PaddingArgsLaunch::new(self.kept.as_ref().map(buffer).into(), self.id)
+        PaddingArgsLaunch::new(self.kept.as_ref().map(buffer), self.id)
     }
 }
 
 /// A [`Padding`] on the device. A model has one id for it, so kernels are compiled for that.
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct PaddingArgs {
-    kept: ComptimeOption<Box<[u32]>>,
+    kept: Optional<Box<[u32]>>,
     #[cube(comptime)]
     id: Option<u32>,
 }
@@ -56,8 +56,8 @@ impl PaddingArgs {
     pub fn kept_before(&self, position: usize) -> usize {
         #[comptime]
         match &self.kept {
-            ComptimeOption::Some(kept) => kept[position] as usize,
-            ComptimeOption::None => position,
+            Optional::Some(kept) => kept[position] as usize,
+            Optional::None => position,
         }
     }
 }

@@ -4,7 +4,9 @@ use cubecl::prelude::*;
 
 use super::lookups::{Batch, Lookups, check_types, matrix_dims};
 use super::mode::BagMode;
-use crate::launch::{KernelError, Matrix, RowVectors, TensorHandle, check};
+use crate::launch::{
+    KernelError, Matrix, Optional, OptionalExpand, RowVectors, TensorHandle, check,
+};
 use crate::primitives::math::reciprocal;
 
 /// The gradient of the pooled bags, and how they were pooled.
@@ -53,7 +55,7 @@ impl PooledGrad {
         let winners = self.winners.as_ref();
         SharesLaunch::new(
             Matrix::arg(&self.grad, vectors),
-            winners.map(|winners| Matrix::arg(winners, vectors)).into(),
+            winners.map(|winners| Matrix::arg(winners, vectors)),
             self.mode == BagMode::Mean,
         )
     }
@@ -64,7 +66,7 @@ impl PooledGrad {
 pub(super) struct Shares<E: Float, I: Int, N: Size> {
     grad: Matrix<E, N>,
     /// Only ever compared, so a wrong one cannot stray.
-    winners: ComptimeOption<Matrix<I, N>>,
+    winners: Optional<Matrix<I, N>>,
     #[cube(comptime)]
     mean: bool,
 }
@@ -84,7 +86,7 @@ impl<E: Float, I: Int, N: Size> Shares<E, I, N> {
             share *= Vector::new(reciprocal::<A>(A::cast_from(batch.size(bag).max(1))));
         }
         #[comptime]
-        if let ComptimeOption::Some(winners) = &self.winners {
+        if let Optional::Some(winners) = &self.winners {
             let place = Vector::new(I::cast_from(position - batch.start(bag)));
             let won = winners.run(bag, column).equal(&place);
             share = select_many(won, share, Vector::new(A::new(0.0f32)));

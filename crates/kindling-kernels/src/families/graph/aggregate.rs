@@ -5,7 +5,9 @@ use cubecl::std::FastDivmod;
 
 use super::heads::{Heads, dims};
 use super::table::{DeviceGraph, Edges, End, PLACE};
-use crate::launch::{KernelError, Launcher, Matrix, RowVectors, TensorHandle, check};
+use crate::launch::{
+    KernelError, Launcher, Matrix, Optional, OptionalExpand, RowVectors, TensorHandle, check,
+};
 use crate::primitives::math::reciprocal;
 use crate::primitives::pooling::Pooling;
 use crate::primitives::reduce_by_key::{Outputs, Terms, TermsExpand, lower_bound, reduce_by_key};
@@ -114,8 +116,8 @@ fn pass_messages(
         MessagesLaunch::new(
             graph.sorted_by(into),
             Heads::arg(rows, out.vectors.width),
-            weights.map(|it| Matrix::arg(it, scalars)).into(),
-            winners.map(|it| Matrix::arg(it, out.vectors)).into(),
+            weights.map(|it| Matrix::arg(it, scalars)),
+            winners.map(|it| Matrix::arg(it, out.vectors)),
             out.breadth / weights.map_or(1, |weights| weights.shape()[1]),
             matches!(factor, Factor::InverseDegree),
         )
@@ -133,9 +135,9 @@ fn pass_messages(
 struct Messages {
     edges: Edges,
     rows: Heads<Stored, Width>,
-    weights: ComptimeOption<Matrix<Loaded, Const<1>>>,
+    weights: Optional<Matrix<Loaded, Const<1>>>,
     /// Only ever compared, so a wrong one cannot stray.
-    winners: ComptimeOption<Matrix<u32, Width>>,
+    winners: Optional<Matrix<u32, Width>>,
     vectors_in_head: FastDivmod<usize>,
     #[cube(comptime)]
     divides_by_degree: bool,
@@ -156,7 +158,7 @@ impl Terms for Messages {
         let (head, within) = self.vectors_in_head.div_mod(vector);
         let mut row = Vector::<Acc, Width>::cast_from(self.rows.vector(neighbour, head, within));
         #[comptime]
-        if let ComptimeOption::Some(weights) = &self.weights {
+        if let Optional::Some(weights) = &self.weights {
             let weight = weights.element(self.edges.number(index), head);
             row *= Vector::new(Acc::cast_from(weight));
         }
@@ -165,7 +167,7 @@ impl Terms for Messages {
             row *= Vector::new(reciprocal::<Acc>(degree));
         }
         #[comptime]
-        if let ComptimeOption::Some(winners) = &self.winners {
+        if let Optional::Some(winners) = &self.winners {
             let place = Vector::new(self.edges.get(PLACE, index) as u32);
             let won = winners
                 .run(neighbour, vector * Width::value())

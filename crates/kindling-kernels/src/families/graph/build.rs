@@ -5,7 +5,9 @@ use cubecl::prelude::*;
 use super::table::{
     DeviceGraph, Edges, End, GraphCounts, NEIGHBOUR, NODE, NUMBER, OFFSETS, PLACE, TARGET,
 };
-use crate::launch::{KernelError, Launcher, Output, Strided, TensorHandle, buffer, check};
+use crate::launch::{
+    KernelError, Launcher, Optional, OptionalExpand, Output, Strided, TensorHandle, buffer, check,
+};
 use crate::primitives::integers::count_below;
 use crate::primitives::radix_sort::{Entry, radix_sort};
 
@@ -81,7 +83,7 @@ fn sort_by_target(
             grid.address,
             buffer(&sorted),
             Strided::row_major(&words(&sorted, counts.edges, 2), 1),
-            sources.map(|ids| Strided::row_major(ids, 1)).into(),
+            sources.map(|ids| Strided::row_major(ids, 1)),
             Strided::row_major(targets, 1),
             graph.sorted_by(End::Target),
             counts.sources as u32 - 1,
@@ -96,7 +98,7 @@ fn sort_by_target(
 fn fill_by_target(
     sorted: &[Entry],
     keys: &Strided<u32, Const<1>>,
-    sources: &ComptimeOption<Strided<u32, Const<1>>>,
+    sources: &Optional<Strided<u32, Const<1>>>,
     targets: &Strided<u32, Const<1>>,
     edges: &mut Edges,
     last_source: u32,
@@ -109,7 +111,7 @@ fn fill_by_target(
         let number = entry.extract(1usize) as usize;
         let mut source = number;
         #[comptime]
-        if let ComptimeOption::Some(sources) = sources {
+        if let Optional::Some(sources) = sources {
             source = sources.element(number).min(last_source) as usize;
         }
         edges.set(NEIGHBOUR, index, source);
@@ -147,7 +149,7 @@ fn sort_by_source(
             grid.count,
             grid.dim,
             grid.address,
-            sorted.as_ref().map(buffer).into(),
+            sorted.as_ref().map(buffer),
             graph.sorted_by(End::Target),
         );
     }
@@ -156,12 +158,12 @@ fn sort_by_source(
 
 /// A unit fills one position by source.
 #[cube(launch_unchecked, address_type = "dynamic")]
-fn fill_by_source(sorted: &ComptimeOption<Box<[Entry]>>, edges: &mut Edges) {
+fn fill_by_source(sorted: &Optional<Box<[Entry]>>, edges: &mut Edges) {
     let index = ABSOLUTE_POS;
     if index < edges.count {
         #[comptime]
         match sorted {
-            ComptimeOption::Some(sorted) => {
+            Optional::Some(sorted) => {
                 let entry = sorted[index];
                 let from = entry.extract(1usize) as usize;
                 let (target, number) = (edges.node(from), edges.number(from));
@@ -169,7 +171,7 @@ fn fill_by_source(sorted: &ComptimeOption<Box<[Entry]>>, edges: &mut Edges) {
                 edges.set_by_source(index, entry.extract(0usize) as usize, target, number);
                 edges.set(PLACE, index, place);
             }
-            ComptimeOption::None => {
+            Optional::None => {
                 // Only the places need a random store, from each position by target.
                 let (target, number) = (edges.get(TARGET, index), edges.number(index));
                 let place = index - edges.start(edges.node(index));

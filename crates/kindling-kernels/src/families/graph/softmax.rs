@@ -9,8 +9,8 @@ use cubecl::std::FastDivmod;
 use super::heads::dims;
 use super::table::{DeviceGraph, Edges, End, TARGET};
 use crate::launch::{
-    KernelError, Launcher, Matrix, Order, Output, RowVectors, Strided, Target, TensorHandle,
-    accumulator, check,
+    KernelError, Launcher, Matrix, Optional, OptionalExpand, Order, Output, RowVectors, Strided,
+    Target, TensorHandle, accumulator, check,
 };
 use crate::primitives::online_softmax::{OnlineSoftmax, inverses, weighted};
 use crate::primitives::pooling::Pooling;
@@ -95,13 +95,13 @@ impl<'a> Pass<'a> {
 
     fn arg(&self) -> EdgeTermsLaunch {
         let optional =
-            |it: Option<&TensorHandle>| it.map(|it| Matrix::arg(it, self.vectors)).into();
+            |it: Option<&TensorHandle>| it.map(|it| Matrix::arg(it, self.vectors));
         EdgeTermsLaunch::new(
             self.graph.sorted_by(End::Target),
             Matrix::arg(self.values, self.vectors),
             optional(self.largest.as_ref()),
             optional(self.totals.as_ref()),
-            self.grad.map(|it| Matrix::arg(it, self.vectors)).into(),
+            self.grad.map(|it| Matrix::arg(it, self.vectors)),
         )
     }
 
@@ -134,8 +134,7 @@ impl<'a> Pass<'a> {
                 grid.count,
                 grid.dim,
                 grid.address,
-                grad.map(|it| Strided::row_major(it, self.vectors.width))
-                    .into(),
+                grad.map(|it| Strided::row_major(it, self.vectors.width)),
                 self.arg(),
                 Matrix::arg(sums, self.vectors),
                 out.arg(),
@@ -154,9 +153,9 @@ impl<'a> Pass<'a> {
 struct EdgeTerms {
     edges: Edges,
     values: Matrix<Loaded, Width>,
-    largest: ComptimeOption<Matrix<Acc, Width>>,
-    totals: ComptimeOption<Matrix<Acc, Width>>,
-    grad: ComptimeOption<Matrix<Loaded, Width>>,
+    largest: Optional<Matrix<Acc, Width>>,
+    totals: Optional<Matrix<Acc, Width>>,
+    grad: Optional<Matrix<Loaded, Width>>,
 }
 
 #[cube]
@@ -168,17 +167,17 @@ impl EdgeTerms {
     fn of_edge(&self, edge: usize, target: usize, column: usize) -> Vector<Acc, Width> {
         let mut term = self.value(edge, column);
         #[comptime]
-        if let ComptimeOption::Some(largest) = &self.largest {
+        if let Optional::Some(largest) = &self.largest {
             let mut softmax = OnlineSoftmax::<Acc, Width>::new(false);
             softmax.largest = max(softmax.largest, largest.run(target, column));
             term = softmax.exponential(term);
         }
         #[comptime]
-        if let ComptimeOption::Some(totals) = &self.totals {
+        if let Optional::Some(totals) = &self.totals {
             term *= inverses::<Acc, Width>(totals.run(target, column), false);
         }
         #[comptime]
-        if let ComptimeOption::Some(grad) = &self.grad {
+        if let Optional::Some(grad) = &self.grad {
             term = weighted::<Acc, Width>(term, Vector::cast_from(grad.run(edge, column)));
         }
         term
@@ -215,7 +214,7 @@ impl Terms for EdgeTerms {
 
 #[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
 fn normalize<L: Float, A: Float, V: Size>(
-    grad: &ComptimeOption<Strided<Loaded, Width>>,
+    grad: &Optional<Strided<Loaded, Width>>,
     terms: &EdgeTerms,
     sums: &Matrix<Acc, Width>,
     out: &mut Target<Loaded, Width>,
@@ -230,11 +229,11 @@ fn normalize<L: Float, A: Float, V: Size>(
         let sum = sums.run(target, column);
         let result = #[comptime]
         match grad {
-            ComptimeOption::Some(grad) => {
+            Optional::Some(grad) => {
                 let own = Vector::<Acc, Width>::cast_from(grad.existing_vector(index));
                 weighted::<Acc, Width>(terms.value(edge, column), own - sum)
             }
-            ComptimeOption::None => {
+            Optional::None => {
                 terms.of_edge(edge, target, column) * inverses::<Acc, Width>(sum, false)
             }
         };

@@ -6,7 +6,8 @@ use cubecl::prelude::*;
 
 use self::policy::STAGING_UNITS;
 use crate::launch::{
-    KernelError, Launcher, Output, Strided, Target, TensorHandle, accumulator, check,
+    KernelError, Launcher, Optional, OptionalExpand, Output, Strided, Target, TensorHandle,
+    accumulator, check,
 };
 use crate::primitives::math::{exceeds, infinity};
 use crate::primitives::policy::activation::FEW_PIECES;
@@ -84,7 +85,7 @@ fn launch(
                 width,
                 Strided::row_major(x, width),
                 out.arg(),
-                winners.as_ref().map(Output::arg).into(),
+                winners.as_ref().map(Output::arg),
                 pieces,
                 [
                     x.dtype,
@@ -142,7 +143,7 @@ pub fn backward(
 fn maxout_forward<E: Float, A: Float, I: Int, N: Size>(
     x: &Strided<E, N>,
     out: &mut Target<E, N>,
-    winners: &mut ComptimeOption<Target<I, N>>,
+    winners: &mut Optional<Target<I, N>>,
     #[comptime] pieces: usize,
     #[define(E, A, I)] _types: [ElemType; 3],
 ) {
@@ -183,7 +184,7 @@ fn maxout_forward<E: Float, A: Float, I: Int, N: Size>(
     let share = out.share(0usize, 1usize);
     out.write(share, Vector::cast_from(maxima));
     #[comptime]
-    if let ComptimeOption::Some(winners) = winners {
+    if let Optional::Some(winners) = winners {
         winners.write(share, Vector::cast_from(choices));
     }
 }

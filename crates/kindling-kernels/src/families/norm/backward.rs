@@ -9,7 +9,8 @@ use super::row::{RowLayout, Rows, as_matrix, packed};
 use super::spec::{NormInputs, NormSpec, Steps};
 use super::sums::{ParameterSums, Summed};
 use crate::launch::{
-    KernelError, Launcher, Output, Strided, Target, TensorHandle, accumulator, check, read_or,
+    KernelError, Launcher, Optional, OptionalExpand, Output, Strided, Target, TensorHandle,
+    accumulator, check, read_or,
 };
 use crate::primitives::activation::maxout;
 use crate::primitives::dropout::{Dropout, dropped};
@@ -209,16 +210,14 @@ impl<'a> Backward<'a> {
                 Strided::row_major(self.grad, width),
                 Strided::row_major(self.values, width),
                 self.pieces
-                    .map(|pieces| Strided::row_major(pieces, width))
-                    .into(),
-                self.bias.map(|bias| Strided::row_major(bias, width)).into(),
+                    .map(|pieces| Strided::row_major(pieces, width)),
+                self.bias.map(|bias| Strided::row_major(bias, width)),
                 Strided::row_major(self.gamma, width),
-                self.seed.map(dropout).into(),
+                self.seed.map(dropout),
                 self.bypass
-                    .map(|bypass| Strided::row_major(bypass, width))
-                    .into(),
-                of_x.map(Output::arg).into(),
-                partials.map(Output::arg).into(),
+                    .map(|bypass| Strided::row_major(bypass, width)),
+                of_x.map(Output::arg),
+                partials.map(Output::arg),
                 layout.arg(shape, &self.steps, dtype),
                 shape[0].div_ceil(groups.count()),
                 cubes,
@@ -243,7 +242,7 @@ impl<'a> Backward<'a> {
 /// The biases of the pieces `chosen` for one vector of the result.
 #[cube]
 fn chosen_biases<P: Float, A: Float, N: Size>(
-    bias: &ComptimeOption<Strided<P, N>>,
+    bias: &Optional<Strided<P, N>>,
     chosen: Vector<u32, N>,
     vector: usize,
     #[comptime] pieces: usize,
@@ -251,7 +250,7 @@ fn chosen_biases<P: Float, A: Float, N: Size>(
     if comptime!(pieces == 1) {
         read_or::<P, A, N>(bias, vector, A::new(-0.0f32))
     } else {
-        let bias = bias.as_ref().unwrap();
+        let bias = bias.unwrap();
         let mut biases = Array::<A>::new(N::value());
         #[unroll]
         for lane in 0..N::value() {
@@ -313,8 +312,8 @@ impl<E: Float, N: Size> Loaded<E, N> {
         &mut self,
         grad: &Strided<E, N>,
         picked: &Strided<E, N>,
-        picked_pieces: &ComptimeOption<Strided<I, N>>,
-        bypass: &ComptimeOption<Strided<E, N>>,
+        picked_pieces: &Optional<Strided<I, N>>,
+        bypass: &Optional<Strided<E, N>>,
         rows: &Rows,
         block: usize,
     ) {
@@ -334,13 +333,13 @@ impl<E: Float, N: Size> Loaded<E, N> {
 fn norm_backward<E: Float, P: Float, A: Float, I: Int, N: Size>(
     grad: &Strided<E, N>,
     picked: &Strided<E, N>,
-    picked_pieces: &ComptimeOption<Strided<I, N>>,
-    bias: &ComptimeOption<Strided<P, N>>,
+    picked_pieces: &Optional<Strided<I, N>>,
+    bias: &Optional<Strided<P, N>>,
     gamma: &Strided<P, N>,
-    dropout: &ComptimeOption<Dropout>,
-    bypass: &ComptimeOption<Strided<E, N>>,
-    of_x: &mut ComptimeOption<Target<E, N>>,
-    partials: &mut ComptimeOption<Target<A, N>>,
+    dropout: &Optional<Dropout>,
+    bypass: &Optional<Strided<E, N>>,
+    of_x: &mut Optional<Target<E, N>>,
+    partials: &mut Optional<Target<A, N>>,
     rows: &Rows,
     blocks: usize,
     cubes: usize,
@@ -410,7 +409,7 @@ fn norm_backward<E: Float, P: Float, A: Float, I: Int, N: Size>(
                     let of_part = spread::<A, N>(adjoint, chosen[item], part, pieces);
                     sums.add_to_bias(item, part, of_part);
                     #[comptime]
-                    if let ComptimeOption::Some(of_x) = of_x {
+                    if let Optional::Some(of_x) = of_x {
                         of_x.write(
                             rows.index(row, item) * pieces + part,
                             Vector::cast_from(of_part + Vector::cast_from(bypassing[item])),
@@ -422,7 +421,7 @@ fn norm_backward<E: Float, P: Float, A: Float, I: Int, N: Size>(
         block += cubes;
     }
     #[comptime]
-    if let ComptimeOption::Some(partials) = partials {
+    if let Optional::Some(partials) = partials {
         sums.write(partials, rows);
     }
 }

@@ -6,7 +6,8 @@ use super::policy::{FUSED, Tuning};
 use super::row::{RowLayout, Rows, as_matrix, packed};
 use super::spec::{NormInputs, NormSpec, Steps};
 use crate::launch::{
-    KernelError, Launcher, Output, Strided, Target, TensorHandle, accumulator, check, read_or,
+    KernelError, Launcher, Optional, OptionalExpand, Output, Strided, Target, TensorHandle,
+    accumulator, check, read_or,
 };
 use crate::primitives::dropout::{Dropout, dropped};
 use crate::primitives::math::exceeds;
@@ -170,18 +171,16 @@ impl<'a> Forward<'a> {
                 grid.address,
                 width,
                 Strided::row_major(self.x, width),
-                self.bias.map(|bias| Strided::row_major(bias, width)).into(),
+                self.bias.map(|bias| Strided::row_major(bias, width)),
                 Strided::row_major(self.gamma, width),
-                self.beta.map(|beta| Strided::row_major(beta, width)).into(),
+                self.beta.map(|beta| Strided::row_major(beta, width)),
                 self.residual
-                    .map(|residual| Strided::row_major(residual, width))
-                    .into(),
-                self.seed.map(dropout).into(),
+                    .map(|residual| Strided::row_major(residual, width)),
+                self.seed.map(dropout),
                 out.arg(),
                 picks
-                    .map(|[values, pieces]| PickTargetsLaunch::new(values.arg(), pieces.arg()))
-                    .into(),
-                sums.map(Output::arg).into(),
+                    .map(|[values, pieces]| PickTargetsLaunch::new(values.arg(), pieces.arg())),
+                sums.map(Output::arg),
                 layout.arg(shape, &self.steps, dtype),
                 [dtype, self.gamma.dtype, accumulator(dtype), index],
             );
@@ -219,7 +218,7 @@ struct Winners<A: Float, N: Size> {
 #[cube]
 fn find_winners<E: Float, P: Float, A: Float, N: Size>(
     x: &Strided<E, N>,
-    bias: &ComptimeOption<Strided<P, N>>,
+    bias: &Optional<Strided<P, N>>,
     rows: &Rows,
     row: usize,
     item: usize,
@@ -239,7 +238,7 @@ fn find_winners<E: Float, P: Float, A: Float, N: Size>(
 #[cube]
 fn compare_pieces<E: Float, P: Float, A: Float, N: Size>(
     x: &Strided<E, N>,
-    bias: &ComptimeOption<Strided<P, N>>,
+    bias: &Optional<Strided<P, N>>,
     rows: &Rows,
     row: usize,
     item: usize,
@@ -281,14 +280,14 @@ fn compare_pieces<E: Float, P: Float, A: Float, N: Size>(
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn norm_forward<E: Float, P: Float, A: Float, I: Int, N: Size>(
     x: &Strided<E, N>,
-    bias: &ComptimeOption<Strided<P, N>>,
+    bias: &Optional<Strided<P, N>>,
     gamma: &Strided<P, N>,
-    beta: &ComptimeOption<Strided<P, N>>,
-    residual: &ComptimeOption<Strided<E, N>>,
-    dropout: &ComptimeOption<Dropout>,
+    beta: &Optional<Strided<P, N>>,
+    residual: &Optional<Strided<E, N>>,
+    dropout: &Optional<Dropout>,
     out: &mut Target<E, N>,
-    picks: &mut ComptimeOption<PickTargets<E, I, N>>,
-    sums: &mut ComptimeOption<Target<E, N>>,
+    picks: &mut Optional<PickTargets<E, I, N>>,
+    sums: &mut Optional<Target<E, N>>,
     rows: &Rows,
     #[define(E, P, A, I)] _types: [ElemType; 4],
 ) {
@@ -307,7 +306,7 @@ fn norm_forward<E: Float, P: Float, A: Float, I: Int, N: Size>(
         let (activated, _) = rows.activate::<A, N>(winners.biased);
         values[item] = activated;
         #[comptime]
-        if let ComptimeOption::Some(picks) = picks {
+        if let Optional::Some(picks) = picks {
             if rows.exists(row, item) {
                 picks.values.write(index, Vector::cast_from(winners.plain));
                 picks.pieces.write(index, Vector::cast_from(winners.pieces));
@@ -315,7 +314,7 @@ fn norm_forward<E: Float, P: Float, A: Float, I: Int, N: Size>(
         }
     }
     #[comptime]
-    if let ComptimeOption::Some(sums) = sums {
+    if let Optional::Some(sums) = sums {
         #[unroll(unroll)]
         for item in 0..items {
             // The norm is that of the rounded sum, which is all that the backward pass will see.

@@ -4,7 +4,7 @@ use cubecl::prelude::*;
 
 use super::policy::Tuning;
 use super::spec::Steps;
-use crate::launch::{Launcher, accumulator};
+use crate::launch::{Launcher, Optional, OptionalExpand, accumulator};
 use crate::primitives::activation::pointwise::Curve;
 use crate::primitives::groups::{Groups, broadcast_first};
 use crate::primitives::operator::Sum;
@@ -67,7 +67,7 @@ impl RowLayout {
             columns / self.width,
             share,
             epsilon,
-            curve.into(),
+            curve,
             self,
         )
     }
@@ -87,7 +87,7 @@ pub(super) struct Rows {
     /// The weight of one element in a mean.
     share: InputScalar,
     epsilon: InputScalar,
-    curve: ComptimeOption<Curve>,
+    curve: Optional<Curve>,
     #[cube(comptime)]
     pub layout: RowLayout,
 }
@@ -128,8 +128,8 @@ impl Rows {
     ) -> (Vector<A, N>, Vector<A, N>) {
         #[comptime]
         match &self.curve {
-            ComptimeOption::Some(curve) => curve.at::<A, N>(winner),
-            ComptimeOption::None => (winner, Vector::<A, N>::new(A::new(1.0f32))),
+            Optional::Some(curve) => curve.at::<A, N>(winner),
+            Optional::None => (winner, Vector::<A, N>::new(A::new(1.0f32))),
         }
     }
 

@@ -5,7 +5,10 @@ use super::axis::{Depth, OuterAxis};
 use super::geometry::Geometry;
 use super::line::{Footprint, Lines};
 use super::policy::{COALESCED_BYTES, GATHERING_UNITS, UNROLLED_TAPS};
-use crate::launch::{KernelError, Launcher, Output, Target, TensorHandle, accumulator, check};
+use crate::launch::{
+    KernelError, Launcher, Optional, OptionalExpand, Output, Target, TensorHandle, accumulator,
+    check,
+};
 
 /// Folds columns of patches back into images, and adds up the values where patches overlap.
 ///
@@ -72,7 +75,7 @@ pub fn col2im(
             ),
             out.arg(),
             OuterAxis::arg(vertical),
-            Depth::arg(depth, depth.size, slice_stride).into(),
+            Depth::arg(depth, depth.size, slice_stride),
             JobsLaunch::new(
                 jobs,
                 vectors,
@@ -113,7 +116,7 @@ fn fold<E: Float, A: Float, N: Size>(
     columns: &Lines<E, N>,
     out: &mut Target<E, N>,
     vertical: &OuterAxis,
-    depth: &ComptimeOption<Depth>,
+    depth: &Optional<Depth>,
     jobs: &Jobs,
     #[comptime] footprint: Footprint,
     #[comptime] unroll_rows: bool,
@@ -140,7 +143,7 @@ fn fold<E: Float, A: Float, N: Size>(
     // Slices are counted through all channels and images.
     let slice = #[comptime]
     match depth {
-        ComptimeOption::Some(depth) => {
+        Optional::Some(depth) => {
             let (planes, own_slice) = depth.by_slices.div_mod(slices);
             let plane = planes * coalesced + job % coalesced;
             let (batch, channel) = jobs.by_channels.div_mod(plane);
@@ -166,7 +169,7 @@ fn fold<E: Float, A: Float, N: Size>(
             }
             plane * depth.axis.size + own_slice
         }
-        ComptimeOption::None => {
+        Optional::None => {
             let plane = slices * coalesced + job % coalesced;
             let (batch, channel) = jobs.by_channels.div_mod(plane);
             let taps = TapSlice {

@@ -6,7 +6,8 @@ use super::geometry::Geometry;
 use super::line::{Footprint, Lines};
 use super::policy::COALESCED_BYTES;
 use crate::launch::{
-    KernelError, Launcher, Output, Target, TensorHandle, accumulator, check, stand_in,
+    KernelError, Launcher, Optional, OptionalExpand, Output, Target, TensorHandle, accumulator,
+    check, stand_in,
 };
 
 /// Copies each patch of the images `x` into a column, so that one matmul can act as a convolution.
@@ -82,7 +83,7 @@ pub fn im2col(
             ),
             out.arg(),
             OuterAxis::arg(height),
-            Depth::arg(depth, depth.positions, slice_stride).into(),
+            Depth::arg(depth, depth.positions, slice_stride),
             JobsLaunch::new(
                 jobs,
                 vectors,
@@ -131,10 +132,10 @@ struct JobSlice {
 }
 
 #[cube]
-fn slice_of(depth: &ComptimeOption<Depth>, job: usize) -> JobSlice {
+fn slice_of(depth: &Optional<Depth>, job: usize) -> JobSlice {
     #[comptime]
     match depth {
-        ComptimeOption::Some(depth) => {
+        Optional::Some(depth) => {
             let taps = comptime!(depth.axis.kernel);
             let (rest, position) = depth.by_slices.div_mod(job);
             let under = depth.axis.under(position, rest % taps);
@@ -148,7 +149,7 @@ fn slice_of(depth: &ComptimeOption<Depth>, job: usize) -> JobSlice {
                 exists: under < depth.axis.size,
             }
         }
-        ComptimeOption::None => JobSlice {
+        Optional::None => JobSlice {
             rest: job,
             position: 0usize,
             positions: 1usize,
@@ -165,7 +166,7 @@ fn unfold<E: Float, N: Size>(
     x: &Lines<E, N>,
     out: &mut Target<E, N>,
     vertical: &OuterAxis,
-    depth: &ComptimeOption<Depth>,
+    depth: &Optional<Depth>,
     jobs: &Jobs,
     pad_value: InputScalar,
     #[comptime] footprint: Footprint,

@@ -7,7 +7,9 @@
 use cubecl::prelude::*;
 use cubecl::zspace::Shape;
 
-use crate::launch::{KernelError, Launcher, Order, Output, TensorHandle, buffer, scratch};
+use crate::launch::{
+    KernelError, Launcher, Optional, OptionalExpand, Order, Output, TensorHandle, buffer, scratch,
+};
 use crate::primitives::copy::copy_or_clear;
 
 /// Where a row-major tensor lies in a workspace.
@@ -155,25 +157,25 @@ impl<E: Scalar> Operand<E> {
 
 /// An element of a vector that may be absent, and is then zeros.
 #[cube]
-pub(super) fn entry_or_zero<E: Numeric>(vector: &ComptimeOption<Operand<E>>, index: usize) -> E {
+pub(super) fn entry_or_zero<E: Numeric>(vector: &Optional<Operand<E>>, index: usize) -> E {
     #[comptime]
     match vector {
-        ComptimeOption::Some(vector) => vector.of_vector(index),
-        ComptimeOption::None => E::from_int(0),
+        Optional::Some(vector) => vector.of_vector(index),
+        Optional::None => E::from_int(0),
     }
 }
 
 /// As [`entry_or_zero`], for the states of all segments.
 #[cube]
 pub(super) fn state_or_zero<E: Numeric>(
-    states: &ComptimeOption<Operand<E>>,
+    states: &Optional<Operand<E>>,
     segment: usize,
     row: usize,
     column: usize,
 ) -> E {
     #[comptime]
     match states {
-        ComptimeOption::Some(states) => states.of_states(segment, row, column),
-        ComptimeOption::None => E::from_int(0),
+        Optional::Some(states) => states.of_states(segment, row, column),
+        Optional::None => E::from_int(0),
     }
 }

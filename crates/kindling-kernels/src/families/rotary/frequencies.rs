@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use super::angle::Fraction;
-use crate::launch::{Strided, TensorHandle};
+use crate::launch::{Optional, OptionalExpand, Strided, TensorHandle};
 use crate::primitives::math::{nan, unless_nan};
 
 /// The radians by which each pair turns for each position.
@@ -24,7 +24,7 @@ const FASTEST: f32 = 4e9;
 pub(super) struct Spectrum<F: Float> {
     /// That ratio to the powers 1, 2, 4 and so on.
     squarings: Sequence<Fraction>,
-    table: ComptimeOption<Strided<F, Const<1>>>,
+    table: Optional<Strided<F, Const<1>>>,
 }
 
 impl<F: Float> Spectrum<F> {
@@ -40,7 +40,7 @@ impl<F: Float> Spectrum<F> {
                 None
             }
         };
-        SpectrumLaunch::new(squarings, table.into())
+        SpectrumLaunch::new(squarings, table)
     }
 }
 
@@ -56,7 +56,7 @@ impl<F: Float> Spectrum<F> {
         let mut cosines = Vector::<A, N>::empty();
         #[comptime]
         match &self.table {
-            ComptimeOption::Some(table) =>
+            Optional::Some(table) =>
             {
                 #[unroll]
                 for lane in 0..N::value() {
@@ -69,7 +69,7 @@ impl<F: Float> Spectrum<F> {
                     cosines.insert(lane, cos);
                 }
             }
-            ComptimeOption::None => {
+            Optional::None => {
                 let start = self.frequency_of(first);
                 let mut high = start.high;
                 let mut low = start.low;

@@ -15,7 +15,8 @@ pub use self::frequencies::Frequencies;
 use self::frequencies::Spectrum;
 use self::policy::HEADS_PER_UNIT;
 use crate::launch::{
-    KernelError, Launcher, Order, Output, Strided, Target, TensorHandle, accumulator, check,
+    KernelError, Launcher, Optional, OptionalExpand, Order, Output, Strided, Target, TensorHandle,
+    accumulator, check,
 };
 use crate::primitives::math::{nan, saturated};
 use crate::primitives::segments::{Boundaries, DeviceSegments};
@@ -121,8 +122,8 @@ pub fn rotate(
             width,
             Strided::row_major(&x, width),
             out.arg(),
-            segments.map(DeviceSegments::arg).into(),
-            given.map(|given| Strided::row_major(given, 1)).into(),
+            segments.map(DeviceSegments::arg),
+            given.map(|given| Strided::row_major(given, 1)),
             Spectrum::arg(frequencies, pairs),
             HeadsLaunch::new(
                 rows,
@@ -168,8 +169,8 @@ struct Heads {
 fn rotary<E: Float, A: Float, F: Float, I: Int, N: Size>(
     x: &Strided<E, N>,
     out: &mut Target<E, N>,
-    segments: &ComptimeOption<Boundaries>,
-    given: &ComptimeOption<Strided<I, Const<1>>>,
+    segments: &Optional<Boundaries>,
+    given: &Optional<Strided<I, Const<1>>>,
     spectrum: &Spectrum<F>,
     heads: &Heads,
     inverse: u32,
@@ -236,19 +237,19 @@ struct Position<A: Float> {
 
 #[cube]
 fn position_of<I: Int, A: Float>(
-    segments: &ComptimeOption<Boundaries>,
-    given: &ComptimeOption<Strided<I, Const<1>>>,
+    segments: &Optional<Boundaries>,
+    given: &Optional<Strided<I, Const<1>>>,
     row: usize,
 ) -> Position<A> {
     let one = A::new(1.0f32);
     #[comptime]
     match segments {
-        ComptimeOption::Some(segments) => Position::<A> {
+        Optional::Some(segments) => Position::<A> {
             distance: (row - segments.start(segments.id(row))) as u32,
             sign: one,
         },
-        ComptimeOption::None => {
-            let position = saturated::<I>(given.as_ref().unwrap().element(row));
+        Optional::None => {
+            let position = saturated::<I>(given.unwrap().element(row));
             let distance = select(position < 0, -position, position) as u32;
             let sign = select(position < 0, -one, one);
             Position::<A> {

@@ -15,7 +15,8 @@ use super::operators::{Differentiable, Extremum, LogSumExp, Product, Recurrence}
 use super::policy::{Budget, LOG_SUM_EXP_BACKWARD, SCAN_BACKWARD};
 use super::spec::{ScanOp, ScanSpec, check_dims};
 use crate::launch::{
-    KernelError, Launcher, Strided, Target, TensorHandle, accumulator, buffer, check, scratch,
+    KernelError, Launcher, Optional, OptionalExpand, Strided, Target, TensorHandle, accumulator,
+    buffer, check, scratch,
 };
 use crate::primitives::math::times;
 use crate::primitives::operator::{ScanOperator, State};
@@ -104,7 +105,7 @@ fn launch<O: Differentiable>(
             grid.address,
             Strided::arg(&grad, order, width),
             Strided::arg(x, order, width),
-            prefixes.as_ref().map(buffer).into(),
+            prefixes.as_ref().map(buffer),
             out.arg(),
             Geometry::arg(&plan),
             tile_state.arg(),
@@ -166,7 +167,7 @@ fn scan_tile_prefixes<O: ScanOperator, E: Float, A: Float, W: Int, V: Size>(
     x: &Strided<Stored, Width>,
     prefixes: &mut [State<O::Parts>],
     geometry: &Geometry,
-    tile_state: &ComptimeOption<TileState>,
+    tile_state: &Optional<TileState>,
     #[comptime] reverse: bool,
     #[define(E, A, W)] _types: [ElemType; 3],
     #[define(V)] _width: usize,
@@ -205,10 +206,10 @@ fn scan_tile_prefixes<O: ScanOperator, E: Float, A: Float, W: Int, V: Size>(
 fn scan_gradient<O: Differentiable, E: Float, A: Float, W: Int, V: Size>(
     grad: &Strided<Stored, Width>,
     x: &Strided<Stored, Width>,
-    prefixes: &ComptimeOption<Box<[State<O::Parts>]>>,
+    prefixes: &Optional<Box<[State<O::Parts>]>>,
     out: &mut Target<Stored, Width>,
     geometry: &Geometry,
-    tile_state: &ComptimeOption<TileState>,
+    tile_state: &Optional<TileState>,
     #[comptime] reverse: bool,
     #[comptime] exclusive: bool,
     #[define(E, A, W)] _types: [ElemType; 3],
@@ -232,7 +233,7 @@ fn scan_gradient<O: Differentiable, E: Float, A: Float, W: Int, V: Size>(
         );
         let (mut prefix, _) = scan_cube::<O>(&run, comptime!(shape.group), reverse);
         #[comptime]
-        if let ComptimeOption::Some(prefixes) = prefixes {
+        if let Optional::Some(prefixes) = prefixes {
             let mut of_tile = Aggregate::<O>::identity(comptime!(shape.lanes()));
             let place = prefix_place(geometry, iter.chain, iter.index());
             #[unroll]
@@ -322,7 +323,7 @@ fn slopes<O: Differentiable>(
 pub(super) fn backpropagate(
     iter: &mut TileIterator<Recurrence>,
     geometry: &Geometry,
-    tile_state: &ComptimeOption<TileState>,
+    tile_state: &Optional<TileState>,
     tile: &Tile,
     gates: &Array<Acc>,
     grads: &Array<Acc>,

@@ -12,7 +12,8 @@ use super::operators::{Extremum, LogSumExp, Product, WrappingProduct};
 use super::policy::{GATED_RECURRENCE, RECURRENCE, SCAN};
 use super::spec::{Gating, ScanOp, ScanSpec, check_dims};
 use crate::launch::{
-    KernelError, Launcher, Output, Strided, Target, TensorHandle, accumulator, check,
+    KernelError, Launcher, Optional, OptionalExpand, Output, Strided, Target, TensorHandle,
+    accumulator, check,
 };
 use crate::primitives::cache::Prefetch;
 use crate::primitives::fast_math::{self, sigmoids};
@@ -194,12 +195,11 @@ pub(super) fn launch<O: ScanOperator>(
             grid.dim,
             grid.address,
             Strided::arg(&x, order, width),
-            gates.map(|gates| Strided::arg(gates, order, width)).into(),
+            gates.map(|gates| Strided::arg(gates, order, width)),
             initial
-                .map(|initial| Strided::arg(initial, order, 1))
-                .into(),
+                .map(|initial| Strided::arg(initial, order, 1)),
             out.arg(),
-            finals.map(Output::arg).into(),
+            finals.map(Output::arg),
             Geometry::arg(&plan),
             tile_state.arg(),
             gating,
@@ -215,12 +215,12 @@ pub(super) fn launch<O: ScanOperator>(
 #[cube(launch_unchecked, explicit_define, address_type = "dynamic")]
 fn scan_forward<O: ScanOperator, E: Float, A: Float, W: Int, V: Size>(
     x: &Strided<Stored, Width>,
-    given_gates: &ComptimeOption<Strided<Stored, Width>>,
+    given_gates: &Optional<Strided<Stored, Width>>,
     initial: &Initial,
     out: &mut Target<Stored, Width>,
-    finals: &mut ComptimeOption<Target<Stored, Const<1>>>,
+    finals: &mut Optional<Target<Stored, Const<1>>>,
     geometry: &Geometry,
-    tile_state: &ComptimeOption<TileState>,
+    tile_state: &Optional<TileState>,
     #[comptime] gating: Option<Gating>,
     #[comptime] reverse: bool,
     #[comptime] exclusive: bool,
@@ -274,7 +274,7 @@ fn scan_forward<O: ScanOperator, E: Float, A: Float, W: Int, V: Size>(
         );
         if iter.writes {
             #[comptime]
-            if let ComptimeOption::Some(finals) = finals {
+            if let Optional::Some(finals) = finals {
                 write_finals::<O>(
                     geometry, &tile, &prefix, &elements, &gates, initial, finals, reverse,
                 );

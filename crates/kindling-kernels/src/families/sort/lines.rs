@@ -2,7 +2,9 @@
 
 use cubecl::prelude::*;
 
-use crate::launch::{Axis, Launcher, Layout, Order, TensorHandle, buffer, scratch};
+use crate::launch::{
+    Axis, Launcher, Layout, Optional, OptionalExpand, Order, TensorHandle, buffer, scratch,
+};
 use crate::primitives::segments::Boundaries;
 
 /// Where a tensor's lines are. They are numbered in the row-major order of the other dims.
@@ -66,10 +68,10 @@ impl<E: Numeric, I: Int> Results<E, I> {
 
 /// What indices count from at `position` of a line.
 #[cube]
-pub(super) fn segment_start(segments: &ComptimeOption<Boundaries>, position: usize) -> usize {
+pub(super) fn segment_start(segments: &Optional<Boundaries>, position: usize) -> usize {
     #[comptime]
     match segments {
-        ComptimeOption::Some(segments) => segments.start(segments.id(position)),
-        ComptimeOption::None => 0usize.runtime(),
+        Optional::Some(segments) => segments.start(segments.id(position)),
+        Optional::None => 0usize.runtime(),
     }
 }

@@ -12,7 +12,7 @@ use super::lines::{Results, Sorted, segment_start};
 use super::policy::LEAST_RADIX_NARROWING;
 use super::shortlist::{Listed, Shortlist, position_of};
 use super::spec::SortSpec;
-use crate::launch::{KernelError, Launcher, TensorHandle, buffer};
+use crate::launch::{KernelError, Launcher, Optional, TensorHandle, buffer};
 use crate::primitives::radix_sort::{
     Entry, Pairs, RadixSort, Sink, SinkExpand, Source, SourceExpand, entry,
 };
@@ -39,12 +39,12 @@ pub(super) fn sort(
     };
     let is_wide = key_type(x.dtype).size() > size_of::<u32>();
     let is_one_round = !is_wide && segments.is_none();
-    let listed = || shortlist.as_ref().map(Shortlist::arg).into();
+    let listed = || shortlist.as_ref().map(Shortlist::arg);
     let candidates = || CandidatesLaunch::new(Keys::arg(x, spec), listed());
     let ranked = || {
         RankedLaunch::new(
             Keys::arg(x, spec),
-            segments.map(DeviceSegments::arg).into(),
+            segments.map(DeviceSegments::arg),
             out.arg(spec.dim),
             keep,
             is_one_round,
@@ -103,7 +103,7 @@ pub(super) fn sort(
 #[derive(CubeType, CubeLaunch)]
 struct Candidates {
     x: Keys<Loaded>,
-    shortlist: ComptimeOption<Listed>,
+    shortlist: Optional<Listed>,
 }
 
 /// The low word of each one's key, and its position in its line.
@@ -147,7 +147,7 @@ fn key_by_segment(segments: &Boundaries, entries: &mut [Entry], count: usize) {
 #[derive(CubeType, CubeLaunch)]
 struct Ranked {
     x: Keys<Loaded>,
-    segments: ComptimeOption<Boundaries>,
+    segments: Optional<Boundaries>,
     results: Results<Loaded, IndexType>,
     keep: usize,
     /// Whether each entry's key is the whole key of its value.

@@ -11,7 +11,9 @@ use super::banks::padded;
 use super::keys::{Keys, key_type};
 use super::policy::{ITEMS, LONGEST_BLOCK};
 use super::spec::SortSpec;
-use crate::launch::{KernelError, Launcher, TensorHandle, buffer, scratch};
+use crate::launch::{
+    KernelError, Launcher, Optional, OptionalExpand, TensorHandle, buffer, scratch,
+};
 
 /// Some blocks of each line, in their own order, and then the elements after the last whole block.
 pub(super) struct Shortlist {
@@ -90,11 +92,11 @@ impl Listed {
 
 /// As [`Listed::position`]. Without a shortlist, it is `index` itself.
 #[cube]
-pub(super) fn position_of(shortlist: &ComptimeOption<Listed>, line: usize, index: usize) -> usize {
+pub(super) fn position_of(shortlist: &Optional<Listed>, line: usize, index: usize) -> usize {
     #[comptime]
     match shortlist {
-        ComptimeOption::Some(shortlist) => shortlist.position(line, index),
-        ComptimeOption::None => index,
+        Optional::Some(shortlist) => shortlist.position(line, index),
+        Optional::None => index,
     }
 }
 

@@ -5,7 +5,7 @@ use cubecl::std::FastDivmod;
 
 use super::{INVERSE, LARGEST, Labels, LossOptions, STATS, check_chunk};
 use crate::launch::{
-    KernelError, Launcher, Order, Output, Strided, Target, TensorHandle, check, read_or,
+    KernelError, Launcher, Optional, Order, Output, Strided, Target, TensorHandle, check, read_or,
 };
 use crate::primitives::fast_math::{self, exp};
 use crate::primitives::math::saturated;
@@ -56,8 +56,8 @@ pub(crate) fn logits_grad(
                 RowsLaunch::new(
                     Strided::row_major(targets, 1),
                     Strided::row_major(stats, 1),
-                    factor.map(|factor| Strided::row_major(factor, 1)).into(),
-                    grad.map(|grad| Strided::row_major(grad, 1)).into(),
+                    factor.map(|factor| Strided::row_major(factor, 1)),
+                    grad.map(|grad| Strided::row_major(grad, 1)),
                     first_row,
                 ),
                 Labels::arg(options, classes, logits.dtype),
@@ -76,9 +76,9 @@ pub(crate) fn logits_grad(
 struct Rows<A: Float, I: Int> {
     targets: Strided<I, Const<1>>,
     stats: Strided<A, Const<1>>,
-    factor: ComptimeOption<Strided<A, Const<1>>>,
+    factor: Optional<Strided<A, Const<1>>>,
     /// If it has one element, every row reads that.
-    grad: ComptimeOption<Strided<A, Const<1>>>,
+    grad: Optional<Strided<A, Const<1>>>,
     first: usize,
 }
 

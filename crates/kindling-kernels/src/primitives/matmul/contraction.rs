@@ -6,7 +6,9 @@ use super::left::{Left, LeftSource};
 use super::pipeline::Pipeline;
 use super::split_k::{Partials, finish_sums, most_splits};
 use super::tiling::Tiling;
-use crate::launch::{KernelError, Launcher, TensorHandle, accumulator, buffer, scratch};
+use crate::launch::{
+    KernelError, Launcher, Optional, OptionalExpand, TensorHandle, accumulator, buffer, scratch,
+};
 use crate::primitives::policy::matmul::SHORTEST_SPLIT;
 use crate::primitives::segments::{Boundaries, DeviceSegments};
 use crate::primitives::tile::{
@@ -85,7 +87,7 @@ impl<'a> Contraction<'a> {
         let cubes = tiling.cubes(launcher, batches * row_tiles * column_tiles);
         let tensors = [self.left.matrix, self.right, target];
         let grid = launcher.grid(cubes, tiling.tiles.cube_units(), tensors)?;
-        let boundaries = self.segments.map(DeviceSegments::arg).into();
+        let boundaries = self.segments.map(DeviceSegments::arg);
         // SAFETY: tile sources and targets keep to their matrices. The target has a matrix for each
         // batch and tap, and the column partials a row for each batch's row of tiles.
         unsafe {
@@ -97,7 +99,7 @@ impl<'a> Contraction<'a> {
                 self.left.arg(&of_left),
                 of_right.arg(),
                 writer.arg(),
-                column_partials.as_ref().map(buffer).into(),
+                column_partials.as_ref().map(buffer),
                 ScheduleLaunch::new(
                     batches,
                     taps,
@@ -182,7 +184,7 @@ struct Schedule {
     tap_tiles: usize,
     column_tiles: usize,
     split_rows: usize,
-    boundaries: ComptimeOption<Boundaries>,
+    boundaries: Optional<Boundaries>,
 }
 
 #[cube]
@@ -213,8 +215,8 @@ impl Schedule {
     fn rows(&self, batch: usize, all_rows: usize) -> (usize, usize) {
         #[comptime]
         match &self.boundaries {
-            ComptimeOption::Some(boundaries) => (boundaries.start(batch), boundaries.end(batch)),
-            ComptimeOption::None => {
+            Optional::Some(boundaries) => (boundaries.start(batch), boundaries.end(batch)),
+            Optional::None => {
                 let start = batch * self.split_rows;
                 (start, (start + self.split_rows).min(all_rows))
             }
@@ -227,7 +229,7 @@ fn contract<E: Float, A: Float, O: Float, V: Size>(
     left: &LeftSource,
     right: &TileSource,
     out: &mut TileTarget<Written>,
-    column_partials: &mut ComptimeOption<Box<[Acc]>>,
+    column_partials: &mut Optional<Box<[Acc]>>,
     schedule: &Schedule,
     #[comptime] tiling: Tiling,
     #[define(E, A, O)] _types: [ElemType; 3],
@@ -279,7 +281,7 @@ fn contract<E: Float, A: Float, O: Float, V: Size>(
                 let block = Block::new(batch * schedule.taps + tap, row, column, out.rows());
                 backlog.start::<Written>(out, &mut staging, &sums, &block);
                 #[comptime]
-                if let ComptimeOption::Some(partials) = column_partials {
+                if let Optional::Some(partials) = column_partials {
                     let strip = batch * schedule.row_tiles() + row_tile;
                     column_sums.store(partials, strip, column, right.columns());
                 }

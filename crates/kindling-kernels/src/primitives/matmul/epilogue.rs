@@ -5,7 +5,7 @@
 
 use cubecl::prelude::*;
 
-use crate::launch::Strided;
+use crate::launch::{Optional, OptionalExpand, Strided};
 use crate::primitives::math::exceeds;
 use crate::primitives::tile::Accumulator;
 use crate::primitives::types::{Acc, Loaded};
@@ -21,7 +21,7 @@ pub(super) type BiasWidth = defined::BiasWidth;
 #[cube]
 pub(super) fn start_sums(
     sums: &mut Accumulator,
-    bias: &ComptimeOption<Strided<Loaded, BiasWidth>>,
+    bias: &Optional<Strided<Loaded, BiasWidth>>,
     first: usize,
     #[comptime] pieces: usize,
 ) {
@@ -29,7 +29,7 @@ pub(super) fn start_sums(
     let results = comptime!(shape.own_columns() / pieces);
     #[comptime]
     match bias {
-        ComptimeOption::Some(bias) => {
+        Optional::Some(bias) => {
             #[unroll]
             for read in 0..comptime!(shape.own_columns() / width) {
                 // The pieces of `width` neighbouring results make up `pieces` vectors.
@@ -46,7 +46,7 @@ pub(super) fn start_sums(
                 }
             }
         }
-        ComptimeOption::None => sums.clear(),
+        Optional::None => sums.clear(),
     }
 }
 

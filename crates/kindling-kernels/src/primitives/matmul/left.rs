@@ -7,7 +7,7 @@
 use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
-use crate::launch::TensorHandle;
+use crate::launch::{Optional, OptionalExpand, TensorHandle};
 use crate::primitives::policy::matmul::MOST_TAP_PADDING;
 use crate::primitives::segments::{Boundaries, DeviceSegments};
 use crate::primitives::tile::{
@@ -79,7 +79,7 @@ impl<'a> Left<'a> {
             let (boundaries, width) = (windows.segments.arg(), self.matrix.shape()[1]);
             WindowTableLaunch::new(boundaries, width, windows.reach, windows.mirrored)
         });
-        LeftSourceLaunch::new(reader.arg(), windows.into(), reader.is_all_in_bulk())
+        LeftSourceLaunch::new(reader.arg(), windows, reader.is_all_in_bulk())
     }
 }
 
@@ -87,7 +87,7 @@ impl<'a> Left<'a> {
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct LeftSource {
     pub source: TileSource,
-    windows: ComptimeOption<WindowTable>,
+    windows: Optional<WindowTable>,
     #[cube(comptime)]
     in_bulk: bool,
 }
@@ -97,7 +97,7 @@ impl LeftSource {
     pub fn load(&self, stages: &SharedTile, slot: &Slot, block: &Block) {
         #[comptime]
         match &self.windows {
-            ComptimeOption::Some(windows) => {
+            Optional::Some(windows) => {
                 let placement = windows.block(block);
                 if comptime!(self.in_bulk) {
                     let corner = placement.place(0usize, 0usize);
@@ -107,17 +107,17 @@ impl LeftSource {
                     self.source.load_at::<WindowBlock>(stages, slot, &placement);
                 }
             }
-            ComptimeOption::None => self.source.load(stages, slot, block),
+            Optional::None => self.source.load(stages, slot, block),
         }
     }
 
     pub fn find_gaps(&self, gaps: &mut Gaps, block: &Block, #[comptime] tiles: Tiles) {
         #[comptime]
         match &self.windows {
-            ComptimeOption::Some(windows) => {
+            Optional::Some(windows) => {
                 gaps.find::<WindowBlock>(&self.source, &windows.block(block), tiles)
             }
-            ComptimeOption::None => gaps.find::<Block>(&self.source, block, tiles),
+            Optional::None => gaps.find::<Block>(&self.source, block, tiles),
         }
     }
 }

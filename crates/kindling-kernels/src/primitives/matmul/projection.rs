@@ -8,7 +8,9 @@ use super::left::{Left, LeftSource};
 use super::pipeline::Pipeline;
 use super::repack::{Interleaving, interleave_right, prepare_right, stack_right};
 use super::tiling::Tiling;
-use crate::launch::{KernelError, Launcher, Strided, TensorHandle, accumulator};
+use crate::launch::{
+    KernelError, Launcher, Optional, OptionalExpand, Strided, TensorHandle, accumulator,
+};
 use crate::primitives::policy::matmul::BAND;
 use crate::primitives::segments::{Boundaries, DeviceSegments};
 use crate::primitives::tile::{
@@ -161,17 +163,16 @@ impl<'a> Projection<'a> {
                 self.left.arg(&of_left),
                 of_right.arg(),
                 self.bias
-                    .map(|bias| Strided::row_major(bias, bias_width))
-                    .into(),
+                    .map(|bias| Strided::row_major(bias, bias_width)),
                 of_out.arg(),
-                of_winners.map(|writer| writer.arg()).into(),
+                of_winners.map(|writer| writer.arg()),
                 ScheduleLaunch::new(
                     row_tiles,
                     column_tiles,
                     column_tiles * BAND,
                     taps.unwrap_or(1),
                     segments,
-                    self.segments.map(DeviceSegments::arg).into(),
+                    self.segments.map(DeviceSegments::arg),
                 ),
                 tiling,
                 pieces,
@@ -208,7 +209,7 @@ struct Schedule {
     /// The matrices of the right factor that each tile sums over.
     taps: usize,
     segments: usize,
-    boundaries: ComptimeOption<Boundaries>,
+    boundaries: Optional<Boundaries>,
 }
 
 #[cube]
@@ -236,7 +237,7 @@ impl Schedule {
     fn rows(&self, tile: usize, all_rows: usize, #[comptime] height: usize) -> Block {
         #[comptime]
         match &self.boundaries {
-            ComptimeOption::Some(boundaries) => {
+            Optional::Some(boundaries) => {
                 let mut segment = 0usize;
                 let mut past = self.segments;
                 while past - segment > 1 {
@@ -249,7 +250,7 @@ impl Schedule {
                 let row = start + (tile - start / height - segment) * height;
                 Block::new(segment, row, 0usize, boundaries.end(segment))
             }
-            ComptimeOption::None => Block::new(0usize, tile * height, 0usize, all_rows),
+            Optional::None => Block::new(0usize, tile * height, 0usize, all_rows),
         }
     }
 }
@@ -258,9 +259,9 @@ impl Schedule {
 fn project<E: Float, A: Float, O: Float, P: Float, I: Int, V: Size, B: Size>(
     left: &LeftSource,
     right: &TileSource,
-    bias: &ComptimeOption<Strided<Loaded, BiasWidth>>,
+    bias: &Optional<Strided<Loaded, BiasWidth>>,
     out: &mut TileTarget<Written>,
-    winners: &mut ComptimeOption<TileTarget<IndexType>>,
+    winners: &mut Optional<TileTarget<IndexType>>,
     schedule: &Schedule,
     #[comptime] tiling: Tiling,
     #[comptime] pieces: usize,
@@ -337,7 +338,7 @@ fn project<E: Float, A: Float, O: Float, P: Float, I: Int, V: Size, B: Size>(
 fn take_maxout(
     sums: &Accumulator,
     block: &Block,
-    winners: &mut ComptimeOption<TileTarget<IndexType>>,
+    winners: &mut Optional<TileTarget<IndexType>>,
     #[comptime] tiling: Tiling,
     #[comptime] pieces: usize,
 ) -> Accumulator {
@@ -345,7 +346,7 @@ fn take_maxout(
     let mut choices = Accumulator::new(comptime!(tiling.shape(pieces)));
     maxout(sums, &mut maxima, &mut choices);
     #[comptime]
-    if let ComptimeOption::Some(winners) = winners {
+    if let Optional::Some(winners) = winners {
         let mut staging = winners.staging();
         winners.store(&mut staging, &choices, block);
     }

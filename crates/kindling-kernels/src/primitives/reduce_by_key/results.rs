@@ -5,7 +5,8 @@ use cubecl::prelude::*;
 use super::partial::Partial;
 use super::terms::{Terms, TermsExpand};
 use crate::launch::{
-    KernelError, Launcher, Output, RowVectors, TensorHandle, accumulator, buffer, check,
+    KernelError, Launcher, Optional, OptionalExpand, Output, RowVectors, TensorHandle, accumulator,
+    buffer, check,
 };
 use crate::primitives::policy::reduce_by_key::{BLOCK, WIDE_BLOCK};
 use crate::primitives::pooling::Pooling;
@@ -76,7 +77,7 @@ impl Outputs {
         let (values, winners) = (buffer(&self.values.tensor), self.winners().map(buffer));
         ResultsLaunch::new(
             values,
-            winners.into(),
+            winners,
             self.rows,
             self.breadth,
             self.pooling,
@@ -97,7 +98,7 @@ pub(crate) fn index_type(winners: Option<&TensorHandle>) -> ElemType {
 #[derive(CubeType, CubeLaunch)]
 pub(crate) struct Results {
     values: Box<[Vector<Stored, Width>]>,
-    winners: ComptimeOption<Box<[Vector<IndexType, Width>]>>,
+    winners: Optional<Box<[Vector<IndexType, Width>]>>,
     pub rows: usize,
     pub breadth: usize,
     #[cube(comptime)]
@@ -119,7 +120,7 @@ impl Results {
         }
         self.values[place] = Vector::cast_from(values);
         #[comptime]
-        if let ComptimeOption::Some(winners) = &mut self.winners {
+        if let Optional::Some(winners) = &mut self.winners {
             let start = Vector::new(terms.start(row) as u32);
             winners[place] = Vector::cast_from(total.origins - start);
         }
@@ -130,7 +131,7 @@ impl Results {
         let place = row * self.breadth + vector;
         self.values[place] = Vector::new(Stored::from_int(0));
         #[comptime]
-        if let ComptimeOption::Some(winners) = &mut self.winners {
+        if let Optional::Some(winners) = &mut self.winners {
             winners[place] = Vector::new(IndexType::from_int(0));
         }
     }

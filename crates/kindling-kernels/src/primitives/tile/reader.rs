@@ -192,9 +192,9 @@ impl<'a> TileReader<'a> {
         let by_elements = plan.way.map(|way| way == Way::Elements);
         let bound = |wanted: bool| (by_elements == Some(wanted)).then(|| buffer(matrices.tensor));
         TileSourceLaunch::new(
-            map.into(),
-            bound(false).into(),
-            bound(true).into(),
+            map,
+            bound(false),
+            bound(true),
             matrices.extent(),
             plan,
         )

@@ -8,6 +8,7 @@ use super::reader::{ReadPlan, Way};
 use super::ring::Slot;
 use super::shared::SharedTile;
 use super::tiles::CHUNK_BYTES;
+use crate::launch::Optional;
 use crate::primitives::policy::tile::LOADS;
 use crate::primitives::types::{Stored, Width};
 
@@ -17,9 +18,9 @@ const TURNED: usize = 4;
 /// A [`TileReader`](super::TileReader) in a kernel.
 #[derive(CubeType, CubeLaunch)]
 pub(crate) struct TileSource {
-    map: ComptimeOption<TensorMap<Stored, Tiled>>,
-    vectors: ComptimeOption<Box<[Vector<Stored, Width>]>>,
-    elements: ComptimeOption<Box<[Stored]>>,
+    map: Optional<TensorMap<Stored, Tiled>>,
+    vectors: Optional<Box<[Vector<Stored, Width>]>>,
+    elements: Optional<Box<[Stored]>>,
     extent: Extent,
     #[cube(comptime)]
     pub(super) plan: ReadPlan,
@@ -107,10 +108,10 @@ impl TileSource {
             Way::Async => self.copy_async::<P>(&tile, slot, placement),
             Way::Transposing => self.transpose::<P>(&tile, slot, placement),
             Way::Vectors => {
-                self.copy::<P, Width>(self.vectors.as_ref().unwrap(), &mut tile, slot, placement)
+                self.copy::<P, Width>(self.vectors.unwrap(), &mut tile, slot, placement)
             }
             Way::Elements => {
-                let elements = self.elements.as_ref().unwrap().as_vectorized();
+                let elements = self.elements.unwrap().as_vectorized();
                 self.copy::<P, Const<1>>(elements, &mut tile, slot, placement)
             }
         }
@@ -118,7 +119,7 @@ impl TileSource {
 
     fn load_in_bulk(&self, stages: &SharedTile, slot: &Slot, block: &Block) {
         let layout = comptime!(self.plan.landed());
-        let map = ptx::map_address::<Stored>(self.map.as_ref().unwrap());
+        let map = ptx::map_address::<Stored>(self.map.unwrap());
         let (line, at) = if comptime!(layout.column_major) {
             (block.column as u32, block.row as u32)
         } else {
@@ -221,7 +222,7 @@ impl TileSource {
                 if is_item(index, shares) {
                     ptx::copy_async::<Vector<Stored, Width>>(
                         tile.address_of(index / per_line, index % per_line * width),
-                        self.vectors.as_ref().unwrap(),
+                        self.vectors.unwrap(),
                         sources[item],
                         bytes[item],
                     );
@@ -235,7 +236,7 @@ impl TileSource {
         let blocks = comptime!(tile.layout.rows / TURNED * per_line);
         let units = comptime!(slot.tiles.loading_units());
         let shares = comptime!(Shares::new(blocks, units, LOADS / TURNED));
-        let vectors = self.vectors.as_ref().unwrap();
+        let vectors = self.vectors.unwrap();
         let mut fetched = Array::<Vector<Stored, Width>>::new(comptime!(shares.batch * TURNED));
         for batch in 0..comptime!(shares.batches()) {
             #[unroll]

@@ -12,7 +12,7 @@ use super::ptx;
 use super::reader::Access;
 use super::shared::{ALIGNMENT, swizzled};
 use super::tiles::{BLOCK, CHUNK_BYTES, LINE_BYTES, WARP};
-use crate::launch::{TileKind, buffer};
+use crate::launch::{Optional, OptionalExpand, TileKind, buffer};
 
 /// The words that a unit has of a piece.
 pub(super) const PIECE_WORDS: usize = BLOCK * LINE_BYTES / WARP / size_of::<u32>();
@@ -130,9 +130,9 @@ impl<'a> TileWriter<'a> {
             .then(|| matrices.map(BLOCK, matrices.tensor.dtype));
         let bound = |wanted: bool| wanted.then(|| buffer(matrices.tensor));
         TileTargetLaunch::new(
-            map.into(),
-            bound(plan.in_pairs).into(),
-            bound(plan.by_units && !plan.in_pairs).into(),
+            map,
+            bound(plan.in_pairs),
+            bound(plan.by_units && !plan.in_pairs),
             matrices.extent(),
             plan,
         )
@@ -149,9 +149,9 @@ pub(crate) struct Staging<O: Numeric> {
 /// A [`TileWriter`] in a kernel.
 #[derive(CubeType, CubeLaunch)]
 pub(crate) struct TileTarget<O: Numeric> {
-    map: ComptimeOption<TensorMap<O, Tiled>>,
-    pairs: ComptimeOption<Box<[Vector<O, Const<2>>]>>,
-    elements: ComptimeOption<Box<[O]>>,
+    map: Optional<TensorMap<O, Tiled>>,
+    pairs: Optional<Box<[Vector<O, Const<2>>]>>,
+    elements: Optional<Box<[O]>>,
     extent: Extent,
     #[cube(comptime)]
     pub(super) plan: WritePlan,
@@ -333,7 +333,7 @@ impl<O: Numeric> TileTarget<O> {
         if UNIT_POS as usize % WARP == 0 {
             ptx::bulk_store(
                 staging.address + first as u32 * comptime!(2 * plan.size as u32),
-                ptx::map_address::<O>(self.map.as_ref().unwrap()),
+                ptx::map_address::<O>(self.map.unwrap()),
                 (block.column + comptime!(plan.first_column(turn))) as u32,
                 (block.row + first_row(plan, turn)) as u32,
                 block.batch as u32,
@@ -379,7 +379,7 @@ impl<O: Numeric> TileTarget<O> {
         let (held, offset) = (self.extent.holds(place), self.extent.offset(place));
         let write = comptime!(self.plan.write);
         #[comptime]
-        if let ComptimeOption::Some(elements) = &mut self.elements {
+        if let Optional::Some(elements) = &mut self.elements {
             if held {
                 match write {
                     Write::Assign => elements[offset] = value,
@@ -393,7 +393,7 @@ impl<O: Numeric> TileTarget<O> {
         let (held, index) = (self.extent.holds(place), self.extent.offset(place) / 2);
         let write = comptime!(self.plan.write);
         #[comptime]
-        if let ComptimeOption::Some(pairs) = &mut self.pairs {
+        if let Optional::Some(pairs) = &mut self.pairs {
             if held {
                 match write {
                     Write::Assign => pairs[index] = pair,

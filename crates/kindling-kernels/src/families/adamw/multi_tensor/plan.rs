@@ -4,7 +4,9 @@ use cubecl::prelude::*;
 
 use super::table::Lane;
 use super::{Controls, Settings};
-use crate::launch::{KernelError, Launcher, TensorHandle, buffer, scratch};
+use crate::launch::{
+    KernelError, Launcher, Optional, OptionalExpand, TensorHandle, buffer, scratch,
+};
 use crate::primitives::operator::Sum;
 use crate::primitives::reduce::GroupReduce;
 
@@ -52,7 +54,7 @@ pub(super) fn plan(
             grid.count,
             grid.dim,
             grid.address,
-            squares.map(buffer).into(),
+            squares.map(buffer),
             squares.map_or(0, |squares| squares.shape()[0]),
             buffer(&controls.rates),
             buffer(&controls.counts),
@@ -80,7 +82,7 @@ struct Rules {
 
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn adamw_plan(
-    squares: &ComptimeOption<Box<[Lane<f32>]>>,
+    squares: &Optional<Box<[Lane<f32>]>>,
     tiles: usize,
     rates: &[f32],
     counts: &mut [u32],
@@ -95,7 +97,7 @@ fn adamw_plan(
     let mut total = 0.0f32;
     #[comptime]
     match squares {
-        ComptimeOption::Some(squares) => {
+        Optional::Some(squares) => {
             let mut own = Lane::<f32>::new(0.0f32);
             for tile in range_stepped(UNIT_POS as usize, tiles, units) {
                 own += squares[tile];
@@ -103,7 +105,7 @@ fn adamw_plan(
             let mut cube = GroupReduce::<f32, Const<1>>::butterfly(1usize, units, units, plane);
             total = cube.reduce::<Sum>(own).extract(0usize);
         }
-        ComptimeOption::None => {}
+        Optional::None => {}
     }
     let applies = rules.skips == 0 || is_finite(total);
 

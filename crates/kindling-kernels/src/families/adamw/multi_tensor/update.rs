@@ -7,7 +7,7 @@ use super::super::policy::{ITEMS, UPDATE_ROUNDS};
 use super::plan::{APPLIES, EACH, GRAD_FACTOR, OWN};
 use super::table::{Lane, Tensors, Tiles, batches, pick};
 use super::{Bucket, Settings};
-use crate::launch::{KernelError, Launcher, TensorHandle, buffer};
+use crate::launch::{KernelError, Launcher, Optional, OptionalExpand, TensorHandle, buffer};
 
 pub(super) fn update(
     launcher: &Launcher,
@@ -41,7 +41,7 @@ pub(super) fn update(
                 Tensors::arg(grads()),
                 buffer(&moments[0]),
                 buffer(&moments[1]),
-                moments.get(2).map(buffer).into(),
+                moments.get(2).map(buffer),
                 buffer(factors),
                 numbers,
                 starts,
@@ -74,7 +74,7 @@ fn adamw_update<E: Float, A: Float>(
     grads: &Tensors<E>,
     first: &mut [Lane<A>],
     second: &mut [Lane<A>],
-    largest: &mut ComptimeOption<Box<[Lane<A>]>>,
+    largest: &mut Optional<Box<[Lane<A>]>>,
     factors: &[f32],
     numbers: &Sequence<usize>,
     starts: &Sequence<usize>,
@@ -130,12 +130,12 @@ fn adamw_update<E: Float, A: Float>(
                 second[place] = square;
                 #[comptime]
                 match largest {
-                    ComptimeOption::Some(largest) => {
+                    Optional::Some(largest) => {
                         let old = largest[place];
                         square = select_many(old.greater_than(&square), old, square);
                         largest[place] = square;
                     }
-                    ComptimeOption::None => {}
+                    Optional::None => {}
                 }
                 let value = Lane::<A>::cast_from(values[item]);
                 let stepped = descent.apply::<Const<1>>(value, means[item], square, cautious);

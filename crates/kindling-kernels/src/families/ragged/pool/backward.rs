@@ -8,7 +8,8 @@ use cubecl::std::FastDivmod;
 use super::prefetch::BatchedPrefetch;
 use crate::families::ragged::policy::pool::BACKWARD_ITEMS;
 use crate::launch::{
-    KernelError, Launcher, Matrix, Output, RowVectors, Target, TensorHandle, accumulator, check,
+    KernelError, Launcher, Matrix, Optional, OptionalExpand, Output, RowVectors, Target,
+    TensorHandle, accumulator, check,
 };
 use crate::primitives::cache::{Prefetch, retained_run};
 use crate::primitives::pooling::Pooling;
@@ -60,7 +61,7 @@ pub fn pool_backward(
                 vectors.width,
                 PooledLaunch::new(
                     Matrix::arg(grad, vectors),
-                    indices.map(|indices| Matrix::arg(indices, vectors)).into(),
+                    indices.map(|indices| Matrix::arg(indices, vectors)),
                     pooling == Pooling::Mean,
                 ),
                 segments.arg(),
@@ -85,7 +86,7 @@ pub fn pool_backward(
 #[derive(CubeType, CubeLaunch)]
 struct Pooled<E: Float, I: Int, N: Size> {
     grad: Matrix<E, N>,
-    indices: ComptimeOption<Matrix<I, N>>,
+    indices: Optional<Matrix<I, N>>,
     #[cube(comptime)]
     mean: bool,
 }
@@ -108,7 +109,7 @@ impl<E: Float, I: Int, N: Size> Pooled<E, I, N> {
             grad = Vector::cast_from(scaled);
         }
         #[comptime]
-        if let ComptimeOption::Some(indices) = &self.indices {
+        if let Optional::Some(indices) = &self.indices {
             let ours = Vector::new(I::cast_from(row - segments.start(id)));
             let won = indices.run(id, column).equal(&ours);
             grad = select_many(won, grad, Vector::new(E::new(0.0f32)));
@@ -141,7 +142,7 @@ impl<E: Float, I: Int, N: Size> Pooled<E, I, N> {
                 grad = E::cast_from(A::cast_from(grad) * weight::<A>(segments, id));
             }
             #[comptime]
-            if let ComptimeOption::Some(indices) = &self.indices {
+            if let Optional::Some(indices) = &self.indices {
                 let won = indices.element(id, column) == I::cast_from(row - segments.start(id));
                 grad = select(won, grad, E::new(0.0f32));
             }
@@ -181,7 +182,7 @@ fn pool_gradient<E: Float, A: Float, I: Int, N: Size>(
         let (id, column) = prefetch.place::<E>(segments, by_columns);
         ahead.touch::<E, N>(&pooled.grad.source, pooled.grad.offset(id, column));
         #[comptime]
-        if let ComptimeOption::Some(indices) = &pooled.indices {
+        if let Optional::Some(indices) = &pooled.indices {
             ahead.touch::<I, N>(&indices.source, indices.offset(id, column));
         }
         if ahead.nothing(prefetch.zero) != 0 {

@@ -6,7 +6,7 @@ use super::partial::{Partial, SharedPartials, neutral};
 use super::plan::Plan;
 use super::results::{Buffers, Chunks, Results};
 use crate::families::ragged::policy::pool::{MERGE_BREADTH, MERGE_LOADS};
-use crate::launch::{KernelError, Launcher, TensorHandle};
+use crate::launch::{KernelError, Launcher, Optional, OptionalExpand, TensorHandle};
 use crate::primitives::reduce::reduce_tree;
 use crate::primitives::segments::{Boundaries, DeviceSegments};
 
@@ -78,12 +78,12 @@ fn pool_chunks<E: Float, A: Float, I: Int>(
             let place = chunk.min(last) * results.columns + column;
             let value = select(
                 chunk <= last,
-                chunks.values.as_ref().unwrap()[place],
+                chunks.values.unwrap()[place],
                 neutral::<A>(reduction),
             );
             let mut origin = 0usize;
             #[comptime]
-            if let ComptimeOption::Some(origins) = &chunks.origins {
+            if let Optional::Some(origins) = &chunks.origins {
                 origin = origins[place] as usize;
             }
             total.push(value, origin, reduction);

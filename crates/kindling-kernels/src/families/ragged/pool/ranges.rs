@@ -7,7 +7,9 @@ use super::partial::{Partial, Reduction, SharedPartials, neutral};
 use super::plan::Plan;
 use super::results::{Buffers, Chunks, Results};
 use crate::families::ragged::policy::pool::loads;
-use crate::launch::{KernelError, Launcher, Matrix, RowVectors, Strided, TensorHandle};
+use crate::launch::{
+    KernelError, Launcher, Matrix, Optional, OptionalExpand, RowVectors, Strided, TensorHandle,
+};
 use crate::primitives::math::agree;
 use crate::primitives::reduce::reduce_tree;
 use crate::primitives::segments::{Boundaries, DeviceSegments};
@@ -25,8 +27,8 @@ pub(super) fn launch(
     };
     let folded = plan.fold > 1;
     let rows = RowsLaunch::new(
-        (!folded).then(|| Matrix::arg(x, vectors)).into(),
-        folded.then(|| Strided::row_major(x, plan.width)).into(),
+        (!folded).then(|| Matrix::arg(x, vectors)),
+        folded.then(|| Strided::row_major(x, plan.width)),
         x.shape()[1],
         plan.fold.ilog2() as usize,
     );
@@ -70,8 +72,8 @@ pub(super) fn launch(
 /// The input, as a matrix or, when folded, as one sequence.
 #[derive(CubeType, CubeLaunch)]
 struct Rows<E: Float, N: Size> {
-    matrix: ComptimeOption<Matrix<E, N>>,
-    folded: ComptimeOption<Strided<E, N>>,
+    matrix: Optional<Matrix<E, N>>,
+    folded: Optional<Strided<E, N>>,
     columns: usize,
     fold_log2: usize,
 }
@@ -152,10 +154,10 @@ impl<E: Float, N: Size> Rows<E, N> {
     fn load(&self, step: usize, vector: usize) -> Vector<E, N> {
         #[comptime]
         match &self.folded {
-            ComptimeOption::Some(sequence) => {
+            Optional::Some(sequence) => {
                 sequence.vector(step * ((self.columns << self.fold_log2) / N::value()) + vector)
             }
-            ComptimeOption::None => self.matrix.as_ref().unwrap().run(step, vector * N::value()),
+            Optional::None => self.matrix.unwrap().run(step, vector * N::value()),
         }
     }
 
@@ -251,11 +253,11 @@ fn pool_ranges<E: Float, A: Float, I: Int, N: Size>(
         if of_chunks {
             let place = range * rows.columns + first_column + column;
             #[comptime]
-            if let ComptimeOption::Some(values) = &mut chunks.values {
+            if let Optional::Some(values) = &mut chunks.values {
                 values[place] = total.value;
             }
             #[comptime]
-            if let ComptimeOption::Some(origins) = &mut chunks.origins {
+            if let Optional::Some(origins) = &mut chunks.origins {
                 origins[place] = total.origin as u32;
             }
         } else {

@@ -4,7 +4,9 @@ use cubecl::prelude::*;
 
 use super::partial::{Partial, Reduction};
 use super::plan::Plan;
-use crate::launch::{Launcher, TensorHandle, accumulator, buffer, scratch};
+use crate::launch::{
+    Launcher, Optional, OptionalExpand, TensorHandle, accumulator, buffer, scratch,
+};
 use crate::primitives::math::reciprocal;
 use crate::primitives::pooling::Pooling;
 
@@ -49,7 +51,7 @@ impl<'a> Buffers<'a> {
             pooling: self.pooling,
             indexed: self.indices.is_some(),
         };
-        let indices = self.indices.map(buffer).into();
+        let indices = self.indices.map(buffer);
         ResultsLaunch::new(
             buffer(self.pooled),
             indices,
@@ -59,9 +61,9 @@ impl<'a> Buffers<'a> {
     }
 
     pub fn chunks<A: Float>(&self, plan: &Plan) -> ChunksLaunch<A> {
-        let origins = self.chunk_origins.as_ref().map(buffer).into();
+        let origins = self.chunk_origins.as_ref().map(buffer);
         ChunksLaunch::new(
-            self.chunk_values.as_ref().map(buffer).into(),
+            self.chunk_values.as_ref().map(buffer),
             origins,
             plan.chunk_rows,
             plan.split_above,
@@ -72,8 +74,8 @@ impl<'a> Buffers<'a> {
 /// The partial results of cut segments, a row for each chunk.
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct Chunks<A: Float> {
-    pub values: ComptimeOption<Box<[A]>>,
-    pub origins: ComptimeOption<Box<[u32]>>,
+    pub values: Optional<Box<[A]>>,
+    pub origins: Optional<Box<[u32]>>,
     pub rows: usize,
     pub split_above: usize,
 }
@@ -81,7 +83,7 @@ pub(super) struct Chunks<A: Float> {
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct Results<E: Float, I: Int> {
     values: Box<[E]>,
-    indices: ComptimeOption<Box<[I]>>,
+    indices: Optional<Box<[I]>>,
     pub columns: usize,
     #[cube(comptime)]
     pub reduction: Reduction,
@@ -111,7 +113,7 @@ impl<E: Float, I: Int> Results<E, I> {
         }
         self.values[place] = E::cast_from(select(end > start, value, A::new(0.0f32)));
         #[comptime]
-        if let ComptimeOption::Some(indices) = &mut self.indices {
+        if let Optional::Some(indices) = &mut self.indices {
             // A column of nothing but the neutral infinity never displaced the starting origin of 0.
             let index = I::cast_from(total.origin.max(start) - start);
             indices[place] = index - I::cast_from(end == start);

@@ -5,7 +5,7 @@ use cubecl::prelude::*;
 
 use super::pass::Pass;
 use super::plan::Shape;
-use crate::launch::{KernelError, buffer};
+use crate::launch::{KernelError, Optional, OptionalExpand, buffer};
 use crate::primitives::online_softmax::OnlineSoftmax;
 use crate::primitives::reduce::GroupReduce;
 use crate::primitives::segments::Boundaries;
@@ -14,7 +14,7 @@ use crate::primitives::segments::Boundaries;
 /// is long enough. Once merged, a segment's first chunk has the totals of them all.
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct Workspace<A: Float, N: Size> {
-    entries: ComptimeOption<Box<[Vector<A, N>]>>,
+    entries: Optional<Box<[Vector<A, N>]>>,
     /// The vectors in a row.
     pub vectors: usize,
     origin: usize,
@@ -28,7 +28,7 @@ impl<A: Float, N: Size> Workspace<A, N> {
     pub fn arg(pass: &Pass) -> WorkspaceLaunch<A, N> {
         let plan = &pass.plan;
         WorkspaceLaunch::new(
-            pass.workspace.as_ref().map(buffer).into(),
+            pass.workspace.as_ref().map(buffer),
             plan.vectors,
             pass.segments.counts.long_span().start,
             plan.chunk_rows,
@@ -59,7 +59,7 @@ impl<A: Float, N: Size> Workspace<A, N> {
     }
 
     pub fn get(&self, chunk: usize, vector: usize) -> OnlineSoftmax<A, N> {
-        let (entries, place) = (self.entries.as_ref().unwrap(), self.place(chunk, vector));
+        let (entries, place) = (self.entries.unwrap(), self.place(chunk, vector));
         let mut totals = self.no_totals();
         totals.largest = entries[place];
         totals.sum = entries[place + self.vectors];
@@ -72,7 +72,7 @@ impl<A: Float, N: Size> Workspace<A, N> {
     pub fn set(&mut self, chunk: usize, vector: usize, totals: &OnlineSoftmax<A, N>) {
         let (place, vectors) = (self.place(chunk, vector), self.vectors);
         #[comptime]
-        if let ComptimeOption::Some(entries) = &mut self.entries {
+        if let Optional::Some(entries) = &mut self.entries {
             entries[place] = totals.largest;
             entries[place + vectors] = totals.sum;
             if comptime!(totals.backward) {

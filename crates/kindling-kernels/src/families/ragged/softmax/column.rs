@@ -9,7 +9,10 @@ use cubecl::prelude::*;
 
 use super::form::SoftmaxForm;
 use crate::families::ragged::policy::softmax::{COLUMN_UNITS, RUN_BYTES};
-use crate::launch::{KernelError, Launcher, Output, Strided, Target, TensorHandle, accumulator};
+use crate::launch::{
+    KernelError, Launcher, Optional, OptionalExpand, Output, Strided, Target, TensorHandle,
+    accumulator,
+};
 use crate::primitives::exchange::{BlockExchange, ExchangeShape, first_striped};
 use crate::primitives::fast_math::{self, exp, ln, reciprocal};
 use crate::primitives::online_softmax::weighted;
@@ -56,7 +59,7 @@ pub(super) fn launch(
             width,
             1 + usize::from(grad.is_some()),
             Strided::row_major(x, width),
-            grad.map(|grad| Strided::row_major(grad, width)).into(),
+            grad.map(|grad| Strided::row_major(grad, width)),
             segments.arg(),
             out.arg(),
             WindowsLaunch::new(step, margin, exchange_shape),
@@ -202,7 +205,7 @@ const VANISHING: f32 = 1e-30;
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn softmax_column<E: Float, A: Float, N: Size, P: Size>(
     x: &Strided<E, N>,
-    grad: &ComptimeOption<Strided<E, N>>,
+    grad: &Optional<Strided<E, N>>,
     segments: &Boundaries,
     out: &mut Target<E, N>,
     windows: &Windows,
@@ -215,8 +218,8 @@ fn softmax_column<E: Float, A: Float, N: Size, P: Size>(
     let mut vectors = windows.fetch::<E, N>(x);
     let mut grads = #[comptime]
     match grad {
-        ComptimeOption::Some(grad) => windows.fetch::<E, N>(grad),
-        ComptimeOption::None => Array::new(comptime!(exchange_shape.items)),
+        Optional::Some(grad) => windows.fetch::<E, N>(grad),
+        Optional::None => Array::new(comptime!(exchange_shape.items)),
     };
     let run = Run::new(
         segments,

@@ -8,7 +8,7 @@ use super::chunks::Workspace;
 use super::pass::Pass;
 use super::tile::{Inputs, RowSlice};
 use super::writer::Writer;
-use crate::launch::{KernelError, Output, Target};
+use crate::launch::{KernelError, Optional, OptionalExpand, Output, Target};
 use crate::primitives::math::{agree, infinity};
 use crate::primitives::online_softmax::OnlineSoftmax;
 use crate::primitives::segments::Boundaries;
@@ -277,7 +277,7 @@ fn softmax_results<E: Float, A: Float, N: Size>(
     let inverse = totals.inverse();
     let mut writer = Writer::<A, N>::new(&totals, inverse, workspace.vectors, shape);
     #[comptime]
-    if let ComptimeOption::Some(grad) = &inputs.segment_grad {
+    if let Optional::Some(grad) = &inputs.segment_grad {
         writer.shared_grad = Vector::cast_from(grad.run(task.segment, slice.vector * N::value()));
     }
     writer.write::<E>(out, slice, &held, &exps, factor * inverse);

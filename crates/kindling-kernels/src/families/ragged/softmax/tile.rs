@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use super::pass::Pass;
-use crate::launch::{Matrix, RowVectors};
+use crate::launch::{Matrix, Optional, OptionalExpand, RowVectors};
 use crate::primitives::online_softmax::OnlineSoftmax;
 
 /// One vector of every `step`th row of `first..end`. An idle unit's is empty.
@@ -29,8 +29,8 @@ pub(super) struct Tile<E: Float, N: Size> {
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct Inputs<E: Float, N: Size> {
     x: Matrix<E, N>,
-    grad: ComptimeOption<Matrix<E, N>>,
-    pub segment_grad: ComptimeOption<Matrix<E, N>>,
+    grad: Optional<Matrix<E, N>>,
+    pub segment_grad: Optional<Matrix<E, N>>,
 }
 
 impl<E: Float, N: Size> Inputs<E, N> {
@@ -42,8 +42,8 @@ impl<E: Float, N: Size> Inputs<E, N> {
         let matrix = |tensor| Matrix::arg(tensor, vectors);
         InputsLaunch::new(
             matrix(pass.x),
-            pass.grad.map(matrix).into(),
-            pass.segment_grad.map(matrix).into(),
+            pass.grad.map(matrix),
+            pass.segment_grad.map(matrix),
         )
     }
 }
@@ -60,7 +60,7 @@ impl<E: Float, N: Size> Inputs<E, N> {
             let row = (first + item * slice.step).min(last);
             x[item] = self.x.run(row, column);
             #[comptime]
-            if let ComptimeOption::Some(incoming) = &self.grad {
+            if let Optional::Some(incoming) = &self.grad {
                 grad[item] = incoming.run(row, column);
             }
         }

@@ -12,7 +12,8 @@ use crate::families::recurrent::policy::causal_conv::{BACKWARD, BACKWARD_CUBES};
 use crate::families::recurrent::workspace::{Operand, WorkspaceBuilder};
 use crate::families::recurrent::{check_all, handed_on, zeros_like};
 use crate::launch::{
-    KernelError, Launcher, Matrix, Output, Target, TensorHandle, accumulator, buffer, check,
+    KernelError, Launcher, Matrix, Optional, OptionalExpand, Output, Target, TensorHandle,
+    accumulator, buffer, check,
 };
 use crate::primitives::reduce::sum_partials;
 use crate::primitives::segments::DeviceSegments;
@@ -95,8 +96,8 @@ pub fn causal_conv1d_backward(
             buffer(&workspace.whole),
             plan.arg(&weight, [bias, initial]),
             Matrix::arg(grad, plan.vectors),
-            incoming.map(|incoming| incoming.arg()).into(),
-            PlaceGradsLaunch::new(of_x.arg(), written.map(Output::arg).into()),
+            incoming.map(|incoming| incoming.arg()),
+            PlaceGradsLaunch::new(of_x.arg(), written.map(Output::arg)),
             [x.dtype, sums],
             width,
         );
@@ -117,7 +118,7 @@ pub fn causal_conv1d_backward(
 #[derive(CubeType, CubeLaunch)]
 struct PlaceGrads {
     rows: Target<Stored, Width>,
-    initial: ComptimeOption<Target<Acc, Width>>,
+    initial: Optional<Target<Acc, Width>>,
 }
 
 #[cube]
@@ -137,7 +138,7 @@ impl PlaceGrads {
                 .write(row * conv.row_vectors + vector, Vector::cast_from(grad));
         } else {
             #[comptime]
-            if let ComptimeOption::Some(initial) = &mut self.initial {
+            if let Optional::Some(initial) = &mut self.initial {
                 initial.write(
                     (segment.id * history + place) * conv.row_vectors + vector,
                     grad,
@@ -151,7 +152,7 @@ impl PlaceGrads {
         &mut self,
         conv: &Convolution,
         segment: &Segment,
-        of_finals: &ComptimeOption<Operand<Acc>>,
+        of_finals: &Optional<Operand<Acc>>,
         pending: &mut Window,
         vector: usize,
     ) {
@@ -170,7 +171,7 @@ fn convolve_backward<E: Float, A: Float, V: Size>(
     workspace: &mut [Acc],
     conv: &Convolution,
     grad: &Matrix<Stored, Width>,
-    of_finals: &ComptimeOption<Operand<Acc>>,
+    of_finals: &Optional<Operand<Acc>>,
     of_places: &mut PlaceGrads,
     #[define(E, A)] _types: [ElemType; 2],
     #[define(V)] _width: usize,
@@ -194,7 +195,7 @@ fn walk(
     partials: &mut [Acc],
     conv: &Convolution,
     grad: &Matrix<Stored, Width>,
-    of_finals: &ComptimeOption<Operand<Acc>>,
+    of_finals: &Optional<Operand<Acc>>,
     of_places: &mut PlaceGrads,
     run: usize,
     vector: usize,

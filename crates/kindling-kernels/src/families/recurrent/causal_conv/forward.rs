@@ -7,7 +7,9 @@ use super::window::{Batches, Convolution, Plan, Segment, silu};
 use crate::families::recurrent::policy::causal_conv::FORWARD;
 use crate::families::recurrent::workspace::Placed;
 use crate::families::recurrent::{handed_on, zeros_like};
-use crate::launch::{KernelError, Launcher, Output, Target, TensorHandle, accumulator};
+use crate::launch::{
+    KernelError, Launcher, Optional, OptionalExpand, Output, Target, TensorHandle, accumulator,
+};
 use crate::primitives::segments::DeviceSegments;
 use crate::primitives::types::{Acc, Stored, Width};
 
@@ -57,7 +59,7 @@ pub fn causal_conv1d(
             grid.address,
             plan.arg(&Placed::Own(conv.weight), optional),
             y.arg(),
-            (!finals.is_empty()).then(|| finals.arg()).into(),
+            (!finals.is_empty()).then(|| finals.arg()),
             [x.dtype, sums],
             width,
         );
@@ -69,7 +71,7 @@ pub fn causal_conv1d(
 fn convolve<E: Float, A: Float, V: Size>(
     conv: &Convolution,
     y: &mut Target<Stored, Width>,
-    finals: &mut ComptimeOption<Target<Acc, Width>>,
+    finals: &mut Optional<Target<Acc, Width>>,
     #[define(E, A)] _types: [ElemType; 2],
     #[define(V)] _width: usize,
 ) {
@@ -78,7 +80,7 @@ fn convolve<E: Float, A: Float, V: Size>(
         walk(conv, y, run, vector);
     } else if run - conv.runs < conv.segment_count {
         #[comptime]
-        if let ComptimeOption::Some(finals) = finals {
+        if let Optional::Some(finals) = finals {
             gather_final(conv, finals, run - conv.runs, vector);
         }
     }

@@ -9,7 +9,7 @@ use crate::families::recurrent::policy::causal_conv::{
     LOADS, LONGEST_RUN, SHORTEST_RUN, SOFTWARE_LOADS, Tuning,
 };
 use crate::families::recurrent::workspace::{Operand, Placed, entry_or_zero, state_or_zero};
-use crate::launch::{Grid, KernelError, Launcher, Matrix, RowVectors, TensorHandle};
+use crate::launch::{Grid, KernelError, Launcher, Matrix, Optional, RowVectors, TensorHandle};
 use crate::primitives::segments::{Boundaries, DeviceSegments};
 use crate::primitives::types::{Acc, Stored, Width};
 
@@ -94,8 +94,8 @@ impl<'a> Plan<'a> {
         ConvolutionLaunch::new(
             Matrix::arg(self.conv.x, self.vectors),
             weight.arg(),
-            bias.map(|bias| bias.arg()).into(),
-            initial.map(|initial| initial.arg()).into(),
+            bias.map(|bias| bias.arg()),
+            initial.map(|initial| initial.arg()),
             self.segments.arg(),
             self.segments.counts.segments(),
             self.row_vectors,
@@ -112,8 +112,8 @@ impl<'a> Plan<'a> {
 pub(super) struct Convolution {
     pub x: Matrix<Stored, Width>,
     weight: Operand<Acc>,
-    bias: ComptimeOption<Operand<Acc>>,
-    initial: ComptimeOption<Operand<Acc>>,
+    bias: Optional<Operand<Acc>>,
+    initial: Optional<Operand<Acc>>,
     pub segments: Boundaries,
     pub segment_count: usize,
     pub row_vectors: usize,
@@ -258,7 +258,7 @@ impl Batches {
 
 #[cube]
 pub(super) fn state_channels(
-    states: &ComptimeOption<Operand<Acc>>,
+    states: &Optional<Operand<Acc>>,
     segment: usize,
     slot: usize,
     column: usize,

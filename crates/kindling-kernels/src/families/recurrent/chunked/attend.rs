@@ -17,7 +17,7 @@ use super::pass::Pass;
 use super::table::{Field, Table};
 use super::trail::Trail;
 use crate::families::recurrent::workspace::{Operand, Placed};
-use crate::launch::{KernelError, TensorHandle};
+use crate::launch::{KernelError, Optional, OptionalExpand, TensorHandle};
 use crate::primitives::operator::Sum;
 use crate::primitives::tile::{
     Access, Accumulator, Block, Matrices, RowReduce, TileSource, TileTarget, TileWriter, Write,
@@ -102,7 +102,7 @@ impl Pass<'_> {
                 self.rows_of(left),
                 self.rows_of(right),
                 self.rows_of(values),
-                state.into(),
+                state,
                 attention.arg(),
                 self.types(),
                 self.form.tiles.width,
@@ -212,7 +212,7 @@ fn attend_to_partials<E: Float, A: Float, W: Size>(
     left: &Rows,
     right: &Rows,
     values: &Rows,
-    state: &ComptimeOption<StateTerm>,
+    state: &Optional<StateTerm>,
     terms: &Terms,
     #[define(E, A)] _types: [ElemType; 2],
     #[define(W)] _width: usize,
@@ -232,11 +232,11 @@ fn attend_to_partials<E: Float, A: Float, W: Size>(
         for column in range_stepped(0usize, dim, comptime!(form.side)) {
             #[comptime]
             match state {
-                ComptimeOption::Some(state) => {
+                Optional::Some(state) => {
                     attending.read_state(&*table, terms, left, &state.states, &chunk, column, true);
                     state.add_dots(&mut dots, &attending.sums, &chunk, column);
                 }
-                ComptimeOption::None => attending.sums.clear(),
+                Optional::None => attending.sums.clear(),
             }
             if terms.is_correction() {
                 exchange_partials(
@@ -262,7 +262,7 @@ fn attend_to_partials<E: Float, A: Float, W: Size>(
         }
 
         #[comptime]
-        if let ComptimeOption::Some(_) = state {
+        if let Optional::Some(_) = state {
             // A shuffle takes in only the units that reach it together.
             sync_cube();
             across.reduce::<Sum>(&mut dots);

@@ -13,7 +13,7 @@ use super::strip::{Exchange, Strip};
 use super::table::{Field, Table};
 use super::trail::Trail;
 use crate::families::recurrent::policy::chunked::{CARRY_CUBES, NARROWEST_STRIP, SOFTWARE_LEG};
-use crate::launch::{KernelError, TensorHandle, scratch};
+use crate::launch::{KernelError, Optional, OptionalExpand, TensorHandle, scratch};
 use crate::primitives::tile::{Access, Block, Matrices, TileTarget, TileWriter, Write};
 use crate::primitives::types::{Acc, Stored, Width};
 
@@ -84,7 +84,7 @@ impl Pass<'_> {
                     writer.arg(),
                     trail.first_residual,
                     self.rows_of(scan.k),
-                    reversed.then(|| self.rows_of(scan.q)).into(),
+                    reversed.then(|| self.rows_of(scan.q)),
                     self.strips_of(rows, columns),
                     first_turn,
                     first_turn + leg,
@@ -107,7 +107,7 @@ fn carry_states<E: Float, A: Float, W: Size>(
     trail: &mut TileTarget<Stored>,
     first_residual: usize,
     keys: &Rows,
-    queries: &ComptimeOption<Rows>,
+    queries: &Optional<Rows>,
     rows: &Rows,
     first_turn: usize,
     end_turn: usize,
@@ -169,7 +169,7 @@ fn carry_states<E: Float, A: Float, W: Size>(
                 );
             }
             #[comptime]
-            if let ComptimeOption::Some(queries) = queries {
+            if let Optional::Some(queries) = queries {
                 if comptime!(carry.corrects) {
                     strip.fetch(rows, &chunk);
                 }

@@ -7,7 +7,7 @@ use super::lines::Lines;
 use super::pass::Pass;
 use super::table::{Field, Table};
 use crate::families::recurrent::workspace::{Operand, Placed, entry_or_zero};
-use crate::launch::{KernelError, Strided};
+use crate::launch::{KernelError, Optional, Strided};
 use crate::primitives::math::{constant, sigmoids, softplus, unless_nan};
 use crate::primitives::types::{Acc, Stored, Width};
 
@@ -31,8 +31,8 @@ impl Pass<'_> {
                         self.table(),
                         first.arg(),
                         second.arg(),
-                        scan.skip.map(|skip| Placed::Own(skip).arg()).into(),
-                        scan.delta_bias.map(|bias| Placed::Own(bias).arg()).into(),
+                        scan.skip.map(|skip| Placed::Own(skip).arg()),
+                        scan.delta_bias.map(|bias| Placed::Own(bias).arg()),
                         self.sizes.heads,
                         softplus,
                         self.types(),
@@ -100,8 +100,8 @@ fn ssd_coefficients<E: Float, A: Float>(
     table: &mut Table,
     delta: &Operand<Stored>,
     rates: &Operand<Acc>,
-    skip: &ComptimeOption<Operand<Acc>>,
-    bias: &ComptimeOption<Operand<Acc>>,
+    skip: &Optional<Operand<Acc>>,
+    bias: &Optional<Operand<Acc>>,
     heads: usize,
     #[comptime] takes_softplus: bool,
     #[define(E, A)] _types: [ElemType; 2],

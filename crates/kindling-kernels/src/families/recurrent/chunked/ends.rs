@@ -3,13 +3,14 @@
 use cubecl::prelude::*;
 
 use crate::families::recurrent::workspace::Operand;
+use crate::launch::{Optional, OptionalExpand};
 use crate::primitives::types::Acc;
 
 /// The initial and the final states. Against time, the gradients of the final and the initial ones.
 /// They are numbered by segment and then by head.
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct Ends {
-    entering: ComptimeOption<Operand<Acc>>,
+    entering: Optional<Operand<Acc>>,
     leaving: Box<[Acc]>,
     heads: usize,
     pub key_dim: usize,
@@ -25,7 +26,7 @@ impl Ends {
     pub fn read(&self, state: usize, key: usize, column: usize) -> Acc {
         let mut number = Acc::from_int(0);
         #[comptime]
-        if let ComptimeOption::Some(entering) = &self.entering {
+        if let Optional::Some(entering) = &self.entering {
             let (segment, head) = (state / self.heads, state % self.heads);
             // Without a branch, a unit's loads are in flight together.
             let (row, across) = (key.min(self.key_dim - 1), column.min(self.value_dim - 1));

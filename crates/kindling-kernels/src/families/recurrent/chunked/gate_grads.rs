@@ -7,7 +7,7 @@ use super::decays::Decays;
 use super::pass::Pass;
 use super::table::{Field, Table};
 use super::trail::Trail;
-use crate::launch::{KernelError, Output, Target, TensorHandle, buffer};
+use crate::launch::{KernelError, Optional, OptionalExpand, Output, Target, TensorHandle, buffer};
 use crate::primitives::reduce::sum_partials;
 use crate::primitives::types::{Acc, Stored, Written};
 
@@ -76,7 +76,7 @@ impl GateOutputs {
     pub fn arg(&self) -> GateTargetsLaunch {
         GateTargetsLaunch::new(
             self.first.arg(),
-            self.of_beta.as_ref().map(Output::arg).into(),
+            self.of_beta.as_ref().map(Output::arg),
         )
     }
 }
@@ -85,7 +85,7 @@ impl GateOutputs {
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct GateTargets {
     first: Target<Written, Const<1>>,
-    of_beta: ComptimeOption<Target<Written, Const<1>>>,
+    of_beta: Optional<Target<Written, Const<1>>>,
 }
 
 #[cube]
@@ -103,11 +103,11 @@ impl GateTargets {
         let at = row * heads + head;
         #[comptime]
         match &mut self.of_beta {
-            ComptimeOption::Some(of_beta) => {
+            Optional::Some(of_beta) => {
                 self.first.write(at, Vector::cast_from(of_log));
                 of_beta.write(at, Vector::cast_from(of_gain));
             }
-            ComptimeOption::None => {
+            Optional::None => {
                 let of_step = of_gain + of_log * table.get(comptime!(Field::Rate), head, row);
                 let of_delta = of_step * table.get(comptime!(Field::Slope), head, row);
                 let of_rate = of_log * table.get(comptime!(Field::Gain), head, row);

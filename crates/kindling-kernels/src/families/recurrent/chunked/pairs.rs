@@ -11,7 +11,7 @@ use super::decays::Decays;
 use super::factors::{Factors, Rows, Square};
 use super::pass::Pass;
 use super::table::{Field, Table};
-use crate::launch::{KernelError, TensorHandle};
+use crate::launch::{KernelError, Optional, OptionalExpand, TensorHandle};
 use crate::primitives::tile::Accumulator;
 use crate::primitives::types::{Acc, Stored, Width};
 
@@ -37,8 +37,7 @@ impl Pass<'_> {
                 self.rows_of(grad),
                 scan.rule
                     .corrects()
-                    .then(|| self.rows_of(of_written))
-                    .into(),
+                    .then(|| self.rows_of(of_written)),
                 self.types(),
                 self.form.tiles.width,
             );
@@ -106,7 +105,7 @@ fn sum_pairs<E: Float, A: Float, W: Size>(
     keys: &Rows,
     residuals: &Rows,
     grad: &Rows,
-    of_written: &ComptimeOption<Rows>,
+    of_written: &Optional<Rows>,
     #[define(E, A)] _types: [ElemType; 2],
     #[define(W)] _width: usize,
 ) {
@@ -123,7 +122,7 @@ fn sum_pairs<E: Float, A: Float, W: Size>(
             .scores(&mut pairs.by_values, grad, residuals, &chunk);
         pairs.record(&*table, &chunk, false);
         #[comptime]
-        if let ComptimeOption::Some(of_written) = of_written {
+        if let Optional::Some(of_written) = of_written {
             pairs.factors.scores(&mut pairs.by_keys, keys, keys, &chunk);
             pairs
                 .factors

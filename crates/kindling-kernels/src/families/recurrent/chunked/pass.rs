@@ -139,7 +139,7 @@ impl<'a> Pass<'a> {
             value_dim,
             ..
         } = self.sizes;
-        let entering = entering.as_ref().map(Placed::arg).into();
+        let entering = entering.as_ref().map(Placed::arg);
         EndsLaunch::new(
             entering,
             buffer(leaving),

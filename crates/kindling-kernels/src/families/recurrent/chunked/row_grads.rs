@@ -5,7 +5,7 @@ use cubecl::prelude::*;
 use super::lines::{Line, Lines, widened, zeros};
 use super::pass::Pass;
 use super::table::{Field, Table};
-use crate::launch::{KernelError, Output, Strided, Target, TensorHandle};
+use crate::launch::{KernelError, Optional, OptionalExpand, Output, Strided, Target, TensorHandle};
 use crate::primitives::types::{Acc, Loaded, Stored, Width};
 
 impl Pass<'_> {
@@ -30,8 +30,7 @@ impl Pass<'_> {
                 Strided::row_major(residuals, width),
                 self.scan
                     .skip
-                    .map(|_| Strided::row_major(grad, width))
-                    .into(),
+                    .map(|_| Strided::row_major(grad, width)),
                 out.arg(),
                 self.types(),
                 width,
@@ -58,7 +57,7 @@ impl Pass<'_> {
                 grid.address,
                 Strided::row_major(partials, width),
                 lines,
-                l2_norm.then(|| Strided::row_major(input, width)).into(),
+                l2_norm.then(|| Strided::row_major(input, width)),
                 out.arg(),
                 partials.shape()[1] / self.sizes.groups,
                 [stored, sums, partials.dtype],
@@ -76,7 +75,7 @@ fn finish_values<E: Float, A: Float, W: Size>(
     lines: &Lines,
     of_written: &Strided<Stored, Width>,
     residuals: &Strided<Stored, Width>,
-    grad: &ComptimeOption<Strided<Stored, Width>>,
+    grad: &Optional<Strided<Stored, Width>>,
     out: &mut Target<Stored, Width>,
     #[define(E, A)] _types: [ElemType; 2],
     #[define(W)] _width: usize,
@@ -91,7 +90,7 @@ fn finish_values<E: Float, A: Float, W: Size>(
         let mut of_value = flow * Vector::new(gain);
         gain_terms += flow * residual;
         #[comptime]
-        if let ComptimeOption::Some(grad) = grad {
+        if let Optional::Some(grad) = grad {
             let incoming = widened(grad, at);
             of_value += incoming * Vector::new(table.get(comptime!(Field::Skip), head, row));
             skip_terms += incoming * residual;
@@ -129,7 +128,7 @@ fn sum_over_heads(
 fn finish_keys<E: Float, A: Float, P: Float, W: Size>(
     partials: &Strided<Loaded, Width>,
     lines: &Lines,
-    normalized: &ComptimeOption<Strided<Stored, Width>>,
+    normalized: &Optional<Strided<Stored, Width>>,
     out: &mut Target<Stored, Width>,
     heads_per_group: usize,
     #[define(E, A, P)] _types: [ElemType; 3],
@@ -139,7 +138,7 @@ fn finish_keys<E: Float, A: Float, P: Float, W: Size>(
     // A norm takes away the part of the gradient that lies along the line.
     let mut along = Acc::from_int(0);
     #[comptime]
-    if let ComptimeOption::Some(input) = normalized {
+    if let Optional::Some(input) = normalized {
         let mut terms = zeros();
         for at in range_stepped(line.first, line.end, comptime!(line.step)) {
             terms += widened(input, at) * sum_over_heads(partials, &line, at, heads_per_group);
@@ -150,7 +149,7 @@ fn finish_keys<E: Float, A: Float, P: Float, W: Size>(
         for at in range_stepped(line.first, line.end, comptime!(line.step)) {
             let mut sum = sum_over_heads(partials, &line, at, heads_per_group);
             #[comptime]
-            if let ComptimeOption::Some(input) = normalized {
+            if let Optional::Some(input) = normalized {
                 sum -= Vector::new(along) * widened(input, at);
             }
             out.write(at, Vector::cast_from(sum));

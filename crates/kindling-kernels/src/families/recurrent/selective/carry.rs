@@ -10,7 +10,7 @@ use super::pass::{Pass, Tables, decayed};
 use super::tile::rate;
 use crate::families::recurrent::policy::selective::{CARRIED, CARRY_CHANNELS};
 use crate::families::recurrent::workspace::{Operand, Placed, state_or_zero};
-use crate::launch::{KernelError, Output, Target, TensorHandle};
+use crate::launch::{KernelError, Optional, OptionalExpand, Output, Target, TensorHandle};
 use crate::primitives::types::Acc;
 
 impl Pass<'_> {
@@ -44,9 +44,9 @@ impl Pass<'_> {
                 self.tables(),
                 plan.arg(),
                 self.inputs.a.arg(),
-                self.inputs.initial.as_ref().map(Placed::arg).into(),
-                placed.as_ref().map(Placed::arg).into(),
-                of_initial.map(Output::arg).into(),
+                self.inputs.initial.as_ref().map(Placed::arg),
+                placed.as_ref().map(Placed::arg),
+                of_initial.map(Output::arg),
                 groups,
                 backward,
                 batch,
@@ -133,9 +133,9 @@ fn carry_states<A: Float>(
     tables: &mut Tables,
     chunks: &Chunks,
     a: &Operand<Acc>,
-    initial: &ComptimeOption<Operand<Acc>>,
-    of_finals: &ComptimeOption<Operand<Acc>>,
-    of_initial: &mut ComptimeOption<Target<Acc, Const<1>>>,
+    initial: &Optional<Operand<Acc>>,
+    of_finals: &Optional<Operand<Acc>>,
+    of_initial: &mut Optional<Target<Acc, Const<1>>>,
     by_groups: FastDivmod<usize>,
     #[comptime] backward: bool,
     #[comptime] batch: usize,
@@ -164,7 +164,7 @@ fn carry_states<A: Float>(
             let leaving = state_or_zero::<Acc>(of_finals, segment, channel, state);
             let flow = line.carry(tables, flows, leaving, backward, true, batch);
             #[comptime]
-            if let ComptimeOption::Some(of_initial) = of_initial {
+            if let Optional::Some(of_initial) = of_initial {
                 let place = (segment * chunks.width + channel) * count + state;
                 of_initial.write(place, Vector::new(flow));
             }

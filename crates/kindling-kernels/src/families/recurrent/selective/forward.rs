@@ -12,7 +12,7 @@ use crate::families::recurrent::workspace::{
     Operand, Placed, WorkspaceBuilder, entry_or_zero, state_or_zero,
 };
 use crate::families::recurrent::{handed_on, zeros_like};
-use crate::launch::{KernelError, Launcher, Output, Target, TensorHandle, accumulator};
+use crate::launch::{KernelError, Launcher, Optional, Output, Target, TensorHandle, accumulator};
 use crate::primitives::segments::DeviceSegments;
 use crate::primitives::types::{Acc, Stored, Width};
 
@@ -88,7 +88,7 @@ pub fn selective_scan(
             pass.tables(),
             pass.inputs.arg(pass.plan.form),
             pass.plan.arg(),
-            pass.inputs.initial.as_ref().map(Placed::arg).into(),
+            pass.inputs.initial.as_ref().map(Placed::arg),
             y.arg(),
             finals.arg(),
             pass.inputs.types(),
@@ -103,7 +103,7 @@ fn scan_chunks<E: Float, A: Float, P: Float, W: Size>(
     tables: &Tables,
     inputs: &Inputs,
     chunks: &Chunks,
-    initial: &ComptimeOption<Operand<Acc>>,
+    initial: &Optional<Operand<Acc>>,
     y: &mut Target<Stored, Const<1>>,
     finals: &mut Target<Acc, Width>,
     #[define(E, A, P)] _types: [ElemType; 3],
@@ -113,7 +113,7 @@ fn scan_chunks<E: Float, A: Float, P: Float, W: Size>(
     let (quads, unrolls) = (comptime!(form.quads()), comptime!(form.unrolls));
     let chunk = chunks.own();
     if chunk.exists {
-        let no_grad = ComptimeOption::<Rows>::new_None();
+        let no_grad = Optional::<Rows>::new_None();
         let mut walk = Walk::new(inputs, &chunk, form);
         if chunk.first < chunk.end {
             walk.fetch(inputs, &no_grad, &chunk, chunk.first);
@@ -178,7 +178,7 @@ fn scan_chunks<E: Float, A: Float, P: Float, W: Size>(
 fn enter(
     states: &mut States,
     tables: &Tables,
-    initial: &ComptimeOption<Operand<Acc>>,
+    initial: &Optional<Operand<Acc>>,
     chunk: &Chunk,
     #[comptime] opens: bool,
     #[comptime] form: Form,

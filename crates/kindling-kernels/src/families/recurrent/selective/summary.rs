@@ -11,7 +11,7 @@ use super::pass::{Pass, Tables, decayed};
 use super::projections::QUAD;
 use super::tile::{Inputs, Projected, Rows, rows_arg};
 use super::walk::{States, Walk};
-use crate::launch::{KernelError, TensorHandle};
+use crate::launch::{KernelError, Optional, TensorHandle};
 use crate::primitives::types::{Acc, Stored};
 
 impl Pass<'_> {
@@ -29,7 +29,7 @@ impl Pass<'_> {
                 self.tables(),
                 self.inputs.arg(self.plan.form),
                 self.plan.arg(),
-                grad.map(rows_arg).into(),
+                grad.map(rows_arg),
                 self.inputs.types(),
             );
         }
@@ -43,7 +43,7 @@ fn summarise_chunks<E: Float, A: Float, P: Float>(
     tables: &mut Tables,
     inputs: &Inputs,
     chunks: &Chunks,
-    grad: &ComptimeOption<Rows>,
+    grad: &Optional<Rows>,
     #[define(E, A, P)] _types: [ElemType; 3],
 ) {
     let form = comptime!(chunks.form);

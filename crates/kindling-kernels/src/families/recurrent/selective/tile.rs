@@ -7,7 +7,7 @@ use super::chunks::{Chunk, Form};
 use super::stash::Stash;
 use crate::families::recurrent::curves::{rebased, sigmoid, silu, softplus};
 use crate::families::recurrent::workspace::{Operand, Placed, WorkspaceBuilder, entry_or_zero};
-use crate::launch::{Matrix, MatrixLaunch, RowVectors, TensorHandle};
+use crate::launch::{Matrix, MatrixLaunch, Optional, OptionalExpand, RowVectors, TensorHandle};
 use crate::primitives::types::{Acc, Stored};
 
 // The type of `b` and `c`: that of the rows or, once they are copied, that of the workspace.
@@ -62,12 +62,12 @@ impl<'a> PlacedInputs<'a> {
         InputsLaunch::new(
             rows_arg(self.scan.x),
             rows_arg(self.scan.delta),
-            self.scan.gate.map(rows_arg).into(),
+            self.scan.gate.map(rows_arg),
             self.a.arg(),
             self.b.arg(),
             self.c.arg(),
-            self.skip.as_ref().map(Placed::arg).into(),
-            self.delta_bias.as_ref().map(Placed::arg).into(),
+            self.skip.as_ref().map(Placed::arg),
+            self.delta_bias.as_ref().map(Placed::arg),
             form.states,
             form,
         )
@@ -78,12 +78,12 @@ impl<'a> PlacedInputs<'a> {
 pub(super) struct Inputs {
     pub x: Matrix<Stored, Const<1>>,
     pub delta: Matrix<Stored, Const<1>>,
-    pub gate: ComptimeOption<Matrix<Stored, Const<1>>>,
+    pub gate: Optional<Matrix<Stored, Const<1>>>,
     pub a: Operand<Acc>,
     pub b: Operand<Projected>,
     pub c: Operand<Projected>,
-    pub skip: ComptimeOption<Operand<Acc>>,
-    pub delta_bias: ComptimeOption<Operand<Acc>>,
+    pub skip: Optional<Operand<Acc>>,
+    pub delta_bias: Optional<Operand<Acc>>,
     /// The form's, hidden from compilers. They would unroll the loops over the states, and spill.
     pub states: usize,
     #[cube(comptime)]
@@ -165,7 +165,7 @@ impl Inputs {
             let incoming = select(counts, Acc::cast_from(stored(grad, chunk, row)), zero);
             let mut gate = Acc::from_int(0);
             #[comptime]
-            if let ComptimeOption::Some(gates) = &self.gate {
+            if let Optional::Some(gates) = &self.gate {
                 gate = select(counts, Acc::cast_from(stored(gates, chunk, row)), zero);
             }
             let delta = select(

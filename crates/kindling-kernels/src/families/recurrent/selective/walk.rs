@@ -10,6 +10,7 @@ use super::projections::{QUAD, Quad};
 use super::tile::{Inputs, Projected, Rows, rate, stored};
 use crate::families::recurrent::curves::power;
 use crate::families::recurrent::workspace::{Operand, entry_or_zero};
+use crate::launch::{Optional, OptionalExpand};
 use crate::primitives::types::{Acc, Stored};
 
 /// A number for each state, in whole quads. Those past the last state are zeros.
@@ -137,23 +138,17 @@ impl Walk {
     }
 
     /// Starts loading the batch from row `first` of a chunk that has rows.
-    pub fn fetch(
-        &mut self,
-        inputs: &Inputs,
-        grad: &ComptimeOption<Rows>,
-        chunk: &Chunk,
-        first: usize,
-    ) {
+    pub fn fetch(&mut self, inputs: &Inputs, grad: &Optional<Rows>, chunk: &Chunk, first: usize) {
         #[unroll]
         for item in 0..comptime!(self.form.batch()) {
             self.next.x[item] = stored(&inputs.x, chunk, first + item);
             self.next.delta[item] = stored(&inputs.delta, chunk, first + item);
             #[comptime]
-            if let ComptimeOption::Some(gate) = &inputs.gate {
+            if let Optional::Some(gate) = &inputs.gate {
                 self.next.gate[item] = stored(gate, chunk, first + item);
             }
             #[comptime]
-            if let ComptimeOption::Some(grad) = grad {
+            if let Optional::Some(grad) = grad {
                 self.next.grad[item] = stored(grad, chunk, first + item);
             }
         }
@@ -164,7 +159,7 @@ impl Walk {
     pub fn advance(
         &mut self,
         inputs: &Inputs,
-        grad: &ComptimeOption<Rows>,
+        grad: &Optional<Rows>,
         chunk: &Chunk,
         first: usize,
         #[comptime] reads: bool,

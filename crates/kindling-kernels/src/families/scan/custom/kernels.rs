@@ -6,11 +6,13 @@ use cubecl::prelude::*;
 use super::formula::{Formula, evaluate};
 use super::level::{Level, Run, Runs};
 use super::writer::Writer;
-use crate::launch::{KernelError, Output, Strided, Target, TensorHandle, accumulator};
+use crate::launch::{
+    KernelError, Optional, OptionalExpand, Output, Strided, Target, TensorHandle, accumulator,
+};
 use crate::primitives::types::{Acc, Stored, Width, Written};
 
 /// A state for each run, where there is more than one run.
-type PerRun = ComptimeOption<Strided<Acc, Const<1>>>;
+type PerRun = Optional<Strided<Acc, Const<1>>>;
 
 /// Whose gradients a backward kernel writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -64,8 +66,7 @@ fn forward(
             grid.address,
             level.arg(),
             prefixes
-                .map(|prefixes| Strided::row_major(prefixes, 1))
-                .into(),
+                .map(|prefixes| Strided::row_major(prefixes, 1)),
             out.arg(),
             formulas.combine.clone(),
             formulas.identity.clone(),
@@ -100,9 +101,8 @@ pub(super) fn backward(
             level.arg(),
             Strided::row_major(grad, 1),
             prefixes
-                .map(|prefixes| Strided::row_major(prefixes, 1))
-                .into(),
-            of_ends.map(|of_ends| Strided::row_major(of_ends, 1)).into(),
+                .map(|prefixes| Strided::row_major(prefixes, 1)),
+            of_ends.map(|of_ends| Strided::row_major(of_ends, 1)),
             out.arg(),
             formulas.combine.clone(),
             formulas.derivative.clone(),
@@ -130,7 +130,7 @@ fn first_operands(
         operands[number] = Acc::from_int(0);
     }
     #[comptime]
-    if let ComptimeOption::Some(prefixes) = prefixes {
+    if let Optional::Some(prefixes) = prefixes {
         // The first run restarts, so what it reads does not matter.
         let place = runs.place_above(run, run.number.max(1) - 1);
         place.read::<Acc>(prefixes, &mut operands, 0usize, parts);
@@ -258,7 +258,7 @@ fn scan_runs_backward<E: Float, A: Float, W: Float, V: Size>(
             );
         }
         #[comptime]
-        if let ComptimeOption::Some(of_ends) = of_ends {
+        if let Optional::Some(of_ends) = of_ends {
             runs.place_above(&run, run.number)
                 .read::<Acc>(of_ends, &mut operands, flow, parts);
         }

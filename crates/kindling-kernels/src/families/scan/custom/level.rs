@@ -6,7 +6,7 @@ use cubecl::std::FastDivmod;
 use super::formula::Formulas;
 use crate::families::scan::policy::{CUSTOM_RUN, CUSTOM_RUN_BYTES};
 use crate::families::scan::spec::ScanSpec;
-use crate::launch::{Grid, KernelError, Launcher, Strided, TensorHandle};
+use crate::launch::{Grid, KernelError, Launcher, Optional, OptionalExpand, Strided, TensorHandle};
 use crate::primitives::segments::{Boundaries, DeviceSegments};
 use crate::primitives::types::{Acc, Stored};
 
@@ -99,7 +99,7 @@ impl<'a> Level<'a> {
         let [parts, outer, runs, inner] = self.shape_above();
         RunsLaunch::new(
             Strided::row_major(&self.elements, 1),
-            self.spec.segments.map(DeviceSegments::arg).into(),
+            self.spec.segments.map(DeviceSegments::arg),
             outer,
             self.elements.shape()[2],
             runs,
@@ -119,7 +119,7 @@ impl<'a> Level<'a> {
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct Runs {
     pub elements: Strided<Stored, Const<1>>,
-    segments: ComptimeOption<Boundaries>,
+    segments: Optional<Boundaries>,
     outer: usize,
     len: usize,
     pub count: usize,
@@ -208,7 +208,7 @@ impl Runs {
     pub fn restarts(&self, turn: usize) -> bool {
         let mut restarts = turn == 0;
         #[comptime]
-        if let ComptimeOption::Some(segments) = &self.segments {
+        if let Optional::Some(segments) = &self.segments {
             let before = self.step((turn * self.span).max(1) - 1);
             let last = self.step(((turn + 1) * self.span).min(self.steps) - 1);
             restarts |= segments.rank(before) != segments.rank(last);

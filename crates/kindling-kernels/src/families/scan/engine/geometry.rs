@@ -5,13 +5,14 @@ use cubecl::std::FastDivmod;
 
 use super::plan::{Plan, Shape};
 use super::tile::Tile;
+use crate::launch::{Optional, OptionalExpand};
 use crate::primitives::exchange::first_striped;
 use crate::primitives::segments::{Boundaries, DeviceSegments};
 
 /// A [`Plan`] on the device.
 #[derive(CubeType, CubeLaunch)]
 pub(crate) struct Geometry {
-    segments: ComptimeOption<Boundaries>,
+    segments: Optional<Boundaries>,
     segment_count: usize,
     len: usize,
     by_len: FastDivmod<usize>,
@@ -42,7 +43,7 @@ impl Geometry {
             (step_vectors, shape.tile_steps() * step_vectors)
         };
         GeometryLaunch {
-            segments: segments.map(DeviceSegments::arg).into(),
+            segments: segments.map(DeviceSegments::arg),
             segment_count: segments.map_or(1, |segments| segments.counts.segments()),
             len: plan.len,
             by_len: plan.len,
@@ -140,7 +141,7 @@ impl Geometry {
     pub fn partitions_since_restart(&self, partition: usize, #[comptime] reverse: bool) -> usize {
         let mut partitions = partition;
         #[comptime]
-        if let ComptimeOption::Some(segments) = &self.segments {
+        if let Optional::Some(segments) = &self.segments {
             let tile_steps = comptime!(self.shape.tile_steps());
             let steps = if reverse {
                 let end = (self.tiles - partition * self.partition_tiles) * tile_steps;
@@ -163,7 +164,7 @@ impl Geometry {
         let mut starts = u32::cast_from(place == 0);
         let mut row_starts = 1u32;
         #[comptime]
-        if let ComptimeOption::Some(segments) = &self.segments {
+        if let Optional::Some(segments) = &self.segments {
             starts = segments.starts_from(place);
             row_starts = segments.starts_from(0usize);
         }
@@ -180,7 +181,7 @@ impl Geometry {
     pub fn sequence(&self, tile: &Tile, step: usize) -> usize {
         let (mut sequence, place) = self.by_len.div_mod(tile.step + step);
         #[comptime]
-        if let ComptimeOption::Some(segments) = &self.segments {
+        if let Optional::Some(segments) = &self.segments {
             sequence = sequence * self.segment_count + segments.id(place);
         }
         sequence * self.step_vectors * comptime!(self.shape.lanes()) + tile.lane

@@ -16,7 +16,7 @@ use super::geometry::Geometry;
 use super::plan::{Carry, Shape};
 use super::tile::Tile;
 use super::tile_state::TileState;
-use crate::launch::Strided;
+use crate::launch::{Optional, OptionalExpand, Strided};
 use crate::primitives::cache::Prefetch;
 use crate::primitives::operator::ScanOperator;
 use crate::primitives::scan::{Aggregate, ScanGroup, scan_cube};
@@ -58,13 +58,13 @@ pub(crate) struct TileIterator<O: ScanOperator> {
 impl<O: ScanOperator> TileIterator<O> {
     pub fn new(
         geometry: &Geometry,
-        tile_state: &ComptimeOption<TileState>,
+        tile_state: &Optional<TileState>,
         #[comptime] reverse: bool,
     ) -> TileIterator<O> {
         let mut chain = CUBE_POS;
         let mut partition = 0usize;
         #[comptime]
-        if let ComptimeOption::Some(tile_state) = tile_state {
+        if let Optional::Some(tile_state) = tile_state {
             // Chains vary fastest, so cubes that run together read neighbouring memory.
             let (claimed_partition, claimed_chain) = geometry
                 .by_chains
@@ -142,16 +142,12 @@ impl<O: ScanOperator> TileIterator<O> {
     }
 
     /// Everything before this unit's run, given the run's aggregate. Every unit must call it.
-    pub fn prefix(
-        &mut self,
-        run: &Aggregate<O>,
-        tile_state: &ComptimeOption<TileState>,
-    ) -> Aggregate<O> {
+    pub fn prefix(&mut self, run: &Aggregate<O>, tile_state: &Optional<TileState>) -> Aggregate<O> {
         let (mut before, total) =
             scan_cube::<O>(run, comptime!(self.shape.group), comptime!(self.reverse));
         self.total.set(&total);
         #[comptime]
-        if let ComptimeOption::Some(tile_state) = tile_state {
+        if let Optional::Some(tile_state) = tile_state {
             self.writes = self.revisiting;
             if self.ends_partition() {
                 let partition_total = self.carried.then(&total);
@@ -253,11 +249,11 @@ impl<O: ScanOperator> TileIterator<O> {
         &self,
         geometry: &Geometry,
         tile: &Tile,
-        input: &ComptimeOption<Strided<Stored, Width>>,
+        input: &Optional<Strided<Stored, Width>>,
         ahead: &mut Prefetch,
     ) {
         #[comptime]
-        if let ComptimeOption::Some(input) = input {
+        if let Optional::Some(input) = input {
             self.prefetch(geometry, tile, input, ahead);
         }
     }

@@ -4,7 +4,7 @@ use cubecl::prelude::*;
 
 use super::geometry::Geometry;
 use super::tile::Tile;
-use crate::launch::Strided;
+use crate::launch::{Optional, OptionalExpand, Strided};
 use crate::primitives::operator::{FastPath, ScanOperator, State};
 use crate::primitives::scan::Aggregate;
 use crate::primitives::types::{Acc, Stored};
@@ -15,7 +15,7 @@ pub(crate) fn step_at(turn: usize, run: usize, reverse: bool) -> usize {
 }
 
 /// The state that each sequence starts from, where that is not the operator's identity.
-pub(crate) type Initial = ComptimeOption<Strided<Stored, Const<1>>>;
+pub(crate) type Initial = Optional<Strided<Stored, Const<1>>>;
 
 /// The state whose value is `start`, whatever came before: one step through a closed gate.
 #[cube]
@@ -40,7 +40,7 @@ pub(crate) fn restart<O: ScanOperator>(
     }
     #[comptime]
     match initial {
-        ComptimeOption::Some(initial) => {
+        Optional::Some(initial) => {
             if opens {
                 let sequence = geometry.sequence(tile, step);
                 #[unroll]
@@ -50,7 +50,7 @@ pub(crate) fn restart<O: ScanOperator>(
                 }
             }
         }
-        ComptimeOption::None => {
+        Optional::None => {
             let fresh = if settled {
                 O::settle(O::identity())
             } else {

@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use super::plan::Shape;
-use crate::launch::{PREFETCH_BYTES, Strided, Target};
+use crate::launch::{Optional, OptionalExpand, PREFETCH_BYTES, Strided, Target};
 use crate::primitives::cache::Prefetch;
 use crate::primitives::exchange::BlockExchange;
 use crate::primitives::types::{Acc, Stored, Width};
@@ -107,9 +107,9 @@ impl Tile {
     }
 
     /// As [`Self::fetch_into`], for an input that may be absent. Then nothing may use `vectors`.
-    pub fn fetch_any(&self, input: &ComptimeOption<Strided<Stored, Width>>, vectors: &mut Fetched) {
+    pub fn fetch_any(&self, input: &Optional<Strided<Stored, Width>>, vectors: &mut Fetched) {
         #[comptime]
-        if let ComptimeOption::Some(input) = input {
+        if let Optional::Some(input) = input {
             self.fetch_into(input, vectors);
         }
     }

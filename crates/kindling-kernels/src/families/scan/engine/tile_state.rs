@@ -96,7 +96,7 @@ impl TileStateBuffer {
         self.words.as_ref()
     }
 
-    pub fn arg(&self) -> ComptimeOptionArgs<TileState> {
+    pub fn arg(&self) -> Option<TileStateLaunch> {
         let max_polls = if self.schedule == Schedule::Backwards {
             1
         } else {
@@ -111,7 +111,7 @@ impl TileStateBuffer {
                 self.schedule,
             )
         };
-        self.words.as_ref().map(tile_state).into()
+        self.words.as_ref().map(tile_state)
     }
 }
 

@@ -16,7 +16,8 @@ use crate::families::scan::operators::Recurrence;
 use crate::families::scan::policy::{Budget, GATED_RECURRENCE_BACKWARD, RECURRENCE_BACKWARD};
 use crate::families::scan::spec::{Gating, ScanSpec};
 use crate::launch::{
-    KernelError, Launcher, Output, Strided, Target, TensorHandle, accumulator, check,
+    KernelError, Launcher, Optional, OptionalExpand, Output, Strided, Target, TensorHandle,
+    accumulator, check,
 };
 use crate::primitives::cache::Prefetch;
 use crate::primitives::fast_math::{self, sigmoids};
@@ -153,13 +154,13 @@ fn launch(
             grid.address,
             tiled(&grad),
             tiled(gates),
-            states.map(tiled).into(),
-            inputs.map(tiled).into(),
-            kept.prior().map(by_sequence).into(),
-            of_finals.map(by_sequence).into(),
+            states.map(tiled),
+            inputs.map(tiled),
+            kept.prior().map(by_sequence),
+            of_finals.map(by_sequence),
             of_inputs.arg(),
-            of_gates.as_ref().map(Output::arg).into(),
-            of_initial.map(Output::arg).into(),
+            of_gates.as_ref().map(Output::arg),
+            of_initial.map(Output::arg),
             Geometry::arg(&plan),
             tile_state.arg(),
             kept.gating,
@@ -207,11 +208,10 @@ fn launch_for_gates(
             grid.address,
             tiled(of_inputs),
             tiled(states),
-            inputs.map(|_| tiled(gates)).into(),
-            inputs.map(tiled).into(),
+            inputs.map(|_| tiled(gates)),
+            inputs.map(tiled),
             initial
-                .map(|initial| Strided::arg(initial, order, 1))
-                .into(),
+                .map(|initial| Strided::arg(initial, order, 1)),
             out.arg(),
             Geometry::arg(&plan),
             spec.reverse,
@@ -227,15 +227,15 @@ fn launch_for_gates(
 fn recurrence_gradient<E: Float, A: Float, W: Int, V: Size>(
     grad: &Strided<Stored, Width>,
     gates: &Strided<Stored, Width>,
-    states: &ComptimeOption<Strided<Stored, Width>>,
-    inputs: &ComptimeOption<Strided<Stored, Width>>,
+    states: &Optional<Strided<Stored, Width>>,
+    inputs: &Optional<Strided<Stored, Width>>,
     initial: &Initial,
     of_finals: &Initial,
     of_inputs: &mut Target<Stored, Width>,
-    of_gates: &mut ComptimeOption<Target<Stored, Width>>,
-    of_initial: &mut ComptimeOption<Target<Stored, Const<1>>>,
+    of_gates: &mut Optional<Target<Stored, Width>>,
+    of_initial: &mut Optional<Target<Stored, Const<1>>>,
     geometry: &Geometry,
-    tile_state: &ComptimeOption<TileState>,
+    tile_state: &Optional<TileState>,
     #[comptime] gating: Gating,
     #[comptime] reverse: bool,
     #[comptime] exclusive: bool,
@@ -318,11 +318,11 @@ fn recurrence_gradient<E: Float, A: Float, W: Int, V: Size>(
                 tile.store(&adjoints, &mut exchange, of_inputs);
             }
             #[comptime]
-            if let ComptimeOption::Some(of_gates) = of_gates {
+            if let Optional::Some(of_gates) = of_gates {
                 store_product(&tile, by_gates, &adjoints, &mut exchange, of_gates);
             }
             #[comptime]
-            if let ComptimeOption::Some(of_initial) = of_initial {
+            if let Optional::Some(of_initial) = of_initial {
                 #[unroll]
                 for step in 0..comptime!(shape.run()) {
                     if tile.opens(step, reverse) & tile.holds(step) {
@@ -350,8 +350,8 @@ fn recurrence_gradient<E: Float, A: Float, W: Int, V: Size>(
 fn gate_gradient<E: Float, A: Float, V: Size>(
     of_inputs: &Strided<Stored, Width>,
     states: &Strided<Stored, Width>,
-    logits: &ComptimeOption<Strided<Stored, Width>>,
-    inputs: &ComptimeOption<Strided<Stored, Width>>,
+    logits: &Optional<Strided<Stored, Width>>,
+    inputs: &Optional<Strided<Stored, Width>>,
     initial: &Initial,
     of_gates: &mut Target<Stored, Width>,
     geometry: &Geometry,
@@ -370,8 +370,8 @@ fn gate_gradient<E: Float, A: Float, V: Size>(
         let previous = tile.fetch_previous(states, reverse);
         let mut slopes = prior_states(geometry, &tile, own, previous, initial, reverse, exclusive);
         if logits.is_some() {
-            let logits = tile.arrange(&tile.fetch(logits.as_ref().unwrap()), &mut exchange);
-            let candidates = tile.arrange(&tile.fetch(inputs.as_ref().unwrap()), &mut exchange);
+            let logits = tile.arrange(&tile.fetch(logits.unwrap()), &mut exchange);
+            let candidates = tile.arrange(&tile.fetch(inputs.unwrap()), &mut exchange);
             #[unroll]
             for at in 0..comptime!(shape.items * shape.width) {
                 // The inputs' gradient already has the factor `replaced`.

@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use crate::families::scan::engine::{Fetched, Shape, Tile, no_vectors};
-use crate::launch::Strided;
+use crate::launch::{Optional, OptionalExpand, Strided};
 use crate::primitives::types::{Stored, Width};
 
 /// The fields of an absent tensor are unset.
@@ -38,15 +38,15 @@ impl Loads {
         tile: &Tile,
         grad: &Strided<Stored, Width>,
         gates: &Strided<Stored, Width>,
-        states: &ComptimeOption<Strided<Stored, Width>>,
-        inputs: &ComptimeOption<Strided<Stored, Width>>,
+        states: &Optional<Strided<Stored, Width>>,
+        inputs: &Optional<Strided<Stored, Width>>,
     ) {
         tile.fetch_into(gates, &mut self.gates);
         tile.fetch_into(grad, &mut self.grad);
         tile.fetch_any(states, &mut self.states);
         tile.fetch_any(inputs, &mut self.inputs);
         #[comptime]
-        if let ComptimeOption::Some(states) = states {
+        if let Optional::Some(states) = states {
             self.previous = tile.fetch_previous(states, comptime!(self.reverse));
         }
     }

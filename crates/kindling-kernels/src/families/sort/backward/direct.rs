@@ -5,7 +5,7 @@ use cubecl::std::FastDivmod;
 
 use crate::families::sort::lines::segment_start;
 use crate::families::sort::policy::{ITEMS, UNSORTED_ITEMS};
-use crate::launch::{KernelError, Launcher, Output, Strided, TensorHandle, buffer};
+use crate::launch::{KernelError, Launcher, Optional, Output, Strided, TensorHandle, buffer};
 use crate::primitives::segments::{Boundaries, DeviceSegments};
 
 /// Fills `out`. `grad` is not empty.
@@ -69,7 +69,7 @@ pub(super) fn unsort(
 struct Moves<E: Float, I: Int> {
     grad: Strided<E, Const<1>>,
     indices: Strided<I, Const<1>>,
-    segments: ComptimeOption<Boundaries>,
+    segments: Optional<Boundaries>,
     count: usize,
     len: usize,
     by_keep: FastDivmod<usize>,
@@ -89,7 +89,7 @@ impl<E: Float, I: Int> Moves<E, I> {
         MovesLaunch::new(
             Strided::row_major(grad, 1),
             Strided::row_major(indices, 1),
-            segments.map(DeviceSegments::arg).into(),
+            segments.map(DeviceSegments::arg),
             grad.shape().num_elements(),
             len,
             grad.shape()[dim],

@@ -16,7 +16,7 @@ use super::lines::{Results, Sorted};
 use super::policy::ITEMS;
 use super::shortlist::{Listed, Shortlist, position_of};
 use super::spec::SortSpec;
-use crate::launch::{KernelError, Launcher, TensorHandle};
+use crate::launch::{KernelError, Launcher, Optional, OptionalExpand, TensorHandle};
 use crate::primitives::segments::{Boundaries, DeviceSegments};
 
 /// The slots that `len` elements take.
@@ -57,8 +57,8 @@ pub(super) fn sort(
             grid.address,
             Keys::arg(x, spec),
             PiecesLaunch::new(
-                segments.map(DeviceSegments::arg).into(),
-                shortlist.as_ref().map(Shortlist::arg).into(),
+                segments.map(DeviceSegments::arg),
+                shortlist.as_ref().map(Shortlist::arg),
                 count,
                 in_cube,
                 lines,
@@ -80,8 +80,8 @@ pub(super) fn sort(
 /// Neighbouring pieces are of neighbouring lines, which may share their cache lines.
 #[derive(CubeType, CubeLaunch)]
 struct Pieces {
-    segments: ComptimeOption<Boundaries>,
-    shortlist: ComptimeOption<Listed>,
+    segments: Optional<Boundaries>,
+    shortlist: Optional<Listed>,
     count: usize,
     in_cube: usize,
     by_lines: FastDivmod<usize>,
@@ -112,7 +112,7 @@ impl Pieces {
         let (held, exists) = (number.min(self.count - 1), number < self.count);
         #[comptime]
         match &self.segments {
-            ComptimeOption::Some(segments) => {
+            Optional::Some(segments) => {
                 let (segment, line) = self.by_lines.div_mod(held);
                 let start = segments.start(segment);
                 Piece {
@@ -121,7 +121,7 @@ impl Pieces {
                     len: select(exists, segments.end(segment) - start, 0usize),
                 }
             }
-            ComptimeOption::None => Piece {
+            Optional::None => Piece {
                 line: held,
                 start: 0usize.runtime(),
                 len: select(exists, self.line_len, 0usize),

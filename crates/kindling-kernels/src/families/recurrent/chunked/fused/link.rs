@@ -13,7 +13,7 @@ use super::sweep::in_order;
 use super::{SIDE, WARP};
 use crate::families::recurrent::policy::chunked::{LINK_LOADS, LINKED_COLUMNS as COLUMNS};
 use crate::families::recurrent::workspace::{Operand, Placed};
-use crate::launch::{KernelError, TensorHandle, scratch};
+use crate::launch::{KernelError, Optional, OptionalExpand, TensorHandle, scratch};
 use crate::primitives::fast_math::exp2;
 use crate::primitives::types::Acc;
 
@@ -59,7 +59,7 @@ impl Pass<'_> {
                 self.table(),
                 self.chunks(),
                 cut.arg(),
-                transitions.map(|all| Placed::Own(all).arg()).into(),
+                transitions.map(|all| Placed::Own(all).arg()),
                 self.ends(&None, summaries),
                 self.ends(entering, leaving.unwrap_or(&unused)),
                 link,
@@ -75,7 +75,7 @@ fn link_spans<A: Float>(
     table: &Table,
     chunks: &Chunks,
     spans: &Spans,
-    transitions: &ComptimeOption<Operand<Acc>>,
+    transitions: &Optional<Operand<Acc>>,
     summaries: &mut Ends,
     ends: &mut Ends,
     #[comptime] link: Link,
@@ -103,10 +103,10 @@ fn link_spans<A: Float>(
             }
             #[comptime]
             match transitions {
-                ComptimeOption::Some(transitions) => {
+                Optional::Some(transitions) => {
                     add_product(&mut next, transitions, slot, head, &carried, link);
                 }
-                ComptimeOption::None => {
+                Optional::None => {
                     let first = start + number * spans.rows;
                     let kept = decay(table, head, first, end.min(first + spans.rows));
                     #[unroll]

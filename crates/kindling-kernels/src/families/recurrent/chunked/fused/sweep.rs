@@ -15,7 +15,7 @@ use super::sweeper::{Stage, Sweeper};
 use super::{SIDE, Shape};
 use crate::families::recurrent::policy::chunked::{LONG_SHARE, SWEEP_STAGES as STAGES};
 use crate::families::recurrent::workspace::Placed;
-use crate::launch::{KernelError, TensorHandle, buffer, scratch};
+use crate::launch::{KernelError, Optional, OptionalExpand, TensorHandle, buffer, scratch};
 use crate::primitives::tile::{
     Access, Block, Matrices, Outlet, OutletStaging, Ring, Slot, TileReader, TileSource, Tiles,
 };
@@ -127,7 +127,7 @@ impl Pass<'_> {
         let last = leaving.unwrap_or(&unused);
         let ends = match has_values {
             true => self.ends(entering, last),
-            false => EndsLaunch::new(None.into(), buffer(last), sizes.heads, dim, dim, true),
+            false => EndsLaunch::new(None, buffer(last), sizes.heads, dim, dim, true),
         };
         // SAFETY: sources and outlets keep to their matrices, and the ends to the states' sizes.
         // They are written only if they were given. The table is used only for a chunk's rows.
@@ -140,12 +140,11 @@ impl Pass<'_> {
                 self.table(),
                 self.chunks(),
                 OrderLaunch::new(cubes, long),
-                route.cut.map(|cut| cut.arg()).into(),
+                route.cut.map(|cut| cut.arg()),
                 inputs,
                 ends,
-                rows.map(|rows| Outlet::arg(Matrices::by_heads(rows)))
-                    .into(),
-                trail.map(|trail| Outlet::arg(Matrices::of(trail))).into(),
+                rows.map(|rows| Outlet::arg(Matrices::by_heads(rows))),
+                trail.map(|trail| Outlet::arg(Matrices::of(trail))),
                 leaving.is_some(),
                 sweep,
                 self.types(),
@@ -228,11 +227,11 @@ fn sweep_segments<E: Float, A: Float, W: Size>(
     table: &Table,
     chunks: &Chunks,
     order: &Order,
-    spans: &ComptimeOption<Spans>,
+    spans: &Optional<Spans>,
     sources: &Sources,
     ends: &mut Ends,
-    rows: &mut ComptimeOption<Outlet>,
-    trail: &mut ComptimeOption<Outlet>,
+    rows: &mut Optional<Outlet>,
+    trail: &mut Optional<Outlet>,
     #[comptime] leaves: bool,
     #[comptime] sweep: Sweep,
     #[define(E, A)] _types: [ElemType; 2],
@@ -270,13 +269,13 @@ fn sweep_segments<E: Float, A: Float, W: Size>(
                 let stage = stages.stage((turn - 1) % STAGES);
                 sweeper.start(&stage);
                 #[comptime]
-                if let ComptimeOption::Some(trail) = trail {
+                if let Optional::Some(trail) = trail {
                     let block = Block::new(chunk.index, column, 0usize, ends.value_dim);
                     trail.store(&mut staging, &sweeper.rounded, &block, false);
                 }
                 sweeper.finish(&stage);
                 #[comptime]
-                if let ComptimeOption::Some(rows) = rows {
+                if let Optional::Some(rows) = rows {
                     let block = Block::new(head, chunk.first, column, chunk.end);
                     rows.store(&mut staging, &sweeper.rows, &block, true);
                 }
@@ -294,21 +293,17 @@ fn sweep_segments<E: Float, A: Float, W: Size>(
 /// The segment and the rows of a `piece`, which is a segment or else the slot of a span. Every unit
 /// must call it.
 #[cube]
-fn rows_to_sweep(
-    chunks: &Chunks,
-    spans: &ComptimeOption<Spans>,
-    piece: usize,
-) -> (usize, usize, usize) {
+fn rows_to_sweep(chunks: &Chunks, spans: &Optional<Spans>, piece: usize) -> (usize, usize, usize) {
     let mut segment = piece;
     #[comptime]
-    if let ComptimeOption::Some(spans) = spans {
+    if let Optional::Some(spans) = spans {
         segment = spans.segment(chunks, piece);
     }
     let (segment_start, segment_end) = chunks.rows_of(segment);
     let mut start = segment_start;
     let mut end = segment_end;
     #[comptime]
-    if let ComptimeOption::Some(spans) = spans {
+    if let Optional::Some(spans) = spans {
         start += (piece - spans.first_slot(segment, segment_start)) * spans.rows;
         end = end.min(start + spans.rows);
     }
