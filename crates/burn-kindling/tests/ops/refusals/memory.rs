@@ -133,6 +133,9 @@ fn a_long_segment_takes_no_memory_on_flex() {
 #[test]
 fn the_largest_size_that_a_stock_op_accepts_runs() {
     alone(|| {
+        // Each of Flex's threads keeps a buffer for matmuls, and many would take half this small cap.
+        // SAFETY: the process runs only this test, which has started no thread.
+        unsafe { std::env::set_var("RAYON_NUM_THREADS", "2") };
         let device = Device::flex().autodiff();
         // This starts Flex's threads, whose stacks count too.
         cumsum(Tensor::<1>::ones([1 << 20], &device), 0).into_data();
