@@ -1,7 +1,7 @@
 use burn::backend::autodiff::{Autodiff, checkpoint::strategy::CheckpointStrategy};
 use burn::backend::fusion::custom::TensorSpec;
 use burn::backend::tensor::FloatTensor;
-use burn::backend::{Backend, DType, Shape, TensorMetadata, backend_extension};
+use burn::backend::{Backend, DType, FloatDType, Shape, TensorMetadata, backend_extension};
 use kindling_kernels::elementwise::Formula;
 
 use crate::backend::autodiff::Node;
@@ -67,6 +67,31 @@ impl<B: ElementwiseOps + ElementwiseGradOps, C: CheckpointStrategy> ElementwiseO
                 let [x, y, _] = pass.inputs.map(MaybeFloat::new);
                 let grads = B::elementwise_backward(x, y, pass.grad, formula, wanted);
                 <[_; 3]>::from(grads).map(MaybeFloat::get)
+            },
+        )
+    }
+}
+
+#[backend_extension(Cube: cfg(feature = "_cube"), Fusion, Autodiff)]
+pub(super) trait WideSumOps: Backend {
+    /// The sum of two halves in f32, from stock ops. They get one tensor as their gradient, where a
+    /// cast of each would write it twice.
+    #[fusion(default)]
+    fn wide_sum(x: FloatTensor<Self>, y: FloatTensor<Self>) -> FloatTensor<Self> {
+        let [x, y] = [x, y].map(|half| Self::float_cast(half, FloatDType::F32));
+        Self::float_add(x, y)
+    }
+}
+
+impl<B: WideSumOps, C: CheckpointStrategy> WideSumOps for Autodiff<B, C> {
+    fn wide_sum(x: FloatTensor<Self>, y: FloatTensor<Self>) -> FloatTensor<Self> {
+        let (dtype, node) = (x.dtype(), Node::<B, C, 2>::new([x, y]));
+        let tracked = node.tracked();
+        node.recomputable(
+            |[x, y]| B::wide_sum(x, y),
+            move |pass| {
+                let grad = B::float_cast(pass.grad, dtype.into());
+                tracked.map(|is_tracked| is_tracked.then(|| grad.clone()))
             },
         )
     }

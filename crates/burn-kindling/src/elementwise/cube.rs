@@ -2,7 +2,7 @@ use burn::backend::tensor::FloatTensor;
 use burn_cubecl::CubeBackend;
 use kindling_kernels::elementwise::{self as kernels, Formula};
 
-use super::backend::{ElementwiseGradOps, ElementwiseOps, OP, Wanted};
+use super::backend::{ElementwiseGradOps, ElementwiseOps, OP, Wanted, WideSumOps};
 use crate::backend::cube::{LaunchContext, handle};
 use crate::backend::optional::MaybeFloat;
 
@@ -41,3 +41,5 @@ impl ElementwiseGradOps for CubeBackend {
         grads.map(|grad| context.maybe(grad)).into()
     }
 }
+
+impl WideSumOps for CubeBackend {}

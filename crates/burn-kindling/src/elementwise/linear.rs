@@ -4,12 +4,14 @@
 //! number. Fusion can merge both passes with the ops around them, whereas a kernel of ours ends the
 //! fused block and goes through memory each way.
 
+use burn::backend::Dispatch;
 use burn::tensor::Tensor;
 use kindling_kernels::elementwise::BinaryOp::{self, Add, Axpy, Div, Mul, ReverseSub, Sub};
 use kindling_kernels::elementwise::Formula;
 
+use super::backend::WideSumOps;
 use crate::backend::is_fused;
-use crate::stock::{in_full_precision, widen};
+use crate::stock::widen;
 
 /// With fewer elements than this the host is the limit, and one op of ours costs it less than
 /// several of Burn's.
@@ -47,13 +49,19 @@ pub(super) fn through_fusion<const D: usize>(
     x: Tensor<D>,
     y: Tensor<D>,
 ) -> Tensor<D> {
-    in_full_precision(x, |x| {
-        let combined = combine(formula.op, x, widen(y));
-        match formula.then {
-            Some((then, scalar)) => with_scalar(then, combined, scalar),
-            None => combined,
-        }
-    })
+    let dtype = x.dtype();
+    let Some((then, scalar)) = formula.then else {
+        return match formula.op {
+            Axpy { .. } => combine(formula.op, widen(x), widen(y)).cast(dtype),
+            rounds_once => combine(rounds_once, x, y),
+        };
+    };
+    let combined = if formula.op == Add && dtype.size() == 2 {
+        Tensor::from_dispatch(Dispatch::wide_sum(x.into_dispatch(), y.into_dispatch()))
+    } else {
+        combine(formula.op, widen(x), widen(y))
+    };
+    with_scalar(then, combined, scalar).cast(dtype)
 }
 
 /// Whether `op` is linear in both its operands together.

@@ -307,15 +307,22 @@ fn a_large_linear_formula_trains_through_fusion_with_the_kernels_results() {
     // The count of launches is of the whole process.
     alone(|| {
         let [x, y] = [1, 2].map(|seed| random(&[1024, 1024], seed));
-        let (op, then) = (Axpy { alpha: 0.3 }, Some((ReverseSub, 0.7)));
-        let (value, grad, [of_x, of_y, _]) = expected([&x, &y], op, then);
-        for setting in on_kernels(settings(&[DType::F16]), "training through Fusion") {
-            let before = burn_kindling::kernel_launches();
-            let (found, grads) =
-                setting.differentiate(false, [&x, &y], &grad, |both| merge::<2>(both, op, then));
-            assert_eq!(burn_kindling::kernel_launches(), before);
-            for (found, expected) in [(&found, &value), (&grads[0], &of_x), (&grads[1], &of_y)] {
-                assert_close(found, expected, setting.dtype, "the formula");
+        for (op, then, checkpointing) in [
+            (Axpy { alpha: 0.3 }, Some((ReverseSub, 0.7)), false),
+            (Add, Some((Mul, 0.7)), false),
+            (Add, Some((Div, 0.7)), true),
+            (Sub, None, false),
+        ] {
+            let (value, grad, [of_x, of_y, _]) = expected([&x, &y], op, then);
+            for setting in on_kernels(settings(&[DType::F16]), "training through Fusion") {
+                let before = burn_kindling::kernel_launches();
+                let formula = |both| merge::<2>(both, op, then);
+                let (found, grads) = setting.differentiate(checkpointing, [&x, &y], &grad, formula);
+                assert_eq!(burn_kindling::kernel_launches(), before);
+                for (found, expected) in [(&found, &value), (&grads[0], &of_x), (&grads[1], &of_y)]
+                {
+                    assert_close(found, expected, setting.dtype, "the formula");
+                }
             }
         }
     });
