@@ -44,6 +44,9 @@ struct Args {
     /// Keep the file's results for the cases that are not run
     #[arg(long, requires = "out")]
     merge: bool,
+    /// With --merge and --no-stock, keep the peers' figures in the rows that are timed again
+    #[arg(long, requires = "merge", requires = "no_stock")]
+    keep_peers: bool,
     /// As --merge, and run only the cases that the file lacks
     #[arg(long, requires = "out")]
     resume: bool,
@@ -199,7 +202,7 @@ fn time(args: &Args, jobs: &[Job]) -> Result<()> {
             Ok(Ok(passes)) => {
                 let failed = passes.iter().flat_map(|pass| &pass.failed);
                 failures.extend(failed.map(|version| format!("{label}: {version} panicked")));
-                report.add(job, passes)?;
+                report.add(job, passes, args.keep_peers)?;
             }
             Ok(Err(error)) => failures.push(format!("{label}: {error}")),
             Err(_) => failures.push(format!("{label}: panicked")),

@@ -82,6 +82,12 @@ pub struct Report {
     /// PyTorch's version, if the file that this goes on from has its figures.
     #[serde(skip_serializing_if = "Option::is_none")]
     torch: Option<Value>,
+    /// The commit at which the peers were timed, if some rows keep them from an earlier run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    peers_commit: Option<Value>,
+    /// The commit of the file that this goes on from.
+    #[serde(skip)]
+    earlier_commit: Option<Value>,
     /// As JSON, since the rows of an earlier run have PyTorch's keys too.
     cases: Vec<Value>,
 }
@@ -93,6 +99,8 @@ impl Report {
             copy_gb_per_s: None,
             tiny,
             torch: None,
+            peers_commit: None,
+            earlier_commit: None,
             cases: Vec::new(),
         }
     }
@@ -116,6 +124,8 @@ impl Report {
             path.display()
         );
         (self.cases, self.torch) = (cases, earlier.remove("torch"));
+        self.peers_commit = earlier.remove("peers_commit");
+        self.earlier_commit = earlier.remove("commit");
         self.copy_gb_per_s = earlier.get("copy_gb_per_s").and_then(Value::as_f64);
         Ok(())
     }
@@ -124,8 +134,8 @@ impl Report {
         self.cases.iter().any(|row| is_of(row, job))
     }
 
-    /// Puts the job's rows in place of any that it has.
-    pub fn add(&mut self, job: &Job, passes: Vec<Pass>) -> Result<()> {
+    /// Puts the job's rows in place of any that it has, whose peers' figures it may keep.
+    pub fn add(&mut self, job: &Job, passes: Vec<Pass>, keeps_peers: bool) -> Result<()> {
         let rounded = |microseconds: f64| (microseconds * 10.0).round() / 10.0;
         let row = |pass: Pass| {
             let stock = pass.fastest_stock.map(|figures| ("burn", figures));
@@ -156,7 +166,14 @@ impl Report {
                 failed: pass.failed,
             })
         };
-        let rows: Vec<_> = passes.into_iter().map(row).collect::<Result<_, _>>()?;
+        let mut rows: Vec<_> = passes.into_iter().map(row).collect::<Result<_, _>>()?;
+        for row in rows.iter_mut().filter(|_| keeps_peers) {
+            let is_same = |earlier: &&Value| is_of(earlier, job) && earlier["pass"] == row["pass"];
+            if let Some(earlier) = self.cases.iter().find(is_same) {
+                fill_in(row, earlier);
+                self.peers_commit = self.peers_commit.take().or(self.earlier_commit.clone());
+            }
+        }
         let place = self.cases.iter().take_while(|row| !is_of(row, job)).count();
         self.cases.retain(|row| !is_of(row, job));
         self.cases.splice(place..place, rows);
@@ -216,6 +233,15 @@ pub fn file_has(path: &Path, job: &Job) -> Result<bool> {
 
 fn remove_op_results(fields: &mut Map<String, Value>) {
     fields.retain(|key, _| key == MODELS || key == HOST_COST);
+}
+
+/// Adds the keys of `earlier` that `row` lacks, at any depth.
+fn fill_in(row: &mut Value, earlier: &Value) {
+    if let (Some(fields), Some(earlier)) = (row.as_object_mut(), earlier.as_object()) {
+        for (key, value) in earlier {
+            fill_in(fields.entry(key).or_insert_with(|| value.clone()), value);
+        }
+    }
 }
 
 fn is_of(row: &Value, job: &Job) -> bool {

@@ -57,10 +57,13 @@ def runtime_of(fields: dict[str, Any]) -> str:
 
 
 def provenance(fields: dict[str, Any]) -> str:
-    """A sentence that says what some figures were measured on."""
+    """What some figures were measured on."""
     runtime = runtime_of(fields)
     parts = {"gpu": "the {}", "commit": "commit `{}`", "torch": "PyTorch {}"}
     if runtime == "CUDA":
         parts["compiler"] = "kernels compiled by {}"
     used = [text.format(fields[key]) for key, text in parts.items() if fields.get(key)]
-    return f"These figures were measured on {runtime}{', with ' if used else ''}{listed(used)}."
+    said = f"These figures were measured on {runtime}{', with ' if used else ''}{listed(used)}."
+    if commit := fields.get("peers_commit"):
+        said += f" Some peers were timed in an earlier run on such a GPU, at commit `{commit}`."
+    return said

@@ -11,8 +11,8 @@ from .recurrent import Pair, by_name, is_one_step
 from .twin import Case, Twin, widened
 
 CHUNK = 64
-# torch.compile unrolls the loop over a segment's chunks, so it is not given a longer one.
-MOST_COMPILED_CHUNKS = 32
+# torch.compile unrolls the loop over a segment's chunks, and takes minutes over 32 of them.
+MOST_COMPILED_CHUNKS = 4
 
 
 class Rows(NamedTuple):

@@ -1,5 +1,7 @@
 //! One block of a `WindowEncoder`, without dropout: `x + norm(window_maxout(x))`.
 
+use std::sync::OnceLock;
+
 use burn::tensor::module;
 use burn_kindling::{Activation, NormOptions};
 
@@ -100,13 +102,15 @@ impl Op for Block {
     }
 
     fn function(&self, device: &Device) -> Function {
-        let segments = self.batch.segments(device);
+        // The layer makes its zeros once for all its blocks, so they are no part of a block's time.
+        let (segments, zeros) = (self.batch.segments(device), OnceLock::new());
         Function::of(move |inputs| {
             let (x, weight) = (inputs.float::<2>(), inputs.float());
             let [bias, gamma, beta] = [(); 3].map(|()| inputs.float::<1>());
             let maxima =
                 burn_kindling::window_maxout(x.clone(), weight, Some(bias), &segments, 1, PIECES);
-            let (zeros, options) = (gamma.zeros_like(), NormOptions::new(IDENTITY));
+            let zeros = zeros.get_or_init(|| gamma.zeros_like()).clone();
+            let options = NormOptions::new(IDENTITY);
             burn_kindling::activation_norm(maxima, zeros, gamma, beta, Some(x), options)
         })
     }
