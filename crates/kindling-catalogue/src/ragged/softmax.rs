@@ -93,8 +93,12 @@ fn kernel_cases(form: Form) -> Vec<Case> {
         call(&[2, 300, 4200], 8).mostly_on_gpu(),
         call(&[2, 300, 4200], 40).mostly_on_gpu(),
         // One column has a kernel of its own. These give it several windows, with the widest
-        // margins and with none, and segments at every place in a run.
-        call(&random_lengths(201, 0..=80), 1),
+        // margins and with none, and segments at every place in a run. A log sum's gradient takes it
+        // only if no segment is empty.
+        call(
+            &random_lengths(201, usize::from(form == Form::LogSum)..=80),
+            1,
+        ),
         call(&[[256, 255, 1, 256]; 9].concat(), 1).mostly_on_gpu(),
         call(&[1; 4099], 1).mostly_on_gpu(),
         call(&[3], 1).mostly_on_gpu(),

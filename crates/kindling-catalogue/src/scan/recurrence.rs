@@ -50,6 +50,7 @@ pub fn linear_recurrence() -> Entry {
         let case = call(sequences, initial).only_in(&variant);
         if initial { case } else { case.on_gpu() }
     }));
+    kernels.extend(wide_steps(false).into_iter().map(Case::on_gpu));
     Entry {
         edges: edges.into_iter().flatten().chain(others).collect(),
         kernels,
@@ -101,27 +102,7 @@ pub fn gated_recurrence() -> Entry {
         .only_in(&[Variant::DENSE]),
         Recurrence::with_state(true, across_tiles.segmented(90), true).only_in(&[LEAST_LIMITS]),
     ];
-    // On a GPU, steps of 8 KiB are cut into narrow tiles. At 590 steps these cases take several, and
-    // leave the last part-filled. At 40 they only show that such widths work anywhere.
-    for variant @ Variant(dtype, ..) in [
-        Variant::DENSE,
-        Variant(DType::BF16, Layout::Dense, Force::Nothing),
-        Variant(DType::F64, Layout::Padded, Force::Nothing),
-    ] {
-        let lanes = (8 << 10) / dtype.size() + 6;
-        let wide = |steps| {
-            let whole = call(Sequences::along(&[2, steps, lanes / 2], 1), false);
-            let packed = call(
-                Sequences::forced(&[steps, lanes], 0, None, 3).segmented(9),
-                true,
-            );
-            [whole, packed].map(|case| case.only_in(&[variant]))
-        };
-        kernels.extend(wide(590).map(Case::on_gpu));
-        if dtype == DType::F32 {
-            kernels.extend(wide(40));
-        }
-    }
+    kernels.extend(wide_steps(true));
     Entry {
         edges: vec![
             saturating(&[2, 36, 4], forwards),
@@ -143,6 +124,31 @@ pub fn gated_recurrence() -> Entry {
         }),
         ..entry("gated_recurrence", true)
     }
+}
+
+/// On a GPU, steps of 8 KiB are cut into narrow tiles. At 590 steps these cases take several, and
+/// leave the last part-filled. At 40 they only show that such widths work anywhere.
+fn wide_steps(gated: bool) -> Vec<Case> {
+    let mut cases = Vec::new();
+    for variant @ Variant(dtype, ..) in [
+        Variant::DENSE,
+        Variant(DType::BF16, Layout::Dense, Force::Nothing),
+        Variant(DType::F64, Layout::Padded, Force::Nothing),
+    ] {
+        let lanes = (8 << 10) / dtype.size() + 6;
+        let wide = |steps| {
+            let whole = Sequences::along(&[2, steps, lanes / 2], 1);
+            let packed = Sequences::forced(&[steps, lanes], 0, None, 3).segmented(9);
+            [(whole, false), (packed, true)].map(|(sequences, initial)| {
+                Recurrence::case(gated, sequences, initial).only_in(&[variant])
+            })
+        };
+        cases.extend(wide(590).map(Case::on_gpu));
+        if dtype == DType::F32 {
+            cases.extend(wide(40));
+        }
+    }
+    cases
 }
 
 /// With every tensor, a backward pass has more buffers than this variant may bind.

@@ -68,6 +68,9 @@ mod tests {
         type Compiled = <Optional<u32> as LaunchArg>::CompilationArg;
         let (with, without): (Compiled, Compiled) = (Some(()), None);
         let state = RandomState::new();
-        assert_ne!(state.hash_one([with, without]), state.hash_one([without, with]));
+        assert_ne!(
+            state.hash_one([with, without]),
+            state.hash_one([without, with])
+        );
     }
 }

@@ -66,6 +66,15 @@ pub(crate) fn reciprocal<A: Float>(x: A, #[comptime] fast: bool) -> A {
 }
 
 #[cube]
+pub(crate) fn inverse_sqrt<A: Float>(x: A, #[comptime] fast: bool) -> A {
+    if fast {
+        A::cast_from(special::inverse_sqrt(f32::cast_from(x)))
+    } else {
+        x.inverse_sqrt()
+    }
+}
+
+#[cube]
 pub(crate) fn sigmoids<A: Float>(x: A, #[comptime] fast: bool) -> (A, A) {
     let odds = exp::<A>(-x.abs(), fast);
     math::sigmoids_of_odds::<A>(x, odds, reciprocal::<A>(A::new(1.0f32) + odds, fast))

@@ -94,8 +94,7 @@ impl<'a> Pass<'a> {
     }
 
     fn arg(&self) -> EdgeTermsLaunch {
-        let optional =
-            |it: Option<&TensorHandle>| it.map(|it| Matrix::arg(it, self.vectors));
+        let optional = |it: Option<&TensorHandle>| it.map(|it| Matrix::arg(it, self.vectors));
         EdgeTermsLaunch::new(
             self.graph.sorted_by(End::Target),
             Matrix::arg(self.values, self.vectors),

@@ -178,8 +178,7 @@ impl<'a> Forward<'a> {
                     .map(|residual| Strided::row_major(residual, width)),
                 self.seed.map(dropout),
                 out.arg(),
-                picks
-                    .map(|[values, pieces]| PickTargetsLaunch::new(values.arg(), pieces.arg())),
+                picks.map(|[values, pieces]| PickTargetsLaunch::new(values.arg(), pieces.arg())),
                 sums.map(Output::arg),
                 layout.arg(shape, &self.steps, dtype),
                 [dtype, self.gamma.dtype, accumulator(dtype), index],

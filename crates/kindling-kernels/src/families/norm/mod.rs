@@ -13,7 +13,6 @@ pub mod plain;
 mod policy;
 mod row;
 mod spec;
-mod sums;
 
 pub use crate::primitives::activation::clipped::ClippedLinear;
 pub use backward::{NormGrads, backward};

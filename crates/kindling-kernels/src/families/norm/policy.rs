@@ -1,6 +1,7 @@
 //! The tuning of the norms.
 
 /// How much of a row each unit holds.
+#[derive(Clone, Copy)]
 pub struct Tuning {
     pub widest_vector: usize,
     /// A row is given enough units for each to hold no more elements than this, and no more vectors
@@ -36,10 +37,26 @@ pub const PLAIN_BACKWARD: Tuning = Tuning {
     ..PLAIN_FORWARD
 };
 
-/// The units that the backward pass launches for each multiprocessor, which is about what its
-/// registers allow. Each cube more is more sums to finish.
-pub const BACKWARD_LOAD: usize = 1024;
-/// Where it loads ahead, only 256, 384 or 512 units are resident. This makes whole waves of each.
-pub const AHEAD_LOAD: usize = 1536;
-/// Its cubes then have this many units, unless a row needs more, so that few registers go unused.
-pub const AHEAD_UNITS: usize = 128;
+/// The backward pass narrows its vectors no further than this to fit a row.
+pub const FEWEST_LANES: usize = 4;
+/// The backward pass has cubes of this many units, unless a row needs more, so that few registers go
+/// unused.
+pub const BACKWARD_UNITS: usize = 128;
+/// The units that it launches for each multiprocessor where their registers cannot be limited. This
+/// makes whole waves whether 256, 384 or 512 are resident. Each cube more is more sums to finish.
+pub const BACKWARD_LOAD: usize = 1536;
+
+/// The registers that a unit of the backward pass needs, as fitted to timings on Hopper. Too few
+/// spill, and too many leave memory idle.
+pub mod registers {
+    pub const OF_MULTIPROCESSOR: usize = 1 << 16;
+    /// A unit is given registers this many at a time.
+    pub const GRANULE: usize = 8;
+    /// What a unit needs whatever it holds.
+    pub const OF_UNIT: usize = 32;
+    /// The bytes for each element that it holds, besides its sums and two rows of its inputs.
+    pub const WORKING_BYTES: usize = 8;
+    /// The more that an element needs with maxout, and with any other activation.
+    pub const PIECE_BYTES: usize = 4;
+    pub const CURVE_BYTES: usize = 16;
+}

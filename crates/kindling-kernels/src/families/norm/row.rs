@@ -20,11 +20,11 @@ pub(super) struct RowLayout {
     pub width: usize,
     /// The vectors of a row that each unit holds.
     pub items: usize,
-    /// Whether those are few enough for registers.
+    /// Whether those are few enough for registers. The backward pass then loads its next row while
+    /// it works on one.
     pub unrolls_items: bool,
-    /// Whether the backward pass loads its next row while it works on one. With one item,
-    /// enough units are resident to hide their loads.
-    pub loads_ahead: bool,
+    /// Whether the backward pass stores the pieces' gradients through shared memory.
+    pub exchanges_parts: bool,
 }
 
 impl RowLayout {
@@ -43,6 +43,7 @@ impl RowLayout {
         let wanted = tuning.items.min(tuning.elements / width);
         let groups = Groups::for_rows(launcher, vectors, wanted, tuning.units);
         let items = vectors.div_ceil(groups.size);
+        let parts_bytes = groups.units * steps.pieces * width * dtype.size();
         Self {
             groups,
             pieces: steps.pieces,
@@ -50,8 +51,15 @@ impl RowLayout {
             width,
             items,
             unrolls_items: items <= tuning.items,
-            loads_ahead: (2..=tuning.items).contains(&items),
+            exchanges_parts: (2..=FEW_PIECES).contains(&steps.pieces)
+                && groups.size > 1
+                && parts_bytes <= launcher.shared_bytes() / 2,
         }
+    }
+
+    /// The elements of a row that each unit has room for.
+    pub fn elements(&self) -> usize {
+        self.items * self.width
     }
 
     pub fn unrolls_pieces(&self) -> bool {
@@ -62,14 +70,7 @@ impl RowLayout {
         let epsilon = InputScalar::new(steps.epsilon, accumulator(dtype));
         let curve = steps.pointwise.map(|function| function.arg(dtype));
         let share = InputScalar::new((columns as f64).recip(), accumulator(dtype));
-        RowsLaunch::new(
-            rows,
-            columns / self.width,
-            share,
-            epsilon,
-            curve,
-            self,
-        )
+        RowsLaunch::new(rows, columns / self.width, share, epsilon, curve, self)
     }
 }
 

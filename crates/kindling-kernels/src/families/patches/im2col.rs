@@ -4,7 +4,7 @@ use cubecl::std::FastDivmod;
 use super::axis::{Depth, OuterAxis};
 use super::geometry::Geometry;
 use super::line::{Footprint, Lines};
-use super::policy::COALESCED_BYTES;
+use super::policy::COALESCED_CHANNELS;
 use crate::launch::{
     KernelError, Launcher, Optional, OptionalExpand, Output, Target, TensorHandle, accumulator,
     check, stand_in,
@@ -57,7 +57,7 @@ pub fn im2col(
     let [depth, height, _] = geometry.sweeps();
     let channels = x.shape()[1];
     let coalesced = if strides[1] < strides[3] {
-        1 << (COALESCED_BYTES / x.dtype.size()).min(channels).ilog2()
+        1 << COALESCED_CHANNELS.min(channels).ilog2()
     } else {
         1
     };

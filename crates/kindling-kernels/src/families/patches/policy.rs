@@ -2,7 +2,10 @@
 
 /// The most elements that a unit holds in registers. Wider windows are walked by a loop.
 pub const MOST_HELD: usize = 128;
-/// Where channels or taps are innermost in memory, neighbouring units take this much of
+/// Where channels are innermost in memory, neighbouring units of `im2col` take this many
+/// neighbouring ones. With more, each writes too short a piece of its row.
+pub const COALESCED_CHANNELS: usize = 8;
+/// Where taps are innermost in memory, neighbouring units of `col2im` take this much of
 /// neighbouring channels: a sector.
 pub const COALESCED_BYTES: usize = 32;
 /// The units in a cube of `col2im` that gathers such halves. Several rows of the image need each

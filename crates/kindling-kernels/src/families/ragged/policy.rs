@@ -52,7 +52,7 @@ pub(super) mod pool {
     pub const NARROW_UNROLL: usize = 4;
 
     /// The vectors that each unit of the backward pass takes.
-    pub const BACKWARD_ITEMS: usize = 3;
+    pub const BACKWARD_ITEMS: usize = 2;
     /// The cubes in a period of the batched prefetch. What they write must not push the prefetched
     /// rows out of the cache.
     pub const PERIOD: usize = 2048;
@@ -68,6 +68,9 @@ pub(super) mod softmax {
     pub const UNITS: usize = 128;
     /// The most bytes of a row that one group takes: a cache line.
     pub const BLOCK_BYTES: usize = 128;
+    /// The same for the log sums of short segments. A broader group is less deep, and so has fewer
+    /// units idle at a segment's end.
+    pub const LOG_SUM_BLOCK_BYTES: usize = 512;
     /// The rows in a tile, forward and backward.
     pub const TILE_ROWS: [usize; 2] = [8, 4];
     /// The same for vectors of one or two lanes, which take few registers and need more in flight.
@@ -82,6 +85,8 @@ pub(super) mod softmax {
 
     /// The units in a cube of the kernel for one column.
     pub const COLUMN_UNITS: usize = 128;
+    /// The cubes of it that a multiprocessor holds, forward and backward. With one more, it spills.
+    pub const COLUMN_CUBES: [usize; 2] = [5, 4];
     /// The size of a unit's run in that kernel. It has at most 32 rows, as each has a bit in one
     /// word.
     pub const RUN_BYTES: usize = 64;

@@ -3,37 +3,47 @@
 pub(super) mod causal_conv {
     #[derive(Clone, Copy)]
     pub struct Tuning {
-        /// The weights that a unit holds, which limits its vectors.
+        /// The most weights and channels that a unit holds, which limit its vectors.
         pub weights: usize,
-        /// What a unit loads of an input at once. It holds that twice.
+        pub channels: usize,
+        /// The most rows and bytes that a unit loads of an input at once. It holds that twice.
+        pub loads: usize,
         pub batch_bytes: usize,
         /// Runs are so long that there is a unit for one in this many that the device could hold.
         pub occupancy: usize,
+        /// But a unit takes no more of an input than this, unless its window needs a longer run.
+        pub run_bytes: usize,
     }
 
-    /// Registers keep a quarter of a device's units resident, so this is two waves of them.
+    /// Short runs keep the rows that are in flight close together in memory, which is faster.
     pub const FORWARD: Tuning = Tuning {
         weights: 32,
-        batch_bytes: 64,
+        channels: 4,
+        loads: 8,
+        batch_bytes: 128,
         occupancy: 2,
+        run_bytes: 256,
     };
     /// A unit also holds the weights' gradients and a window of the rows' gradients. Each run leaves
     /// partial sums, so there is only one wave.
     pub const BACKWARD: Tuning = Tuning {
         weights: 16,
+        channels: 8,
+        loads: 4,
         batch_bytes: 32,
         occupancy: 4,
+        run_bytes: usize::MAX,
     };
     /// Left to itself, the backward kernel takes a few registers too many for a second cube.
     pub const BACKWARD_CUBES: usize = 2;
-    /// The most rows that a unit loads at once.
-    pub const LOADS: usize = 4;
     /// A software device has no latency to hide, and compiles slowly.
     pub const SOFTWARE_LOADS: usize = 2;
     /// The rows of a run. A short one spends its time on the weights and on the rows before it, and
     /// a long one adds up rounding errors in the weights' gradients.
     pub const SHORTEST_RUN: usize = 16;
     pub const LONGEST_RUN: usize = 256;
+    /// A run may always be this many windows long, since it loads one window more than it writes.
+    pub const RUN_WINDOWS: usize = 4;
 }
 
 pub(super) mod selective {
@@ -53,7 +63,7 @@ pub(super) mod selective {
     pub const BATCH: usize = 4;
     pub const ROLLED_BATCH: usize = 2;
     /// What a walk has of `b`, and of `c`, in shared memory. Each refill stalls the cube.
-    pub const STAGED_BYTES: usize = 4 << 10;
+    pub const STAGED_BYTES: usize = 2 << 10;
     /// The states whose `b` and `c` the backward pass has in shared memory at once.
     pub const STAGED_STATES: usize = 16;
     /// Chunks are so long that each multiprocessor gets about this many units, which is a few waves.
@@ -64,8 +74,9 @@ pub(super) mod selective {
     /// A row of a chunk takes about as long as this many steps of the carry between chunks. Both
     /// are serial, so their sum is least for chunks of `sqrt(rows / this)` rows.
     pub const ROW_COST: usize = 4;
-    /// The summaries that the carry loads at once. One at a time, it takes at least twice as long.
-    pub const CARRIED: usize = 8;
+    /// The summaries that the carry loads at once, forward and backward. One at a time, it takes at
+    /// least twice as long.
+    pub const CARRIED: [usize; 2] = [12, 16];
     /// The neighbouring channels that the carry takes together: one line of memory. With a sector,
     /// it takes nearly twice as long.
     pub const CARRY_CHANNELS: usize = 32;

@@ -12,7 +12,7 @@ use super::engine::{
 };
 use super::forward::scan;
 use super::operators::{Differentiable, Extremum, LogSumExp, Product, Recurrence};
-use super::policy::{Budget, LOG_SUM_EXP_BACKWARD, SCAN_BACKWARD};
+use super::policy::{Budget, LOG_SUM_EXP_BACKWARD, LOG_SUM_EXP_HALF_CUBES, SCAN_BACKWARD};
 use super::spec::{ScanOp, ScanSpec, check_dims};
 use crate::launch::{
     KernelError, Launcher, Optional, OptionalExpand, Strided, Target, TensorHandle, accumulator,
@@ -21,6 +21,7 @@ use crate::launch::{
 use crate::primitives::math::times;
 use crate::primitives::operator::{ScanOperator, State};
 use crate::primitives::scan::{Aggregate, scan_cube};
+use crate::primitives::tile::leave_registers_for;
 use crate::primitives::types::{Acc, Stored, Width};
 
 /// The gradient of [`scan`](super::scan()) with respect to `x`, given the gradient of its result.
@@ -60,19 +61,24 @@ pub fn scan_backward(
                 ..*spec
             },
         ),
-        ScanOp::Prod => launch::<Product>(launcher, x()?, grad, spec, SCAN_BACKWARD),
-        ScanOp::Max => launch::<Extremum<true>>(launcher, x()?, grad, spec, SCAN_BACKWARD),
-        ScanOp::Min => launch::<Extremum<false>>(launcher, x()?, grad, spec, SCAN_BACKWARD),
-        ScanOp::LogSumExp => launch::<LogSumExp>(launcher, x()?, grad, spec, LOG_SUM_EXP_BACKWARD),
+        ScanOp::Prod => launch::<Product>(launcher, x()?, grad, spec, SCAN_BACKWARD, None),
+        ScanOp::Max => launch::<Extremum<true>>(launcher, x()?, grad, spec, SCAN_BACKWARD, None),
+        ScanOp::Min => launch::<Extremum<false>>(launcher, x()?, grad, spec, SCAN_BACKWARD, None),
+        ScanOp::LogSumExp => {
+            let cubes = (grad.dtype.size() == 2).then_some(LOG_SUM_EXP_HALF_CUBES);
+            launch::<LogSumExp>(launcher, x()?, grad, spec, LOG_SUM_EXP_BACKWARD, cubes)
+        }
     }
 }
 
+/// An innermost scan leaves registers for `resident_cubes`.
 fn launch<O: Differentiable>(
     launcher: &Launcher,
     x: &TensorHandle,
     grad: TensorHandle,
     spec: &ScanSpec,
     budget: Budget,
+    resident_cubes: Option<usize>,
 ) -> Result<TensorHandle, KernelError> {
     check::like("grad", &grad, x)?;
     check_dims(x.shape(), spec.dims, spec.counts())?;
@@ -111,6 +117,7 @@ fn launch<O: Differentiable>(
             tile_state.arg(),
             spec.reverse,
             spec.exclusive,
+            resident_cubes.filter(|_| plan.shape.innermost),
             [x.dtype, accumulator(x.dtype), tile_state.word],
             plan.shape.width,
         );
@@ -212,9 +219,14 @@ fn scan_gradient<O: Differentiable, E: Float, A: Float, W: Int, V: Size>(
     tile_state: &Optional<TileState>,
     #[comptime] reverse: bool,
     #[comptime] exclusive: bool,
+    #[comptime] resident_cubes: Option<usize>,
     #[define(E, A, W)] _types: [ElemType; 3],
     #[define(V)] _width: usize,
 ) {
+    #[comptime]
+    if let Some(cubes) = resident_cubes {
+        leave_registers_for::<Acc>(cubes);
+    }
     let shape = comptime!(geometry.shape);
     let mut exchange = Exchange::new(comptime!(shape.exchange_shape));
     let mut iter = TileIterator::<Recurrence>::new(geometry, tile_state, comptime!(!reverse));

@@ -196,8 +196,7 @@ pub(super) fn launch<O: ScanOperator>(
             grid.address,
             Strided::arg(&x, order, width),
             gates.map(|gates| Strided::arg(gates, order, width)),
-            initial
-                .map(|initial| Strided::arg(initial, order, 1)),
+            initial.map(|initial| Strided::arg(initial, order, 1)),
             out.arg(),
             finals.map(Output::arg),
             Geometry::arg(&plan),

@@ -7,14 +7,16 @@ pub(crate) struct Budget {
     pub units: usize,
     /// The elements that a unit holds, in an innermost scan and in an outer one.
     pub elements: [usize; 2],
-    /// Present if each element takes much arithmetic, which makes coarsened tiles pay.
+    /// Present if a state has several parts or takes much arithmetic, which makes coarsened tiles pay.
     pub coarsening: Option<Coarsening>,
 }
 
 /// What a kernel has the registers for, beside the loads of its next tile.
 #[derive(Clone, Copy)]
 pub(crate) struct Coarsening {
-    /// The steps that a unit holds, of halves and of wider types.
+    /// The sequences that a unit takes, of halves and of wider types.
+    pub lanes: [usize; 2],
+    /// The steps of each that it holds, likewise.
     pub steps: [usize; 2],
     /// The cubes that one multiprocessor holds.
     pub cubes: usize,
@@ -59,21 +61,32 @@ pub const LOG_SUM_EXP_BACKWARD: Budget = Budget {
     elements: [16, 16],
     coarsening: None,
 };
+/// On halves that kernel waits on arithmetic, so a third cube is worth the registers that it spills.
+pub const LOG_SUM_EXP_HALF_CUBES: usize = 3;
 pub const RECURRENCE: Budget = Budget {
     inputs: 2,
     units: 256,
     elements: [16, 64],
-    coarsening: None,
+    coarsening: Some(Coarsening {
+        lanes: [2, 2],
+        steps: [16, 8],
+        cubes: 2,
+    }),
 };
 pub const RECURRENCE_BACKWARD: Budget = Budget {
     inputs: 3,
     units: 256,
     elements: [16, 64],
-    coarsening: None,
+    coarsening: Some(Coarsening {
+        lanes: [2, 2],
+        steps: [8, 8],
+        cubes: 2,
+    }),
 };
 pub const GATED_RECURRENCE: Budget = Budget {
     elements: [16, 32],
     coarsening: Some(Coarsening {
+        lanes: [2, 1],
         steps: [8, 8],
         cubes: 2,
     }),
@@ -84,6 +97,7 @@ pub const GATED_RECURRENCE_BACKWARD: Budget = Budget {
     units: 256,
     elements: [16, 32],
     coarsening: Some(Coarsening {
+        lanes: [2, 1],
         steps: [8, 16],
         cubes: 1,
     }),
@@ -108,9 +122,8 @@ pub const OUTER_WIDTH: usize = 4;
 pub const RUNNING_PREFIX_UNITS: usize = 384;
 /// A unit for each lane needs this fraction of the units that fill the device.
 pub const SERIAL_OCCUPANCY: usize = 4;
-/// The shape of a coarsened tile, in which a unit takes one word of each of many steps.
+/// The units of a coarsened tile, in which each takes a word or two of each of many steps.
 pub const COARSENED_UNITS: usize = 256;
-pub const COARSENED_VECTOR_BYTES: usize = 4;
 /// Coarsened cubes narrow until they fill the device, but read at least a sector of each step.
 pub const SECTOR_BYTES: usize = 32;
 /// So it takes this much in each step to give every multiprocessor of a large GPU a cube.

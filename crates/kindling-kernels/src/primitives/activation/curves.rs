@@ -7,7 +7,7 @@
 use cubecl::prelude::*;
 
 use super::pointwise::Pointwise;
-use crate::primitives::fast_math::{exp, reciprocal, sigmoids};
+use crate::primitives::fast_math::{exp, inverse_sqrt, reciprocal, sigmoids};
 use crate::primitives::math::{constant, is_double, is_nan, times};
 
 /// `x * gate`. A gate that has closed, or has stopped rising, wins over an infinite `x`.
@@ -38,7 +38,7 @@ pub(super) fn gelu_tanh<A: Float>(x: A, #[comptime] fast: bool) -> (A, A) {
 #[cube]
 pub(super) fn dish<A: Float>(x: A, #[comptime] fast: bool) -> (A, A) {
     let one = A::new(1.0f32);
-    let inverse = (one + x * x).inverse_sqrt();
+    let inverse = inverse_sqrt::<A>(one + x * x, fast);
     let half_square = A::new(0.5f32) * inverse * inverse;
     // This is `(1 - |x| * inverse) / 2`, without the cancellation.
     let tail = half_square * reciprocal::<A>(one + times::<A>(x.abs(), inverse), fast);

@@ -162,8 +162,7 @@ impl<'a> Projection<'a> {
                 grid.address,
                 self.left.arg(&of_left),
                 of_right.arg(),
-                self.bias
-                    .map(|bias| Strided::row_major(bias, bias_width)),
+                self.bias.map(|bias| Strided::row_major(bias, bias_width)),
                 of_out.arg(),
                 of_winners.map(|writer| writer.arg()),
                 ScheduleLaunch::new(

@@ -75,13 +75,7 @@ impl Outputs {
 
     pub fn arg(&self) -> ResultsLaunch {
         let (values, winners) = (buffer(&self.values.tensor), self.winners().map(buffer));
-        ResultsLaunch::new(
-            values,
-            winners,
-            self.rows,
-            self.breadth,
-            self.pooling,
-        )
+        ResultsLaunch::new(values, winners, self.rows, self.breadth, self.pooling)
     }
 
     pub fn finish(self) -> (TensorHandle, Option<TensorHandle>) {

@@ -50,7 +50,7 @@ pub(crate) use backlog::Backlog;
 pub(crate) use broadcast::Broadcast;
 pub(crate) use matrices::{Block, Matrices, Place, Placement, PlacementExpand};
 pub(crate) use mending::Gaps;
-pub(crate) use occupancy::leave_registers_for;
+pub(crate) use occupancy::{leave_registers_for, limits_registers};
 pub(crate) use outlet::{Outlet, OutletStaging};
 pub(crate) use reader::{Access, TileReader};
 pub(crate) use register::RegisterTile;

@@ -191,12 +191,6 @@ impl<'a> TileReader<'a> {
         });
         let by_elements = plan.way.map(|way| way == Way::Elements);
         let bound = |wanted: bool| (by_elements == Some(wanted)).then(|| buffer(matrices.tensor));
-        TileSourceLaunch::new(
-            map,
-            bound(false),
-            bound(true),
-            matrices.extent(),
-            plan,
-        )
+        TileSourceLaunch::new(map, bound(false), bound(true), matrices.extent(), plan)
     }
 }

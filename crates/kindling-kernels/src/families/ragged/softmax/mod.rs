@@ -97,7 +97,8 @@ fn launch(
     check::float("x", x)?;
     let (counts, pools) = (&segments.counts, form == SoftmaxForm::LogSum);
     let columns = counts.packed_width("x", x.shape())?;
-    if !pools && counts.rows() > 0 && column::suits(launcher, x, counts) {
+    let is_by_rows = !pools || (incoming.is_some() && !counts.has_empty());
+    if is_by_rows && column::suits(launcher, x, counts) {
         return column::launch(launcher, x, incoming, segments, form);
     }
     let (grad, segment_grad) = (incoming.filter(|_| !pools), incoming.filter(|_| pools));

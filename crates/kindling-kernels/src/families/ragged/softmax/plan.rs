@@ -10,7 +10,8 @@
 
 use super::form::SoftmaxForm;
 use crate::families::ragged::policy::softmax::{
-    BLOCK_BYTES, CHUNK_DEEPENING, CHUNK_ROWS_A_UNIT, NARROW_TILE_ROWS, TILE_ROWS, UNITS,
+    BLOCK_BYTES, CHUNK_DEEPENING, CHUNK_ROWS_A_UNIT, LOG_SUM_BLOCK_BYTES, NARROW_TILE_ROWS,
+    TILE_ROWS, UNITS,
 };
 use crate::launch::{Launcher, TensorHandle};
 use crate::primitives::fast_math;
@@ -81,7 +82,11 @@ impl Plan {
             NARROW_TILE_ROWS
         }[usize::from(backward)];
         let vectors = x.shape()[1] / width;
-        let block = BLOCK_BYTES / (width * x.dtype.size());
+        let block_bytes = match form {
+            SoftmaxForm::LogSum if counts.long() == 0 => LOG_SUM_BLOCK_BYTES,
+            _ => BLOCK_BYTES,
+        };
+        let block = block_bytes / (width * x.dtype.size());
         let breadth = vectors.next_power_of_two().min(block).min(units);
 
         let max_depth = units / breadth;

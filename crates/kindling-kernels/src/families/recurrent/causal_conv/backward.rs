@@ -176,7 +176,7 @@ fn convolve_backward<E: Float, A: Float, V: Size>(
     #[define(E, A)] _types: [ElemType; 2],
     #[define(V)] _width: usize,
 ) {
-    leave_registers_for(BACKWARD_CUBES);
+    leave_registers_for::<Acc>(BACKWARD_CUBES);
     let (run, vector) = conv.task();
     if run < conv.runs {
         walk(workspace, conv, grad, of_finals, of_places, run, vector);

@@ -6,7 +6,7 @@ use cubecl::std::FastDivmod;
 use super::CausalConv;
 use crate::families::recurrent::curves;
 use crate::families::recurrent::policy::causal_conv::{
-    LOADS, LONGEST_RUN, SHORTEST_RUN, SOFTWARE_LOADS, Tuning,
+    LONGEST_RUN, RUN_WINDOWS, SHORTEST_RUN, SOFTWARE_LOADS, Tuning,
 };
 use crate::families::recurrent::workspace::{Operand, Placed, entry_or_zero, state_or_zero};
 use crate::launch::{Grid, KernelError, Launcher, Matrix, Optional, RowVectors, TensorHandle};
@@ -45,16 +45,18 @@ impl<'a> Plan<'a> {
         let (rows, width, taps) = (conv.x.shape()[0], conv.x.shape()[1], conv.taps());
         let narrowed = launcher
             .clone()
-            .with_max_vector_width(tuning.weights / taps);
+            .with_max_vector_width((tuning.weights / taps).min(tuning.channels));
         let vectors = RowVectors::dividing(&narrowed, conv.x.dtype, width);
         let row_vectors = width / vectors.width;
+        let vector_bytes = vectors.width * conv.x.dtype.size();
         let loads = if launcher.is_software() {
             SOFTWARE_LOADS
         } else {
-            (tuning.batch_bytes / (vectors.width * conv.x.dtype.size())).min(LOADS)
+            (tuning.batch_bytes / vector_bytes).min(tuning.loads)
         };
         let filling = (rows * row_vectors).div_ceil(launcher.resident_units() / tuning.occupancy);
         let run = filling
+            .min((tuning.run_bytes / vector_bytes).max(RUN_WINDOWS * taps))
             .clamp(SHORTEST_RUN, LONGEST_RUN)
             .next_multiple_of(loads);
         Self {

@@ -74,10 +74,7 @@ impl GateOutputs {
     }
 
     pub fn arg(&self) -> GateTargetsLaunch {
-        GateTargetsLaunch::new(
-            self.first.arg(),
-            self.of_beta.as_ref().map(Output::arg),
-        )
+        GateTargetsLaunch::new(self.first.arg(), self.of_beta.as_ref().map(Output::arg))
     }
 }
 

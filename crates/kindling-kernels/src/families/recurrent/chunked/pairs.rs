@@ -35,9 +35,7 @@ impl Pass<'_> {
                 self.rows_of(scan.k),
                 self.rows_of(residuals),
                 self.rows_of(grad),
-                scan.rule
-                    .corrects()
-                    .then(|| self.rows_of(of_written)),
+                scan.rule.corrects().then(|| self.rows_of(of_written)),
                 self.types(),
                 self.form.tiles.width,
             );

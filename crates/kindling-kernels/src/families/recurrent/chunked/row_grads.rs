@@ -28,9 +28,7 @@ impl Pass<'_> {
                 lines,
                 Strided::row_major(of_written, width),
                 Strided::row_major(residuals, width),
-                self.scan
-                    .skip
-                    .map(|_| Strided::row_major(grad, width)),
+                self.scan.skip.map(|_| Strided::row_major(grad, width)),
                 out.arg(),
                 self.types(),
                 width,

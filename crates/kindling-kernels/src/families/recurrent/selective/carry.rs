@@ -23,7 +23,7 @@ impl Pass<'_> {
         let backward = flows.is_some();
         let is_long = plan.segments.counts.rows() > plan.chunk * plan.segments.counts.segments();
         let batch = if is_long && !self.launcher.is_software() {
-            CARRIED
+            CARRIED[usize::from(backward)]
         } else {
             1
         };

@@ -65,8 +65,7 @@ fn forward(
             grid.dim,
             grid.address,
             level.arg(),
-            prefixes
-                .map(|prefixes| Strided::row_major(prefixes, 1)),
+            prefixes.map(|prefixes| Strided::row_major(prefixes, 1)),
             out.arg(),
             formulas.combine.clone(),
             formulas.identity.clone(),
@@ -100,8 +99,7 @@ pub(super) fn backward(
             grid.address,
             level.arg(),
             Strided::row_major(grad, 1),
-            prefixes
-                .map(|prefixes| Strided::row_major(prefixes, 1)),
+            prefixes.map(|prefixes| Strided::row_major(prefixes, 1)),
             of_ends.map(|of_ends| Strided::row_major(of_ends, 1)),
             out.arg(),
             formulas.combine.clone(),

@@ -3,9 +3,8 @@
 use cubecl::ir::ElemType;
 
 use crate::families::scan::policy::{
-    BUSY_EIGHTHS, Budget, COARSENED_STEP_BYTES, COARSENED_UNITS, COARSENED_VECTOR_BYTES,
-    LINE_BYTES, MOST_ITEMS, OUTER_WIDTH, RUNNING_PREFIX_UNITS, SECTOR_BYTES, SERIAL_OCCUPANCY,
-    SOFTWARE,
+    BUSY_EIGHTHS, Budget, COARSENED_STEP_BYTES, COARSENED_UNITS, LINE_BYTES, MOST_ITEMS,
+    OUTER_WIDTH, RUNNING_PREFIX_UNITS, SECTOR_BYTES, SERIAL_OCCUPANCY, SOFTWARE,
 };
 use crate::families::scan::spec::Strategy;
 use crate::launch::Launcher;
@@ -25,7 +24,7 @@ pub(super) struct Tiling {
     pub width: usize,
     /// The vectors that a unit holds of each tensor.
     pub items: usize,
-    /// Whether a unit takes one word of each step, so that its run is long and it has few
+    /// Whether a unit takes a word or two of each step, so that its run is long and it has few
     /// aggregates to pass on. Such a cube is narrow, walks its whole chain, and loads each tile
     /// while it computes the one before.
     pub coarsened: bool,
@@ -58,9 +57,13 @@ impl Tiling {
         let coarsening = budget.coarsening.filter(|_| is_wide);
         let widest = launcher.vector_width_dividing(dtype, inner);
         let (units, width, steps) = if let Some(coarsening) = coarsening {
-            let width = widest.min(COARSENED_VECTOR_BYTES.div_ceil(dtype.size()));
-            let steps = coarsening.steps[usize::from(dtype.size() > 2)];
-            (units(launcher, COARSENED_UNITS), width, steps)
+            let size = usize::from(dtype.size() > 2);
+            let width = widest.min(coarsening.lanes[size]);
+            (
+                units(launcher, COARSENED_UNITS),
+                width,
+                coarsening.steps[size],
+            )
         } else {
             let width = widest.min(OUTER_WIDTH);
             let steps = budget.elements[1] / width;

@@ -210,8 +210,7 @@ fn launch_for_gates(
             tiled(states),
             inputs.map(|_| tiled(gates)),
             inputs.map(tiled),
-            initial
-                .map(|initial| Strided::arg(initial, order, 1)),
+            initial.map(|initial| Strided::arg(initial, order, 1)),
             out.arg(),
             Geometry::arg(&plan),
             spec.reverse,

@@ -72,7 +72,7 @@ fn weigh_chunks<E: Float, A: Float, W: Size>(
     #[define(E, A)] _types: [ElemType; 2],
     #[define(W)] _width: usize,
 ) {
-    leave_registers_for(WEIGHING_CUBES);
+    leave_registers_for::<Acc>(WEIGHING_CUBES);
     let (tiles, square) = (
         comptime!(shape.form.tiles),
         comptime!(shape.form.sums(SIDE)),

@@ -1,20 +1,22 @@
 //! The backward pass. A cube takes many rows, and leaves its share of the parameters' gradients for
 //! [`sum_partials`] to finish in a fixed order.
 
+mod kernel;
+mod pieces;
+mod sums;
+
 use cubecl::prelude::*;
 
-use super::moments::Moments;
-use super::policy::{AHEAD_LOAD, AHEAD_UNITS, BACKWARD_LOAD, FUSED, Tuning};
-use super::row::{RowLayout, Rows, as_matrix, packed};
+use self::kernel::norm_backward;
+use self::sums::Summed;
+use super::policy::{BACKWARD_LOAD, BACKWARD_UNITS, FEWEST_LANES, FUSED, Tuning, registers};
+use super::row::{RowLayout, as_matrix};
 use super::spec::{NormInputs, NormSpec, Steps};
-use super::sums::{ParameterSums, Summed};
-use crate::launch::{
-    KernelError, Launcher, Optional, OptionalExpand, Output, Strided, Target, TensorHandle,
-    accumulator, check, read_or,
-};
+use crate::launch::{KernelError, Launcher, Output, Strided, TensorHandle, accumulator, check};
 use crate::primitives::activation::maxout;
-use crate::primitives::dropout::{Dropout, dropped};
+use crate::primitives::dropout::Dropout;
 use crate::primitives::reduce::sum_partials;
+use crate::primitives::tile::limits_registers;
 
 /// The gradients of [`forward`](super::forward()). The residual's gradient is not here, because it
 /// is `grad` itself.
@@ -129,13 +131,10 @@ impl<'a> Backward<'a> {
         wanted: [bool; 2],
     ) -> Result<(Option<TensorHandle>, Vec<TensorHandle>), KernelError> {
         let (dtype, [rows, columns]) = (self.grad.dtype, as_matrix(self.grad.shape()));
-        let mut layout = RowLayout::new(launcher, dtype, columns, &self.steps, self.tuning);
-        let mut load = BACKWARD_LOAD;
-        if layout.loads_ahead {
-            layout.groups.units = AHEAD_UNITS.clamp(layout.groups.size, layout.groups.units);
-            load = AHEAD_LOAD;
-        }
-        let filling = launcher.multiprocessors() * load.div_ceil(layout.groups.units);
+        let layout = self.layout(launcher, columns);
+        let resident = self.resident_cubes(launcher, layout);
+        let filling = launcher.multiprocessors()
+            * resident.unwrap_or(BACKWARD_LOAD.div_ceil(layout.groups.units));
         let lens = [
             self.bias.map(|bias| bias.shape()[0]),
             Some(columns),
@@ -174,6 +173,49 @@ impl<'a> Backward<'a> {
         Ok((of_x.map(Output::finish), parameters))
     }
 
+    fn layout(&self, launcher: &Launcher, columns: usize) -> RowLayout {
+        let of = |tuning| RowLayout::new(launcher, self.grad.dtype, columns, &self.steps, tuning);
+        let halved = Tuning {
+            widest_vector: self.tuning.widest_vector / 2,
+            ..*self.tuning
+        };
+        // A row's last vectors leave some units idle, and narrower ones can leave fewer.
+        let (wide, narrow) = (of(self.tuning), of(&halved));
+        let saves = narrow.width >= FEWEST_LANES
+            && narrow.groups == wide.groups
+            && narrow.unrolls_items
+            && narrow.elements() < wide.elements();
+        let mut layout = if saves { narrow } else { wide };
+        layout.groups.units = BACKWARD_UNITS.clamp(layout.groups.size, layout.groups.units);
+        layout
+    }
+
+    /// The cubes that a multiprocessor has registers for, if the kernel can be held to that. One
+    /// wave of them then takes all the rows.
+    fn resident_cubes(&self, launcher: &Launcher, layout: RowLayout) -> Option<usize> {
+        let (dtype, properties) = (self.grad.dtype, launcher.client().properties());
+        let loaded = 2 * (2 + usize::from(self.bypass.is_some())) * dtype.size();
+        let activation = match (self.steps.pointwise, self.pieces) {
+            (Some(_), _) => registers::CURVE_BYTES,
+            (None, Some(_)) => registers::PIECE_BYTES,
+            (None, None) => 0,
+        };
+        let sums = self.summed(layout).slots() * accumulator(dtype).size();
+        let bytes = layout.elements() * (registers::WORKING_BYTES + loaded + activation + sums);
+        let of_unit = registers::OF_UNIT + bytes / size_of::<u32>();
+        let of_cube = of_unit.next_multiple_of(registers::GRANULE) * layout.groups.units;
+        let is_held = layout.unrolls_items && layout.unrolls_pieces();
+        (is_held && limits_registers(properties, accumulator(dtype)))
+            .then(|| (registers::OF_MULTIPROCESSOR / of_cube).max(1))
+    }
+
+    fn summed(&self, layout: RowLayout) -> Summed {
+        Summed {
+            bias_pieces: self.bias.map_or(0, |_| layout.pieces),
+            beta: self.has_beta,
+        }
+    }
+
     fn launch(
         &self,
         launcher: &Launcher,
@@ -209,22 +251,18 @@ impl<'a> Backward<'a> {
                 width,
                 Strided::row_major(self.grad, width),
                 Strided::row_major(self.values, width),
-                self.pieces
-                    .map(|pieces| Strided::row_major(pieces, width)),
+                self.pieces.map(|pieces| Strided::row_major(pieces, width)),
                 self.bias.map(|bias| Strided::row_major(bias, width)),
                 Strided::row_major(self.gamma, width),
                 self.seed.map(dropout),
-                self.bypass
-                    .map(|bypass| Strided::row_major(bypass, width)),
+                self.bypass.map(|bypass| Strided::row_major(bypass, width)),
                 of_x.map(Output::arg),
                 partials.map(Output::arg),
                 layout.arg(shape, &self.steps, dtype),
                 shape[0].div_ceil(groups.count()),
                 cubes,
-                Summed {
-                    bias_pieces: self.bias.map_or(0, |_| layout.pieces),
-                    beta: self.has_beta,
-                },
+                self.summed(layout),
+                self.resident_cubes(launcher, layout),
                 [dtype, self.gamma.dtype, accumulator(dtype), index],
             );
         }
@@ -236,192 +274,5 @@ impl<'a> Backward<'a> {
         [self.grad, self.values, self.gamma]
             .into_iter()
             .chain(optional.into_iter().flatten())
-    }
-}
-
-/// The biases of the pieces `chosen` for one vector of the result.
-#[cube]
-fn chosen_biases<P: Float, A: Float, N: Size>(
-    bias: &Optional<Strided<P, N>>,
-    chosen: Vector<u32, N>,
-    vector: usize,
-    #[comptime] pieces: usize,
-) -> Vector<A, N> {
-    if comptime!(pieces == 1) {
-        read_or::<P, A, N>(bias, vector, A::new(-0.0f32))
-    } else {
-        let bias = bias.unwrap();
-        let mut biases = Array::<A>::new(N::value());
-        #[unroll]
-        for lane in 0..N::value() {
-            let piece = chosen.extract(lane) as usize;
-            biases[lane] =
-                A::cast_from(bias.element((vector * N::value() + lane) * pieces + piece));
-        }
-        packed::<A, N>(&biases)
-    }
-}
-
-/// Vector number `part` of the pieces that one vector of the result came from: `adjoint` at those
-/// `chosen`, and zeros elsewhere.
-#[cube]
-fn spread<A: Float, N: Size>(
-    adjoint: Vector<A, N>,
-    chosen: Vector<u32, N>,
-    part: usize,
-    #[comptime] pieces: usize,
-) -> Vector<A, N> {
-    let mut spread = adjoint;
-    if comptime!(pieces > 1) {
-        #[unroll]
-        for lane in 0..N::value() {
-            let at = part * N::value() + lane;
-            let mut value = A::new(0.0f32);
-            #[unroll]
-            for group in 0..N::value() {
-                let won = (at / pieces == group) & (chosen.extract(group) as usize == at % pieces);
-                value = select(won, adjoint.extract(group), value);
-            }
-            spread.insert(lane, value);
-        }
-    }
-    spread
-}
-
-/// This unit's share of a row's inputs, as they lie in memory.
-#[derive(CubeType)]
-struct Loaded<E: Float, N: Size> {
-    grads: Array<Vector<E, N>>,
-    values: Array<Vector<E, N>>,
-    pieces: Array<Vector<u32, N>>,
-    bypassing: Array<Vector<E, N>>,
-}
-
-#[cube]
-impl<E: Float, N: Size> Loaded<E, N> {
-    fn new(#[comptime] items: usize) -> Loaded<E, N> {
-        Loaded::<E, N> {
-            grads: Array::new(items),
-            values: Array::new(items),
-            pieces: Array::new(items),
-            bypassing: Array::new(items),
-        }
-    }
-
-    fn load<I: Int>(
-        &mut self,
-        grad: &Strided<E, N>,
-        picked: &Strided<E, N>,
-        picked_pieces: &Optional<Strided<I, N>>,
-        bypass: &Optional<Strided<E, N>>,
-        rows: &Rows,
-        block: usize,
-    ) {
-        let unroll = comptime!(rows.layout.unrolls_items);
-        #[unroll(unroll)]
-        for item in 0..comptime!(rows.layout.items) {
-            let index = rows.index(rows.row(block), item);
-            self.grads[item] = grad.vector(index);
-            self.values[item] = picked.vector(index);
-            self.pieces[item] = read_or::<I, u32, N>(picked_pieces, index, 0u32);
-            self.bypassing[item] = read_or::<E, E, N>(bypass, index, E::new(-0.0f32));
-        }
-    }
-}
-
-#[cube(launch_unchecked, address_type = "dynamic")]
-fn norm_backward<E: Float, P: Float, A: Float, I: Int, N: Size>(
-    grad: &Strided<E, N>,
-    picked: &Strided<E, N>,
-    picked_pieces: &Optional<Strided<I, N>>,
-    bias: &Optional<Strided<P, N>>,
-    gamma: &Strided<P, N>,
-    dropout: &Optional<Dropout>,
-    bypass: &Optional<Strided<E, N>>,
-    of_x: &mut Optional<Target<E, N>>,
-    partials: &mut Optional<Target<A, N>>,
-    rows: &Rows,
-    blocks: usize,
-    cubes: usize,
-    #[comptime] summed: Summed,
-    #[define(E, P, A, I)] _types: [ElemType; 4],
-) {
-    let layout = comptime!(rows.layout);
-    let (items, pieces) = (comptime!(layout.items), comptime!(layout.pieces));
-    let (unroll, unroll_pieces) = (
-        comptime!(layout.unrolls_items),
-        comptime!(layout.unrolls_pieces()),
-    );
-    let mut sums = ParameterSums::<A, N>::new(layout, summed);
-
-    let mut block = select(CUBE_POS < cubes, CUBE_POS, blocks);
-    let mut loaded = Loaded::<E, N>::new(items);
-    if comptime!(layout.loads_ahead) {
-        loaded.load::<I>(grad, picked, picked_pieces, bypass, rows, block);
-    }
-    while block < blocks {
-        if comptime!(!layout.loads_ahead) {
-            loaded.load::<I>(grad, picked, picked_pieces, bypass, rows, block);
-        }
-        let row = rows.row(block);
-        let mut values = Array::<Vector<A, N>>::new(items);
-        let mut slopes = Array::<Vector<A, N>>::new(items);
-        let mut adjoints = Array::<Vector<A, N>>::new(items);
-        let mut chosen = Array::<Vector<u32, N>>::new(items);
-        let mut bypassing = Array::<Vector<E, N>>::new(items);
-        #[unroll(unroll)]
-        for item in 0..items {
-            let vector = rows.vector(item);
-            let incoming = Vector::<A, N>::cast_from(loaded.grads[item]);
-            adjoints[item] = dropped::<A, N>(incoming, dropout, row, vector);
-            chosen[item] = loaded.pieces[item];
-            bypassing[item] = loaded.bypassing[item];
-            let biases = chosen_biases::<P, A, N>(bias, chosen[item], vector, pieces);
-            let (value, slope) =
-                rows.activate::<A, N>(Vector::cast_from(loaded.values[item]) + biases);
-            values[item] = value;
-            slopes[item] = slope;
-        }
-        if comptime!(layout.loads_ahead) {
-            loaded.load::<I>(grad, picked, picked_pieces, bypass, rows, block + cubes);
-        }
-        let mut scaled = Array::<Vector<A, N>>::new(items);
-        #[unroll(unroll)]
-        for item in 0..items {
-            let scale = Vector::<A, N>::cast_from(gamma.vector(rows.vector(item)));
-            scaled[item] = rows.within::<A, N>(item, adjoints[item] * scale);
-        }
-        let moments = Moments::<A>::of::<N>(&mut values, &scaled, rows);
-        let (factor, mean, along) = (
-            Vector::<A, N>::new(moments.factor),
-            Vector::<A, N>::new(moments.mean),
-            Vector::<A, N>::new(moments.along),
-        );
-        #[unroll(unroll)]
-        for item in 0..items {
-            // Centring takes the mean out of the gradient, and scaling its part along the row itself.
-            let standard = values[item] * factor;
-            let adjoint = (scaled[item] - mean - standard * along) * factor * slopes[item];
-            if rows.exists(row, item) {
-                sums.add_to_norm(item, adjoints[item] * standard, adjoints[item]);
-                #[unroll(unroll_pieces)]
-                for part in 0..pieces {
-                    let of_part = spread::<A, N>(adjoint, chosen[item], part, pieces);
-                    sums.add_to_bias(item, part, of_part);
-                    #[comptime]
-                    if let Optional::Some(of_x) = of_x {
-                        of_x.write(
-                            rows.index(row, item) * pieces + part,
-                            Vector::cast_from(of_part + Vector::cast_from(bypassing[item])),
-                        );
-                    }
-                }
-            }
-        }
-        block += cubes;
-    }
-    #[comptime]
-    if let Optional::Some(partials) = partials {
-        sums.write(partials, rows);
     }
 }

@@ -2,7 +2,7 @@
 
 use cubecl::prelude::*;
 
-use super::row::{RowLayout, Rows};
+use crate::families::norm::row::{RowLayout, Rows};
 use crate::launch::Target;
 use crate::primitives::operator::Sum;
 use crate::primitives::reduce::GroupReduce;
@@ -17,7 +17,7 @@ pub(super) struct Summed {
 
 impl Summed {
     /// The sums for each item that a unit holds.
-    fn slots(&self) -> usize {
+    pub fn slots(&self) -> usize {
         self.bias_pieces + 1 + usize::from(self.beta)
     }
 }
