@@ -14,7 +14,7 @@ use kindling_kernels::ragged::seq2col_shape;
 use crate::Segments;
 use crate::check::{other_result, parameter, require, runs_kernels_for, runs_ragged_kernels};
 use crate::maxout::named_maxout;
-use crate::stock::alike;
+use crate::stock::{alike, in_full_precision, widen};
 use backend::{Form, LinearOps, Rows};
 pub use precision::{MatmulPrecision, matmul_precision, set_matmul_precision};
 
@@ -275,6 +275,11 @@ fn project<const D: usize, const W: usize>(
     rows: Rows<Dispatch>,
     pieces: usize,
 ) -> Tensor<D> {
+    if pieces > MOST_FUSED_PIECES && x.dtype().size() == 2 {
+        // Pieces that were rounded to halves could tie, and the wrong one would get the gradient.
+        let (weight, bias) = (widen(weight), bias.map(widen));
+        return in_full_precision(x, |x| project(op, x, weight, bias, rows, pieces));
+    }
     // Either factor may be a view that takes no memory until it is copied or differentiated.
     let device = x.device();
     other_result(op, &device, x.dtype(), &x.dims());

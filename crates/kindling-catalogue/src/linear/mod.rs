@@ -185,6 +185,8 @@ pub(crate) fn window_maxout() -> Entry {
         call(Batch::uneven(), 1, 8, 3).mixed(),
         // More pieces than a tile can hold side by side.
         call(Batch::uneven(), 1, 4, 5),
+        // Some of these would tie if they were rounded before the largest is chosen.
+        call(sentences(12), 1, 20, 5).in_types(&[DType::F16, DType::BF16]),
     ];
     edges.extend(Batch::empties().map(|batch| call(batch, 1, 4, 2)));
     Entry {
