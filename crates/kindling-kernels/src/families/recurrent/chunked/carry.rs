@@ -176,6 +176,10 @@ fn carry_states<E: Float, A: Float, W: Size>(
                 strip.absorb(table, queries, &chunk, comptime!(Field::Query), false);
             }
         }
+        // Masked loads read the trail's first element, so it is written even if no chunk starts there.
+        if (segment == 0) & (count == 0) {
+            strip.leave(trail, &mut staging, head * ends.key_dim, ends.key_dim);
+        }
         strip.exchange(ends, state, comptime!(Exchange::Leave));
     }
 }
