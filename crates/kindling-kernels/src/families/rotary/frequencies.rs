@@ -46,10 +46,13 @@ impl<F: Float> Spectrum<F> {
 
 #[cube]
 impl<F: Float> Spectrum<F> {
-    /// The sines and cosines of the `N` pairs from `first` on, at `position`.
+    /// The sines and cosines of `N` pairs at `position`. They are in runs of `run` pairs, the first
+    /// from `first` on, and each `gap` pairs after the start of the one before.
     pub fn at<A: Float, N: Size>(
         &self,
         first: usize,
+        gap: usize,
+        #[comptime] run: usize,
         position: u32,
     ) -> (Vector<A, N>, Vector<A, N>) {
         let mut sines = Vector::<A, N>::empty();
@@ -60,7 +63,7 @@ impl<F: Float> Spectrum<F> {
             {
                 #[unroll]
                 for lane in 0..N::value() {
-                    let radians = table.element(first + lane);
+                    let radians = table.element(first + lane / run * gap + lane % run);
                     let frequency = Fraction::of_radians::<F>(radians.abs());
                     let (sin, cos) = frequency.multiple(position).sin_cos::<A>();
                     let signed = select(radians < F::new(0.0f32), -sin, sin);
@@ -75,7 +78,11 @@ impl<F: Float> Spectrum<F> {
                 let mut low = start.low;
                 #[unroll]
                 for lane in 0..N::value() {
-                    if comptime!(lane > 0) {
+                    if comptime!(lane > 0 && lane % run == 0) {
+                        let restart = self.frequency_of(first + lane / run * gap);
+                        high = restart.high;
+                        low = restart.low;
+                    } else if comptime!(lane > 0) {
                         let next = Fraction { high, low }.times(&self.squarings[0usize]);
                         high = next.high;
                         low = next.low;

@@ -184,7 +184,10 @@ fn rotary<E: Float, A: Float, F: Float, I: Int, N: Size>(
     }
     let (per_batch, interleaved) = (comptime!(heads.per_batch), comptime!(heads.interleaved));
     let turns = place < heads.turning_units;
-    let apart = turns & comptime!(!interleaved).runtime();
+    // Neighbouring units take neighbouring vectors, unless that would part an interleaved pair.
+    let width = N::value();
+    let has_whole_pairs = comptime!(interleaved && width > 1);
+    let apart = turns & comptime!(!interleaved || has_whole_pairs).runtime();
     let first = select(apart, place, 2 * place);
     let second = first + select(apart, heads.turning_units, 1usize);
 
@@ -198,7 +201,13 @@ fn rotary<E: Float, A: Float, F: Float, I: Int, N: Size>(
     }
 
     let position = position_of::<I, A>(segments, given, row);
-    let (sines, cosines) = spectrum.at::<A, N>(place * N::value(), position.distance);
+    let run = comptime!(if has_whole_pairs { width / 2 } else { width });
+    let (sines, cosines) = spectrum.at::<A, N>(
+        place * run,
+        heads.turning_units * run,
+        run,
+        position.distance,
+    );
     let sign = select(inverse == 0, position.sign, -position.sign);
     let sines = sines * Vector::new(sign);
     #[unroll]
