@@ -143,6 +143,8 @@ pub const CUSTOM_RUN_BYTES: usize = SECTOR_BYTES;
 /// The input that one cube of a look-back takes, in an innermost scan and in an outer one, whose
 /// descriptors are larger. What all resident cubes take must fit the cache.
 pub const PARTITION_BYTES: [usize; 2] = [16 << 10, 32 << 10];
+/// The same where an outer scan has few chains, so that fewer partitions of each wait on each other.
+pub const FEW_CHAINS_PARTITION_BYTES: usize = 64 << 10;
 /// A forced look-back has partitions of this many tiles, so that small tests reach every part of
 /// it.
 pub const FORCED_PARTITION_TILES: usize = 2;
