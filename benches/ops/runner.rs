@@ -21,7 +21,7 @@ use super::{Job, core_clock, seed};
 /// A stock version whose forward pass is this many times slower than another's is not trained.
 const HOPELESS: f64 = 20.0;
 /// Under this many microseconds, a figure may be the host's wait for a flush (about 35 on CUDA).
-const FLUSH_BOUND: f64 = 100.0;
+const FLUSH_BOUND: f64 = 200.0;
 
 #[derive(Args, Clone, Copy)]
 pub struct Options {

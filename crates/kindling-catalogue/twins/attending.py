@@ -1,5 +1,6 @@
 """Attention on packed `[rows, heads, dim]` tensors."""
 
+import inspect
 import itertools
 from typing import Any
 
@@ -83,8 +84,9 @@ class _Call:
         longest = max(self.queries), max(self.keys)
         before, after = self.window or (-1, -1)
         window = (before, 0 if self.causal else after)
-        # Older releases have no such argument.
-        grouped: dict[str, Any] = {"enable_gqa": True} if self.group > 1 else {}
+        # Older releases have no such argument, and hand the key heads to the kernel as they are.
+        asks = "enable_gqa" in inspect.signature(varlen_attn).parameters
+        grouped: dict[str, Any] = {"enable_gqa": self.group > 1} if asks else {}
         return lambda q, k, v: varlen_attn(
             q, k, v, *bounds, *longest, scale=self.scale, window_size=window, **grouped
         )
