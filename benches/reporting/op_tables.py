@@ -56,11 +56,6 @@ def figures(rows: list[Row]) -> str:
 
 
 def key(results: Results) -> str:
-    train = (
-        "This is the forward pass, a loss and the backward pass, through autodiff."
-        if results.train_has_loss
-        else "This is both passes through autodiff, from a given incoming gradient, with no loss."
-    )
     has_clocks = any(row.clock_mhz for row in results.rows)
     clock = "\n| MHz | This is the GPU's core clock while that call ran. |" if has_clocks else ""
     return f"""\
@@ -75,7 +70,8 @@ call that gave wrong values and so was not timed.
 | obvious Burn | This is the call that one would try first. |
 | forward | This is one call of the public function. |
 | backward | This is the gradient alone, from a given incoming gradient. |
-| train | {train} MB is its peak memory. |{clock}"""
+| train | This is both passes through autodiff, from a given incoming gradient, with no loss. \
+MB is its peak memory. |{clock}"""
 
 
 def targets_section(results: Results) -> list[str]:

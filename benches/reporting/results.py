@@ -129,8 +129,6 @@ class Results:
     provenance: str
     copy_gb_per_s: float
     share_targets: dict[str, float]
-    # It does in the files of the first release, whose rows have no `flops`.
-    train_has_loss: bool
     # Every row but the scan chart's.
     rows: list[Row]
     # The points of the scan chart, by the base-2 logarithm of their length.
@@ -146,7 +144,6 @@ class Results:
             runtime=runtime,
             provenance=provenance(fields),
             share_targets=share_targets_on(runtime),
-            train_has_loss=not any("flops" in row for row in fields["cases"]),
             copy_gb_per_s=fields["copy_gb_per_s"],
             rows=[row for row in rows if row.case_class != "chart"],
             by_length=dict(sorted(points.items())),
