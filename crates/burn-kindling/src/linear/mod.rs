@@ -7,7 +7,7 @@ mod precision;
 mod stock;
 
 use burn::backend::Dispatch;
-use burn::tensor::Tensor;
+use burn::tensor::{DType, Tensor};
 use kindling_kernels::linear::MOST_FUSED_PIECES;
 use kindling_kernels::ragged::seq2col_shape;
 
@@ -275,15 +275,20 @@ fn project<const D: usize, const W: usize>(
     rows: Rows<Dispatch>,
     pieces: usize,
 ) -> Tensor<D> {
-    if pieces > MOST_FUSED_PIECES && x.dtype().size() == 2 {
-        // Pieces that were rounded to halves could tie, and the wrong one would get the gradient.
+    // Pieces that were rounded to halves could tie, and the wrong one would get the gradient.
+    let widens = pieces > MOST_FUSED_PIECES && x.dtype().size() == 2;
+    let held_as = |dtype| if widens { DType::F32 } else { dtype };
+    // Either factor may be a view that takes no memory until it is copied or differentiated.
+    let device = x.device();
+    other_result(op, &device, held_as(x.dtype()), &x.dims());
+    other_result(op, &device, held_as(weight.dtype()), &weight.dims());
+    if widens {
+        let mut product = x.dims();
+        product[D - 1] = weight.dims()[W - 1];
+        other_result(op, &device, DType::F32, &product);
         let (weight, bias) = (widen(weight), bias.map(widen));
         return in_full_precision(x, |x| project(op, x, weight, bias, rows, pieces));
     }
-    // Either factor may be a view that takes no memory until it is copied or differentiated.
-    let device = x.device();
-    other_result(op, &device, x.dtype(), &x.dims());
-    other_result(op, &device, weight.dtype(), &weight.dims());
     let (weight, bias) = alike(weight, bias);
     let fused = if pieces <= MOST_FUSED_PIECES {
         pieces

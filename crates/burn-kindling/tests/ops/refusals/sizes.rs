@@ -66,6 +66,19 @@ fn empty_inputs_cannot_ask_for_a_huge_result() {
 }
 
 #[test]
+fn huge_views_are_refused_before_they_are_widened() {
+    for device in devices() {
+        let segments = Segments::from_lengths(&[2, 1], &device).unwrap();
+        for dtype in supported(&device, &[DType::F16]) {
+            let [x, weight] = [[3, 1 << 38], [1 << 38, 5]].map(|shape| view(shape, dtype, &device));
+            assert_too_large("window_maxout", || {
+                window_maxout(x, weight, None, &segments, 0, 5)
+            });
+        }
+    }
+}
+
+#[test]
 fn a_huge_size_is_fine_beside_a_size_of_zero() {
     for device in devices() {
         let segments = Segments::from_lengths(&[2, 1], &device).unwrap();
