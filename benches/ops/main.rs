@@ -12,6 +12,7 @@ mod runner;
 mod seed;
 mod timer;
 
+use std::num::NonZeroUsize;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -53,9 +54,15 @@ struct Args {
     /// Time each case in a process of its own, as wgpu on an NVIDIA GPU needs
     #[arg(long, requires = "out")]
     isolate: bool,
+    /// With --isolate, how many cases compile their kernels side by side
+    #[arg(long, requires = "isolate", default_value = "1")]
+    workers: NonZeroUsize,
     /// Run only the case with this "op/case/dtype", as a child of --isolate
     #[arg(long, hide = true)]
     only: Option<String>,
+    /// As a child of --isolate, run the case once untimed, and then wait for a line of input
+    #[arg(long, hide = true, requires = "only")]
+    rehearse: bool,
     /// Time each public function's small example, in place of the benchmark's cases
     #[arg(long, conflicts_with = "tiny")]
     examples: bool,
@@ -154,6 +161,9 @@ fn time(args: &Args, jobs: &[Job]) -> Result<()> {
         true => device::select_for_models(args.device)?,
         false => device::select(args.device)?,
     };
+    if args.rehearse {
+        isolate::rehearse(&device, args.options, &jobs[0])?;
+    }
     let mut runner = burn_kindling::is_accelerated(&device)
         .then(|| Runner::new(device.clone(), args.millis, args.options))
         .transpose()?;

@@ -42,6 +42,17 @@ pub struct Options {
     clock: bool,
 }
 
+impl Options {
+    /// The same work, with nothing that only reports on it.
+    pub fn for_rehearsal(self) -> Self {
+        Self {
+            profile: false,
+            clock: false,
+            ..self
+        }
+    }
+}
+
 pub struct Runner {
     pub device: Device,
     pub client: Client,
