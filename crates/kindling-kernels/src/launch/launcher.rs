@@ -52,6 +52,7 @@ pub struct Launcher<'a> {
     is_software: bool,
     min_address: AddressType,
     pub(super) fastest_tiles: TileKind,
+    pub(crate) has_traceable_tiles: bool,
     pub(super) precision: MatmulPrecision,
 }
 
@@ -75,6 +76,7 @@ impl<'a> Launcher<'a> {
             is_software: device::is_software(client.properties()),
             min_address: AddressType::U32,
             fastest_tiles: TileKind::Wgmma,
+            has_traceable_tiles: false,
             precision: MatmulPrecision::default(),
         }
     }

@@ -25,6 +25,14 @@ impl Launcher<'_> {
         self
     }
 
+    /// Avoids two short cuts that NVIDIA's sanitizers cannot follow. `racecheck` does not let one
+    /// unit arrive at a barrier for its whole warp, and `initcheck` does not see a bulk store.
+    #[doc(hidden)]
+    pub fn with_traceable_tiles(mut self) -> Self {
+        self.has_traceable_tiles = true;
+        self
+    }
+
     /// The kind that multiplies tiles of `dtype`.
     #[doc(hidden)]
     pub fn tile_kind(&self, dtype: ElemType) -> TileKind {

@@ -16,6 +16,7 @@ use kindling_kernels::{Launcher, TensorHandle};
 use crate::harness::*;
 
 pub const FRESH_BUFFERS: &str = "KINDLING_FRESH_BUFFERS";
+const TRACEABLE_TILES: &str = "KINDLING_TRACEABLE_TILES";
 
 /// One variant of the kernels: a type, a layout for every input, and a launcher.
 #[derive(Clone)]
@@ -84,10 +85,14 @@ impl Fixture {
 
     pub fn launcher(&self) -> Launcher<'_> {
         let advertised = self.client.features().plane.contains(Plane::Ops);
-        let (launcher, shuffles) = match chosen_plane_size() {
+        let (mut launcher, shuffles) = match chosen_plane_size() {
             Some(_) => (Launcher::new(&self.client).with_planes(true), true),
             None => (Launcher::new(&self.client), advertised),
         };
+        if std::env::var_os(TRACEABLE_TILES).is_some() {
+            announce_once("tiles take no short cut that a sanitizer cannot follow".to_owned());
+            launcher = launcher.with_traceable_tiles();
+        }
         match self.force {
             Force::Nothing => launcher,
             Force::Scalars => launcher.with_max_vector_width(1),

@@ -179,10 +179,10 @@ impl Ring {
             if UNIT_POS < comptime!(stages as u32) {
                 let full = barriers + UNIT_POS * comptime!(each * BARRIER_BYTES);
                 ptx::barrier_init(full, comptime!(tiles.loaders as u32).runtime());
-                let warps = comptime!((tiles.units / WARP) as u32);
-                ptx::barrier_init(full + BARRIER_BYTES, warps.runtime());
+                let releasing = comptime!((tiles.units / units_per_arrival(tiles)) as u32);
+                ptx::barrier_init(full + BARRIER_BYTES, releasing.runtime());
                 if comptime!(tiles.menders > 0) {
-                    let mending = comptime!((tiles.menders / WARP) as u32);
+                    let mending = comptime!((tiles.menders / units_per_arrival(tiles)) as u32);
                     ptx::barrier_init(full + 2 * BARRIER_BYTES, mending.runtime());
                 }
                 fence_async_proxy(tiles);
@@ -246,7 +246,7 @@ impl Slot {
     /// Hands the stage on to the multipliers.
     pub fn commit_mended(&self) {
         ptx::fence_async_proxy();
-        arrive_as_warp(self.full + 2 * BARRIER_BYTES);
+        arrive_as_warp(self.full + 2 * BARRIER_BYTES, comptime!(self.tiles));
     }
 
     /// Waits until the stage may be read.
@@ -268,7 +268,7 @@ impl Slot {
     /// must have called [`SharedTile::finish_reading`](super::SharedTile::finish_reading).
     pub fn release(&self) {
         if comptime!(self.tiles.loads_ahead()) {
-            arrive_as_warp(self.full + BARRIER_BYTES);
+            arrive_as_warp(self.full + BARRIER_BYTES, comptime!(self.tiles));
         }
     }
 
@@ -304,10 +304,15 @@ impl Slot {
     }
 }
 
+/// The units for which one arrival stands, at a barrier that multipliers or menders arrive at.
+fn units_per_arrival(tiles: Tiles) -> usize {
+    if tiles.is_traceable { 1 } else { WARP }
+}
+
 #[cube]
-fn arrive_as_warp(barrier: u32) {
+fn arrive_as_warp(barrier: u32, #[comptime] tiles: Tiles) {
     sync_plane();
-    if UNIT_POS as usize % WARP == 0 {
+    if UNIT_POS as usize % comptime!(units_per_arrival(tiles)) == 0 {
         ptx::barrier_arrive(barrier);
     }
 }

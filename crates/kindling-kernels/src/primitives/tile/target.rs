@@ -102,7 +102,7 @@ impl<'a> TileWriter<'a> {
         let may_overlap = write == Write::Assign && bytes > LINE_BYTES;
         let is_whole = (bytes % LINE_BYTES == 0 || may_overlap || columns <= shape.columns)
             && columns * size % CHUNK_BYTES == 0;
-        let in_bulk = shape.tiles.copies_in_bulk()
+        let in_bulk = (shape.tiles.copies_in_bulk() && !shape.tiles.is_traceable)
             && access != Access::Placed
             && (is_whole && matrices.can_map(BLOCK));
         let by_units = !in_bulk || access == Access::Ragged;

@@ -36,6 +36,8 @@ pub(crate) struct Tiles {
     pub loader_registers: Option<usize>,
     /// Whether a product is written out term by term, and so takes no turns of a loop.
     pub unrolls_depth: bool,
+    /// See [`Launcher::with_traceable_tiles`].
+    pub(super) is_traceable: bool,
 }
 
 impl Tiles {
@@ -54,7 +56,10 @@ impl Tiles {
                     ..plain
                 }
             }
-            kind => Self::nvidia(kind, dtype, plain.width),
+            kind => Self {
+                is_traceable: launcher.has_traceable_tiles,
+                ..Self::nvidia(kind, dtype, plain.width)
+            },
         }
     }
 
@@ -75,6 +80,7 @@ impl Tiles {
             side: 1,
             loader_registers: None,
             unrolls_depth: false,
+            is_traceable: false,
         }
     }
 
@@ -90,6 +96,7 @@ impl Tiles {
             side: BLOCK,
             loader_registers: None,
             unrolls_depth: false,
+            is_traceable: false,
         }
     }
 
