@@ -5,6 +5,7 @@ use burn::backend::DispatchDevice;
 use burn::tensor::Device;
 use burn::tensor::distributed::{DistributedConfig, ReduceOperation};
 use burn::train::{ExecutionStrategy, MultiDeviceOptim};
+use burn_kindling::{MatmulPrecision, set_matmul_precision};
 use clap::{Args, ValueEnum};
 
 use crate::device::{self, DeviceChoice, DeviceName};
@@ -29,6 +30,10 @@ pub struct Placement {
     /// How --devices combine their gradients
     #[arg(long, value_enum, default_value_t, requires = "devices")]
     strategy: Strategy,
+
+    /// Keep all the bits of f32 factors, which NVIDIA's tensor cores would round to TF32
+    #[arg(long)]
+    no_tf32: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
@@ -46,6 +51,9 @@ impl Placement {
     /// The devices, of which there is at least one. Call it before the program starts any thread.
     pub fn select(&self) -> Result<Vec<Device>> {
         device::start_quickly()?;
+        if self.no_tf32 {
+            set_matmul_precision(MatmulPrecision::Exact);
+        }
         let (devices, names) = if self.devices.is_empty() {
             (
                 vec![device::select(self.device)?],

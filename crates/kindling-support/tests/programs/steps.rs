@@ -95,7 +95,8 @@ fn replayed_steps_learn_what_plain_ones_do() {
 #[test]
 fn ddp_with_a_world_of_one_learns_what_a_plain_run_does() {
     let folder = Folder::new();
-    let train = format!("{TRAIN_TAGGER} {IN_ONE_BATCH} --devices cuda:0");
+    // The two optimizers differ in the last bit, which rounding to TF32 would magnify.
+    let train = format!("{TRAIN_TAGGER} {IN_ONE_BATCH} --devices cuda:0 --no-tf32");
     let weights = || folder.weights("runs/tagger/tagger.bpk");
     let ddp = folder.run(&format!("{train} --strategy ddp"));
     let said = String::from_utf8_lossy(&ddp.stderr);
