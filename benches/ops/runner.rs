@@ -40,13 +40,16 @@ pub struct Options {
     /// Also record the core clock beside each figure, from nvidia-smi
     #[arg(long)]
     clock: bool,
+    /// Make each call only once, as every wait is slow while other processes share the GPU
+    #[arg(skip)]
+    rehearses: bool,
 }
 
 impl Options {
-    /// The same work, with nothing that only reports on it.
+    /// The same kernels, with nothing that only reports on them.
     pub fn for_rehearsal(self) -> Self {
         Self {
-            profile: false,
+            rehearses: true,
             clock: false,
             ..self
         }
@@ -352,6 +355,9 @@ impl Runner {
     }
 
     fn microseconds(&mut self, figure: &str, mut call: impl FnMut()) -> f64 {
+        if self.options.rehearses {
+            return self.timer.once(call);
+        }
         let microseconds = self.timer.microseconds(&self.label, figure, &mut call);
         if self.options.profile {
             println!("{}/{figure}: {microseconds:.1} us", self.label);

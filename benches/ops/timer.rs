@@ -78,6 +78,11 @@ impl Timer {
         lowest
     }
 
+    /// The time of one call, compiling included.
+    pub fn once(&self, mut call: impl FnMut()) -> f64 {
+        self.clock.batch(0, 1, &mut call).as_secs_f64() * 1e6
+    }
+
     fn sorted_samples(&mut self, group: &str, name: &str, call: &mut impl FnMut()) -> Vec<f64> {
         let mut samples = Vec::new();
         let mut group = self.criterion.benchmark_group(group);
