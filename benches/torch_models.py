@@ -4,6 +4,7 @@
 """
 
 import argparse
+import gc
 import json
 import math
 import os
@@ -11,6 +12,8 @@ import sys
 import threading
 import time
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +68,21 @@ def rounds(trainer: Trainer, recipe: Recipe, millis: int) -> list[float]:
     return [trainer.step_microseconds(steps) for _ in range(recipe["rounds"])]
 
 
+@contextmanager
+def peak_memory(device: str, run: dict[str, Any]) -> Iterator[None]:
+    """Records the most that the block adds to the bytes in use."""
+    if torch.device(device).type != "cuda":
+        yield
+        return
+    gc.collect()
+    # The other workers need the memory that the loss curve has left cached.
+    torch.cuda.empty_cache()
+    torch.cuda.reset_peak_memory_stats(device)
+    before = torch.cuda.memory_allocated(device)
+    yield
+    run["peak_bytes"] = torch.cuda.max_memory_allocated(device) - before
+
+
 def measure(args: argparse.Namespace, connection: Connection) -> None:
     started = time.perf_counter()
     case = json.loads((args.folder / "case.json").read_text())
@@ -87,8 +105,9 @@ def measure(args: argparse.Namespace, connection: Connection) -> None:
         return kind(loss, weights, batches, recipe, dropout, dtype)
 
     connection.run["losses"] = loss_curve(start(0.0), recipe)
-    trainer = start(recipe["dropout"])
-    trainer.step_microseconds(recipe["curve_steps"])
+    with peak_memory(args.device, connection.run):
+        trainer = start(recipe["dropout"])
+        trainer.step_microseconds(recipe["curve_steps"])
     label = f"{case['model']}/{args.folder.name}: {args.contestant} ({args.version})"
     print(f"{label} is warm after {time.perf_counter() - started:.0f}s", file=sys.stderr)
 

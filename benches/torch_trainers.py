@@ -81,6 +81,7 @@ class GraphedTrainer(Trainer):
     capturable = True
     inputs: Any = None
     recording: tuple[torch.cuda.CUDAGraph, torch.Tensor] | None = None
+    side: torch.cuda.Stream | None = None
     plain_steps = 0
 
     def learn(self, batch: Any) -> torch.Tensor:
@@ -103,7 +104,8 @@ class GraphedTrainer(Trainer):
 
     def learn_on_a_side_stream(self) -> torch.Tensor:
         """Autograd remembers a step's stream, and a graph cannot wait for the default one."""
-        side = torch.cuda.Stream(self.device)
+        # Each stream would cache memory of its own.
+        side = self.side = self.side or torch.cuda.Stream(self.device)
         side.wait_stream(torch.cuda.current_stream(self.device))
         with torch.cuda.stream(side):
             loss = super().learn(self.inputs)

@@ -31,6 +31,9 @@ pub struct Args {
     /// Leave out stock Burn's models and PyTorch
     #[arg(long)]
     no_peers: bool,
+    /// Leave out stock Burn's models, which take minutes to tune
+    #[arg(long)]
+    no_stock: bool,
     /// Leave out PyTorch
     #[arg(long)]
     no_torch: bool,
@@ -85,7 +88,7 @@ impl Args {
     pub fn includes(&self, contestant: Contestant) -> bool {
         match contestant {
             Contestant::Kindling => true,
-            Contestant::Burn => !self.no_peers,
+            Contestant::Burn => !self.no_peers && !self.no_stock,
             Contestant::TorchEager | Contestant::TorchCompile | Contestant::TorchGraphs => {
                 !self.no_peers && !self.no_torch
             }

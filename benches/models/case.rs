@@ -57,6 +57,11 @@ impl Case {
             .find(|case| case.label() == job.label)
     }
 
+    /// Whether its versions together need most of a GPU's memory.
+    pub fn is_large(&self) -> bool {
+        matches!(self, Self::Llama(_))
+    }
+
     pub fn model(&self) -> &'static str {
         match self {
             Self::Tagger(_) => "tagger",
@@ -81,13 +86,17 @@ impl Case {
 
     /// Kindling's come first. PyTorch's are as `benches/torch_{model}.py` names them.
     pub fn version_names(&self) -> [(Contestant, &'static [&'static str]); 5] {
-        const WINDOWS: &[&str] = &["gather", "shifted"];
         let [ours, eager, compiled, graphs]: [&[_]; 4] = match self {
-            Self::Tagger(_) => [&[PLAIN, CAPTURED], WINDOWS, WINDOWS, WINDOWS],
+            Self::Tagger(_) => [
+                &[PLAIN, CAPTURED],
+                &["gather", "shifted"],
+                &["shifted"],
+                &["shifted"],
+            ],
             Self::MinGru(_) => [
                 &[PLAIN, CAPTURED],
                 &["odd-even", "log-space"],
-                &["odd-even", "log-space", "associative_scan"],
+                &["associative_scan"],
                 &["odd-even", "associative_scan"],
             ],
             Self::Llama(_) => [&[PLAIN, CAPTURED], &["varlen"], &["varlen"], &["varlen"]],

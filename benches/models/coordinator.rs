@@ -47,8 +47,16 @@ pub fn run(args: &Args) -> Result<()> {
 
     let folder = tempfile::tempdir()?;
     write_inputs(args, &cases, client.as_ref(), folder.path())?;
+    let keep = |workers: &[(Job, Record)]| match &args.out {
+        Some(path) => Summary::new(workers).merge_into(path),
+        None => Ok(()),
+    };
+    let timing_limit = TIMING_GRACE + Duration::from_millis(args.millis as u64) * MOST_ROUNDS;
+    let warm_up_limit = Duration::from_secs(args.warm_up_limit as u64);
+    let time_left = || warm_up_limit.saturating_sub(started.elapsed());
+
     let mut pool = WorkerPool::new(folder.path());
-    for case in &cases {
+    for case in cases.iter().filter(|case| !case.is_large()) {
         start_case(&mut pool, args, case, folder.path())?;
     }
     match (args.wants(host_cost::LABEL), client) {
@@ -58,17 +66,12 @@ pub fn run(args: &Args) -> Result<()> {
         (true, None) => eprintln!("{}: left out, as Flex has no launches", host_cost::LABEL),
         (false, _) => {}
     }
-
-    let warm_up_limit = Duration::from_secs(args.warm_up_limit as u64);
-    let keep = |workers: &[(Job, Record)]| match &args.out {
-        Some(path) => Summary::new(workers).merge_into(path),
-        None => Ok(()),
-    };
-    let mut workers = pool.run(
-        warm_up_limit.saturating_sub(started.elapsed()),
-        TIMING_GRACE + Duration::from_millis(args.millis as u64) * MOST_ROUNDS,
-        keep,
-    )?;
+    pool.run(time_left(), timing_limit, keep)?;
+    for case in cases.iter().filter(|case| case.is_large()) {
+        start_case(&mut pool, args, case, folder.path())?;
+        pool.run(time_left(), timing_limit, keep)?;
+    }
+    let mut workers = pool.records();
     // Last, when nothing else runs, and so that a failure here costs no other figure.
     let started_up = time_first_steps(&cases, &mut workers, folder.path());
     keep(&workers)?;

@@ -51,11 +51,11 @@ impl WorkerPool {
 
     /// Runs every worker to its end, and gives `keep` the records whenever they grow.
     pub fn run(
-        mut self,
+        &mut self,
         warm_up_limit: Duration,
         timing_limit: Duration,
         mut keep: impl FnMut(&[(Job, Record)]) -> Result<()>,
-    ) -> Result<Vec<(Job, Record)>> {
+    ) -> Result<()> {
         let started = Instant::now();
         while self.in_stage(Stage::Done).len() < self.workers.len() {
             thread::sleep(POLL);
@@ -74,7 +74,7 @@ impl WorkerPool {
             }
             self.time_the_ready(timing_limit, &mut keep)?;
         }
-        Ok(self.records())
+        Ok(())
     }
 
     fn time_the_ready(
@@ -105,7 +105,7 @@ impl WorkerPool {
         Vec::from_iter(indices.filter(|&index| self.workers[index].record.stage == stage))
     }
 
-    fn records(&self) -> Vec<(Job, Record)> {
+    pub fn records(&self) -> Vec<(Job, Record)> {
         let copy = |worker: &WorkerProcess| (worker.job.clone(), worker.record.clone());
         self.workers.iter().map(copy).collect()
     }
