@@ -8,6 +8,9 @@ use crate::backend::overwrite::overwrite;
 
 /// The f32 values in a seed.
 const WORDS: usize = 2;
+/// The values from one seed of a [`SeedTable`] to the next. A slice launches no kernel if it is
+/// aligned to both ends of its buffer, which takes 512 bytes on CUDA and less elsewhere.
+const PITCH: usize = 128;
 
 thread_local! {
     static SCOPE: RefCell<Option<Scope>> = const { RefCell::new(None) };
@@ -96,7 +99,7 @@ pub(crate) fn host_mask<const D: usize>(
 
 impl Scope {
     fn draw(&mut self, device: &Device) -> Tensor<1> {
-        let (number, start) = (self.drawn, self.drawn * WORDS);
+        let (number, start) = (self.drawn, self.drawn * PITCH);
         self.drawn += 1;
         match &self.table {
             Some(table) if start < table.dims()[0] => table.clone().narrow(0, start, WORDS),
@@ -115,15 +118,19 @@ impl SeedTable {
 
     pub fn refill(&mut self, seed: u64) {
         if let Some(seeds) = &mut self.0 {
-            let count = seeds.dims()[0] / WORDS;
+            let count = seeds.dims()[0].div_ceil(PITCH);
             overwrite(seeds, table(seed, count));
         }
     }
 }
 
 fn table(seed: u64, count: usize) -> TensorData {
-    let seeds = (0..count).flat_map(|number| words(seed, number));
-    TensorData::new(seeds.collect(), [count * WORDS])
+    let len = (count - 1) * PITCH + WORDS;
+    let mut values = vec![0.0; len];
+    for (number, place) in values.chunks_mut(PITCH).enumerate() {
+        place[..WORDS].copy_from_slice(&words(seed, number));
+    }
+    TensorData::new(values, [len])
 }
 
 /// Seed `number` of a scope. Its values are from 1 to 2, as a device may change the bits of a NaN.

@@ -15,8 +15,8 @@ pub(crate) fn overwrite<const D: usize, K: Basic>(tensor: &mut Tensor<D, K>, dat
     }
     #[cfg(feature = "_cube")]
     if crate::is_accelerated(&device) {
-        // Fusion may still hold ops that are to read the old contents.
-        crate::check::require("refill", device.flush());
+        // This makes Fusion launch any ops that are to read the old contents. Do not flush as well:
+        // on CUDA that waits for all work up to the flush before, and so for the whole last step.
         let stored = cube::resolve(tensor.clone());
         assert!(
             stored.is_contiguous(),
