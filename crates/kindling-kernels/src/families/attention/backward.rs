@@ -6,9 +6,9 @@
 
 use cubecl::prelude::*;
 
+use super::attended::Attended;
 use super::dealer::{Dealer, Progress, SWEEPS};
 use super::dropout::WeightDropout;
-use super::forward::Attended;
 use super::gradient::{Gradient, staging_of, take_masked};
 use super::inputs::AttentionInputs;
 use super::loop_limit::within_loop_limit;

@@ -2,6 +2,7 @@
 
 use cubecl::prelude::*;
 
+use super::attended::Attended;
 use super::dealer::{Dealer, Progress, SWEEPS};
 use super::dropout::WeightDropout;
 use super::inputs::AttentionInputs;
@@ -14,29 +15,9 @@ use super::scoring::Scoring;
 use super::spans::{Side, SpanTable};
 use super::tiling::{Operands, Tiling};
 use super::weighing::{Rules, RulesLaunch, Weighing};
-use crate::launch::{KernelError, Launcher, Output, TensorHandle, accumulator, buffer, scratch};
+use crate::launch::{KernelError, Launcher, Output, accumulator, buffer, scratch};
 use crate::primitives::tile::{TileSource, TileTarget, Turns, in_roles};
 use crate::primitives::types::{Acc, Stored, Width, Written};
-
-/// What [`forward`] gives, and [`backward`](super::backward()) needs.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Attended {
-    /// The result, `[query rows, heads, value dim]`.
-    pub output: TensorHandle,
-    /// One number for each head of each query, from which its weights can be worked out again.
-    pub normalizers: TensorHandle,
-}
-
-impl Attended {
-    /// Puts back together what [`forward`] gave.
-    pub fn new(output: TensorHandle, normalizers: TensorHandle) -> Self {
-        Self {
-            output,
-            normalizers,
-        }
-    }
-}
 
 /// Computes `softmax(scale * q k^T) v` for each head, within each sequence.
 ///

@@ -4,11 +4,9 @@ use cubecl::prelude::*;
 
 use super::pipeline::Slots;
 use super::spans::Spans;
+use super::tiling::MOST_COLUMNS;
 use crate::primitives::tile::Accumulator;
 use crate::primitives::types::Acc;
-
-/// A unit's own columns are the bits of one word.
-pub(super) const MOST_COLUMNS: usize = 32;
 
 /// The spans of this unit's own rows, for one run.
 #[derive(CubeType)]

@@ -5,7 +5,7 @@
 
 use cubecl::prelude::*;
 
-use super::forward::Attended;
+use super::attended::Attended;
 use super::heads::Heads;
 use super::inputs::AttentionInputs;
 use super::policy::{MOST_SPLITS, SHORTEST_SPLIT, SPLIT_WAVES, USUAL_SLOTS};

@@ -12,6 +12,7 @@
 //! - Tiles are cut from the packed rows, so short sequences share one. `schedule` tells how those are
 //!   kept apart, and `dealer` how the tiles reach the cubes.
 
+mod attended;
 mod backward;
 mod dealer;
 mod dropout;
@@ -37,7 +38,8 @@ mod step_stats;
 mod tiling;
 mod weighing;
 
+pub use attended::Attended;
 pub use backward::backward;
-pub use forward::{Attended, forward};
+pub use forward::forward;
 pub use inputs::AttentionInputs;
 pub use options::{AttentionOptions, WIDEST_HEAD};

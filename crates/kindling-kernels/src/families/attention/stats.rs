@@ -3,7 +3,7 @@
 
 use cubecl::prelude::*;
 
-use super::forward::Attended;
+use super::attended::Attended;
 use super::heads::Heads;
 use super::inputs::AttentionInputs;
 use super::policy::DOT_LOADS;

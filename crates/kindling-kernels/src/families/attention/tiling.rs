@@ -2,7 +2,6 @@
 
 use cubecl::prelude::*;
 
-use super::mask::MOST_COLUMNS;
 use super::policy::{FEW_LOADER_REGISTERS, OTHER_REGISTERS, STAGES};
 use super::shapes::{self, Shape};
 use super::spans::Side;
@@ -13,6 +12,8 @@ use crate::primitives::tile::{
 
 /// Every kind of tile takes heads that are padded to a multiple of this.
 const DIM_GRANULE: usize = 16;
+/// In a mask, a unit's own columns are the bits of one word.
+pub(super) const MOST_COLUMNS: usize = 32;
 
 /// A cube owns `rows` slots, and streams `step` at a time past them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -6,9 +6,11 @@
 
 use cubecl::prelude::*;
 
-use super::pointwise::Pointwise;
 use crate::primitives::fast_math::{exp, inverse_sqrt, reciprocal, sigmoids};
 use crate::primitives::math::{constant, is_double, is_nan, times};
+
+/// The scale and the cubic term of the gate of [`gelu_tanh`].
+pub(super) const GELU_TANH: [f64; 2] = [0.797_884_560_802_865_4, 0.044_715];
 
 /// `x * gate`. A gate that has closed, or has stopped rising, wins over an infinite `x`.
 #[cube]
@@ -25,8 +27,8 @@ pub(crate) fn swish<A: Float>(x: A, #[comptime] fast: bool) -> (A, A) {
 /// The gate `(1 + tanh(u)) / 2` is `sigmoid(2u)`.
 #[cube]
 pub(super) fn gelu_tanh<A: Float>(x: A, #[comptime] fast: bool) -> (A, A) {
-    let linear = comptime!(2.0 * Pointwise::GELU_TANH[0]);
-    let cubic = comptime!(linear * Pointwise::GELU_TANH[1]);
+    let linear = comptime!(2.0 * GELU_TANH[0]);
+    let cubic = comptime!(linear * GELU_TANH[1]);
     let (gate, rest) = sigmoids::<A>(
         x * (constant::<A>(linear) + constant::<A>(cubic) * x * x),
         fast,

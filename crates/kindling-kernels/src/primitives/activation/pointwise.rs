@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use super::clipped::ClippedLinear;
-use super::curves::{clipped_linear, dish, gelu, gelu_tanh, hard_swish, swish};
+use super::curves::{GELU_TANH, clipped_linear, dish, gelu, gelu_tanh, hard_swish, swish};
 use super::mish::{SATURATION, mish};
 use crate::launch::{KernelError, accumulator};
 use crate::primitives::fast_math;
@@ -31,7 +31,7 @@ impl Pointwise {
     pub const HARD_SWISH_MOBILENET: Self = Self::HardSwish { reach: 3.0 };
 
     /// The numbers in the gate of `GeluTanh`, which is `(1 + tanh(scale * (x + cubic * x^3))) / 2`.
-    pub const GELU_TANH: [f64; 2] = [0.797_884_560_802_865_4, 0.044_715];
+    pub const GELU_TANH: [f64; 2] = GELU_TANH;
 
     /// Checks the numbers that a user chooses.
     pub fn check(&self) -> Result<(), KernelError> {

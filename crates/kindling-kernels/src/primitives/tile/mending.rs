@@ -18,13 +18,6 @@ const CHUNKS: usize = LINE_BYTES / CHUNK_BYTES;
 /// The f32 in a chunk.
 const WORDS: usize = CHUNK_BYTES / 4;
 
-/// What menders do to a source's tiles.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Mending {
-    pub clears: bool,
-    pub turns: bool,
-}
-
 /// Which of a mender's rows do not exist, as a bit for each.
 #[derive(CubeType)]
 pub(crate) struct Gaps {

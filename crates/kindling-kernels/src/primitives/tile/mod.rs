@@ -31,6 +31,7 @@ mod mending;
 mod occupancy;
 mod outlet;
 mod ptx;
+mod read_plan;
 mod reader;
 mod register;
 mod ring;

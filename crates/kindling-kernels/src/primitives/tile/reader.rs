@@ -3,7 +3,7 @@
 use cubecl::ir::FloatKind;
 
 use super::matrices::Matrices;
-use super::mending::Mending;
+use super::read_plan::{Mending, ReadPlan, Way};
 use super::shared::SharedLayout;
 use super::source::TileSourceLaunch;
 use super::tiles::{CHUNK_BYTES, Tiles};
@@ -20,41 +20,6 @@ pub(crate) enum Access {
     Ragged,
     /// Whatever a [`Placement`](super::Placement) picks.
     Placed,
-}
-
-/// How the loading units move a tile themselves.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Way {
-    /// By `cp.async`, a vector at a time.
-    Async,
-    /// Through registers, in which blocks of four vectors are turned.
-    Transposing,
-    /// Through registers, a vector at a time.
-    Vectors,
-    /// Through registers, from any strides.
-    Elements,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct ReadPlan {
-    pub layout: SharedLayout,
-    /// Whether the tensor is, which its tile need not be.
-    pub column_major: bool,
-    pub in_bulk: bool,
-    /// Absent where bulk copies move every tile.
-    pub way: Option<Way>,
-    pub mending: Mending,
-}
-
-impl ReadPlan {
-    /// The tile as a bulk copy leaves it.
-    pub(super) fn landed(self) -> SharedLayout {
-        SharedLayout {
-            column_major: self.column_major,
-            paired: false,
-            ..self.layout
-        }
-    }
 }
 
 /// A tensor of any strides that a kernel will load tiles from.

@@ -4,7 +4,7 @@ use cubecl::prelude::*;
 
 use super::matrices::{Block, Extent, Placement, PlacementExpand};
 use super::ptx;
-use super::reader::{ReadPlan, Way};
+use super::read_plan::{ReadPlan, Way};
 use super::ring::Slot;
 use super::shared::SharedTile;
 use super::tiles::CHUNK_BYTES;

@@ -5,29 +5,17 @@
 
 use cubecl::prelude::*;
 
-use super::chunks::{Chunks, Form};
+use super::chunks::Chunks;
 use super::ends::Ends;
 use super::factors::Rows;
 use super::pass::Pass;
-use super::strip::{Exchange, Strip};
+use super::strip::{Carry, Exchange, Strip};
 use super::table::{Field, Table};
 use super::trail::Trail;
 use crate::families::recurrent::policy::chunked::{CARRY_CUBES, NARROWEST_STRIP, SOFTWARE_LEG};
 use crate::launch::{KernelError, Optional, OptionalExpand, TensorHandle, scratch};
 use crate::primitives::tile::{Access, Block, Matrices, TileTarget, TileWriter, Write};
 use crate::primitives::types::{Acc, Stored, Width};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Carry {
-    pub form: Form,
-    /// The columns of a strip, and the tiles down it.
-    pub columns: usize,
-    pub blocks: usize,
-    pub corrects: bool,
-    pub reversed: bool,
-    /// Whether a launch may take up where the one before it stopped.
-    pub in_legs: bool,
-}
 
 impl Pass<'_> {
     /// Gives the trail and the final states. Given the results' gradient it goes against time, and

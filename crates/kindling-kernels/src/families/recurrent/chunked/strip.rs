@@ -2,14 +2,26 @@
 
 use cubecl::prelude::*;
 
-use super::carry::Carry;
-use super::chunks::Chunk;
+use super::chunks::{Chunk, Form};
 use super::decays::Decays;
 use super::ends::Ends;
 use super::factors::{Factors, Rows};
 use super::table::{Field, Table};
 use crate::primitives::tile::{Accumulator, Block, Staging, TileTarget};
 use crate::primitives::types::{Acc, Stored};
+
+/// What the kernel that carries strips is compiled for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Carry {
+    pub form: Form,
+    /// The columns of a strip, and the tiles down it.
+    pub columns: usize,
+    pub blocks: usize,
+    pub corrects: bool,
+    pub reversed: bool,
+    /// Whether a launch may take up where the one before it stopped.
+    pub in_legs: bool,
+}
 
 /// What a strip does with a state at a segment's ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

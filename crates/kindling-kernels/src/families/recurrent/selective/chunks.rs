@@ -8,7 +8,6 @@ use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
 use super::Selective;
-use super::projections::QUAD;
 use crate::families::recurrent::policy::selective::{
     BATCH, FEWEST_CHUNK_TILES, FEWEST_UNITS, FILLING_UNITS, MOST_HELD_STATES, ROLLED_BATCH,
     ROW_COST, SHORT_TILE, SOFTWARE_TILE, SOFTWARE_UNITS, STAGED_BYTES, STAGED_STATES, TILE_BYTES,
@@ -17,6 +16,9 @@ use crate::families::recurrent::policy::selective::{
 use crate::families::recurrent::slots::segment_of_slot;
 use crate::launch::{Launcher, accumulator};
 use crate::primitives::segments::{Boundaries, DeviceSegments};
+
+/// The numbers that a unit reads of shared memory at once.
+pub(super) const QUAD: usize = 4;
 
 /// What kernels are compiled for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

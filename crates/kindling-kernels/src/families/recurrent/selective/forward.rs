@@ -3,9 +3,9 @@
 use cubecl::prelude::*;
 
 use super::Selective;
-use super::chunks::{Chunk, Chunks, Form, Plan};
+use super::chunks::{Chunk, Chunks, Form, Plan, QUAD};
 use super::pass::{Offsets, Pass, Tables};
-use super::projections::{QUAD, Quad};
+use super::projections::Quad;
 use super::tile::{Inputs, PlacedInputs, Projected, Rows};
 use super::walk::{States, Walk, held, if_state};
 use crate::families::recurrent::workspace::{

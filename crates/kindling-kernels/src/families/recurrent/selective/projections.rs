@@ -2,13 +2,10 @@
 
 use cubecl::prelude::*;
 
-use super::chunks::{Chunk, Form};
+use super::chunks::{Chunk, Form, QUAD};
 use super::tile::{Inputs, Projected};
 use crate::families::recurrent::workspace::Operand;
 use crate::primitives::types::Acc;
-
-/// The numbers that a unit reads of shared memory at once.
-pub(super) const QUAD: usize = 4;
 
 pub(super) type Quad = Vector<Acc, Const<4>>;
 

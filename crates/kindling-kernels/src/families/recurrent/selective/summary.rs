@@ -6,9 +6,8 @@
 
 use cubecl::prelude::*;
 
-use super::chunks::{Chunk, Chunks, Form};
+use super::chunks::{Chunk, Chunks, Form, QUAD};
 use super::pass::{Pass, Tables, decayed};
-use super::projections::QUAD;
 use super::tile::{Inputs, Projected, Rows, rows_arg};
 use super::walk::{States, Walk};
 use crate::launch::{KernelError, Optional, TensorHandle};

@@ -5,8 +5,8 @@
 
 use cubecl::prelude::*;
 
-use super::chunks::{Chunk, Form};
-use super::projections::{QUAD, Quad};
+use super::chunks::{Chunk, Form, QUAD};
+use super::projections::Quad;
 use super::tile::{Inputs, Projected, Rows, rate, stored};
 use crate::families::recurrent::curves::power;
 use crate::families::recurrent::workspace::{Operand, entry_or_zero};
