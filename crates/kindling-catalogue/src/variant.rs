@@ -77,6 +77,8 @@ pub enum Force {
     WideAddresses,
     /// This implementation of the tile interface.
     Tiles(TileKind),
+    /// Tiles that depend on the row count, as in a captured step.
+    FixedRows,
     /// WebGPU's default limits on buffers, shared memory and cube size.
     LeastLimits,
 }

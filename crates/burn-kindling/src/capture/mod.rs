@@ -19,6 +19,7 @@ pub use self::inputs::{RefillError, StepInputs};
 pub use self::outputs::StepOutput;
 use self::recording::Recording;
 pub use self::row_buffer::RowBuffer;
+use crate::linear::with_fixed_rows;
 use crate::optim::{MultiTensorAdamW, Reuse};
 use crate::random::{SeedTable, counting_seeds, host_seed};
 
@@ -263,7 +264,7 @@ impl<M: Module, I, O: StepOutput> Work<M, I, O> {
 
     /// It changes nothing, so it can be run again.
     fn differentiate(&self, seed: u64, seeds: Option<&SeedTable>) -> Pass<O> {
-        let forward = || (self.forward)(self.model(), &self.inputs);
+        let forward = || with_fixed_rows(|| (self.forward)(self.model(), &self.inputs));
         let (output, seeds_drawn) = counting_seeds(seed, seeds, forward);
         let (loss, output) = (
             self.optimizer.scale_loss(output.loss()),

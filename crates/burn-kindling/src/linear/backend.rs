@@ -33,6 +33,7 @@ pub(super) enum Winners<B: Backend> {
 pub(super) struct Form {
     pub pieces: usize,
     pub precision: MatmulPrecision,
+    pub has_fixed_rows: bool,
 }
 
 /// What the backward pass needs to know of the inputs, whichever it is given.

@@ -4,7 +4,7 @@ use burn::backend::tensor::{FloatTensor, IntTensor};
 use burn::backend::{DType, Shape, TensorMetadata};
 use burn_cubecl::{CubeBackend, tensor::CubeTensor};
 use kindling_kernels::ragged::DeviceSegments;
-use kindling_kernels::{TensorHandle, linear as kernels, maxout};
+use kindling_kernels::{Launcher, TensorHandle, linear as kernels, maxout};
 
 use super::backend::{Form, Inputs, LinearGradOps, LinearOps, Rows, Winners, as_matrix, projected};
 use crate::backend::cube::{LaunchContext, handle};
@@ -26,6 +26,13 @@ impl Rows<CubeBackend> {
                 kernels::Rows::Segments(&segments)
             }
         })
+    }
+}
+
+impl Form {
+    fn launcher<'a>(self, launcher: &Launcher<'a>) -> Launcher<'a> {
+        let launcher = launcher.clone().with_matmul_precision(self.precision);
+        launcher.with_fixed_rows(self.has_fixed_rows)
     }
 }
 
@@ -54,7 +61,7 @@ fn forward(
     let shape = projected(&x.shape(), &weight.shape(), &form);
     let (x, weight, bias) = (matrix(x), handle(weight), bias.handle());
     let (y, winners) = context.launch(|on| {
-        let on = on.clone().with_matmul_precision(form.precision);
+        let on = form.launcher(on);
         let (bias, index) = (bias.as_ref(), index.map(dtype_to_elem_type));
         rows.with(|rows| {
             kernels::forward_with_maxout(&on, &x, &weight, bias, rows, form.pieces, index)
@@ -102,7 +109,7 @@ impl LinearGradOps for CubeBackend {
         let (x, weight, grad) = (x.get().map(matrix), weight.handle(), matrix(grad));
         let dtype = dtype_to_elem_type(inputs.parameters);
         let (of_x, [of_weight, of_bias]) = context.launch(|on| {
-            let on = &on.clone().with_matmul_precision(form.precision);
+            let on = &form.launcher(on);
             // Both products read the pieces' gradient, and copy engines load it faster than units
             // could make it again.
             let grad = match winners {

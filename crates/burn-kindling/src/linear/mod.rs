@@ -3,6 +3,7 @@
 mod backend;
 #[cfg(feature = "_cube")]
 pub(crate) mod cube;
+mod fixed_rows;
 mod precision;
 mod stock;
 
@@ -16,6 +17,8 @@ use crate::check::{other_result, parameter, require, runs_kernels_for, runs_ragg
 use crate::maxout::named_maxout;
 use crate::stock::{alike, in_full_precision, widen};
 use backend::{Form, LinearOps, Rows};
+use fixed_rows::has_fixed_rows;
+pub(crate) use fixed_rows::with_fixed_rows;
 pub use precision::{MatmulPrecision, matmul_precision, set_matmul_precision};
 
 /// Multiplies each row of `x` by the matrix `weight`, and adds `bias`.
@@ -298,6 +301,7 @@ fn project<const D: usize, const W: usize>(
     let form = Form {
         pieces: fused,
         precision: matmul_precision(),
+        has_fixed_rows: has_fixed_rows(),
     };
     let y = Dispatch::project(
         x.into_dispatch(),

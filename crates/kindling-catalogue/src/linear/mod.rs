@@ -40,6 +40,7 @@ pub(crate) fn linear() -> Entry {
             // Several tiles each way, and more steps than stages.
             in_every_kind(biased(131, 392, 264)),
             in_every_kind(biased(131, 75, 17)),
+            vec![with_fixed_rows(biased(300, 256, 200))],
             // More tiles than a GPU has multiprocessors, so some are stored during the next.
             vec![biased(5700, 40, 520).on_gpu().only_in(&[
                 Variant::DENSE,
@@ -117,6 +118,7 @@ pub(crate) fn segment_linear() -> Entry {
             // No NaN or infinity may pass from one segment into another that shares its tile.
             vec![special(call(Batch::new([0, 3, 1, 0, 140, 7, 64, 0], 24), 16)).mostly_on_gpu()],
             in_every_kind(special(call(Batch::new([5, 0, 300, 128, 1, 67], 72), 136))),
+            vec![with_fixed_rows(call(Batch::new([5, 0, 140], 72), 136))],
             vec![
                 call(Batch::new(random_lengths(300, 0..=3), 8), 8)
                     .on_gpu()
@@ -207,6 +209,7 @@ pub(crate) fn window_maxout() -> Entry {
             ],
             in_every_kind(call(sentences(96), 1, 96, 3)),
             in_every_kind(call(sentences(8), 0, 67, 4)),
+            vec![with_fixed_rows(call(sentences(96), 1, 96, 3))],
         ]
         .concat(),
         examples: vec![(
@@ -266,4 +269,10 @@ fn in_every_kind(case: Case) -> Vec<Case> {
         case.clone().only_in(&alike).on_gpu(),
         case.mixed().only_in(&mixed).on_gpu(),
     ]
+}
+
+/// `case` on the narrow tiles of a captured step.
+fn with_fixed_rows(case: Case) -> Case {
+    let of = |dtype| Variant(dtype, Layout::Dense, Force::FixedRows);
+    case.only_in(&[DType::F32, DType::BF16].map(of)).on_gpu()
 }

@@ -53,6 +53,7 @@ pub struct Launcher<'a> {
     min_address: AddressType,
     pub(super) fastest_tiles: TileKind,
     pub(crate) has_traceable_tiles: bool,
+    pub(crate) has_fixed_rows: bool,
     pub(super) precision: MatmulPrecision,
 }
 
@@ -77,6 +78,7 @@ impl<'a> Launcher<'a> {
             min_address: AddressType::U32,
             fastest_tiles: TileKind::Wgmma,
             has_traceable_tiles: false,
+            has_fixed_rows: false,
             precision: MatmulPrecision::default(),
         }
     }

@@ -18,6 +18,13 @@ impl Launcher<'_> {
         self
     }
 
+    /// Whether a product's tiles may depend on its row count, which then must seldom change.
+    #[doc(hidden)]
+    pub fn with_fixed_rows(mut self, are_fixed: bool) -> Self {
+        self.has_fixed_rows = are_fixed;
+        self
+    }
+
     /// Multiplies tiles with `kind`, or where the device lacks that, with the next slower kind.
     #[doc(hidden)]
     pub fn with_tiles_up_to(mut self, kind: TileKind) -> Self {

@@ -101,6 +101,7 @@ impl Fixture {
             Force::OtherCollectives => launcher.with_planes(!shuffles),
             Force::VaryingPlanes => launcher.with_varying_planes(),
             Force::LeastLimits => launcher.with_least_limits(),
+            Force::FixedRows => launcher.with_fixed_rows(true),
             Force::WideAddresses => launcher.with_wide_addresses(),
             Force::Tiles(kind) => launcher.with_tiles_up_to(kind),
         }

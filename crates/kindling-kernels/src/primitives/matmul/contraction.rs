@@ -51,13 +51,15 @@ impl<'a> Contraction<'a> {
         let widest = Tiling::widest(launcher, Tiles::new(launcher, dtype));
         let taps_in_bulk = self.taps_in_bulk(widest);
         let taps = taps_in_bulk.unwrap_or(1);
-        let tiling = fitted(widest, [height / taps, columns], write);
+        let in_lines = widest.tiles.wants_contiguous_depth() || write == Write::Add;
+        let tiling = fitted(widest, height / taps).narrowed(columns, 1, in_lines);
         let tap_tiles = (height / taps).div_ceil(tiling.rows);
-        let [row_tiles, column_tiles] = [taps * tap_tiles, columns.div_ceil(tiling.columns)];
+        let row_tiles = taps * tap_tiles;
 
+        let wide_tiles = row_tiles * columns.div_ceil(tiling.columns);
         let most = match self.segments {
             Some(_) => 1,
-            None => most_splits(row_tiles * column_tiles, tiling.resident_cubes(launcher)),
+            None => most_splits(wide_tiles, tiling.resident_cubes(launcher)),
         };
         let split_rows = rows
             .div_ceil(most)
@@ -67,7 +69,9 @@ impl<'a> Contraction<'a> {
             Some(segments) => (segments.counts.segments(), segments.counts.longest()),
             None => (rows.div_ceil(split_rows), split_rows),
         };
+        let tiling = tiling.spread(launcher, batches * row_tiles, columns, 1, in_lines);
         let tiling = tiling.summing(launcher, terms)?;
+        let column_tiles = columns.div_ceil(tiling.columns);
         // Even a single split takes the way of many, so that the rows never pick the kernel.
         let wide = accumulator(dtype);
         let partials = (most > 1).then(|| scratch(launcher, &[batches, height, columns], wide));
@@ -164,15 +168,14 @@ impl<'a> Contraction<'a> {
     }
 }
 
-/// The tile for a result of this size.
-fn fitted(mut tiling: Tiling, [height, columns]: [usize; 2], write: Write) -> Tiling {
-    let turns = tiling.tiles.wants_contiguous_depth();
+/// The widest tile for a result of this height.
+fn fitted(mut tiling: Tiling, height: usize) -> Tiling {
     // The less there is of a right factor that must be turned, the better.
-    if turns && height.div_ceil(tiling.rows) % 2 == 0 {
+    if tiling.tiles.wants_contiguous_depth() && height.div_ceil(tiling.rows) % 2 == 0 {
         tiling.rows *= 2;
         tiling.columns /= 2;
     }
-    tiling.narrowed(columns, 1, turns || write == Write::Add)
+    tiling
 }
 
 /// Which tile each job is. A batch is a split of the rows, or a segment.

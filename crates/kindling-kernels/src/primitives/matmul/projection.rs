@@ -98,6 +98,14 @@ impl<'a> Projection<'a> {
         let turns = self.turns_right(tiles);
         let in_lines = turns || write == Write::Add;
         let tiling = Tiling::widest(launcher, tiles).narrowed(columns, pieces, in_lines);
+        let segments = self
+            .segments
+            .map_or(0, |segments| segments.counts.segments());
+        let row_tiles = match segments {
+            0 => self.left.rows().div_ceil(tiling.rows),
+            _ => self.left.rows() / tiling.rows + segments,
+        };
+        let tiling = tiling.spread(launcher, row_tiles, columns, pieces, in_lines);
         let tiling = tiling.summing(launcher, self.left.columns())?;
         let shape = tiling.shape(pieces);
         let (right, taps) = match turns {
@@ -129,13 +137,6 @@ impl<'a> Projection<'a> {
             of_out.shared_bytes() + of_winners.as_ref().map_or(0, TileWriter::shared_bytes);
         let tiling = tiling.staged(launcher, [&of_left, &of_right], of_left.layout(), staging);
 
-        let segments = self
-            .segments
-            .map_or(0, |segments| segments.counts.segments());
-        let row_tiles = match segments {
-            0 => self.left.rows().div_ceil(tiling.rows),
-            _ => self.left.rows() / tiling.rows + segments,
-        };
         let column_tiles = columns.div_ceil(shape.columns);
         let cubes = tiling.cubes(launcher, row_tiles * column_tiles);
         let tensors = [self.left.matrix, &right, out].into_iter().chain(self.bias);

@@ -3,7 +3,8 @@
 use crate::launch::{KernelError, Launcher, TileKind, most_turns};
 use crate::primitives::policy::matmul::{
     COOPERATIVE_COLUMNS, CUBES_PER_MULTIPROCESSOR, MMA_COLUMNS, MOST_STAGES, PLAIN_SIDE,
-    SHALLOW_DEPTH, SOFTWARE_SIDE, TENSOR_ROWS, TILE_OVERHEAD, WGMMA_COLUMNS, WORKING_REGISTERS,
+    SHALLOW_DEPTH, SOFTWARE_SIDE, SPREAD_PERCENT, TENSOR_ROWS, TILE_OVERHEAD, WGMMA_COLUMNS,
+    WORKING_REGISTERS,
 };
 use crate::primitives::tile::{AccumulatorShape, LINE_BYTES, SharedLayout, TileReader, Tiles};
 
@@ -59,18 +60,50 @@ impl Tiling {
     /// Bulk copies move whole lines, so a tile that has a neighbour is at least one line wide. Its
     /// last line may overlap the one before, unless it must be `in_lines`.
     pub fn narrowed(self, columns: usize, pieces: usize, in_lines: bool) -> Self {
-        let least = self.tiles.column_granule();
-        let line = match self.tiles.kind {
-            TileKind::Wgmma => LINE_BYTES / self.tiles.dtype.size(),
-            _ => least,
-        };
-        let granule = if in_lines { line } else { least };
-        let widths = (granule..=self.columns / pieces).step_by(granule);
-        let widths = widths.filter(|width| *width >= line.min(columns));
         let cost = |width: &usize| columns.div_ceil(*width) * (width * pieces + TILE_OVERHEAD);
+        let widths = self.widths(columns, pieces, in_lines);
+        let width = widths.min_by_key(cost);
         Self {
-            columns: widths.min_by_key(cost).unwrap_or(granule) * pieces,
+            columns: width.unwrap_or(self.granule(in_lines)) * pieces,
             ..self
+        }
+    }
+
+    /// Narrows the tiles further if a fixed number of rows gives too few of them, with `jobs` for
+    /// each column of tiles. The other arguments are those of [`Self::narrowed`].
+    pub fn spread(
+        self,
+        launcher: &Launcher,
+        jobs: usize,
+        columns: usize,
+        pieces: usize,
+        in_lines: bool,
+    ) -> Self {
+        let wanted = launcher.multiprocessors() * SPREAD_PERCENT / 100;
+        let is_few = |width: &usize| jobs * columns.div_ceil(*width) <= wanted;
+        let applies = launcher.has_fixed_rows && self.tiles.loads_ahead();
+        let narrowest = self.widths(columns, pieces, in_lines).find(is_few);
+        match narrowest.filter(|_| applies) {
+            Some(width) => Self {
+                columns: width * pieces,
+                ..self
+            },
+            None => self,
+        }
+    }
+
+    /// The widths that a tile's results may have, from the narrowest up to the present one.
+    fn widths(self, columns: usize, pieces: usize, in_lines: bool) -> impl Iterator<Item = usize> {
+        let (granule, narrowest) = (self.granule(in_lines), self.granule(true).min(columns));
+        let widths = (granule..=self.columns / pieces).step_by(granule);
+        widths.filter(move |width| *width >= narrowest)
+    }
+
+    /// What the width of a tile's results must be a multiple of.
+    fn granule(self, in_lines: bool) -> usize {
+        match self.tiles.kind {
+            TileKind::Wgmma if in_lines => LINE_BYTES / self.tiles.dtype.size(),
+            _ => self.tiles.column_granule(),
         }
     }
 
