@@ -86,13 +86,9 @@ impl Case {
 
     /// Kindling's come first. PyTorch's are as `benches/torch_{model}.py` names them.
     pub fn version_names(&self) -> [(Contestant, &'static [&'static str]); 5] {
+        const WINDOWS: &[&str] = &["gather", "shifted"];
         let [ours, eager, compiled, graphs]: [&[_]; 4] = match self {
-            Self::Tagger(_) => [
-                &[PLAIN, CAPTURED],
-                &["gather", "shifted"],
-                &["shifted"],
-                &["shifted"],
-            ],
+            Self::Tagger(_) => [&[PLAIN, CAPTURED], WINDOWS, &["shifted"], WINDOWS],
             Self::MinGru(_) => [
                 &[PLAIN, CAPTURED],
                 &["odd-even", "log-space"],
