@@ -22,6 +22,10 @@ pub fn workspace_root() -> &'static Path {
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     command.current_dir(workspace_root());
+    // Without one, Mesa prints an error each time that a program opens a Vulkan device.
+    if env::var_os("XDG_RUNTIME_DIR").is_none() {
+        command.env("XDG_RUNTIME_DIR", env::temp_dir());
+    }
     command
 }
 
