@@ -7,7 +7,7 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use hf_hub::api::sync::{ApiBuilder, ApiError, ApiRepo};
+use hf_hub::{HFClientSync, HFError, HFRepositorySync, RepoTypeModel, split_id};
 use serde::de::DeserializeOwned;
 
 pub use self::tokenizer::{TOKENIZER_FILE, Tokenizer};
@@ -19,7 +19,7 @@ pub const CONFIG_FILE: &str = "config.json";
 /// A folder on this machine, or a repository on the Hub whose files are fetched as they are needed.
 pub struct ModelFolder {
     name: String,
-    repository: Option<ApiRepo>,
+    repository: Option<HFRepositorySync<RepoTypeModel>>,
 }
 
 impl ModelFolder {
@@ -32,7 +32,8 @@ impl ModelFolder {
                 is_repository(name),
                 "{name} is not a folder; give one that holds {CONFIG_FILE}, or a model on the Hub as OWNER/NAME"
             );
-            Some(ApiBuilder::from_env().build()?.model(name.to_owned()))
+            let (owner, model) = split_id(name);
+            Some(HFClientSync::new()?.model(owner, model))
         };
         let name = name.trim_end_matches('/').to_owned();
         Ok(Self { name, repository })
@@ -63,11 +64,9 @@ impl ModelFolder {
             let path = PathBuf::from(self.show(file));
             return Ok(path.symlink_metadata().is_ok().then_some(path));
         };
-        match repository.get(file) {
+        match repository.download_file().filename(file).send() {
             Ok(path) => Ok(Some(path)),
-            Err(ApiError::RequestError(error)) if matches!(*error, ureq::Error::Status(404, _)) => {
-                Ok(None)
-            }
+            Err(HFError::EntryNotFound { .. }) => Ok(None),
             Err(error) => Err(error).with_context(|| {
                 format!(
                     "{0} is not a folder here, and the Hub did not give its {file}; check the \
