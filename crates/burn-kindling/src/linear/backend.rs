@@ -6,7 +6,7 @@ use burn::backend::tensor::{FloatTensor, IntTensor};
 use burn::backend::{Backend, DType, ExtensionType, Shape, TensorMetadata, backend_extension};
 use kindling_kernels::MatmulPrecision;
 
-use crate::backend::autodiff::{Node, narrowest_index};
+use crate::backend::autodiff::{Grads, Node, Slots, narrowest_index};
 use crate::backend::bounds::Bounds;
 use crate::backend::burn;
 use crate::backend::optional::{MaybeFloat, MaybeFloatMetadata};
@@ -26,6 +26,18 @@ pub(super) enum Rows<B: Backend> {
 pub(super) enum Winners<B: Backend> {
     Absent,
     Present(IntTensor<B>),
+}
+
+/// What the backward pass starts from.
+#[derive(ExtensionType)]
+#[extension_type(fusion)]
+pub(super) struct Incoming<B: Backend> {
+    pub grad: FloatTensor<B>,
+    #[extension_type]
+    pub winners: Winners<B>,
+    /// The gradient that `x` has from other ops, to which this one's is added.
+    #[extension_type]
+    pub of_x: MaybeFloat<B>,
 }
 
 /// A product's options. With several `pieces`, a maxout follows it.
@@ -55,6 +67,19 @@ pub(super) trait LinearOps: Backend {
         #[extension_type] rows: Rows<Self>,
         form: Form,
     ) -> FloatTensor<Self>;
+
+    /// As `project`, in the chain of a [`Fork`](super::Fork). It also passes `rest` on.
+    #[fusion(default)]
+    fn project_shared(
+        x: FloatTensor<Self>,
+        rest: FloatTensor<Self>,
+        weight: FloatTensor<Self>,
+        #[extension_type] bias: MaybeFloat<Self>,
+        #[extension_type] rows: Rows<Self>,
+        form: Form,
+    ) -> (FloatTensor<Self>, FloatTensor<Self>) {
+        (Self::project(x, weight, bias, rows, form), rest)
+    }
 }
 
 #[backend_extension(Cube: cfg(feature = "_cube"), Fusion)]
@@ -75,8 +100,8 @@ pub(super) trait LinearGradOps: Backend {
     ) -> (FloatTensor<Self>, IntTensor<Self>);
 
     /// The gradient of `x` if `weight` is given, that of `weight` if `x` is, and the bias's.
-    #[fusion(meta = |x, weight, grad, _winners, _rows, _form, inputs| {
-        let of_x = TensorSpec::new(inputs.x.clone(), grad.dtype);
+    #[fusion(meta = |x, weight, incoming, _rows, _form, inputs| {
+        let of_x = TensorSpec::new(inputs.x.clone(), incoming.grad.dtype);
         let of_weight = TensorSpec::new(inputs.weight.clone(), inputs.parameters);
         let of_bias = TensorSpec::new([as_matrix(&inputs.weight)[1]].into(), inputs.parameters);
         (
@@ -88,8 +113,7 @@ pub(super) trait LinearGradOps: Backend {
     fn project_backward(
         #[extension_type] x: MaybeFloat<Self>,
         #[extension_type] weight: MaybeFloat<Self>,
-        grad: FloatTensor<Self>,
-        #[extension_type] winners: Winners<Self>,
+        #[extension_type] incoming: Incoming<Self>,
         #[extension_type] rows: Rows<Self>,
         form: Form,
         inputs: Inputs,
@@ -114,8 +138,66 @@ impl<B: LinearOps + LinearGradOps, C: CheckpointStrategy> LinearOps for Autodiff
         rows: Rows<Self>,
         form: Form,
     ) -> FloatTensor<Self> {
+        let (node, product) = Product::<B>::with_node::<C>(x, weight, bias, rows, form);
+        let again = product.clone();
+        let (y, _) = node.retained_with(
+            |factors| product.forward(factors),
+            move |pass| again.backward(pass.inputs, pass.saved, pass.grad, None),
+        );
+        y
+    }
+
+    fn project_shared(
+        x: FloatTensor<Self>,
+        rest: FloatTensor<Self>,
+        weight: FloatTensor<Self>,
+        bias: MaybeFloat<Self>,
+        rows: Rows<Self>,
+        form: Form,
+    ) -> (FloatTensor<Self>, FloatTensor<Self>) {
+        if !x.is_tracked() {
+            return (Self::project(x, weight, bias, rows, form), rest);
+        }
+        let (node, product) = Product::<B>::with_node::<C>(rest, weight, bias, rows, form);
+        let again = product.clone();
+        let outputs = node.with_original(x).retained_pair(
+            |factors| {
+                let rest = factors.0[0].clone();
+                let (y, winners) = product.forward(factors);
+                ([y, rest], winners)
+            },
+            move |pass| {
+                let [grad, of_rest] = pass.grad;
+                let grad = grad.expect("the loss depends on every product of a fork");
+                again.backward(pass.inputs, pass.saved, grad, of_rest)
+            },
+        );
+        outputs.into()
+    }
+}
+
+/// `x` and the weight, and the bias if there is one.
+type Factors<B> = ([FloatTensor<B>; 2], Slots<B, 1>);
+
+/// A product under autodiff, apart from its float tensors.
+#[derive(Clone)]
+struct Product<B: Backend> {
+    rows: Rows<B>,
+    form: Form,
+    inputs: Inputs,
+    is_tracked: bool,
+}
+
+impl<B: LinearOps + LinearGradOps> Product<B> {
+    fn with_node<C: CheckpointStrategy>(
+        x: FloatTensor<Autodiff<B, C>>,
+        weight: FloatTensor<Autodiff<B, C>>,
+        bias: MaybeFloat<Autodiff<B, C>>,
+        rows: Rows<Autodiff<B, C>>,
+        form: Form,
+    ) -> (Node<B, C, 3, Factors<B>>, Self) {
         let rows = match rows {
-            Rows::Plain => Rows::<B>::Plain,
+            Rows::Plain => Rows::Plain,
             Rows::Windows(bounds, window) => Rows::Windows(bounds.inner(), window),
             Rows::Segments(bounds) => Rows::Segments(bounds.inner()),
         };
@@ -123,32 +205,46 @@ impl<B: LinearOps + LinearGradOps, C: CheckpointStrategy> LinearOps for Autodiff
         let node = Node::<B, C, 3, _>::with_optional([x, weight], [bias.get()]);
         let tracked @ [wants_x, wants_weight, wants_bias] = node.tracked();
         let [x, weight] = shapes;
-        let inputs = Inputs {
-            x,
-            weight,
-            parameters,
-            wants_bias,
+        let product = Self {
+            rows,
+            form,
+            inputs: Inputs {
+                x,
+                weight,
+                parameters,
+                wants_bias,
+            },
+            is_tracked: tracked.contains(&true),
         };
-        let kept_rows = rows.clone();
-        let (y, _) = node.keeping([wants_weight, wants_x, false]).retained_with(
-            |([x, weight], [bias])| {
-                let bias = MaybeFloat::new(bias);
-                if form.pieces == 1 || !tracked.contains(&true) {
-                    return (B::project(x, weight, bias, rows, form), None);
-                }
-                // Tiles store nothing narrower than 16 bits.
-                let index = narrowest_index::<B>(&x.device(), 1 << 16);
-                let (y, winners) = B::project_with_winners(x, weight, bias, rows, form, index);
-                (y, Some(winners))
-            },
-            move |pass| {
-                let [x, weight, _] = pass.inputs.map(MaybeFloat::new);
-                let winners = pass.saved.map_or(Winners::Absent, Winners::Present);
-                let (of_x, of_weight, of_bias) =
-                    B::project_backward(x, weight, pass.grad, winners, kept_rows, form, inputs);
-                [of_x, of_weight, of_bias].map(MaybeFloat::get)
-            },
-        );
-        y
+        (node.keeping([wants_weight, wants_x, false]), product)
+    }
+
+    /// The result, and the winners if the backward pass will need them.
+    fn forward(self, ([x, weight], [bias]): Factors<B>) -> (FloatTensor<B>, Option<IntTensor<B>>) {
+        let (bias, rows, form) = (MaybeFloat::new(bias), self.rows, self.form);
+        if form.pieces == 1 || !self.is_tracked {
+            return (B::project(x, weight, bias, rows, form), None);
+        }
+        // Tiles store nothing narrower than 16 bits.
+        let index = narrowest_index::<B>(&x.device(), 1 << 16);
+        let (y, winners) = B::project_with_winners(x, weight, bias, rows, form, index);
+        (y, Some(winners))
+    }
+
+    fn backward(
+        self,
+        kept: Slots<B, 3>,
+        winners: Option<IntTensor<B>>,
+        grad: FloatTensor<B>,
+        of_x: Option<FloatTensor<B>>,
+    ) -> Grads<B, 3> {
+        let [x, weight, _] = kept.map(MaybeFloat::new);
+        let incoming = Incoming {
+            grad,
+            winners: winners.map_or(Winners::Absent, Winners::Present),
+            of_x: MaybeFloat::new(of_x),
+        };
+        let grads = B::project_backward(x, weight, incoming, self.rows, self.form, self.inputs);
+        <[_; 3]>::from(grads).map(MaybeFloat::get)
     }
 }

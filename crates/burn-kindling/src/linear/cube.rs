@@ -6,7 +6,9 @@ use burn_cubecl::{CubeBackend, tensor::CubeTensor};
 use kindling_kernels::ragged::DeviceSegments;
 use kindling_kernels::{Launcher, TensorHandle, linear as kernels, maxout};
 
-use super::backend::{Form, Inputs, LinearGradOps, LinearOps, Rows, Winners, as_matrix, projected};
+use super::backend::{
+    Form, Incoming, Inputs, LinearGradOps, LinearOps, Rows, Winners, as_matrix, projected,
+};
 use crate::backend::cube::{LaunchContext, handle};
 use crate::backend::optional::MaybeFloat;
 
@@ -99,14 +101,14 @@ impl LinearGradOps for CubeBackend {
     fn project_backward(
         x: MaybeFloat<Self>,
         weight: MaybeFloat<Self>,
-        grad: FloatTensor<Self>,
-        winners: Winners<Self>,
+        incoming: Incoming<Self>,
         rows: Rows<Self>,
         form: Form,
         inputs: Inputs,
     ) -> (MaybeFloat<Self>, MaybeFloat<Self>, MaybeFloat<Self>) {
-        let context = LaunchContext::of(OP, &grad);
-        let (x, weight, grad) = (x.get().map(matrix), weight.handle(), matrix(grad));
+        let context = LaunchContext::of(OP, &incoming.grad);
+        let (x, weight, grad) = (x.get().map(matrix), weight.handle(), matrix(incoming.grad));
+        let (winners, so_far) = (incoming.winners, incoming.of_x.get().map(matrix));
         let dtype = dtype_to_elem_type(inputs.parameters);
         let (of_x, [of_weight, of_bias]) = context.launch(|on| {
             let on = &form.launcher(on);
@@ -119,7 +121,10 @@ impl LinearGradOps for CubeBackend {
                 Winners::Absent => grad,
             };
             rows.with(|rows| {
-                let of_x = weight.map(|weight| kernels::input_gradient(on, &weight, &grad, rows));
+                let of_x = weight.map(|weight| match so_far {
+                    Some(sum) => kernels::add_input_gradient(on, &weight, &grad, rows, sum),
+                    None => kernels::input_gradient(on, &weight, &grad, rows),
+                });
                 let (x, wants_bias) = (x.as_ref(), inputs.wants_bias);
                 let of_parameters =
                     kernels::parameter_gradients(on, x, &grad, rows, dtype, wants_bias);

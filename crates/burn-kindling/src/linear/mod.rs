@@ -4,6 +4,7 @@ mod backend;
 #[cfg(feature = "_cube")]
 pub(crate) mod cube;
 mod fixed_rows;
+mod fork;
 mod precision;
 mod stock;
 
@@ -19,6 +20,7 @@ use crate::stock::{alike, in_full_precision, widen};
 use backend::{Form, LinearOps, Rows};
 use fixed_rows::has_fixed_rows;
 pub(crate) use fixed_rows::with_fixed_rows;
+pub(crate) use fork::{Fork, Input};
 pub use precision::{MatmulPrecision, matmul_precision, set_matmul_precision};
 
 /// Multiplies each row of `x` by the matrix `weight`, and adds `bias`.
@@ -137,7 +139,7 @@ pub fn window_linear(
     segments: &Segments,
     window: usize,
 ) -> Tensor<2> {
-    named_window_maxout("window_linear", x, weight, None, segments, window, 1)
+    named_window_maxout("window_linear", x.into(), weight, None, segments, window, 1)
 }
 
 /// [`window_linear`], a bias and [`maxout`](crate::maxout()) as one op.
@@ -174,7 +176,15 @@ pub fn window_maxout(
     window: usize,
     pieces: usize,
 ) -> Tensor<2> {
-    named_window_maxout("window_maxout", x, weight, bias, segments, window, pieces)
+    named_window_maxout(
+        "window_maxout",
+        x.into(),
+        weight,
+        bias,
+        segments,
+        window,
+        pieces,
+    )
 }
 
 #[track_caller]
@@ -184,43 +194,46 @@ pub(crate) fn named_linear<const D: usize>(
     weight: Tensor<2>,
     bias: Option<Tensor<1>>,
 ) -> Tensor<D> {
-    named_linear_maxout(op, x, weight, bias, 1)
+    named_linear_maxout(op, x.into(), weight, bias, 1)
 }
 
 /// [`linear`], and then a maxout if there are several `pieces`.
 #[track_caller]
 pub(crate) fn named_linear_maxout<const D: usize>(
     op: &str,
-    x: Tensor<D>,
+    input: Input<D>,
     weight: Tensor<2>,
     bias: Option<Tensor<1>>,
     pieces: usize,
 ) -> Tensor<D> {
+    let x = input.tensor();
     let mut shape = x.dims();
-    shape[D - 1] = check_parameters(op, &x, shape[D - 1], &weight, bias.as_ref(), pieces);
-    if runs_kernels_for(op, &x, &shape) {
-        return project(op, x, weight, bias, Rows::Plain, pieces);
+    shape[D - 1] = check_parameters(op, x, shape[D - 1], &weight, bias.as_ref(), pieces);
+    if runs_kernels_for(op, x, &shape) {
+        return project(op, input, weight, bias, Rows::Plain, pieces);
     }
-    let dtype = x.dtype();
+    let (dtype, x) = (x.dtype(), input.into_tensor());
     maxout_of(op, stock::linear(op, x, weight, bias), pieces).cast(dtype)
 }
 
 #[track_caller]
 pub(crate) fn named_window_maxout(
     op: &str,
-    x: Tensor<2>,
+    input: Input<2>,
     weight: Tensor<2>,
     bias: Option<Tensor<1>>,
     segments: &Segments,
     window: usize,
     pieces: usize,
 ) -> Tensor<2> {
+    let x = input.tensor();
     let [rows, inputs] = require(op, seq2col_shape(&x.dims(), &segments.counts(), window));
-    let outputs = check_parameters(op, &x, inputs, &weight, bias.as_ref(), pieces);
-    if runs_ragged_kernels(op, &x, segments, &[rows, outputs]) {
+    let outputs = check_parameters(op, x, inputs, &weight, bias.as_ref(), pieces);
+    if runs_ragged_kernels(op, x, segments, &[rows, outputs]) {
         let windows = Rows::Windows(segments.bounds(), window);
-        return project(op, x, weight, bias, windows, pieces);
+        return project(op, input, weight, bias, windows, pieces);
     }
+    let x = input.into_tensor();
     stock::window_maxout(op, x, weight, bias, segments, window, pieces)
 }
 
@@ -240,10 +253,11 @@ pub(crate) fn named_segment_linear(
         &x,
         &[segments.len(), inputs, outputs],
     );
-    match runs_ragged_kernels(op, &x, segments, &[segments.rows(), outputs]) {
-        true => project(op, x, weights, None, Rows::Segments(segments.bounds()), 1),
-        false => stock::segment_linear(op, x, weights, segments),
+    if runs_ragged_kernels(op, &x, segments, &[segments.rows(), outputs]) {
+        let rows = Rows::Segments(segments.bounds());
+        return project(op, x.into(), weights, None, rows, 1);
     }
+    stock::segment_linear(op, x, weights, segments)
 }
 
 /// Checks that the parameters suit rows of `inputs`, and gives the columns of their product.
@@ -272,12 +286,13 @@ fn check_parameters<const D: usize>(
 #[track_caller]
 fn project<const D: usize, const W: usize>(
     op: &str,
-    x: Tensor<D>,
+    input: Input<D>,
     weight: Tensor<W>,
     bias: Option<Tensor<1>>,
     rows: Rows<Dispatch>,
     pieces: usize,
 ) -> Tensor<D> {
+    let x = input.tensor();
     // Pieces that were rounded to halves could tie, and the wrong one would get the gradient.
     let widens = pieces > MOST_FUSED_PIECES && x.dtype().size() == 2;
     let held_as = |dtype| if widens { DType::F32 } else { dtype };
@@ -290,7 +305,8 @@ fn project<const D: usize, const W: usize>(
         product[D - 1] = weight.dims()[W - 1];
         other_result(op, &device, DType::F32, &product);
         let (weight, bias) = (widen(weight), bias.map(widen));
-        return in_full_precision(x, |x| project(op, x, weight, bias, rows, pieces));
+        let wide = |x: Tensor<D>| project(op, x.into(), weight, bias, rows, pieces);
+        return in_full_precision(input.into_tensor(), wide);
     }
     let (weight, bias) = alike(weight, bias);
     let fused = if pieces <= MOST_FUSED_PIECES {
@@ -303,13 +319,19 @@ fn project<const D: usize, const W: usize>(
         precision: matmul_precision(),
         has_fixed_rows: has_fixed_rows(),
     };
-    let y = Dispatch::project(
-        x.into_dispatch(),
-        weight.into_dispatch(),
-        bias.into(),
-        rows,
-        form,
-    );
+    let (weight, bias) = (weight.into_dispatch(), bias.into());
+    let y = match input {
+        Input::Shared(fork) if fork.x.is_autodiff() => {
+            let [x, rest] = [&fork.x, &fork.rest].map(|x| x.clone().into_dispatch());
+            let (y, rest) = Dispatch::project_shared(x, rest, weight, bias, rows, form);
+            fork.rest = Tensor::from_dispatch(rest);
+            y
+        }
+        _ => {
+            let x = input.into_tensor().into_dispatch();
+            Dispatch::project(x, weight, bias, rows, form)
+        }
+    };
     maxout_of(op, Tensor::from_dispatch(y), pieces / fused)
 }
 

@@ -86,7 +86,7 @@ impl Maxout {
     /// ```
     #[track_caller]
     pub fn forward<const D: usize>(&self, x: Tensor<D>) -> Tensor<D> {
-        project_with_maxout(LAYER, &self.linear, x, self.pieces)
+        project_with_maxout(LAYER, &self.linear, x.into(), self.pieces)
     }
 }
 

@@ -6,6 +6,7 @@ use kindling_kernels::scan::Gating;
 
 use super::parameters::{check_linear_sizes, project};
 use crate::check::companion;
+use crate::linear::Fork;
 use crate::scan::named_recurrence;
 use crate::{ScanOptions, Segments};
 
@@ -185,9 +186,10 @@ impl MinGru {
 
     #[track_caller]
     fn terms<const D: usize>(&self, x: Tensor<D>) -> (Tensor<D>, Tensor<D>) {
+        let mut x = Fork::new(x);
         (
-            project(LAYER, &self.update, x.clone()),
-            project(LAYER, &self.candidate, x),
+            project(LAYER, &self.update, &mut x),
+            project(LAYER, &self.candidate, &mut x),
         )
     }
 }

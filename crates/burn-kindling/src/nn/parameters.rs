@@ -5,7 +5,7 @@ use burn::nn::{Linear, LinearConfig};
 use burn::tensor::{DType, Device, Tensor};
 
 use crate::check::{element_count, memory, require, runs_kernels_for, same_device, types};
-use crate::linear::{maxout_of, named_linear_maxout};
+use crate::linear::{Input, maxout_of, named_linear_maxout};
 
 /// Checks that `device` can hold `copies` of the parameters that have these shapes. Burn allocates
 /// a parameter at its first use, which is far from the config that made it too large.
@@ -88,8 +88,12 @@ pub(super) fn check_stock_linear<const D: usize>(layer: &str, x: &Tensor<D>, wei
 
 /// What `linear.forward` gives, on Kindling's matmul.
 #[track_caller]
-pub(super) fn project<const D: usize>(layer: &str, linear: &Linear, x: Tensor<D>) -> Tensor<D> {
-    project_with_maxout(layer, linear, x, 1)
+pub(super) fn project<'a, const D: usize>(
+    layer: &str,
+    linear: &Linear,
+    x: impl Into<Input<'a, D>>,
+) -> Tensor<D> {
+    project_with_maxout(layer, linear, x.into(), 1)
 }
 
 /// As [`project`], followed by a maxout if there are several `pieces`.
@@ -97,15 +101,16 @@ pub(super) fn project<const D: usize>(layer: &str, linear: &Linear, x: Tensor<D>
 pub(super) fn project_with_maxout<const D: usize>(
     layer: &str,
     linear: &Linear,
-    x: Tensor<D>,
+    input: Input<D>,
     pieces: usize,
 ) -> Tensor<D> {
-    let weight = linear.weight.val();
-    check_width(layer, &x, weight.dims()[0]);
-    check_type(layer, &x, &weight);
+    let (x, weight) = (input.tensor(), linear.weight.val());
+    check_width(layer, x, weight.dims()[0]);
+    check_type(layer, x, &weight);
     if is_quantized(&weight) {
-        check_stock_linear(layer, &x, &weight);
-        return maxout_of(layer, linear.forward(x), pieces);
+        check_stock_linear(layer, x, &weight);
+        return maxout_of(layer, linear.forward(input.into_tensor()), pieces);
     }
-    named_linear_maxout(layer, x, weight, linear.bias.as_ref().map(floats), pieces)
+    let bias = linear.bias.as_ref().map(floats);
+    named_linear_maxout(layer, input, weight, bias, pieces)
 }

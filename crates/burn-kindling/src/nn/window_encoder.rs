@@ -11,7 +11,7 @@ use super::parameters::{
     check_linear_sizes, check_stock_linear, check_type, check_width, floats, is_quantized,
 };
 use crate::check::memory;
-use crate::linear::{maxout_of, named_window_maxout};
+use crate::linear::{Fork, maxout_of, named_window_maxout};
 use crate::norm::named_activation_norm;
 use crate::ragged::named_seq2col;
 use crate::{Activation, NormOptions, Segments};
@@ -166,12 +166,13 @@ impl WindowEncoder {
                 Activation::Maxout { pieces } => (bias, pieces, None, IDENTITY),
                 pointwise => (None, 1, bias, pointwise),
             };
+            let mut fork = Fork::new(x.clone());
             let mixed = if is_quantized(&weight) {
                 let windows = named_seq2col(LAYER, x.clone(), segments, self.window);
                 check_stock_linear(LAYER, &windows, &weight);
                 maxout_of(LAYER, module::linear(windows, weight, early_bias), pieces)
             } else {
-                let (x, window) = (x.clone(), self.window);
+                let (x, window) = ((&mut fork).into(), self.window);
                 named_window_maxout(LAYER, x, weight, early_bias, segments, window, pieces)
             };
             let gamma = floats(&norm.gamma);
@@ -185,6 +186,7 @@ impl WindowEncoder {
             let drops = tracked && self.dropout.training.is_enabled();
             let dropout = if drops { self.dropout.prob } else { 0.0 };
             let options = NormOptions::new(activation).with_dropout(dropout);
+            x = fork.into_rest();
             x = named_activation_norm(LAYER, mixed, [bias, gamma, beta], Some(x), options);
         }
         x

@@ -33,6 +33,20 @@ pub(crate) fn copy_or_clear(
     Ok(())
 }
 
+/// `tensor` as a dense row-major one that may be written. It is a copy, unless it is that already.
+pub(crate) fn into_own_rows(
+    launcher: &Launcher,
+    tensor: TensorHandle,
+) -> Result<TensorHandle, KernelError> {
+    let order = Order::logical(tensor.shape().len());
+    if tensor.can_mut() && *tensor.strides() == order.dense_strides(tensor.shape()) {
+        return Ok(tensor);
+    }
+    let copy = Output::new(launcher, tensor.shape(), &order, tensor.dtype, 1);
+    copy_or_clear(launcher, Some(&tensor), &order, &copy)?;
+    Ok(copy.finish())
+}
+
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn copy_elements<E: Float, T: Float>(
     source: &Strided<E, Const<1>>,

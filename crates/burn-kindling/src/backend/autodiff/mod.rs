@@ -21,6 +21,8 @@ use step::{Replay, State, Step};
 pub(crate) struct Node<B: Backend, C: CheckpointStrategy, const N: usize, I = [FloatTensor<B>; N]> {
     inputs: Slots<Autodiff<B, C>, N>,
     keep: [bool; N],
+    /// What backward reads in place of the first input.
+    original: Option<FloatTensor<Autodiff<B, C>>>,
     arrange: fn(Slots<B, N>) -> I,
 }
 
@@ -29,6 +31,7 @@ impl<B: Backend, C: CheckpointStrategy, const N: usize> Node<B, C, N> {
         Self {
             inputs: inputs.map(Some),
             keep: [false; N],
+            original: None,
             arrange: |slots| slots.map(required),
         }
     }
@@ -48,6 +51,7 @@ impl<B: Backend, C: CheckpointStrategy, const N: usize, const R: usize, const O:
         Self {
             inputs: array::from_fn(|_| inputs.next().flatten()),
             keep: [false; N],
+            original: None,
             arrange: |slots| {
                 let mut slots = slots.into_iter();
                 let always = array::from_fn(|_| required(slots.next().flatten()));
@@ -63,6 +67,7 @@ impl<B: Backend, C: CheckpointStrategy, const N: usize> Node<B, C, N, Slots<B, N
         Self {
             inputs,
             keep: [false; N],
+            original: None,
             arrange: |slots| slots,
         }
     }
@@ -78,6 +83,13 @@ impl<B: Backend, C: CheckpointStrategy, const N: usize, I: 'static> Node<B, C, N
     /// Names the inputs that backward reads. Checkpointing may recompute them instead.
     pub fn keeping(mut self, keep: [bool; N]) -> Self {
         self.keep = keep;
+        self
+    }
+
+    /// Names an ancestor of the first input that has the same values. Backward reads that instead,
+    /// so that checkpointing can still recompute it.
+    pub fn with_original(mut self, original: FloatTensor<Autodiff<B, C>>) -> Self {
+        self.original = Some(original);
         self
     }
 
@@ -161,8 +173,9 @@ impl<B: Backend, C: CheckpointStrategy, const N: usize, I: 'static> Node<B, C, N
         match prep {
             OpsKind::Tracked(mut prep) => {
                 let kept = array::from_fn(|i| {
-                    let input = self.inputs[i].as_ref().filter(|_| self.keep[i]);
-                    input.map(|input| prep.checkpoint(input))
+                    let original = self.original.as_ref().filter(|_| i == 0);
+                    let input = original.or(self.inputs[i].as_ref());
+                    (input.filter(|_| self.keep[i])).map(|input| prep.checkpoint(input))
                 });
                 let (output, saved) = run(self.inputs);
                 (prep.finish((kept, saved.clone()), output), saved)

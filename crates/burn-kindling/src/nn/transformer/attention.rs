@@ -11,6 +11,7 @@ use super::{KvCache, RotaryConfig, check_positive};
 use crate::attend::named_attention;
 use crate::check::element_count;
 use crate::dropout::check_probability;
+use crate::linear::Fork;
 use crate::nn::parameters::{check_linear_sizes, linear, project};
 use crate::nn::{check_nonzero, on_one_line};
 use crate::rotary::{named_rotary, named_rotary_at};
@@ -246,7 +247,7 @@ impl PackedAttention {
             width == needed,
             "{LAYER}: `memory` has width {width}, but {needed} is needed"
         );
-        let heads = self.heads(LAYER, x, memory);
+        let heads = self.heads(LAYER, x, Some(memory));
         self.attend(LAYER, heads, segments, memory_segments)
     }
 
@@ -257,7 +258,7 @@ impl PackedAttention {
         x: Tensor<2>,
         context: &mut Context,
     ) -> Tensor<2> {
-        let [mut q, mut k, v] = self.heads(layer, x.clone(), x);
+        let [mut q, mut k, v] = self.heads(layer, x, None);
         let rotary = self.rotary.as_ref().map(Rotary::options);
         match context {
             Context::Packed(segments) => {
@@ -286,11 +287,14 @@ impl PackedAttention {
     /// Three matmuls and not one, because the gradient of each slice of one result would be
     /// padded with zeros to the whole.
     #[track_caller]
-    fn heads(&self, layer: &str, x: Tensor<2>, memory: Tensor<2>) -> [Tensor<3>; 3] {
+    fn heads(&self, layer: &str, x: Tensor<2>, memory: Option<Tensor<2>>) -> [Tensor<3>; 3] {
+        let mut x = Fork::new(x);
+        let queries = project(layer, &self.query, &mut x);
+        let mut memory = memory.map_or(x, Fork::new);
         let projected = [
-            project(layer, &self.query, x),
-            project(layer, &self.key, memory.clone()),
-            project(layer, &self.value, memory),
+            queries,
+            project(layer, &self.key, &mut memory),
+            project(layer, &self.value, &mut memory),
         ];
         projected.map(|heads| {
             let [rows, width] = heads.dims();

@@ -6,6 +6,7 @@ use burn::nn::Linear;
 use burn::tensor::{Device, Tensor};
 
 use super::checkpointing::Checkpointing;
+use crate::linear::Fork;
 use crate::nn::on_one_line;
 use crate::nn::parameters::{check_linear_sizes, linear, project};
 use crate::{geglu, geglu_tanh, gelu, gelu_tanh, swiglu, swish};
@@ -136,8 +137,12 @@ impl GatedMlp {
 
     #[track_caller]
     pub(super) fn named_forward<const D: usize>(&self, layer: &str, x: Tensor<D>) -> Tensor<D> {
-        let gate = project(layer, &self.gate, x.clone());
-        let up = project(layer, &self.up, x);
+        let mut x = Fork::new(x);
+        let [gate, up] = [
+            project(layer, &self.gate, &mut x),
+            project(layer, &self.up, &mut x),
+        ];
+        drop(x);
         let checkpointing = Checkpointing::around(&gate);
         let [gate, up] = [gate, up].map(|input| checkpointing.enter(input));
         let hidden = checkpointing.leave(self.activation.gate(gate, up));

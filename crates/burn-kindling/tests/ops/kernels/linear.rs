@@ -1,12 +1,13 @@
 use burn::tensor::DType;
 use kindling_catalogue::linear::oracle as linear;
-use kindling_kernels::linear::{Rows, finish_weight_gradient, forward};
+use kindling_kernels::linear::{Rows, add_input_gradient, finish_weight_gradient, forward};
 use kindling_kernels::{MatmulPrecision, TensorHandle, TileKind};
 
 use super::fixture::{Fixture, Force, Layout, in_every_variant};
 use crate::harness::*;
 
 in_every_variant!(weight_gradient);
+in_every_variant!(added_input_gradient);
 
 fn weight_gradient(fixture: &Fixture) {
     let dtype = if fixture.dtype == DType::F64 {
@@ -29,6 +30,29 @@ fn weight_gradient(fixture: &Fixture) {
     });
     let found = finish_weight_gradient(&fixture.launcher(), &products, &x, &grad).unwrap();
     fixture.check(&found, &expected, "weight gradient");
+}
+
+fn added_input_gradient(fixture: &Fixture) {
+    // Sums of these are exact in every type.
+    let signs = |shape: &[usize], seed| {
+        let values = random(shape, seed);
+        fixture.input(&Array::from_fn(shape, |i| values.data[i].signum()))
+    };
+    // A tensor core's tile that ends within a line, and several tiles to a row.
+    for (width, is_shared) in [(96, false), (264, true)] {
+        let (weight, host_weight) = signs(&[width, 24], 1);
+        let (grad, host_grad) = signs(&[137, 24], 2);
+        let (sum, host_sum) = signs(&[137, width], 3);
+        let [of_x, _] = linear::matmul_backward(&host_sum, &host_weight, &host_grad);
+        let expected = Array::from_fn(&[137, width], |i| host_sum.data[i] + of_x.data[i]);
+
+        let kept = is_shared.then(|| sum.clone());
+        let found = add_input_gradient(&fixture.launcher(), &weight, &grad, Rows::Plain, sum);
+        assert_exact(&fixture.read(&found.unwrap()), &expected, "the sum");
+        if let Some(kept) = kept {
+            assert_exact(&fixture.read(&kept), &host_sum, "the shared term");
+        }
+    }
 }
 
 #[test]

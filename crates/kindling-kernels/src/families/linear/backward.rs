@@ -2,6 +2,7 @@ use cubecl::ir::ElemType;
 
 use super::rows::{Rows, result, zeros};
 use crate::launch::{KernelError, Launcher, TensorHandle, check};
+use crate::primitives::copy::into_own_rows;
 use crate::primitives::matmul::{Contraction, Projection};
 use crate::primitives::tile::Write;
 
@@ -12,21 +13,59 @@ pub fn input_gradient(
     grad: &TensorHandle,
     rows: Rows,
 ) -> Result<TensorHandle, KernelError> {
+    let [count, width, outputs] = check_input_gradient(weight, grad, rows)?;
+    result(launcher, &[count, width], grad.dtype, outputs, |of_x| {
+        write_input_gradient(launcher, weight, grad, rows, of_x, Write::Assign)
+    })
+}
+
+/// `sum` plus [`input_gradient`]. It takes the buffer of `sum` if nothing else can see that.
+pub fn add_input_gradient(
+    launcher: &Launcher,
+    weight: &TensorHandle,
+    grad: &TensorHandle,
+    rows: Rows,
+    sum: TensorHandle,
+) -> Result<TensorHandle, KernelError> {
+    let [count, width, outputs] = check_input_gradient(weight, grad, rows)?;
+    check::shape("sum", &sum, &[count, width])?;
+    check::dtype("sum", &sum, grad.dtype)?;
+    let sum = into_own_rows(launcher, sum)?;
+    if count * width > 0 && outputs > 0 {
+        write_input_gradient(launcher, weight, grad, rows, &sum, Write::Add)?;
+    }
+    Ok(sum)
+}
+
+/// Gives the rows, the width of `x`, and that of the product.
+fn check_input_gradient(
+    weight: &TensorHandle,
+    grad: &TensorHandle,
+    rows: Rows,
+) -> Result<[usize; 3], KernelError> {
     let [count, outputs] = rows.check("grad", grad)?;
     let inputs = weight.shape().iter().nth_back(1).copied().unwrap_or(0);
     let width = inputs / rows.taps();
     check::shape("weight", weight, &rows.weight_shape(width, outputs))?;
     check::parameter("weight", weight, grad.dtype)?;
+    Ok([count, width, outputs])
+}
 
-    result(launcher, &[count, width], grad.dtype, outputs, |of_x| {
-        // A convolution's gradient is another: of mirrored windows, with each tap's matrix turned.
-        let right = rows.matrices(weight).transposed().view();
-        let projection = Projection {
-            segments: rows.segments(),
-            ..Projection::new(rows.left(grad, true), &right)
-        };
-        projection.write(launcher, of_x, Write::Assign)
-    })
+fn write_input_gradient(
+    launcher: &Launcher,
+    weight: &TensorHandle,
+    grad: &TensorHandle,
+    rows: Rows,
+    of_x: &TensorHandle,
+    write: Write,
+) -> Result<(), KernelError> {
+    // A convolution's gradient is another: of mirrored windows, with each tap's matrix turned.
+    let right = rows.matrices(weight).transposed().view();
+    let projection = Projection {
+        segments: rows.segments(),
+        ..Projection::new(rows.left(grad, true), &right)
+    };
+    projection.write(launcher, of_x, write)
 }
 
 /// The gradient of the weight if `x` is given, and that of the bias if it is wanted, both of `dtype`.

@@ -7,7 +7,7 @@ mod rows;
 mod split_k;
 
 pub use self::{
-    backward::{input_gradient, parameter_gradients},
+    backward::{add_input_gradient, input_gradient, parameter_gradients},
     forward::{forward, forward_with_maxout},
     rows::Rows,
 };

@@ -96,8 +96,13 @@ impl<'a> Projection<'a> {
         let pieces = self.maxout.map_or(1, |maxout| maxout.pieces);
         let tiles = Tiles::new(launcher, dtype);
         let turns = self.turns_right(tiles);
-        let in_lines = turns || write == Write::Add;
-        let tiling = Tiling::widest(launcher, tiles).narrowed(columns, pieces, in_lines);
+        let (in_lines, widest) = (
+            turns || write == Write::Add,
+            Tiling::widest(launcher, tiles),
+        );
+        // A tile with no neighbour can add a last line that is cut short.
+        let has_neighbours = columns * pieces > widest.columns;
+        let tiling = widest.narrowed(columns, pieces, turns || (in_lines && has_neighbours));
         let segments = self
             .segments
             .map_or(0, |segments| segments.counts.segments());
