@@ -37,7 +37,7 @@ pub fn main() -> Result<()> {
     let backends: Vec<_> = args.devices.into_iter().filter_map(announce).collect();
     ensure!(!backends.is_empty(), "none of these backends is present");
 
-    // The linear ops are left out, as their stock versions take seconds to tune Burn's matmul.
+    // Ops whose stock versions call Burn's matmul are left out, as it takes seconds to tune.
     let entries = kindling_catalogue::entries().into_iter();
     let examples: Vec<_> = entries
         .filter(|entry| !entry.multiplies)

@@ -57,6 +57,8 @@
 //! [`install()`] makes Burn's own `cumsum`, `cumprod`, `cummax` and `cummin` run on Kindling's
 //! scan. [`install_matmul`] and [`install_top_k`] do the same for its `matmul` and `topk`.
 //!
+//! Items that are hidden from these docs serve Kindling's own crates and tests, and may change.
+//!
 //! # What holds for every op
 //!
 //! - Tensors may have any strides, and may be empty.

@@ -3,7 +3,7 @@
 mod backend;
 #[cfg(feature = "_cube")]
 mod cube;
-mod direct;
+mod stock;
 
 use burn::backend::Dispatch;
 use burn::tensor::Tensor;
@@ -126,7 +126,7 @@ pub(crate) fn named_attention(
     same_device(op, "keys", &keys.device(), &device);
 
     if !runs_kernels_for(op, &q, &shape) {
-        return direct::attention(op, [q, k, v], [queries, keys], options);
+        return stock::attention(op, [q, k, v], [queries, keys], options);
     }
     let seed = (options.dropout() > 0.0).then(|| crate::random::seed(&device));
     let pattern = Pattern {

@@ -6,12 +6,14 @@ use burn::tensor::kind::Autodiff;
 use super::buffers::copy;
 
 /// What the forward pass of a [`TrainingStep`](super::TrainingStep) may return: the loss, as a
-/// `Tensor<1>`, or a pair of the loss and any other tensor, such as the logits.
+/// `Tensor<1>`, or a pair of the loss and any other tensor, such as the logits. Other types
+/// cannot implement it.
 pub trait StepOutput: Output {}
 
 impl<T: Output> StepOutput for T {}
 
 /// Nothing outside the crate can name this.
+#[doc(hidden)]
 pub trait Output {
     fn loss(&self) -> Tensor<1>;
 

@@ -3,7 +3,7 @@
 mod backend;
 #[cfg(feature = "_cube")]
 mod cube;
-pub(crate) mod direct;
+pub(crate) mod stock;
 
 use burn::backend::Dispatch;
 use burn::tensor::{Device, Int, Tensor};
@@ -60,7 +60,7 @@ pub fn cross_entropy(
         "{OP}: `logits` has {classes} classes, which is more than the limit of {MOST_CLASSES}"
     );
     if !runs_kernels(OP, &logits, 0) {
-        return direct::cross_entropy(OP, logits, targets, options);
+        return stock::cross_entropy(OP, logits, targets, options);
     }
     other_result(OP, &device, accumulator(logits.dtype()), &[rows, STATS]);
     if logits.is_tracked() {

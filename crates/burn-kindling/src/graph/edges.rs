@@ -7,7 +7,7 @@ use kindling_kernels::graph::GraphCounts;
 
 use super::GraphError;
 use super::backend::{Adjacency, GraphOps};
-use super::direct::EdgeList;
+use super::stock::EdgeList;
 use crate::backend::cube_client;
 use crate::check::{integers, memory, read};
 use crate::{Ids, IdsError, is_accelerated};

@@ -3,10 +3,10 @@
 mod backend;
 #[cfg(feature = "_cube")]
 mod cube;
-mod direct;
 mod edges;
 mod error;
 mod loops;
+mod stock;
 mod structure;
 
 use burn::backend::Dispatch;
@@ -14,8 +14,8 @@ use burn::tensor::{DType, Tensor};
 use kindling_kernels::graph::End;
 
 use self::backend::GraphOps;
-use self::direct::{Aggregate, EdgeDot, EdgeSoftmax, Heads, WeightedAggregate};
 use self::edges::{Edges, Path};
+use self::stock::{Aggregate, EdgeDot, EdgeSoftmax, Heads, WeightedAggregate};
 use crate::backend::direct::run;
 use crate::check::{companion, other_result, parameter, require, runs_kernels_for, same_device};
 use crate::{Ids, Pooling};

@@ -6,7 +6,8 @@ pub use kindling_kernels::MatmulPrecision;
 
 static EXACT: AtomicBool = AtomicBool::new(false);
 
-/// Sets how Kindling's matrix products treat f32 tensors, on every thread and device.
+/// Sets how the linear ops and [`linear_cross_entropy`](crate::linear_cross_entropy()) treat f32
+/// tensors, on every thread and device.
 ///
 /// It holds for the calls that follow, and for their gradients. By default, NVIDIA's tensor cores
 /// round each factor to TF32, as they do for Burn's matmul. That keeps 11 of its 24 bits.

@@ -3,7 +3,7 @@
 mod backend;
 #[cfg(feature = "_cube")]
 mod cube;
-mod direct;
+mod stock;
 
 use burn::backend::Dispatch;
 use burn::tensor::{Int, Tensor};
@@ -62,7 +62,7 @@ pub fn linear_cross_entropy(
         "{OP}: `weight` has {classes} classes, which is more than the limit of {MOST_CLASSES}"
     );
     if !runs_kernels(OP, &x, 0) {
-        return direct::linear_cross_entropy(OP, x, weight, targets, options);
+        return stock::linear_cross_entropy(OP, x, weight, targets, options);
     }
     // Either factor may be a view that takes no memory until it is copied or differentiated.
     let wide = accumulator(x.dtype());

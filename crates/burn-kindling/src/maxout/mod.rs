@@ -3,7 +3,7 @@
 mod backend;
 #[cfg(feature = "_cube")]
 mod cube;
-pub(crate) mod direct;
+pub(crate) mod stock;
 
 use burn::backend::Dispatch;
 use burn::tensor::{Int, Tensor, TensorData};
@@ -39,7 +39,7 @@ pub(crate) fn named_maxout<const D: usize>(op: &str, x: Tensor<D>, pieces: usize
     if runs_kernels_for(op, &x, &shape) {
         Tensor::from_dispatch(Dispatch::maxout(x.into_dispatch(), pieces))
     } else {
-        direct::maxout(op, x, pieces).0
+        stock::maxout(op, x, pieces).0
     }
 }
 
@@ -74,7 +74,7 @@ pub fn maxout_with_indices<const D: usize>(
             Tensor::from_dispatch(winners),
         )
     } else {
-        let (maxima, winners) = direct::maxout(OP, x, pieces);
+        let (maxima, winners) = stock::maxout(OP, x, pieces);
         let winners = winners.iter().map(|&piece| piece as i64).collect();
         let (data, device) = (TensorData::new(winners, shape), maxima.device());
         (maxima, Tensor::from_data(data, (&device, index)))

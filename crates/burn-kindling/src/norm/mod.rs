@@ -4,10 +4,10 @@
 mod backend;
 #[cfg(feature = "_cube")]
 mod cube;
-mod direct;
 mod options;
 mod plain;
 mod row;
+mod stock;
 
 use burn::backend::Dispatch;
 use burn::tensor::Tensor;
@@ -80,7 +80,7 @@ pub(crate) fn named_activation_norm(
         companion(op, "residual", residual, &x, &shape);
     }
     if !runs_kernels_for(op, &x, &shape) {
-        return direct::activation_norm(op, x, [bias, gamma, beta], residual, spec);
+        return stock::activation_norm(op, x, [bias, gamma, beta], residual, spec);
     }
     // The kernels take all three parameters in one type.
     let alike = bias.dtype() == gamma.dtype() && beta.dtype() == gamma.dtype();

@@ -3,9 +3,9 @@
 mod backend;
 #[cfg(feature = "_cube")]
 mod cube;
-pub(crate) mod direct;
+pub(crate) mod stock;
 
-pub(crate) use direct::swish as swish_and_slope;
+pub(crate) use stock::swish as swish_and_slope;
 
 use burn::backend::Dispatch;
 use burn::tensor::Tensor;
@@ -14,7 +14,7 @@ use kindling_kernels::norm::ClippedLinear;
 
 use crate::check::{companion, require, runs_kernels_for};
 use backend::PointwiseOps;
-use direct::Activate;
+use stock::Activate;
 
 /// Applies GELU, which is `x` times the normal distribution function of `x`, to each element.
 ///

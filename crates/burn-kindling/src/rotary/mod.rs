@@ -3,8 +3,8 @@
 mod backend;
 #[cfg(feature = "_cube")]
 mod cube;
-mod direct;
 mod options;
+mod stock;
 
 use burn::backend::Dispatch;
 use burn::tensor::{DType, Int, Tensor};
@@ -96,7 +96,7 @@ pub(crate) fn named_rotary(
     check_scratch(op, &[(size_of::<f64>(), rows)]);
     let mut positions = Vec::with_capacity(rows);
     positions.extend(segments.positions().map(|(_, position)| position as f64));
-    direct::rotate(op, x, positions, options.frequencies, rotation)
+    stock::rotate(op, x, positions, options.frequencies, rotation)
 }
 
 #[track_caller]
@@ -124,7 +124,7 @@ pub(crate) fn named_rotary_at(
     let positions = check::integers(&require(op, check::read(positions)))
         .map(in_range)
         .collect();
-    direct::rotate(op, x, positions, options.frequencies, rotation)
+    stock::rotate(op, x, positions, options.frequencies, rotation)
 }
 
 #[track_caller]

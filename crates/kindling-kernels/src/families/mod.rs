@@ -1,5 +1,5 @@
 //! The top layer: one module for each family of ops, with its forward and backward passes side by
-//! side and its tuning in `policy`. A family never imports another. What two of them need belongs
+//! side and any tuning in `policy`. A family never imports another. What two of them need belongs
 //! in [`crate::primitives`].
 
 pub mod adamw;

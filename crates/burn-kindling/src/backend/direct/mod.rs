@@ -17,7 +17,7 @@ use super::hardware;
 use crate::stock::{check_scratch, working_size};
 pub(crate) use matrix::Matrix;
 pub(crate) use real::{Real, sigmoids};
-pub(crate) use slices::{accumulate, add, round_into};
+pub(crate) use slices::{accumulate, add, dot, round_into};
 
 /// An op with `N` float inputs and `M` float outputs, which is one or two.
 ///

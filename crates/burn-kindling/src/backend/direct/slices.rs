@@ -1,4 +1,6 @@
-//! Sums of slices, element by element.
+//! Sums and products of slices.
+
+use std::iter::zip;
 
 use super::Real;
 
@@ -20,4 +22,18 @@ pub(crate) fn round_into<R: Real>(values: &mut [R], sums: &[f64]) {
     for (value, &sum) in values.iter_mut().zip(sums) {
         *value = R::of(sum);
     }
+}
+
+/// Several running sums, so that it vectorizes.
+pub(crate) fn dot<R: Real>(a: &[R], b: &[R]) -> R {
+    const LANES: usize = 8;
+    let ((a, rest_of_a), (b, rest_of_b)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
+    let rest: R = zip(rest_of_a, rest_of_b).map(|(&a, &b)| a * b).sum();
+    let mut sums = [R::zero(); LANES];
+    for (a, b) in zip(a, b) {
+        for (sum, (&a, &b)) in zip(&mut sums, zip(a, b)) {
+            *sum += a * b;
+        }
+    }
+    sums.into_iter().sum::<R>() + rest
 }

@@ -10,7 +10,7 @@ use kindling_kernels::ragged::Reach;
 use crate::Segments;
 use crate::backend::direct::{self, Backward, Loops, Matrix, Real, accumulate, add, round_into};
 use crate::check::element_count;
-use crate::maxout::direct::maxima;
+use crate::maxout::stock::maxima;
 use crate::ragged::stock::Windows;
 use crate::stock::{check_scratch, working_size};
 

@@ -3,7 +3,7 @@
 mod backend;
 #[cfg(feature = "_cube")]
 mod cube;
-mod direct;
+mod stock;
 
 use burn::backend::Dispatch;
 use burn::tensor::Tensor;
@@ -13,7 +13,7 @@ use crate::backend::direct::{run, run_pair};
 use crate::check::{companion, parameter, require, runs_kernels_for};
 use crate::stock::alike;
 use backend::PlainNormOps;
-use direct::{Norm, NormOfSum};
+use stock::{Norm, NormOfSum};
 
 /// Computes `x / sqrt(mean(x^2) + epsilon) * weight`, with the mean taken over the last dim.
 ///

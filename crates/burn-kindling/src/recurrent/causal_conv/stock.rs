@@ -7,7 +7,7 @@ use std::iter::zip;
 use std::ops::Range;
 
 use crate::Segments;
-use crate::backend::direct::{Backward, Loops, Real};
+use crate::backend::direct::{Backward, Loops, Real, accumulate, round_into};
 use crate::pointwise::swish_and_slope;
 
 /// Takes the rows, the weight, the bias and the initial states. Gives the result and the final
@@ -128,7 +128,7 @@ impl Loops<4, 2> for CausalConv {
                 } else {
                     adjoints.copy_from_slice(grad);
                 }
-                zip(&mut bias_sums, &adjoints).for_each(|(sum, adjoint)| *sum += adjoint.wide());
+                accumulate(&mut bias_sums, &adjoints);
                 for (tap, (weights, sums)) in zip(&taps, &mut of_taps).enumerate() {
                     let of_place = self.extended_mut([of_x, of_initial], &segment, t + tap);
                     add_products(of_place, weights, &adjoints);
@@ -147,6 +147,6 @@ impl Loops<4, 2> for CausalConv {
         for (at, grad) in of_weight.iter_mut().enumerate() {
             *grad = R::of(of_taps[at % taps.len()][at / taps.len()]);
         }
-        zip(of_bias, bias_sums).for_each(|(grad, sum)| *grad = R::of(sum));
+        round_into(of_bias, &bias_sums);
     }
 }

@@ -9,7 +9,7 @@ use std::ops::Range;
 use kindling_kernels::recurrent::{ChunkedSizes, Rule};
 
 use crate::Segments;
-use crate::backend::direct::{Backward, Loops, Real};
+use crate::backend::direct::{Backward, Loops, Real, dot, round_into};
 use crate::recurrent::time_step;
 
 /// Takes the values, the queries, the keys, the two gates, the skip, the bias of `delta` and the
@@ -63,20 +63,6 @@ impl<R: Real> Sequence<R> {
 
 fn multiply<R: Real>(numbers: &mut [R], factor: R) {
     numbers.iter_mut().for_each(|number| *number *= factor);
-}
-
-/// Several running sums, so that it vectorizes.
-fn dot<R: Real>(a: &[R], b: &[R]) -> R {
-    const LANES: usize = 8;
-    let ((a, rest_of_a), (b, rest_of_b)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
-    let rest: R = zip(rest_of_a, rest_of_b).map(|(&a, &b)| a * b).sum();
-    let mut sums = [R::zero(); LANES];
-    for (a, b) in zip(a, b) {
-        for (sum, (&a, &b)) in zip(&mut sums, zip(a, b)) {
-            *sum += a * b;
-        }
-    }
-    sums.into_iter().sum::<R>() + rest
 }
 
 fn add_scaled<R: Real>(sums: &mut [R], factor: R, terms: &[R]) {
@@ -297,7 +283,7 @@ impl Loops<8, 2> for Chunked {
             (of_skip, skip_sums),
             (of_bias, bias_sums),
         ] {
-            zip(grads, sums).for_each(|(grad, sum)| *grad = R::of(sum));
+            round_into(grads, &sums);
         }
     }
 }

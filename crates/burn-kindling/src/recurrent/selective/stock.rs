@@ -4,7 +4,7 @@ use std::iter::zip;
 use std::ops::Range;
 
 use crate::Segments;
-use crate::backend::direct::{Backward, Loops, Real};
+use crate::backend::direct::{Backward, Loops, Real, dot, round_into};
 use crate::pointwise::swish_and_slope;
 use crate::recurrent::time_step;
 
@@ -27,10 +27,6 @@ impl Selective {
 /// What the result is multiplied by, and that factor's slope with respect to the gate.
 fn gating<R: Real>(gate: Option<&R>) -> (R, R) {
     gate.map_or((R::one(), R::zero()), |&gate| swish_and_slope(gate))
-}
-
-fn dot<R: Real>(a: &[R], b: &[R]) -> R {
-    zip(a, b).map(|(&a, &b)| a * b).sum()
 }
 
 impl Loops<9, 2> for Selective {
@@ -125,7 +121,7 @@ impl Loops<9, 2> for Selective {
                     of_initial.copy_from_slice(&flows);
                 }
             }
-            zip(&mut of_a[self.row(channel)], rate_sums).for_each(|(grad, sum)| *grad = R::of(sum));
+            round_into(&mut of_a[self.row(channel)], &rate_sums);
             for (grads, sum) in [(&mut *of_skip, skip_sum), (&mut *of_bias, bias_sum)] {
                 if let Some(grad) = grads.get_mut(channel) {
                     *grad = R::of(sum);

@@ -5,8 +5,8 @@ use kindling_kernels::norm::NormSpec;
 
 use super::row::RowNorm;
 use crate::backend::direct::{self, Backward, Loops, Real, accumulate, add, round_into};
-use crate::maxout::direct::first_maximum;
-use crate::pointwise::direct::evaluate;
+use crate::maxout::stock::first_maximum;
+use crate::pointwise::stock::evaluate;
 use crate::random::host_mask;
 
 #[track_caller]

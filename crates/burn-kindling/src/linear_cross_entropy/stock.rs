@@ -8,7 +8,7 @@ use kindling_kernels::cross_entropy::LossOptions;
 
 use crate::backend::direct::{self, Backward, Loops, Matrix, Real, add};
 use crate::check::types::accumulator;
-use crate::cross_entropy::direct::{Loss, RowStats};
+use crate::cross_entropy::stock::{Loss, RowStats};
 use crate::stock::{check_scratch, working_size};
 
 /// A chunk may have this many logits, however small the inputs are.

@@ -6,7 +6,7 @@ use burn::tensor::DType;
 use kindling_kernels::activation::Pointwise;
 use kindling_kernels::mish::SATURATION;
 
-use crate::backend::direct::{Backward, Loops, Real};
+use crate::backend::direct::{Backward, Loops, Real, sigmoids};
 
 /// `activation(x) * up`, where `up` may be absent.
 pub(super) struct Activate(pub Pointwise);
@@ -80,13 +80,8 @@ fn gated<R: Real>(x: R, gate: R, gate_slope: R) -> (R, R) {
 
 /// `sigmoid(x)` and its slope.
 fn sigmoid<R: Real>(x: R) -> (R, R) {
-    let odds = (-x.abs()).exp();
-    let larger = (R::one() + odds).recip();
-    let smaller = odds * larger;
-    (
-        if x < R::zero() { smaller } else { larger },
-        smaller * larger,
-    )
+    let (value, rest) = sigmoids(x);
+    (value, value * rest)
 }
 
 fn mish<R: Real>(x: R, threshold: R) -> (R, R) {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::Pooling;
-use crate::backend::direct::{Backward, Loops, Real};
+use crate::backend::direct::{Backward, Loops, Real, round_into};
 
 /// The source and the target of each edge.
 pub(super) type EdgeList = Arc<[[u32; 2]]>;
@@ -30,9 +30,7 @@ fn add_scaled<R: Real>(sums: &mut [f64], terms: &[R], factor: f64) {
 fn summed<R: Real>(out: &mut [R], add: impl FnOnce(&mut [f64])) {
     let mut sums = vec![0.0; out.len()];
     add(&mut sums);
-    for (out, sum) in out.iter_mut().zip(sums) {
-        *out = R::of(sum);
-    }
+    round_into(out, &sums);
 }
 
 pub(super) struct Aggregate {
