@@ -203,6 +203,13 @@ fn time(args: &Args, jobs: &[Job]) -> Result<()> {
             );
             continue;
         }
+        if runner
+            .as_ref()
+            .is_some_and(|runner| !runner.has_room_for(job))
+        {
+            eprintln!("{label}: left out, as the device has no buffer large enough");
+            continue;
+        }
         // One case that fails should not cost the rest of a long run.
         let run = || match &mut runner {
             Some(runner) => runner.run(job),

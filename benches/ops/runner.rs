@@ -89,6 +89,18 @@ impl Runner {
         })
     }
 
+    /// Whether each of the case's tensors fits one of the device's buffers.
+    pub fn has_room_for(&self, job: &Job) -> bool {
+        let (case, room) = (
+            &job.benchmark.case,
+            self.client.properties().memory.max_page_size,
+        );
+        case.inputs.iter().chain(&case.outputs).all(|operand| {
+            let len: usize = operand.shape.iter().product();
+            (len * operand.dtype(job.dtype).size()) as u64 <= room
+        })
+    }
+
     /// Times each pass that the case has.
     pub fn run(&mut self, job: &Job) -> Result<Vec<Pass>> {
         self.device.memory_cleanup();

@@ -145,6 +145,7 @@ mod random;
 mod recurrent;
 mod rotary;
 mod scan;
+mod scoped;
 mod sort;
 mod stock;
 

@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use burn::tensor::{DType, Device, Distribution, Tensor, TensorData};
 
 use crate::backend::overwrite::overwrite;
+use crate::scoped::scoped;
 
 /// The f32 values in a seed.
 const WORDS: usize = 2;
@@ -48,32 +49,20 @@ pub(crate) fn counting_seeds<T>(
     table: Option<&SeedTable>,
     work: impl FnOnce() -> T,
 ) -> (T, usize) {
-    struct Restore(Option<Scope>);
-
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            SCOPE.set(self.0.take());
-        }
-    }
-
-    let table = table.and_then(|table| table.0.clone());
-    let _outer = Restore(SCOPE.replace(Some(Scope {
+    let scope = Scope {
         seed,
         drawn: 0,
-        table,
-    })));
-    let result = work();
-    (
-        result,
-        SCOPE.with_borrow(|scope| scope.as_ref().map_or(0, |scope| scope.drawn)),
-    )
+        table: table.and_then(|table| table.0.clone()),
+    };
+    let (result, scope) = scoped(&SCOPE, Some(scope), work);
+    (result, scope.map_or(0, |scope| scope.drawn))
 }
 
 /// A fresh seed for one call of a random op: two f32 values on `device`, of which kernels use the
 /// bits. The op keeps it for its backward pass.
 pub(crate) fn seed(device: &Device) -> Tensor<1> {
-    let scoped = SCOPE.with_borrow_mut(|scope| scope.as_mut().map(|scope| scope.draw(device)));
-    scoped.unwrap_or_else(|| Tensor::random([WORDS], Distribution::Default, (device, DType::F32)))
+    let drawn = SCOPE.with_borrow_mut(|scope| scope.as_mut().map(|scope| scope.draw(device)));
+    drawn.unwrap_or_else(|| Tensor::random([WORDS], Distribution::Default, (device, DType::F32)))
 }
 
 /// As [`seed`], read back as one number.

@@ -19,6 +19,7 @@ pub use self::inputs::{RefillError, StepInputs};
 pub use self::outputs::StepOutput;
 use self::recording::Recording;
 pub use self::row_buffer::RowBuffer;
+use crate::backend::overwrite::together;
 use crate::linear::with_fixed_rows;
 use crate::optim::{MultiTensorAdamW, Reuse};
 use crate::random::{SeedTable, counting_seeds, host_seed};
@@ -168,17 +169,23 @@ impl<M: Module, I: StepInputs, O: StepOutput> TrainingStep<M, I, O> {
         rate: impl Into<ModuleLearningRate>,
         batch: I::Batch<'_>,
     ) -> Result<O, RefillError> {
-        self.work.inputs.refill(batch)?;
         let (rate, device) = (rate.into(), self.work.optimizer.device());
         let seed = self
             .seed
             .get_or_insert_with(|| host_seed(device))
             .wrapping_add(self.runs);
+        together(|| {
+            self.work.inputs.refill(batch)?;
+            if let Some(recording) = &mut self.recording {
+                self.work.optimizer.set_rate(&rate);
+                recording.reseed(seed);
+            }
+            Ok::<_, RefillError>(())
+        })?;
         self.runs += 1;
 
-        if let Some(recording) = &mut self.recording {
-            self.work.optimizer.set_rate(&rate);
-            return Ok(recording.replay(seed));
+        if let Some(recording) = &self.recording {
+            return Ok(recording.replay());
         }
         if self.status == CaptureStatus::Pending && self.runs > PLAIN_RUNS {
             let unchanged = self

@@ -68,9 +68,13 @@ impl<O: StepOutput> Recording<O> {
         ))
     }
 
-    #[track_caller]
-    pub fn replay(&mut self, seed: u64) -> O {
+    /// Sets what the next replay's random ops draw.
+    pub fn reseed(&mut self, seed: u64) {
         self.seeds.refill(seed);
+    }
+
+    #[track_caller]
+    pub fn replay(&self) -> O {
         // SAFETY: the step owns the inputs, which check what they are refilled with. It owns all
         // that the graphs write too, and hands out only copies of that.
         require(OP, unsafe { self.passes.replay() });

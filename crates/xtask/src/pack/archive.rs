@@ -11,9 +11,9 @@ use crate::shell;
 
 const TOP_FOLDER: &str = "kindling-gpu";
 
-/// The two large executables are mostly the same bytes. One thread, with a dictionary larger than
-/// either, stores the second as references to the first.
-const COMPRESSOR: &str = "xz -T1 --lzma2=preset=2,dict=256MiB";
+/// The two large executables are mostly the same bytes. One thread, with a dictionary about as large
+/// as either, stores the second as references to the first.
+const COMPRESSOR: &str = "xz -T1 --x86 --lzma2=preset=2,dict=256MiB";
 
 /// The archive's files, gathered in a folder.
 pub struct Archive {

@@ -69,8 +69,8 @@ impl<'a> Contraction<'a> {
             Some(segments) => (segments.counts.segments(), segments.counts.longest()),
             None => (rows.div_ceil(split_rows), split_rows),
         };
-        let tiling = tiling.spread(launcher, batches * row_tiles, columns, 1, in_lines);
-        let tiling = tiling.summing(launcher, terms)?;
+        let spread = tiling.spread(launcher, batches * row_tiles, columns, 1, in_lines);
+        let tiling = spread.unwrap_or(tiling).summing(launcher, terms)?;
         let column_tiles = columns.div_ceil(tiling.columns);
         // Even a single split takes the way of many, so that the rows never pick the kernel.
         let wide = accumulator(dtype);

@@ -60,6 +60,45 @@ impl<'a> Projection<'a> {
             && (tiles.wants_contiguous_depth() && in_bulk(self.left.matrix) && in_bulk(self.right))
     }
 
+    fn segment_count(&self) -> usize {
+        self.segments
+            .map_or(0, |segments| segments.counts.segments())
+    }
+
+    fn row_tiles(&self, tiling: Tiling) -> usize {
+        match self.segment_count() {
+            0 => self.left.rows().div_ceil(tiling.rows),
+            segments => self.left.rows() / tiling.rows + segments,
+        }
+    }
+
+    /// For `columns` results, each the maximum of `pieces`.
+    fn tiling(
+        &self,
+        launcher: &Launcher,
+        tiles: Tiles,
+        [columns, pieces]: [usize; 2],
+        turns: bool,
+        write: Write,
+    ) -> Tiling {
+        let (in_lines, widest) = (
+            turns || write == Write::Add,
+            Tiling::widest(launcher, tiles),
+        );
+        // A tile with no neighbour can add a last line that is cut short.
+        let has_neighbours = columns * pieces > widest.columns;
+        let usual = widest.narrowed(columns, pieces, turns || (in_lines && has_neighbours));
+        let spread = |tiling: Tiling| {
+            tiling.spread(launcher, self.row_tiles(tiling), columns, pieces, in_lines)
+        };
+        // A cube that has the device nearly to itself waits only for the loads of its own tiles.
+        let candidates = [Some(usual), usual.halved()].into_iter().flatten();
+        let lightest = candidates
+            .filter_map(spread)
+            .min_by_key(|it| it.rows + it.columns);
+        lightest.unwrap_or(usual)
+    }
+
     /// The right factor as tiles take it, and its taps if bulk copies bring the windows.
     fn right_factor(
         &self,
@@ -96,22 +135,9 @@ impl<'a> Projection<'a> {
         let pieces = self.maxout.map_or(1, |maxout| maxout.pieces);
         let tiles = Tiles::new(launcher, dtype);
         let turns = self.turns_right(tiles);
-        let (in_lines, widest) = (
-            turns || write == Write::Add,
-            Tiling::widest(launcher, tiles),
-        );
-        // A tile with no neighbour can add a last line that is cut short.
-        let has_neighbours = columns * pieces > widest.columns;
-        let tiling = widest.narrowed(columns, pieces, turns || (in_lines && has_neighbours));
-        let segments = self
-            .segments
-            .map_or(0, |segments| segments.counts.segments());
-        let row_tiles = match segments {
-            0 => self.left.rows().div_ceil(tiling.rows),
-            _ => self.left.rows() / tiling.rows + segments,
-        };
-        let tiling = tiling.spread(launcher, row_tiles, columns, pieces, in_lines);
+        let tiling = self.tiling(launcher, tiles, [columns, pieces], turns, write);
         let tiling = tiling.summing(launcher, self.left.columns())?;
+        let (tiles, row_tiles) = (tiling.tiles, self.row_tiles(tiling));
         let shape = tiling.shape(pieces);
         let (right, taps) = match turns {
             true => (self.right.clone(), None),
@@ -176,7 +202,7 @@ impl<'a> Projection<'a> {
                     column_tiles,
                     column_tiles * BAND,
                     taps.unwrap_or(1),
-                    segments,
+                    self.segment_count(),
                     self.segments.map(DeviceSegments::arg),
                 ),
                 tiling,

@@ -69,8 +69,8 @@ impl Tiling {
         }
     }
 
-    /// Narrows the tiles further if a fixed number of rows gives too few of them, with `jobs` for
-    /// each column of tiles. The other arguments are those of [`Self::narrowed`].
+    /// Narrower tiles, if a fixed number of rows gives too few of these, with `jobs` for each column
+    /// of tiles. The other arguments are those of [`Self::narrowed`].
     pub fn spread(
         self,
         launcher: &Launcher,
@@ -78,18 +78,25 @@ impl Tiling {
         columns: usize,
         pieces: usize,
         in_lines: bool,
-    ) -> Self {
+    ) -> Option<Self> {
         let wanted = launcher.multiprocessors() * SPREAD_PERCENT / 100;
         let is_few = |width: &usize| jobs * columns.div_ceil(*width) <= wanted;
         let applies = launcher.has_fixed_rows && self.tiles.loads_ahead();
         let narrowest = self.widths(columns, pieces, in_lines).find(is_few);
-        match narrowest.filter(|_| applies) {
-            Some(width) => Self {
-                columns: width * pieces,
-                ..self
-            },
-            None => self,
-        }
+        narrowest.filter(|_| applies).map(|width| Self {
+            columns: width * pieces,
+            ..self
+        })
+    }
+
+    /// Half as tall, on half the multipliers, if there can be so few.
+    pub fn halved(self) -> Option<Self> {
+        let rows = self.rows / 2;
+        (self.tiles.halved()).map(|tiles| Self {
+            tiles,
+            rows,
+            ..self
+        })
     }
 
     /// The widths that a tile's results may have, from the narrowest up to the present one.

@@ -195,31 +195,59 @@ impl<E: Float> Tensors<E> {
     /// Only the loads are repeated for each slot, which keeps the kernel small.
     pub fn read(&self, share: &Share, offsets: &Array<usize>) -> Array<Lane<E>> {
         let mut values = Array::<Lane<E>>::new(ITEMS);
-        #[unroll]
-        for slot in 0..self.buffers.len() {
-            if share.slot == slot {
-                let buffer = self.buffers.index(slot);
-                #[unroll]
-                for item in 0..ITEMS {
-                    values[item] = buffer[offsets[item]];
-                }
-            }
-        }
+        let slots = self.buffers.len();
+        self.read_among(share, offsets, &mut values, comptime!([0, slots]));
         values
     }
 
     pub fn write(&mut self, share: &Share, offsets: &Array<usize>, values: &Array<Lane<E>>) {
-        #[unroll]
-        for slot in 0..self.buffers.len() {
-            if share.slot == slot {
-                let buffer = self.buffers.index_mut(slot);
-                #[unroll]
-                for item in 0..ITEMS {
-                    if share.holds(item) {
-                        buffer[offsets[item]] = values[item];
-                    }
+        let slots = self.buffers.len();
+        self.write_among(share, offsets, values, comptime!([0, slots]));
+    }
+
+    /// Finds the share's slot by bisection. In a row of tests, a compiler predicates each slot's loads,
+    /// and every unit then issues them all.
+    fn read_among(
+        &self,
+        share: &Share,
+        offsets: &Array<usize>,
+        values: &mut Array<Lane<E>>,
+        #[comptime] slots: [usize; 2],
+    ) {
+        let middle = comptime!(slots[0].midpoint(slots[1]));
+        if comptime!(middle == slots[0]) {
+            let buffer = self.buffers.index(middle);
+            #[unroll]
+            for item in 0..ITEMS {
+                values[item] = buffer[offsets[item]];
+            }
+        } else if share.slot < middle {
+            self.read_among(share, offsets, values, comptime!([slots[0], middle]));
+        } else {
+            self.read_among(share, offsets, values, comptime!([middle, slots[1]]));
+        }
+    }
+
+    fn write_among(
+        &mut self,
+        share: &Share,
+        offsets: &Array<usize>,
+        values: &Array<Lane<E>>,
+        #[comptime] slots: [usize; 2],
+    ) {
+        let middle = comptime!(slots[0].midpoint(slots[1]));
+        if comptime!(middle == slots[0]) {
+            let buffer = self.buffers.index_mut(middle);
+            #[unroll]
+            for item in 0..ITEMS {
+                if share.holds(item) {
+                    buffer[offsets[item]] = values[item];
                 }
             }
+        } else if share.slot < middle {
+            self.write_among(share, offsets, values, comptime!([slots[0], middle]));
+        } else {
+            self.write_among(share, offsets, values, comptime!([middle, slots[1]]));
         }
     }
 }
