@@ -7,9 +7,9 @@ use burn::tensor::Tensor;
 
 /// The input of several products, all of whose results the loss must depend on if one does.
 pub(crate) struct Fork<const D: usize> {
-    pub(super) x: Tensor<D>,
+    x: Tensor<D>,
     /// `x` again, as the last product passed it on.
-    pub(super) rest: Tensor<D>,
+    rest: Tensor<D>,
 }
 
 impl<const D: usize> Fork<D> {
@@ -24,37 +24,22 @@ impl<const D: usize> Fork<D> {
     }
 }
 
-/// What a product multiplies.
-pub(crate) enum Input<'a, const D: usize> {
-    Own(Tensor<D>),
-    Shared(&'a mut Fork<D>),
-}
-
-impl<const D: usize> Input<'_, D> {
-    pub fn tensor(&self) -> &Tensor<D> {
-        match self {
-            Self::Own(x) => x,
-            Self::Shared(fork) => &fork.x,
-        }
-    }
-
-    /// For a product that stays out of the chain.
-    pub fn into_tensor(self) -> Tensor<D> {
-        match self {
-            Self::Own(x) => x,
-            Self::Shared(fork) => fork.x.clone(),
-        }
-    }
+/// What a product multiplies. One that takes `x` alone stays out of the chain.
+pub(crate) struct Input<'a, const D: usize> {
+    pub x: Tensor<D>,
+    /// The end of the chain, if `x` is a [`Fork`]'s.
+    pub(super) rest: Option<&'a mut Tensor<D>>,
 }
 
 impl<const D: usize> From<Tensor<D>> for Input<'_, D> {
     fn from(x: Tensor<D>) -> Self {
-        Self::Own(x)
+        Self { x, rest: None }
     }
 }
 
 impl<'a, const D: usize> From<&'a mut Fork<D>> for Input<'a, D> {
     fn from(fork: &'a mut Fork<D>) -> Self {
-        Self::Shared(fork)
+        let (x, rest) = (fork.x.clone(), Some(&mut fork.rest));
+        Self { x, rest }
     }
 }

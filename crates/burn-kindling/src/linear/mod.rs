@@ -206,14 +206,14 @@ pub(crate) fn named_linear_maxout<const D: usize>(
     bias: Option<Tensor<1>>,
     pieces: usize,
 ) -> Tensor<D> {
-    let x = input.tensor();
+    let x = &input.x;
     let mut shape = x.dims();
     shape[D - 1] = check_parameters(op, x, shape[D - 1], &weight, bias.as_ref(), pieces);
     if runs_kernels_for(op, x, &shape) {
         return project(op, input, weight, bias, Rows::Plain, pieces);
     }
-    let (dtype, x) = (x.dtype(), input.into_tensor());
-    maxout_of(op, stock::linear(op, x, weight, bias), pieces).cast(dtype)
+    let dtype = x.dtype();
+    maxout_of(op, stock::linear(op, input.x, weight, bias), pieces).cast(dtype)
 }
 
 #[track_caller]
@@ -226,15 +226,14 @@ pub(crate) fn named_window_maxout(
     window: usize,
     pieces: usize,
 ) -> Tensor<2> {
-    let x = input.tensor();
+    let x = &input.x;
     let [rows, inputs] = require(op, seq2col_shape(&x.dims(), &segments.counts(), window));
     let outputs = check_parameters(op, x, inputs, &weight, bias.as_ref(), pieces);
     if runs_ragged_kernels(op, x, segments, &[rows, outputs]) {
         let windows = Rows::Windows(segments.bounds(), window);
         return project(op, input, weight, bias, windows, pieces);
     }
-    let x = input.into_tensor();
-    stock::window_maxout(op, x, weight, bias, segments, window, pieces)
+    stock::window_maxout(op, input.x, weight, bias, segments, window, pieces)
 }
 
 #[track_caller]
@@ -292,7 +291,7 @@ fn project<const D: usize, const W: usize>(
     rows: Rows<Dispatch>,
     pieces: usize,
 ) -> Tensor<D> {
-    let x = input.tensor();
+    let x = &input.x;
     // Pieces that were rounded to halves could tie, and the wrong one would get the gradient.
     let widens = pieces > MOST_FUSED_PIECES && x.dtype().size() == 2;
     let held_as = |dtype| if widens { DType::F32 } else { dtype };
@@ -306,7 +305,7 @@ fn project<const D: usize, const W: usize>(
         other_result(op, &device, DType::F32, &product);
         let (weight, bias) = (widen(weight), bias.map(widen));
         let wide = |x: Tensor<D>| project(op, x.into(), weight, bias, rows, pieces);
-        return in_full_precision(input.into_tensor(), wide);
+        return in_full_precision(input.x, wide);
     }
     let (weight, bias) = alike(weight, bias);
     let fused = if pieces <= MOST_FUSED_PIECES {
@@ -320,17 +319,14 @@ fn project<const D: usize, const W: usize>(
         has_fixed_rows: has_fixed_rows(),
     };
     let (weight, bias) = (weight.into_dispatch(), bias.into());
-    let y = match input {
-        Input::Shared(fork) if fork.x.is_autodiff() => {
-            let [x, rest] = [&fork.x, &fork.rest].map(|x| x.clone().into_dispatch());
-            let (y, rest) = Dispatch::project_shared(x, rest, weight, bias, rows, form);
-            fork.rest = Tensor::from_dispatch(rest);
+    let y = match input.rest.filter(|_| input.x.is_autodiff()) {
+        Some(rest) => {
+            let [x, before] = [input.x, rest.clone()].map(Tensor::into_dispatch);
+            let (y, after) = Dispatch::project_shared(x, before, weight, bias, rows, form);
+            *rest = Tensor::from_dispatch(after);
             y
         }
-        _ => {
-            let x = input.into_tensor().into_dispatch();
-            Dispatch::project(x, weight, bias, rows, form)
-        }
+        None => Dispatch::project(input.x.into_dispatch(), weight, bias, rows, form),
     };
     maxout_of(op, Tensor::from_dispatch(y), pieces / fused)
 }

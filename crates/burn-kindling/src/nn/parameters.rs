@@ -104,12 +104,12 @@ pub(super) fn project_with_maxout<const D: usize>(
     input: Input<D>,
     pieces: usize,
 ) -> Tensor<D> {
-    let (x, weight) = (input.tensor(), linear.weight.val());
+    let (x, weight) = (&input.x, linear.weight.val());
     check_width(layer, x, weight.dims()[0]);
     check_type(layer, x, &weight);
     if is_quantized(&weight) {
         check_stock_linear(layer, x, &weight);
-        return maxout_of(layer, linear.forward(input.into_tensor()), pieces);
+        return maxout_of(layer, linear.forward(input.x), pieces);
     }
     let bias = linear.bias.as_ref().map(floats);
     named_linear_maxout(layer, input, weight, bias, pieces)
