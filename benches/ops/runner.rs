@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use anyhow::{Result, ensure};
-use burn::tensor::{DType, Device};
+use burn::tensor::{DType, Device, Tensor, s};
+use burn_kindling::cumsum;
 use clap::Args;
 use cubecl::prelude::Client;
 use kindling_bench::launches::client_of;
@@ -385,8 +386,10 @@ fn relative_error((actual, expected): (AnyTensor, &AnyTensor)) -> f32 {
         let len = tensor.shape().iter().product();
         tensor.cast(DType::F32).reshape(&[len]).float::<1>()
     });
-    let [of_difference, of_expected] = [actual - expected.clone(), expected]
-        .map(|tensor| tensor.square().sum().into_scalar::<f32>());
+    // Burn tunes its `sum` for each size, and some candidates give all the work to one thread.
+    let sum = |terms: Tensor<1>| cumsum(terms, 0).slice(s![-1]).into_scalar::<f32>();
+    let [of_difference, of_expected] =
+        [actual - expected.clone(), expected].map(|tensor| sum(tensor.square()));
     let error = (of_difference / of_expected).sqrt();
     if error.is_nan() { f32::INFINITY } else { error }
 }

@@ -67,6 +67,8 @@ pub(crate) mod matmul {
     pub const BUSY_PERCENT: usize = 85;
     /// A shorter split writes more than it saves.
     pub const SHORTEST_SPLIT: usize = 256;
+    /// The same where menders turn a factor, which makes each row take twice as long.
+    pub const SHORTEST_TURNED_SPLIT: usize = 128;
     /// The partial sums that a unit has in flight.
     pub const LOADS: usize = 8;
     /// The side of the square that a cube repacks.

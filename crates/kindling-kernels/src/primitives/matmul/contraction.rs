@@ -9,7 +9,7 @@ use super::tiling::Tiling;
 use crate::launch::{
     KernelError, Launcher, Optional, OptionalExpand, TensorHandle, accumulator, buffer, scratch,
 };
-use crate::primitives::policy::matmul::SHORTEST_SPLIT;
+use crate::primitives::policy::matmul::{SHORTEST_SPLIT, SHORTEST_TURNED_SPLIT};
 use crate::primitives::segments::{Boundaries, DeviceSegments};
 use crate::primitives::tile::{
     Access, Accumulator, Backlog, Block, Gaps, Matrices, SharedTile, TileReader, TileSource,
@@ -61,9 +61,13 @@ impl<'a> Contraction<'a> {
             Some(_) => 1,
             None => most_splits(wide_tiles, tiling.resident_cubes(launcher)),
         };
+        let shortest = match tiling.tiles.wants_contiguous_depth() {
+            true => SHORTEST_TURNED_SPLIT,
+            false => SHORTEST_SPLIT,
+        };
         let split_rows = rows
             .div_ceil(most)
-            .max(SHORTEST_SPLIT)
+            .max(shortest)
             .next_multiple_of(tiling.depth);
         let (batches, terms) = match self.segments {
             Some(segments) => (segments.counts.segments(), segments.counts.longest()),
