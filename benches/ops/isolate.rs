@@ -85,8 +85,8 @@ impl Worker {
         if let Some(place) = place {
             // Two processes cannot safely share one of CubeCL's databases.
             command.env("CUBECL_ENVIRONMENT", format!("rehearsal-{place}"));
-            // The short circuit first measures the GPU's peaks, which fills it for many seconds.
-            command.env("CUBECL_AUTOTUNE_SHORT_CIRCUIT", "off");
+            // At any other level, Burn's tuner first fills the GPU for seconds to measure its peaks.
+            command.env("CUBECL_AUTOTUNE_LEVEL", "full");
             command.arg("--rehearse");
         }
         command.args(env::args_os().skip(1));
