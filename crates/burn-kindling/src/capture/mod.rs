@@ -19,7 +19,7 @@ pub use self::inputs::{RefillError, StepInputs};
 pub use self::outputs::StepOutput;
 use self::recording::Recording;
 pub use self::row_buffer::RowBuffer;
-use crate::backend::overwrite::together;
+use crate::backend::overwrite::Refills;
 use crate::linear::with_fixed_rows;
 use crate::optim::{MultiTensorAdamW, Reuse};
 use crate::random::{SeedTable, counting_seeds, host_seed};
@@ -73,6 +73,7 @@ pub struct TrainingStep<M, I, O = Tensor<1>> {
     work: Work<M, I, O>,
     status: CaptureStatus,
     untrained: Untrained,
+    refills: Refills,
     seed: Option<u64>,
     runs: u64,
     /// How many seeds the last plain run drew.
@@ -120,6 +121,7 @@ impl<M: Module, I: StepInputs, O: StepOutput> TrainingStep<M, I, O> {
         Self {
             recording: None,
             untrained: Untrained::of(&model, &optimizer),
+            refills: Refills::default(),
             work: Work {
                 model: Some(model),
                 optimizer,
@@ -174,7 +176,7 @@ impl<M: Module, I: StepInputs, O: StepOutput> TrainingStep<M, I, O> {
             .seed
             .get_or_insert_with(|| host_seed(device))
             .wrapping_add(self.runs);
-        together(|| {
+        self.refills.run(|| {
             self.work.inputs.refill(batch)?;
             if let Some(recording) = &mut self.recording {
                 self.work.optimizer.set_rate(&rate);

@@ -30,8 +30,6 @@ pub mod linear_cross_entropy;
 #[doc(hidden)]
 pub mod recurrent;
 #[doc(hidden)]
-pub mod refill;
-#[doc(hidden)]
 pub mod rotary;
 #[doc(hidden)]
 pub mod sort;

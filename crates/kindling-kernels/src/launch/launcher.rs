@@ -155,6 +155,16 @@ impl<'a> Launcher<'a> {
         (self.planes && size <= self.limits.units).then_some(size)
     }
 
+    /// Whether a plane can wait for its own units alone. In WGSL every barrier is the whole cube's.
+    pub(crate) fn syncs_planes(&self) -> bool {
+        self.client.features().plane.contains(Plane::Sync)
+    }
+
+    /// Whether this is CUDA, where cubes start in order and atomics are quickest.
+    pub(crate) fn is_cuda(&self) -> bool {
+        self.client.name() == "cuda"
+    }
+
     /// How many units it takes to fill the device.
     pub(crate) fn resident_units(&self) -> usize {
         self.multiprocessors() * UNITS_PER_MULTIPROCESSOR

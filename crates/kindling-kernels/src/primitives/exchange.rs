@@ -2,7 +2,6 @@
 //! in a *striped* arrangement, where neighbouring units move neighbouring vectors. Serial work
 //! wants a *blocked* one, where each unit holds a *run* of consecutive vectors.
 
-use cubecl::ir::features::Plane;
 use cubecl::prelude::*;
 
 use super::policy::exchange::VECTORS_IN_BANKS;
@@ -21,7 +20,7 @@ pub(crate) struct ExchangeShape {
 impl ExchangeShape {
     pub fn new(launcher: &Launcher, units: usize, items: usize) -> Self {
         debug_assert!(items.is_power_of_two(), "the slots' padding relies on it");
-        let syncs = launcher.client().features().plane.contains(Plane::Sync);
+        let syncs = launcher.syncs_planes();
         Self {
             units,
             items,

@@ -1,6 +1,5 @@
 //! Groups of neighbouring units, whose size is known at compile time.
 
-use cubecl::ir::features::Plane;
 use cubecl::prelude::*;
 
 use super::policy::groups::{COALESCED_UNITS, SOFTWARE_UNITS};
@@ -22,7 +21,7 @@ impl Groups {
             units,
             size,
             plane: launcher.plane().unwrap_or(1),
-            syncs_planes: launcher.client().features().plane.contains(Plane::Sync),
+            syncs_planes: launcher.syncs_planes(),
         }
     }
 

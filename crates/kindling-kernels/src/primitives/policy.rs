@@ -49,9 +49,6 @@ pub(crate) mod matmul {
     pub const SHALLOW_DEPTH: usize = 16;
     /// What a tile costs whatever its width, in columns: mostly the loading of its left factor.
     pub const TILE_OVERHEAD: usize = 32;
-    /// A product of few rows is spread over up to this many percent of the multiprocessors. Each tile
-    /// loads its own copy of the left factor, and that many can ask for all that the cache delivers.
-    pub const SPREAD_PERCENT: usize = 50;
     /// The registers that a multiplier needs for addresses and counters.
     pub const WORKING_REGISTERS: usize = 40;
     /// Bulk copies load windows a tap at a time, unless padding each tap to whole tiles would

@@ -1,9 +1,9 @@
 //! Writing new contents into a tensor's own buffer, which is where a captured step reads them.
 
 #[cfg(feature = "_cube")]
-mod resolve;
+mod known;
 #[cfg(feature = "_cube")]
-mod uploads;
+mod resolve;
 
 use burn::tensor::{Tensor, TensorData, kind::Basic};
 
@@ -22,20 +22,28 @@ pub(crate) fn overwrite<const D: usize, K: Basic>(tensor: &mut Tensor<D, K>, dat
     if crate::is_accelerated(&device) {
         // This makes Fusion launch any ops that are to read the old contents. Do not flush as well:
         // on CUDA that waits for all work up to the flush before, and so for the whole last step.
-        let stored = resolve::resolve(tensor.clone());
+        let stored = known::resolve(tensor.clone());
         assert!(
             stored.is_contiguous(),
             "only a dense buffer can be refilled"
         );
-        return uploads::write(stored, data.into_bytes());
+        return stored.client.write(&stored.handle, data.into_bytes());
     }
     *tensor = Tensor::from_data(data, (&device, dtype));
 }
 
-/// Runs `work`, whose small overwrites wait until it ends, and then share one upload. So it must
-/// call no op on a tensor that it has overwritten.
-pub(crate) fn together<T>(work: impl FnOnce() -> T) -> T {
+/// The overwrites of a step, which are of the same tensors each time.
+#[derive(Default)]
+pub(crate) struct Refills {
     #[cfg(feature = "_cube")]
-    let work = || uploads::together(work);
-    work()
+    known: known::Buffers,
+}
+
+impl Refills {
+    /// Runs `work`, which overwrites tensors and calls no op that reads them.
+    pub fn run<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        #[cfg(feature = "_cube")]
+        let work = || self.known.remembering(work);
+        work()
+    }
 }

@@ -9,7 +9,7 @@ use super::engine::{
     Word, no_vectors,
 };
 use super::operators::{Extremum, LogSumExp, Product, WrappingProduct};
-use super::policy::{GATED_RECURRENCE, RECURRENCE, SCAN};
+use super::policy::{GATED_RECURRENCE, RECURRENCE, SCAN, SCAN_WITH_CUBE_BARRIERS};
 use super::spec::{Gating, ScanOp, ScanSpec, check_dims};
 use crate::launch::{
     KernelError, Launcher, Optional, OptionalExpand, Output, Strided, Target, TensorHandle,
@@ -39,6 +39,12 @@ fn plan<'a, O: ScanOperator>(
         parts: 2 * O::Parts::value(),
     };
     let plan = Plan::new(launcher, x, spec, usual, footprint);
+    if gating.is_none() && plan.shape.innermost && !launcher.syncs_planes() {
+        let smaller = Plan::new(launcher, x, spec, SCAN_WITH_CUBE_BARRIERS, footprint);
+        if smaller.shape.carry != Carry::LookBack {
+            return smaller;
+        }
+    }
     if plan.shape.carry != Carry::LookBack || O::Parts::value() > 1 || x.dtype.size() > 4 {
         return plan;
     }

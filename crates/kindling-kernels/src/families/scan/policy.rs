@@ -48,6 +48,12 @@ pub const SCAN: Budget = Budget {
     elements: [32, 32],
     coarsening: None,
 };
+/// Where planes cannot sync, the exchanges of an innermost scan stall the whole cube.
+pub const SCAN_WITH_CUBE_BARRIERS: Budget = Budget {
+    units: 64,
+    elements: [16, 32],
+    ..SCAN
+};
 pub const SCAN_BACKWARD: Budget = Budget {
     inputs: 2,
     units: 128,
@@ -102,6 +108,11 @@ pub const GATED_RECURRENCE_BACKWARD: Budget = Budget {
         cubes: 1,
     }),
 };
+/// Under Vulkan's compiler, coarsened tiles make that kernel slower.
+pub const PORTABLE_GATED_RECURRENCE_BACKWARD: Budget = Budget {
+    coarsening: None,
+    ..GATED_RECURRENCE_BACKWARD
+};
 /// A processor, or a GPU emulated on one, has no latency to hide, pays dearly for each barrier, and
 /// takes seconds to compile a large tile.
 pub const SOFTWARE: Budget = Budget {
@@ -143,6 +154,8 @@ pub const CUSTOM_RUN_BYTES: usize = SECTOR_BYTES;
 /// The input that one cube of a look-back takes, in an innermost scan and in an outer one, whose
 /// descriptors are larger. What all resident cubes take must fit the cache.
 pub const PARTITION_BYTES: [usize; 2] = [16 << 10, 32 << 10];
+/// The same in an innermost scan off CUDA, where a look-back takes longer.
+pub const PORTABLE_PARTITION_BYTES: usize = 48 << 10;
 /// The same where an outer scan has few chains, so that fewer partitions of each wait on each other.
 pub const FEW_CHAINS_PARTITION_BYTES: usize = 64 << 10;
 /// A forced look-back has partitions of this many tiles, so that small tests reach every part of

@@ -3,8 +3,7 @@
 use crate::launch::{KernelError, Launcher, TileKind, most_turns};
 use crate::primitives::policy::matmul::{
     COOPERATIVE_COLUMNS, CUBES_PER_MULTIPROCESSOR, MMA_COLUMNS, MOST_STAGES, PLAIN_SIDE,
-    SHALLOW_DEPTH, SOFTWARE_SIDE, SPREAD_PERCENT, TENSOR_ROWS, TILE_OVERHEAD, WGMMA_COLUMNS,
-    WORKING_REGISTERS,
+    SHALLOW_DEPTH, SOFTWARE_SIDE, TENSOR_ROWS, TILE_OVERHEAD, WGMMA_COLUMNS, WORKING_REGISTERS,
 };
 use crate::primitives::tile::{AccumulatorShape, LINE_BYTES, SharedLayout, TileReader, Tiles};
 
@@ -79,8 +78,7 @@ impl Tiling {
         pieces: usize,
         in_lines: bool,
     ) -> Option<Self> {
-        let wanted = launcher.multiprocessors() * SPREAD_PERCENT / 100;
-        let is_few = |width: &usize| jobs * columns.div_ceil(*width) <= wanted;
+        let is_few = |width: &usize| jobs * columns.div_ceil(*width) <= launcher.multiprocessors();
         let applies = launcher.has_fixed_rows && self.tiles.loads_ahead();
         let narrowest = self.widths(columns, pieces, in_lines).find(is_few);
         narrowest.filter(|_| applies).map(|width| Self {

@@ -3,7 +3,6 @@
 //! Chunks and tiles start where their segment does, so no state crosses a boundary. Each has a
 //! [slot](crate::families::recurrent::slots).
 
-use cubecl::ir::features::Plane;
 use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
@@ -103,8 +102,8 @@ impl<'a> Plan<'a> {
         while form.units > 1 && form.shared_numbers() * number > launcher.shared_bytes() {
             form.units /= 2;
         }
-        form.shares_within_planes = launcher.plane() >= Some(form.span())
-            && launcher.client().features().plane.contains(Plane::Sync);
+        form.shares_within_planes =
+            launcher.plane() >= Some(form.span()) && launcher.syncs_planes();
         let stashed = (STASHES[0] * form.states + STASHES[1] * tile) * form.units;
         let bytes = (form.shared_numbers() + stashed) * number;
         // A multiprocessor must still hold two cubes.

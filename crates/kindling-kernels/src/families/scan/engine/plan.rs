@@ -5,7 +5,7 @@ use cubecl::ir::ElemType;
 use super::tiling::{Tiling, budget_on, units_for_running_prefix};
 use crate::families::scan::policy::{
     Budget, FEW_CHAINS, FEW_CHAINS_PARTITION_BYTES, FORCED_PARTITION_TILES, PARTITION_BYTES,
-    PREFETCH_DISTANCE_BYTES,
+    PORTABLE_PARTITION_BYTES, PREFETCH_DISTANCE_BYTES,
 };
 use crate::families::scan::spec::{ScanSpec, Strategy};
 use crate::launch::{Grid, KernelError, Launcher, Order, Output, TensorHandle, accumulator};
@@ -212,9 +212,10 @@ impl<'a> Plan<'a> {
         // With one sequence to a chain, and no steps past its end, nothing hides what came before.
         shape.group.flags = !shape.aligned || span != len || len % shape.tile_steps() != 0;
 
-        let partition_bytes = match !innermost && chains <= FEW_CHAINS {
-            true => FEW_CHAINS_PARTITION_BYTES,
-            false => PARTITION_BYTES[usize::from(!innermost)],
+        let partition_bytes = match innermost {
+            true if !launcher.is_cuda() => PORTABLE_PARTITION_BYTES,
+            false if chains <= FEW_CHAINS => FEW_CHAINS_PARTITION_BYTES,
+            _ => PARTITION_BYTES[usize::from(!innermost)],
         };
         let most = partition_bytes / tile_bytes;
         let spare = chains * tiles * units / enough_units;

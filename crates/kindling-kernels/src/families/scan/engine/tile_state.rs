@@ -80,7 +80,7 @@ impl TileStateBuffer {
         }
         let schedule = match plan.spec.strategy {
             Some(Strategy::LookBackStalled) => Schedule::Backwards,
-            _ if client.name() == "cuda" => Schedule::InOrder,
+            _ if launcher.is_cuda() => Schedule::InOrder,
             _ => Schedule::ByCounter,
         };
         Ok(Self {

@@ -13,7 +13,9 @@ use crate::families::scan::engine::{
     Exchange, Footprint, Geometry, Plan, Tile, TileIterator, TileState, TileStateBuffer, Word,
 };
 use crate::families::scan::operators::Recurrence;
-use crate::families::scan::policy::{Budget, GATED_RECURRENCE_BACKWARD, RECURRENCE_BACKWARD};
+use crate::families::scan::policy::{
+    Budget, GATED_RECURRENCE_BACKWARD, PORTABLE_GATED_RECURRENCE_BACKWARD, RECURRENCE_BACKWARD,
+};
 use crate::families::scan::spec::{Gating, ScanSpec};
 use crate::launch::{
     KernelError, Launcher, Optional, OptionalExpand, Output, Strided, Target, TensorHandle,
@@ -40,10 +42,13 @@ pub struct KeptRecurrence<'a> {
 }
 
 impl KeptRecurrence<'_> {
-    fn budget(&self) -> Budget {
+    fn budget(&self, launcher: &Launcher) -> Budget {
         match self.gating {
             Gating::Given => RECURRENCE_BACKWARD,
-            Gating::Logits => GATED_RECURRENCE_BACKWARD,
+            Gating::Logits if launcher.is_cuda() || launcher.is_software() => {
+                GATED_RECURRENCE_BACKWARD
+            }
+            Gating::Logits => PORTABLE_GATED_RECURRENCE_BACKWARD,
         }
     }
 
@@ -130,7 +135,7 @@ fn launch(
         launcher,
         gates,
         spec,
-        kept.budget(),
+        kept.budget(launcher),
         kept.footprint(of_finals),
     );
     let (order, width) = (&plan.order, plan.shape.width);
@@ -191,7 +196,7 @@ fn launch_for_gates(
         buffers: 2,
         parts: 0,
     };
-    let plan = Plan::new(launcher, gates, spec, kept.budget(), footprint);
+    let plan = Plan::new(launcher, gates, spec, kept.budget(launcher), footprint);
     let (order, width, out) = (&plan.order, plan.shape.width, plan.output(launcher, gates));
     let tensors = [gates, states, of_inputs]
         .into_iter()
