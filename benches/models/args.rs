@@ -37,6 +37,9 @@ pub struct Args {
     /// Leave out PyTorch
     #[arg(long)]
     no_torch: bool,
+    /// Keep the file's figures for the peers that are left out
+    #[arg(long, requires = "out")]
+    keep_peers: bool,
     /// Run Burn under only these settings [default: both]
     #[arg(long, value_enum)]
     tuning: Option<Tuning>,
@@ -93,6 +96,14 @@ impl Args {
                 !self.no_peers && !self.no_torch
             }
         }
+    }
+
+    /// The peers whose figures come from the result file.
+    pub fn kept(&self) -> Vec<Contestant> {
+        use Contestant::{Burn, TorchCompile, TorchEager, TorchGraphs};
+
+        let peers = [Burn, TorchEager, TorchCompile, TorchGraphs].into_iter();
+        Vec::from_iter(peers.filter(|&peer| self.keep_peers && !self.includes(peer)))
     }
 
     pub fn tunings(&self) -> Vec<Tuning> {

@@ -48,7 +48,7 @@ pub fn run(args: &Args) -> Result<()> {
     let folder = tempfile::tempdir()?;
     write_inputs(args, &cases, client.as_ref(), folder.path())?;
     let keep = |workers: &[(Job, Record)]| match &args.out {
-        Some(path) => Summary::new(workers).merge_into(path),
+        Some(path) => Summary::new(workers).merge_into(path, &args.kept()),
         None => Ok(()),
     };
     let timing_limit = TIMING_GRACE + Duration::from_millis(args.millis as u64) * MOST_ROUNDS;

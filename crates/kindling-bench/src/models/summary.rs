@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::job::{Contestant, Job};
+use super::kept::with_peers;
 use super::record::{BurnSetting, FirstStep, HostCost, Record};
 use super::row::{Row, Version};
 use crate::results::{self, HOST_COST, MODELS};
@@ -54,15 +55,16 @@ impl<'a> Summary<'a> {
         summary
     }
 
-    /// Replaces the rows for which there are new times, and leaves the rest of the file.
-    pub fn merge_into(&self, path: &Path) -> Result<()> {
+    /// Replaces the rows for which there are new times, and leaves the rest of the file. A new row
+    /// takes the figures of the `kept` contestants from the one that it replaces.
+    pub fn merge_into(&self, path: &Path, kept: &[Contestant]) -> Result<()> {
         results::update(path, |fields| {
             for row in &self.rows {
                 let identity = ["model", "case", "dtype", "tuning"];
-                put_row(fields, MODELS, &identity, json!(row));
+                put_row(fields, MODELS, &identity, json!(row), kept);
             }
             for row in &self.host_rows {
-                put_row(fields, HOST_COST, &["op", "tuning"], json!(row));
+                put_row(fields, HOST_COST, &["op", "tuning"], json!(row), &[]);
             }
         })
     }
@@ -141,13 +143,19 @@ impl<'a> Summary<'a> {
 
 /// Puts `row` in the list under `key`, in place of any that has the same `identity` fields. A row
 /// of the first release has no `dtype`, so a field that a row lacks matches.
-fn put_row(fields: &mut Map<String, Value>, key: &str, identity: &[&str], row: Value) {
+fn put_row(
+    fields: &mut Map<String, Value>,
+    key: &str,
+    identity: &[&str],
+    row: Value,
+    kept: &[Contestant],
+) {
     let old_rows = fields.get(key).and_then(Value::as_array);
     let mut rows = old_rows.cloned().unwrap_or_default();
     let agrees = |old: &Value, field: &str| old.get(field).is_none_or(|old| *old == row[field]);
     let is_same = |old: &Value| identity.iter().all(|field| agrees(old, field));
     match rows.iter().position(is_same) {
-        Some(index) => rows[index] = row,
+        Some(index) => rows[index] = with_peers(row, &rows[index], kept),
         None => rows.push(row),
     }
     fields.insert(key.to_owned(), rows.into());
@@ -186,7 +194,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("results.json");
         results::write(&path, &json!({"models": old_rows})).unwrap();
-        Summary::new(workers).merge_into(&path).unwrap();
+        Summary::new(workers).merge_into(&path, &[]).unwrap();
         let file: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
         let rows = file["models"].as_array().unwrap().iter();
         rows.map(|r| json!([r["tuning"], r["step_us"]])).collect()
