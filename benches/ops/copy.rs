@@ -1,5 +1,6 @@
 //! The device's copy bandwidth, which every floor is computed from.
 
+use anyhow::{Result, ensure};
 use burn::tensor::DType;
 use cubecl::calculate_cube_count_elemwise;
 use cubecl::prelude::*;
@@ -19,7 +20,7 @@ fn copy<N: Size>(from: &[Vector<f32, N>], to: &mut [Vector<f32, N>]) {
 }
 
 /// Counts the bytes read and the bytes written.
-pub fn gb_per_s(runner: &mut Runner, tiny: bool) -> f64 {
+pub fn gb_per_s(runner: &mut Runner, tiny: bool) -> Result<f64> {
     let client = runner.client.clone();
     let wanted = if tiny { TINY_BYTES } else { MOST_BYTES };
     let bytes = wanted.min(client.properties().memory.max_page_size as usize);
@@ -27,12 +28,23 @@ pub fn gb_per_s(runner: &mut Runner, tiny: bool) -> f64 {
     let from = data::uniform(len, [-2.0, 2.0], DType::F32, &runner.device);
     let (from, to) = (data::handle(&from.into()).handle, client.empty(bytes));
     let dim = CubeDim::new(&client, len / WIDTH);
-    let microseconds = runner.timer.microseconds("copy", "plain", || {
+    let mut call = || {
         // SAFETY: both buffers hold `len` floats.
         let [from, to] =
             [&from, &to].map(|buffer| unsafe { BufferArg::from_raw_parts(buffer.clone(), len) });
         let count = calculate_cube_count_elemwise(&client, len / WIDTH, dim);
         copy::launch(&client, count, dim, WIDTH, from, to);
-    });
-    2.0 * bytes as f64 / microseconds / 1e3
+    };
+    // Every floor depends on this figure, so it must not be taken while the clock rises.
+    if let Some(clock) = &runner.clock {
+        clock.raise(|| runner.timer.keep_busy(&mut call));
+    }
+    let (microseconds, megahertz) = runner.at_full_clock("plain", call);
+    if let Some((clock, megahertz)) = runner.clock.as_ref().zip(megahertz) {
+        ensure!(
+            clock.is_full(megahertz),
+            "the GPU's core clock stays at {megahertz} MHz, so a copy cannot be timed"
+        );
+    }
+    Ok(2.0 * bytes as f64 / microseconds / 1e3)
 }

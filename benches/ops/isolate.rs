@@ -58,8 +58,10 @@ pub fn run(args: &Args, jobs: &[Job], out: &Path) -> Result<()> {
 /// In a child, compiles the kernels of `job` and then waits for its turn.
 pub fn rehearse(device: &Device, options: Options, job: &Job) -> Result<()> {
     let mut runner = Runner::new(device.clone(), 1, options.for_rehearsal())?;
-    // A case that fails here fails again in its turn, which reports it.
-    panic::catch_unwind(panic::AssertUnwindSafe(|| runner.run(job))).ok();
+    if runner.has_room_for(job) {
+        // A case that fails here fails again in its turn, which reports it.
+        panic::catch_unwind(panic::AssertUnwindSafe(|| runner.run(job))).ok();
+    }
     device.sync().ok();
     device.memory_cleanup();
     println!("{READY}");

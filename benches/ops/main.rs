@@ -183,7 +183,7 @@ fn time(args: &Args, jobs: &[Job]) -> Result<()> {
     if let Some(runner) = &mut runner
         && !(is_child && report.copy_gb_per_s.is_some())
     {
-        report.copy_gb_per_s = Some(copy::gb_per_s(runner, args.tiny).round());
+        report.copy_gb_per_s = Some(copy::gb_per_s(runner, args.tiny)?.round());
     }
 
     let mut failures = Vec::new();

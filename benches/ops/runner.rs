@@ -14,10 +14,11 @@ use kindling_catalogue::{
 };
 use kindling_kernels::Launcher;
 
+use super::core_clock::CoreClock;
 use super::data::{self, settle};
 use super::report::{Figures, Pass};
 use super::timer::Timer;
-use super::{Job, core_clock, seed};
+use super::{Job, seed};
 
 /// A stock version whose forward pass is this many times slower than another's is not trained.
 const HOPELESS: f64 = 20.0;
@@ -38,7 +39,7 @@ pub struct Options {
     /// Also print the kernels behind each figure, with their times on the device
     #[arg(long)]
     profile: bool,
-    /// Also record the core clock beside each figure, from nvidia-smi
+    /// Record the core clock beside each figure, from nvidia-smi, and time again if it was low
     #[arg(long)]
     clock: bool,
     /// Make each call only once, as every wait is slow while other processes share the GPU
@@ -61,6 +62,7 @@ pub struct Runner {
     pub device: Device,
     pub client: Client,
     pub timer: Timer,
+    pub clock: Option<CoreClock>,
     options: Options,
     label: String,
 }
@@ -77,16 +79,15 @@ impl Runner {
     pub fn new(device: Device, millis: u64, options: Options) -> Result<Self> {
         let client = client_of(&device)?;
         seed::check(&device)?;
-        if options.clock {
-            core_clock::megahertz(&client, std::thread::yield_now)?;
-        }
+        let clock = options.clock.then(|| CoreClock::of(&client)).transpose()?;
         let timer = Timer::new(device.clone(), client.clone(), millis);
         Ok(Self {
             device,
             client,
             timer,
+            clock,
             options,
-            label: String::new(),
+            label: "copy".to_owned(),
         })
     }
 
@@ -285,8 +286,8 @@ impl Runner {
         for version in stock {
             let figure = format!("{}/{}", pass.name, version.name);
             match catch_unwind(AssertUnwindSafe(|| {
-                let time = self.microseconds(&figure, || call(version));
-                clocks.insert(&version.name, self.clock_mhz(|| call(version)));
+                let (time, clock_mhz) = self.at_full_clock(&figure, || call(version));
+                clocks.insert(&version.name, clock_mhz);
                 unflushed.map_or(time, |unflushed| {
                     self.or_unflushed(&figure, time, || call(version), || unflushed(version))
                 })
@@ -326,8 +327,7 @@ impl Runner {
     }
 
     fn measure(&mut self, figure: &str, mut call: impl FnMut()) -> Figures {
-        let microseconds = self.microseconds(figure, &mut call);
-        let clock_mhz = self.clock_mhz(&mut call);
+        let (microseconds, clock_mhz) = self.at_full_clock(figure, &mut call);
         let peak_bytes = if self.options.no_peers {
             0
         } else {
@@ -340,12 +340,23 @@ impl Runner {
         }
     }
 
-    /// The core clock while `call` runs, if it was asked for.
+    /// The time of `call`, and the core clock while it runs if that was asked for. After a low
+    /// reading the clock is raised, and both are taken again.
+    pub fn at_full_clock(&mut self, figure: &str, mut call: impl FnMut()) -> (f64, Option<u32>) {
+        let time = self.microseconds(figure, &mut call);
+        let megahertz = self.clock_mhz(&mut call);
+        match self.clock.as_ref().zip(megahertz) {
+            Some((clock, megahertz)) if !clock.is_full(megahertz) => {
+                clock.raise(|| self.timer.keep_busy(&mut call));
+                (self.microseconds(figure, &mut call), self.clock_mhz(call))
+            }
+            _ => (time, megahertz),
+        }
+    }
+
     fn clock_mhz(&self, mut call: impl FnMut()) -> Option<u32> {
-        let mut read = || core_clock::megahertz(&self.client, || self.timer.keep_busy(&mut call));
-        self.options
-            .clock
-            .then(|| read().expect("nvidia-smi answered at the start"))
+        let clock = self.clock.as_ref()?;
+        Some(clock.megahertz(|| self.timer.keep_busy(&mut call)))
     }
 
     /// The lower of `time`, which `flushed` took, and the time without a flush after each call.
