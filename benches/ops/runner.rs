@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::slice;
 
 use anyhow::{Result, ensure};
 use burn::tensor::{DType, Device, Tensor, s};
@@ -93,14 +94,10 @@ impl Runner {
 
     /// Whether each of the case's tensors fits one of the device's buffers.
     pub fn has_room_for(&self, job: &Job) -> bool {
-        let (case, room) = (
-            &job.benchmark.case,
-            self.client.properties().memory.max_page_size,
-        );
-        case.inputs.iter().chain(&case.outputs).all(|operand| {
-            let len: usize = operand.shape.iter().product();
-            (len * operand.dtype(job.dtype).size()) as u64 <= room
-        })
+        let room = self.client.properties().memory.max_page_size;
+        let fits = |operand| Operand::bytes(slice::from_ref(operand), job.dtype) as u64 <= room;
+        let case = &job.benchmark.case;
+        case.inputs.iter().chain(&case.outputs).all(fits)
     }
 
     /// Times each pass that the case has.

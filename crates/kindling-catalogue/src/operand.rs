@@ -160,7 +160,7 @@ impl Operand {
     }
 
     /// The bytes that all of `operands` take, in a case that runs in `own`.
-    pub(crate) fn bytes(operands: &[Self], own: DType) -> usize {
+    pub fn bytes(operands: &[Self], own: DType) -> usize {
         let of = |it: &Self| it.shape.iter().product::<usize>() * it.dtype(own).size();
         operands.iter().map(of).sum()
     }

@@ -205,8 +205,8 @@ impl<E: Float> Tensors<E> {
         self.write_among(share, offsets, values, comptime!([0, slots]));
     }
 
-    /// Finds the share's slot by bisection. In a row of tests, a compiler predicates each slot's loads,
-    /// and every unit then issues them all.
+    /// Finds the share's slot by bisection, so that a unit makes a few tests and not one for
+    /// every slot.
     fn read_among(
         &self,
         share: &Share,
