@@ -136,7 +136,7 @@ impl Sequences {
     }
 
     /// One case for each regime of the kernels, with the variant that it runs in.
-    fn regimes() -> [(Self, [Variant; 1]); 9] {
+    fn regimes() -> [(Self, [Variant; 1]); 11] {
         use DType::{BF16, F16, F32, F64};
         use Force::{Nothing, OtherCollectives};
         let serial = Some(kernels::Strategy::Serial);
@@ -165,6 +165,15 @@ impl Sequences {
             (
                 Self::forced(&[9001], 0, LOOK_BACK, 3).segmented(200),
                 dense(F64, Nothing),
+            ),
+            // Segments that reach back over several tiles, in one row and in a few lanes.
+            (
+                Self::forced(&[30_001], 0, HALO, 1).segmented(5000),
+                dense(F32, Nothing),
+            ),
+            (
+                Self::forced(&[2, 1501, 8], 1, HALO, 2).segmented(300),
+                dense(F32, OtherCollectives),
             ),
             // Many lanes, an odd number of them, and a few very long ones.
             (
@@ -204,4 +213,5 @@ impl Sequences {
 }
 
 const RUNNING_PREFIX: Option<kernels::Strategy> = Some(kernels::Strategy::RunningPrefix);
+const HALO: Option<kernels::Strategy> = Some(kernels::Strategy::Halo);
 const LOOK_BACK: Option<kernels::Strategy> = Some(kernels::Strategy::LookBack);

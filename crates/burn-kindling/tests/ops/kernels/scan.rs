@@ -111,6 +111,27 @@ fn a_stalled_gated_look_back_gives_the_same_bits() {
     }
 }
 
+/// There are enough rows for halos to be chosen, off CUDA. The lengths' period is odd, so the
+/// edges of partitions fall all over the segments.
+#[test]
+fn halos_reach_the_start_of_the_longest_segment() {
+    let Some(fixture) = Fixture::new(DType::F32, Layout::Dense, Force::Nothing) else {
+        return;
+    };
+    let (longest, pairs) = if is_gpu() { (4096, 4096) } else { (256, 1024) };
+    let lengths = [longest, 3].repeat(pairs);
+    let rows = lengths.iter().sum();
+    let segments = SegmentTable::new(&lengths).unwrap().upload(&fixture.client);
+    let (ones, _) = fixture.input(&Array::new(&[rows], vec![1.0; rows]));
+    let mut spec = ScanSpec::new(&[0]);
+    spec.segments = Some(&segments);
+
+    let found = kernels::scan(&fixture.launcher(), ones, ScanOp::Sum, &spec).unwrap();
+    let counts = lengths.iter().flat_map(|&len| 1..=len as u32);
+    let expected = Array::new(&[rows], Vec::from_iter(counts.map(f64::from)));
+    assert_exact(&fixture.read(&found), &expected, "positions");
+}
+
 /// Carries the last non-zero element forward, which does not commute.
 struct FillForward;
 

@@ -26,10 +26,17 @@ impl Budget {
     /// A look-back is bound by how much data waits on each descriptor, so where the operator leaves
     /// registers free its tiles are larger. An outer scan of a few chains needs the longer window
     /// of a larger cube.
-    pub fn for_look_back(self, innermost: bool, chains: usize, element_bytes: usize) -> Self {
+    pub fn for_look_back(
+        self,
+        innermost: bool,
+        chains: usize,
+        element_bytes: usize,
+        is_cuda: bool,
+    ) -> Self {
         let (units, elements) = match (innermost, chains <= FEW_CHAINS) {
             (true, _) => (128, 64),
-            (false, true) => (256, 32),
+            (false, true) if is_cuda => (256, 32),
+            (false, true) => (512, 32),
             (false, false) => (128, 16 * element_bytes.max(2)),
         };
         Self {
@@ -149,6 +156,12 @@ pub const CUSTOM_RUN: usize = 16;
 /// the first-level cache.
 pub const CUSTOM_RUN_BYTES: usize = SECTOR_BYTES;
 
+// Halos.
+
+/// A halo is read twice, so a partition is at least this many times as long, and at most this many.
+/// On CUDA a look-back costs no more than those reads, and halos are not used.
+pub const PARTITION_HALOS: [usize; 2] = [4, 16];
+
 // The decoupled look-back.
 
 /// The input that one cube of a look-back takes, in an innermost scan and in an outer one, whose
@@ -164,6 +177,9 @@ pub const FORCED_PARTITION_TILES: usize = 2;
 /// With so few chains in an outer scan, many partitions of each are in flight, and wait on each
 /// other.
 pub const FEW_CHAINS: usize = 4;
+/// There each unit polls a word for each of its lanes. So vectors narrow, as far as one word, while
+/// the window still has this many partitions.
+pub const FEW_CHAINS_WINDOW: usize = 32;
 /// How far ahead of the cubes that are starting a look-back prefetches.
 pub const PREFETCH_DISTANCE_BYTES: usize = 2 << 20;
 /// The polls after which a cube stops waiting for a descriptor and computes it itself.

@@ -44,6 +44,9 @@ pub enum Strategy {
     /// `LookBack` on the worst schedule: the last tile starts first, and no cube waits. It gives
     /// the same bits far more slowly, and exists so that tests can show that.
     LookBackStalled,
+    /// Cubes take a few tiles each, and first reduce as many before those as the longest sequence
+    /// spans. For a few long rows of short segments.
+    Halo,
 }
 
 /// The dims and direction of a scan.

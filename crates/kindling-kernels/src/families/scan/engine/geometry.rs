@@ -25,6 +25,7 @@ pub(crate) struct Geometry {
     pub by_chains: FastDivmod<usize>,
     pub tiles: usize,
     pub partition_tiles: usize,
+    pub halo_tiles: usize,
     /// How many vectors ahead of its tile a look-back prefetches.
     pub prefetch_distance: usize,
     /// For `Prefetch::nothing`.
@@ -55,6 +56,7 @@ impl Geometry {
             by_chains: plan.chains,
             tiles: plan.tiles,
             partition_tiles: plan.partition_tiles,
+            halo_tiles: plan.halo_tiles,
             prefetch_distance: plan.tiles_ahead * tile_stride,
             zero: 0,
             shape,

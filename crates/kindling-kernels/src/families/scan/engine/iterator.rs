@@ -9,6 +9,9 @@
 //! earlier partition that owes the descriptor, publishes that itself, and works its way back to its
 //! own. Every wait that it gives up ends in a new descriptor, so a cube finishes even if no other
 //! ever runs.
+//!
+//! Where every sequence is much shorter than a partition, cubes need not hear from each other at all.
+//! Each starts a few tiles before its partition, in its *halo*, and writes nothing for those.
 
 use cubecl::prelude::*;
 
@@ -61,22 +64,25 @@ impl<O: ScanOperator> TileIterator<O> {
         tile_state: &Optional<TileState>,
         #[comptime] reverse: bool,
     ) -> TileIterator<O> {
+        let shape = comptime!(geometry.shape);
         let mut chain = CUBE_POS;
         let mut partition = 0usize;
-        #[comptime]
-        if let Optional::Some(tile_state) = tile_state {
+        if comptime!(shape.carry.shares_chains()) {
+            let place = #[comptime]
+            match tile_state {
+                Optional::Some(state) => state.claim(geometry.chains * state.partitions),
+                Optional::None => CUBE_POS,
+            };
             // Chains vary fastest, so cubes that run together read neighbouring memory.
-            let (claimed_partition, claimed_chain) = geometry
-                .by_chains
-                .div_mod(tile_state.claim(geometry.chains * tile_state.partitions));
-            chain = claimed_chain;
-            partition = claimed_partition;
+            let (own_partition, own_chain) = geometry.by_chains.div_mod(place);
+            chain = own_chain;
+            partition = own_partition;
         }
-        let (shape, current) = (
-            comptime!(geometry.shape),
-            partition * geometry.partition_tiles,
-        );
+        let mut current = partition * geometry.partition_tiles;
         let active = (chain < geometry.chains) & (current < geometry.tiles);
+        if comptime!(shape.carry == Carry::Halo) {
+            current -= geometry.halo_tiles.min(current);
+        }
         TileIterator::<O> {
             chain,
             active,
@@ -146,6 +152,9 @@ impl<O: ScanOperator> TileIterator<O> {
         let (mut before, total) =
             scan_cube::<O>(run, comptime!(self.shape.group), comptime!(self.reverse));
         self.total.set(&total);
+        if comptime!(self.shape.carry == Carry::Halo) {
+            self.writes = self.current >= self.partition * self.partition_tiles;
+        }
         #[comptime]
         if let Optional::Some(tile_state) = tile_state {
             self.writes = self.revisiting;
@@ -169,6 +178,10 @@ impl<O: ScanOperator> TileIterator<O> {
             Carry::Running => {
                 self.step_on();
                 self.active = self.current < self.tiles;
+            }
+            Carry::Halo => {
+                self.active = !self.ends_partition();
+                self.step_on();
             }
             Carry::LookBack => {
                 if self.ends_partition() {

@@ -10,7 +10,7 @@
 //!   sequence.
 //!
 //! A tile is scanned in three steps. Each unit folds its run to an aggregate. The cube scans those,
-//! and adds what came before the tile, which is a running prefix or the result of a decoupled
+//! and adds what came before the tile, which comes from a running prefix, a halo or a decoupled
 //! look-back ([`iterator`]). Each unit then replays its run from its own prefix.
 
 mod geometry;

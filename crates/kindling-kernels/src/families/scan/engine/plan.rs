@@ -5,7 +5,7 @@ use cubecl::ir::ElemType;
 use super::tiling::{Tiling, budget_on, units_for_running_prefix};
 use crate::families::scan::policy::{
     Budget, FEW_CHAINS, FEW_CHAINS_PARTITION_BYTES, FORCED_PARTITION_TILES, PARTITION_BYTES,
-    PORTABLE_PARTITION_BYTES, PREFETCH_DISTANCE_BYTES,
+    PARTITION_HALOS, PORTABLE_PARTITION_BYTES, PREFETCH_DISTANCE_BYTES,
 };
 use crate::families::scan::spec::{ScanSpec, Strategy};
 use crate::launch::{Grid, KernelError, Launcher, Order, Output, TensorHandle, accumulator};
@@ -19,8 +19,17 @@ pub(crate) enum Carry {
     None,
     /// One cube walks the whole chain.
     Running,
+    /// Sequences are short, so a cube finds it by reducing the few tiles before its partition.
+    Halo,
     /// A decoupled look-back finds it in the [`TileState`](super::TileState).
     LookBack,
+}
+
+impl Carry {
+    /// Whether each chain is cut into partitions, each with a cube of its own.
+    pub fn shares_chains(self) -> bool {
+        matches!(self, Self::Halo | Self::LookBack)
+    }
 }
 
 /// The part of a plan that kernels are compiled for.
@@ -108,8 +117,10 @@ pub(crate) struct Plan<'a> {
     pub(super) span: usize,
     pub chains: usize,
     pub tiles: usize,
-    /// The tiles in a partition, which one cube of a look-back takes.
+    /// The tiles in a partition, which is what one cube writes if several share a chain.
     pub(super) partition_tiles: usize,
+    /// The most tiles that a sequence can reach back from the start of a partition.
+    pub(super) halo_tiles: usize,
     pub(super) tiles_ahead: usize,
 }
 
@@ -198,15 +209,23 @@ impl<'a> Plan<'a> {
         // The CPU runtime runs one cube at a time, so a look-back would gain it nothing.
         let running_suffices =
             hardware.num_cpu_cores.is_some() || coarsened || chains * units >= enough_units;
+        // The most tiles in a partition that leave the device enough cubes.
+        let spare = chains * tiles * units / enough_units;
+        let longest = spec.counts().map_or(len, |counts| counts.longest());
+        let halo_tiles = longest.div_ceil(shape.tile_steps());
+        let [shortest_with_halo, longest_with_halo] = PARTITION_HALOS.map(|n| n * halo_tiles);
         shape.carry = match spec.strategy {
             _ if tiles == 1 => Carry::None,
             _ if shape.group.levels() == 1 => Carry::Running,
             Some(Strategy::Serial | Strategy::RunningPrefix) => Carry::Running,
+            Some(Strategy::Halo) => Carry::Halo,
             None if running_suffices => Carry::Running,
+            None if !launcher.is_cuda() && shortest_with_halo <= spare.min(tiles) => Carry::Halo,
             _ => Carry::LookBack,
         };
         let tile_bytes = units * items * width * x.dtype.size() * budget.inputs;
-        let memory_idles = spec.segments.is_some() || (!innermost && chains <= FEW_CHAINS);
+        let has_few_chains = !innermost && chains <= FEW_CHAINS;
+        let memory_idles = spec.segments.is_some() || (has_few_chains && launcher.is_cuda());
         shape.prefetches = shape.carry == Carry::LookBack && memory_idles;
         shape.double_buffered = shape.carry == Carry::Running && (coarsened || forces_buffers);
         // With one sequence to a chain, and no steps past its end, nothing hides what came before.
@@ -214,17 +233,17 @@ impl<'a> Plan<'a> {
 
         let partition_bytes = match innermost {
             true if !launcher.is_cuda() => PORTABLE_PARTITION_BYTES,
-            false if chains <= FEW_CHAINS => FEW_CHAINS_PARTITION_BYTES,
+            false if has_few_chains => FEW_CHAINS_PARTITION_BYTES,
             _ => PARTITION_BYTES[usize::from(!innermost)],
         };
-        let most = partition_bytes / tile_bytes;
-        let spare = chains * tiles * units / enough_units;
         let partition_tiles = match spec.strategy {
             Some(_) => FORCED_PARTITION_TILES,
-            None => most.min(spare).max(1),
+            None if shape.carry == Carry::Halo => longest_with_halo.min(spare),
+            None => (partition_bytes / tile_bytes).min(spare).max(1),
         };
         Self {
             partition_tiles,
+            halo_tiles,
             tiles_ahead: PREFETCH_DISTANCE_BYTES
                 .div_ceil(chains * tile_bytes)
                 .min(tiles),
@@ -250,11 +269,12 @@ impl<'a> Plan<'a> {
     }
 
     /// As [`Self::output`], but over `first`, the kernel's first argument, where that is safe.
-    /// A look-back may read a tile that another cube is already writing, so there it never is.
+    /// Where cubes share a chain, one may read a tile that another is already writing.
     pub fn output_over(&self, launcher: &Launcher, first: &TensorHandle) -> Output {
-        match self.shape.carry {
-            Carry::LookBack => self.output(launcher, first),
-            _ => Output::reusing(launcher, first, &self.order, self.shape.width),
+        if self.shape.carry.shares_chains() {
+            self.output(launcher, first)
+        } else {
+            Output::reusing(launcher, first, &self.order, self.shape.width)
         }
     }
 
@@ -263,7 +283,7 @@ impl<'a> Plan<'a> {
         launcher: &Launcher,
         tensors: impl IntoIterator<Item = &'t TensorHandle>,
     ) -> Result<Grid, KernelError> {
-        let cubes = if self.shape.carry == Carry::LookBack {
+        let cubes = if self.shape.carry.shares_chains() {
             self.chains * self.partitions()
         } else {
             self.chains
