@@ -75,6 +75,9 @@ pub(super) mod softmax {
     pub const TILE_ROWS: [usize; 2] = [8, 4];
     /// The same for vectors of one or two lanes, which take few registers and need more in flight.
     pub const NARROW_TILE_ROWS: [usize; 2] = [10, 10];
+    /// The forward pass of a log sum keeps no tile, so of narrow rows a unit takes this many tiles of
+    /// a segment of mean length. Fewer units then stand idle, and fewer totals are merged.
+    pub const LOG_SUM_TILES: usize = 2;
     /// The backward pass keeps three totals for each lane, which wider vectors have no registers
     /// for.
     pub const BACKWARD_WIDTH: usize = 4;
@@ -85,6 +88,8 @@ pub(super) mod softmax {
 
     /// The units in a cube of the kernel for one column.
     pub const COLUMN_UNITS: usize = 128;
+    /// The same forward where planes cannot sync, so that each exchange stalls the whole cube.
+    pub const COLUMN_UNITS_WITH_CUBE_BARRIERS: usize = 64;
     /// The cubes of it that a multiprocessor holds, forward and backward. With one more, it spills.
     pub const COLUMN_CUBES: [usize; 2] = [5, 4];
     /// The size of a unit's run in that kernel. It has at most 32 rows, as each has a bit in one

@@ -116,7 +116,7 @@ fn launch(
 
     let stand_in = stand_in(launcher, x, &[1, columns])?;
     let x = stand_in.as_ref().unwrap_or(x);
-    let plan = Plan::new(launcher, x, width, counts, form, grad.is_some());
+    let plan = Plan::new(launcher, x, width, counts, form, incoming.is_some());
     let entries = [plan.chunks.max(1), plan.shape.totals(), columns];
     let pass = Pass {
         launcher,

@@ -10,8 +10,8 @@
 
 use super::form::SoftmaxForm;
 use crate::families::ragged::policy::softmax::{
-    BLOCK_BYTES, CHUNK_DEEPENING, CHUNK_ROWS_A_UNIT, LOG_SUM_BLOCK_BYTES, NARROW_TILE_ROWS,
-    TILE_ROWS, UNITS,
+    BLOCK_BYTES, CHUNK_DEEPENING, CHUNK_ROWS_A_UNIT, LOG_SUM_BLOCK_BYTES, LOG_SUM_TILES,
+    NARROW_TILE_ROWS, TILE_ROWS, UNITS,
 };
 use crate::launch::{Launcher, TensorHandle};
 use crate::primitives::fast_math;
@@ -73,8 +73,10 @@ impl Plan {
         width: usize,
         counts: &SegmentCounts,
         form: SoftmaxForm,
-        backward: bool,
+        has_incoming: bool,
     ) -> Self {
+        let pools = form == SoftmaxForm::LogSum;
+        let backward = has_incoming && !pools;
         let units = launcher.units_up_to(UNITS);
         let tile_rows = if width > 2 {
             TILE_ROWS
@@ -82,19 +84,23 @@ impl Plan {
             NARROW_TILE_ROWS
         }[usize::from(backward)];
         let vectors = x.shape()[1] / width;
-        let block_bytes = match form {
-            SoftmaxForm::LogSum if counts.long() == 0 => LOG_SUM_BLOCK_BYTES,
-            _ => BLOCK_BYTES,
+        let pools_short = pools && counts.long() == 0;
+        let block_bytes = if pools_short {
+            LOG_SUM_BLOCK_BYTES
+        } else {
+            BLOCK_BYTES
         };
         let block = block_bytes / (width * x.dtype.size());
         let breadth = vectors.next_power_of_two().min(block).min(units);
 
         let max_depth = units / breadth;
         let depth_for = |mean_rows: usize| {
-            // A plane holds many narrow groups, and all wait for any that has rows past its tiles.
             let typical_rows = if width > 2 {
                 mean_rows
+            } else if pools_short && !has_incoming {
+                mean_rows / LOG_SUM_TILES
             } else {
+                // A plane holds many narrow groups, and all wait for any that has rows past its tiles.
                 counts.longest().min(2 * mean_rows)
             };
             let tiles = typical_rows.div_ceil(tile_rows);

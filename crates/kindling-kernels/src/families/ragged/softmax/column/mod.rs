@@ -13,16 +13,30 @@ use cubecl::prelude::*;
 use self::kernel::softmax_column;
 use self::window::WindowsLaunch;
 use super::form::SoftmaxForm;
-use crate::families::ragged::policy::softmax::{COLUMN_UNITS, RUN_BYTES};
+use crate::families::ragged::policy::softmax::{
+    COLUMN_UNITS, COLUMN_UNITS_WITH_CUBE_BARRIERS, RUN_BYTES,
+};
 use crate::launch::{KernelError, Launcher, Output, Strided, TensorHandle, accumulator};
 use crate::primitives::exchange::ExchangeShape;
 use crate::primitives::policy::segments::LONG_SEGMENT;
 use crate::primitives::segments::{DeviceSegments, SegmentCounts};
 
+/// This leaves half of a window between its margins.
+const SHORTEST_WINDOW: usize = 4 * LONG_SEGMENT;
+
 /// Whether this kernel can serve. A device with tiny cubes has no room between the margins.
 pub(super) fn suits(launcher: &Launcher, x: &TensorHandle, counts: &SegmentCounts) -> bool {
     let window = launcher.units_up_to(COLUMN_UNITS) * run_rows(x.dtype);
-    x.shape()[1] == 1 && counts.rows() > 0 && counts.long() == 0 && window >= 4 * LONG_SEGMENT
+    x.shape()[1] == 1 && counts.rows() > 0 && counts.long() == 0 && window >= SHORTEST_WINDOW
+}
+
+fn units(launcher: &Launcher, dtype: ElemType, backward: bool) -> usize {
+    let wanted = if backward || launcher.syncs_planes() {
+        COLUMN_UNITS
+    } else {
+        COLUMN_UNITS_WITH_CUBE_BARRIERS.max(SHORTEST_WINDOW / run_rows(dtype))
+    };
+    launcher.units_up_to(wanted)
 }
 
 fn run_rows(dtype: ElemType) -> usize {
@@ -38,10 +52,8 @@ pub(super) fn launch(
     segments: &DeviceSegments,
     form: SoftmaxForm,
 ) -> Result<TensorHandle, KernelError> {
-    let (units, width) = (
-        launcher.units_up_to(COLUMN_UNITS),
-        launcher.vector_width(x.dtype),
-    );
+    let units = units(launcher, x.dtype, incoming.is_some());
+    let width = launcher.vector_width(x.dtype);
     let exchange_shape = ExchangeShape::new(launcher, units, run_rows(x.dtype) / width);
     let margin = (segments.counts.longest() - 1).div_ceil(width);
     let step = units * exchange_shape.items - 2 * margin;
