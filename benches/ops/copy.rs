@@ -28,22 +28,20 @@ pub fn gb_per_s(runner: &mut Runner, tiny: bool) -> Result<f64> {
     let from = data::uniform(len, [-2.0, 2.0], DType::F32, &runner.device);
     let (from, to) = (data::handle(&from.into()).handle, client.empty(bytes));
     let dim = CubeDim::new(&client, len / WIDTH);
-    let mut call = || {
+    let call = || {
         // SAFETY: both buffers hold `len` floats.
         let [from, to] =
             [&from, &to].map(|buffer| unsafe { BufferArg::from_raw_parts(buffer.clone(), len) });
         let count = calculate_cube_count_elemwise(&client, len / WIDTH, dim);
         copy::launch(&client, count, dim, WIDTH, from, to);
     };
-    // Every floor depends on this figure, so it must not be taken while the clock rises.
-    if let Some(clock) = &runner.clock {
-        clock.raise(|| runner.timer.keep_busy(&mut call));
-    }
-    let (microseconds, megahertz) = runner.at_full_clock("plain", call);
+    let (microseconds, megahertz) = runner.time_with_clock("plain", call);
+    // Every floor depends on this figure.
     if let Some((clock, megahertz)) = runner.clock.as_ref().zip(megahertz) {
         ensure!(
             clock.is_full(megahertz),
-            "the GPU's core clock stays at {megahertz} MHz, so a copy cannot be timed"
+            "the GPU's core clock is at only {megahertz} MHz, so a copy cannot be timed; \
+             a CUDA context that another process holds open keeps it up"
         );
     }
     Ok(2.0 * bytes as f64 / microseconds / 1e3)

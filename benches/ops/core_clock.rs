@@ -2,15 +2,12 @@
 
 use std::process::{Command, Stdio};
 use std::thread;
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use cubecl::prelude::Client;
 
 /// A card at its power limit stays above this many percent of its highest clock.
 const FULL_PERCENT: u32 = 85;
-/// After a pause, NVIDIA's Vulkan driver takes a few seconds of work to raise the clock again.
-const LONGEST_RISE: Duration = Duration::from_secs(6);
 
 pub struct CoreClock {
     card: String,
@@ -33,12 +30,6 @@ impl CoreClock {
 
     pub fn is_full(&self, megahertz: u32) -> bool {
         megahertz * 100 >= self.highest_mhz * FULL_PERCENT
-    }
-
-    /// Repeats `work` until the clock is at its highest, or has had time enough.
-    pub fn raise(&self, mut work: impl FnMut()) {
-        let started = Instant::now();
-        while started.elapsed() < LONGEST_RISE && self.megahertz(&mut work) < self.highest_mhz {}
     }
 }
 

@@ -40,7 +40,7 @@ pub struct Options {
     /// Also print the kernels behind each figure, with their times on the device
     #[arg(long)]
     profile: bool,
-    /// Record the core clock beside each figure, from nvidia-smi, and time again if it was low
+    /// Record the core clock beside each figure, from nvidia-smi
     #[arg(long)]
     clock: bool,
     /// Make each call only once, as every wait is slow while other processes share the GPU
@@ -283,7 +283,7 @@ impl Runner {
         for version in stock {
             let figure = format!("{}/{}", pass.name, version.name);
             match catch_unwind(AssertUnwindSafe(|| {
-                let (time, clock_mhz) = self.at_full_clock(&figure, || call(version));
+                let (time, clock_mhz) = self.time_with_clock(&figure, || call(version));
                 clocks.insert(&version.name, clock_mhz);
                 unflushed.map_or(time, |unflushed| {
                     self.or_unflushed(&figure, time, || call(version), || unflushed(version))
@@ -324,7 +324,7 @@ impl Runner {
     }
 
     fn measure(&mut self, figure: &str, mut call: impl FnMut()) -> Figures {
-        let (microseconds, clock_mhz) = self.at_full_clock(figure, &mut call);
+        let (microseconds, clock_mhz) = self.time_with_clock(figure, &mut call);
         let peak_bytes = if self.options.no_peers {
             0
         } else {
@@ -337,23 +337,11 @@ impl Runner {
         }
     }
 
-    /// The time of `call`, and the core clock while it runs if that was asked for. After a low
-    /// reading the clock is raised, and both are taken again.
-    pub fn at_full_clock(&mut self, figure: &str, mut call: impl FnMut()) -> (f64, Option<u32>) {
+    /// The time of `call`, and the core clock while it runs if that was asked for.
+    pub fn time_with_clock(&mut self, figure: &str, mut call: impl FnMut()) -> (f64, Option<u32>) {
         let time = self.microseconds(figure, &mut call);
-        let megahertz = self.clock_mhz(&mut call);
-        match self.clock.as_ref().zip(megahertz) {
-            Some((clock, megahertz)) if !clock.is_full(megahertz) => {
-                clock.raise(|| self.timer.keep_busy(&mut call));
-                (self.microseconds(figure, &mut call), self.clock_mhz(call))
-            }
-            _ => (time, megahertz),
-        }
-    }
-
-    fn clock_mhz(&self, mut call: impl FnMut()) -> Option<u32> {
-        let clock = self.clock.as_ref()?;
-        Some(clock.megahertz(|| self.timer.keep_busy(&mut call)))
+        let read = |clock: &CoreClock| clock.megahertz(|| self.timer.keep_busy(&mut call));
+        (time, self.clock.as_ref().map(read))
     }
 
     /// The lower of `time`, which `flushed` took, and the time without a flush after each call.
