@@ -48,6 +48,7 @@ pub(crate) fn attention() -> Entry {
     ];
     let tiny = [Variant(DType::F32, Layout::Dense, Force::TinyCubes)];
     let least = [Variant(DType::F32, Layout::Dense, Force::LeastLimits)];
+    let large_tiles = [Variant(DType::F32, Layout::Dense, Force::VaryingPlanes)];
     let kinds = [
         TileKind::Plain,
         TileKind::Cooperative,
@@ -67,6 +68,8 @@ pub(crate) fn attention() -> Entry {
             gpu(Attention::new(&[200, 31, 150], [2, 1], 64).causal()),
             gpu(uneven([2, 1], DIM).causal()).only_in(&tiny),
             Case::from(uneven([2, 1], DIM).causal()).only_in(&least),
+            // A GPU's plain tiles nearly fill the shared memory that wgpu gives.
+            Case::from(capped(uneven([2, 1], 5))).only_in(&large_tiles),
             gpu(Attention::new(&[9, 20], [1, 1], 256)).only_in(&least),
             gpu(Attention::new(&[200, 31, 5, 150], [2, 2], 128).causal()).only_in(&kinds),
             gpu(Attention::new(&[5, 150, 31], [6, 1], 128).causal()).only_in(&kinds),

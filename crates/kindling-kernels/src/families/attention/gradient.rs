@@ -33,7 +33,7 @@ impl Gradient {
         }
         Gradient {
             sums,
-            factor: RegisterTile::new(comptime!(tiling.scores())),
+            factor: RegisterTile::if_used(comptime!(tiling.scores()), is_wanted),
             is_wanted,
         }
     }

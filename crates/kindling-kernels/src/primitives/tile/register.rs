@@ -48,7 +48,13 @@ impl AccumulatorShape {
 #[cube]
 impl RegisterTile {
     pub fn new(#[comptime] shape: AccumulatorShape) -> RegisterTile {
-        let stages = comptime!(usize::from(shape.fragments() == 0));
+        RegisterTile::if_used(shape, true)
+    }
+
+    /// Shared memory counts against the device's limit even if nothing reads it, so a tile that is
+    /// not used takes none.
+    pub fn if_used(#[comptime] shape: AccumulatorShape, #[comptime] is_used: bool) -> RegisterTile {
+        let stages = comptime!(usize::from(is_used && shape.fragments() == 0));
         RegisterTile {
             words: Array::<u32>::new(comptime!((shape.fragments() * FRAGMENT).max(1))),
             shared: SharedTile::new(comptime!(shape.as_factor()), stages),
