@@ -9,9 +9,7 @@ use super::engine::{
     Word, no_vectors,
 };
 use super::operators::{Extremum, LogSumExp, Product, WrappingProduct};
-use super::policy::{
-    FEW_CHAINS, FEW_CHAINS_WINDOW, GATED_RECURRENCE, RECURRENCE, SCAN, SCAN_WITH_CUBE_BARRIERS,
-};
+use super::policy::{GATED_RECURRENCE, RECURRENCE, SCAN, SCAN_WITH_CUBE_BARRIERS};
 use super::spec::{Gating, ScanOp, ScanSpec, check_dims};
 use crate::launch::{
     KernelError, Launcher, Optional, OptionalExpand, Output, Strided, Target, TensorHandle,
@@ -47,18 +45,11 @@ fn plan<'a, O: ScanOperator>(
             return smaller;
         }
     }
-    if plan.shape.carry != Carry::LookBack || O::Parts::value() > 1 || x.dtype.size() > 4 {
-        return plan;
+    let leaves_registers = O::Parts::value() == 1 && x.dtype.size() <= 4;
+    if plan.shape.carry == Carry::LookBack && leaves_registers {
+        return plan.with_larger_tiles(launcher, x, usual, footprint);
     }
-    let (shape, size) = (plan.shape, x.dtype.size());
-    let larger = usual.for_look_back(shape.innermost, plan.chains, size, launcher.is_cuda());
-    let mut launcher = launcher.clone();
-    if !shape.innermost && plan.chains <= FEW_CHAINS {
-        let lanes = shape.group.columns * shape.width;
-        let width = lanes * FEW_CHAINS_WINDOW / launcher.units_up_to(larger.units);
-        launcher = launcher.with_max_vector_width(width.max(size_of::<u32>() / size));
-    }
-    Plan::new(&launcher, x, spec, larger, footprint)
+    plan
 }
 
 /// Replaces each element of `x` with the result of `op` over all the elements up to it. `x` may

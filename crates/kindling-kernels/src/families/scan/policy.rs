@@ -22,31 +22,6 @@ pub(crate) struct Coarsening {
     pub cubes: usize,
 }
 
-impl Budget {
-    /// A look-back is bound by how much data waits on each descriptor, so where the operator leaves
-    /// registers free its tiles are larger. An outer scan of a few chains needs the longer window
-    /// of a larger cube.
-    pub fn for_look_back(
-        self,
-        innermost: bool,
-        chains: usize,
-        element_bytes: usize,
-        is_cuda: bool,
-    ) -> Self {
-        let (units, elements) = match (innermost, chains <= FEW_CHAINS) {
-            (true, _) => (128, 64),
-            (false, true) if is_cuda => (256, 32),
-            (false, true) => (512, 32),
-            (false, false) => (128, 16 * element_bytes.max(2)),
-        };
-        Self {
-            units,
-            elements: [elements; 2],
-            ..self
-        }
-    }
-}
-
 // The budget of each kernel.
 
 pub const SCAN: Budget = Budget {
@@ -171,12 +146,22 @@ pub const PARTITION_BYTES: [usize; 2] = [16 << 10, 32 << 10];
 pub const PORTABLE_PARTITION_BYTES: usize = 48 << 10;
 /// The same where an outer scan has few chains, so that fewer partitions of each wait on each other.
 pub const FEW_CHAINS_PARTITION_BYTES: usize = 64 << 10;
+/// A look-back is bound by how much data waits on each descriptor, so where the operator leaves
+/// registers free its tiles are larger. These are the units of such a tile.
+pub const LARGE_TILE_UNITS: usize = 128;
+/// The elements that each unit holds in an innermost scan.
+pub const LARGE_INNERMOST_ELEMENTS: usize = 64;
+/// The same in an outer scan, of halves and of words.
+pub const LARGE_OUTER_ELEMENTS: [usize; 2] = [32, 64];
 /// A forced look-back has partitions of this many tiles, so that small tests reach every part of
 /// it.
 pub const FORCED_PARTITION_TILES: usize = 2;
 /// With so few chains in an outer scan, many partitions of each are in flight, and wait on each
 /// other.
 pub const FEW_CHAINS: usize = 4;
+/// They need the longer window of a larger cube, on CUDA and off it.
+pub const FEW_CHAINS_UNITS: [usize; 2] = [256, 512];
+pub const FEW_CHAINS_ELEMENTS: usize = 32;
 /// There each unit polls a word for each of its lanes. So vectors narrow, as far as one word, while
 /// the window still has this many partitions.
 pub const FEW_CHAINS_WINDOW: usize = 32;

@@ -4,8 +4,10 @@ use cubecl::ir::ElemType;
 
 use super::tiling::{Tiling, budget_on, units_for_running_prefix};
 use crate::families::scan::policy::{
-    Budget, FEW_CHAINS, FEW_CHAINS_PARTITION_BYTES, FORCED_PARTITION_TILES, PARTITION_BYTES,
-    PARTITION_HALOS, PORTABLE_PARTITION_BYTES, PREFETCH_DISTANCE_BYTES,
+    Budget, FEW_CHAINS, FEW_CHAINS_ELEMENTS, FEW_CHAINS_PARTITION_BYTES, FEW_CHAINS_UNITS,
+    FEW_CHAINS_WINDOW, FORCED_PARTITION_TILES, LARGE_INNERMOST_ELEMENTS, LARGE_OUTER_ELEMENTS,
+    LARGE_TILE_UNITS, PARTITION_BYTES, PARTITION_HALOS, PORTABLE_PARTITION_BYTES,
+    PREFETCH_DISTANCE_BYTES,
 };
 use crate::families::scan::spec::{ScanSpec, Strategy};
 use crate::launch::{Grid, KernelError, Launcher, Order, Output, TensorHandle, accumulator};
@@ -116,6 +118,8 @@ pub(crate) struct Plan<'a> {
     /// The steps in a chain.
     pub(super) span: usize,
     pub chains: usize,
+    /// Whether it is an outer scan of so few chains that their partitions wait on each other.
+    has_few_chains: bool,
     pub tiles: usize,
     /// The tiles in a partition, which is what one cube writes if several share a chain.
     pub(super) partition_tiles: usize,
@@ -255,8 +259,40 @@ impl<'a> Plan<'a> {
             elements,
             span,
             chains,
+            has_few_chains,
             tiles,
         }
+    }
+
+    /// This look-back planned again, for a kernel with registers to spare beyond `budget`.
+    pub fn with_larger_tiles(
+        &self,
+        launcher: &Launcher,
+        x: &TensorHandle,
+        budget: Budget,
+        footprint: Footprint,
+    ) -> Self {
+        let (mut launcher, size) = (launcher.clone(), x.dtype.size());
+        let (units, elements) = if self.has_few_chains {
+            let units = FEW_CHAINS_UNITS[usize::from(!launcher.is_cuda())];
+            let lanes = self.shape.group.columns * self.shape.width;
+            let width = lanes * FEW_CHAINS_WINDOW / launcher.units_up_to(units);
+            launcher = launcher.with_max_vector_width(width.max(size_of::<u32>() / size));
+            (units, FEW_CHAINS_ELEMENTS)
+        } else if self.shape.innermost {
+            (LARGE_TILE_UNITS, LARGE_INNERMOST_ELEMENTS)
+        } else {
+            (
+                LARGE_TILE_UNITS,
+                LARGE_OUTER_ELEMENTS[usize::from(size > 2)],
+            )
+        };
+        let larger = Budget {
+            units,
+            elements: [elements; 2],
+            ..budget
+        };
+        Self::new(&launcher, x, &self.spec, larger, footprint)
     }
 
     pub fn partitions(&self) -> usize {
