@@ -15,6 +15,8 @@ pub struct Baseline {
     pub trains: bool,
     /// Whether it is a convolution, which takes minutes to tune.
     pub is_convolution: bool,
+    /// The elements of the largest tensor that it makes, if that can dwarf the op's own.
+    pub largest_tensor: usize,
     shapes: Vec<Vec<usize>>,
 }
 
@@ -25,6 +27,7 @@ impl Baseline {
             function,
             trains: true,
             is_convolution: false,
+            largest_tensor: 0,
             shapes: Vec::new(),
         }
     }
@@ -32,6 +35,13 @@ impl Baseline {
     pub(crate) fn convolution(self) -> Self {
         Self {
             is_convolution: true,
+            ..self
+        }
+    }
+
+    pub(crate) fn storing(self, largest_tensor: usize) -> Self {
+        Self {
+            largest_tensor,
             ..self
         }
     }

@@ -15,18 +15,19 @@ const MOST_PADDING: usize = 16;
 
 pub(super) fn all(call: &Attention, device: &Device, dtype: DType) -> Vec<Baseline> {
     let is_even = |lengths: &[usize]| lengths.iter().all(|&len| len == lengths[0]);
-    if is_even(&call.lengths) && is_even(call.keys()) {
-        return vec![Baseline::new("reshaped", reshaped(call, device))];
-    }
-    let (batch, are_few) = (
-        Batch::new(&call.lengths[..], 1),
-        call.lengths.len() <= FEW_SEQUENCES,
-    );
+    let longest = |lengths: &[usize]| lengths.iter().copied().max().unwrap_or(0);
+    let (count, queries) = (call.lengths.len(), longest(&call.lengths));
+    let are_few = count <= FEW_SEQUENCES;
+    // The scores, or the keys once they are repeated for each head.
+    let stored = count * call.heads * longest(call.keys()) * queries.max(call.dim);
     let mut versions = Vec::new();
-    if !are_few || call.lengths.len() * batch.longest() <= MOST_PADDING * batch.rows() {
-        versions = Baseline::new("padded", padded(call, device)).gathering(dtype);
+    if is_even(&call.lengths) && is_even(call.keys()) {
+        versions.push(Baseline::new("reshaped", reshaped(call, device)).storing(stored));
+    } else if !are_few || count * queries <= MOST_PADDING * call.lengths.iter().sum::<usize>() {
+        let padded = Baseline::new("padded", padded(call, device));
+        versions = padded.storing(stored).gathering(dtype);
     }
-    if are_few {
+    if are_few && count > 1 {
         versions.push(Baseline::new("each sequence", each_sequence(call, device)));
     }
     versions

@@ -20,6 +20,20 @@ fn gather(x: Tensor<2>, rows: &Tensor<1, Int>) -> Tensor<2> {
     x.gather(0, rows.clone().unsqueeze_dim::<2>(1).expand(shape))
 }
 
+/// Runs `op` on each of `parts` along dim 1, so that no one tensor has a whole row for each edge.
+fn in_parts<const N: usize, const D: usize>(
+    inputs: [Tensor<D>; N],
+    parts: usize,
+    op: impl Fn([Tensor<D>; N]) -> Tensor<D>,
+) -> Tensor<D> {
+    if parts == 1 {
+        return op(inputs);
+    }
+    let chunks = inputs.map(|input| input.chunk(parts, 1));
+    let of_part = |part: usize| op(chunks.each_ref().map(|chunks| chunks[part].clone()));
+    Tensor::cat((0..chunks[0].len()).map(of_part).collect(), 1)
+}
+
 impl Stock {
     /// An extremum leaves repeated edges out, since each of them would win.
     pub fn new(ends: [Vec<usize>; 2], nodes: usize, pooling: Pooling, device: &Device) -> Self {
@@ -36,8 +50,10 @@ impl Stock {
         }
     }
 
-    pub fn aggregate(&self, x: Tensor<2>, pooling: Pooling) -> Tensor<2> {
-        self.pool(gather(x, &self.sources), pooling)
+    pub fn aggregate(&self, x: Tensor<2>, pooling: Pooling, parts: usize) -> Tensor<2> {
+        in_parts([x], parts, |[x]| {
+            self.pool(gather(x, &self.sources), pooling)
+        })
     }
 
     /// Pools a row for each edge. Burn leaves the gradient of a scattered extremum undefined where
@@ -73,11 +89,13 @@ impl Stock {
         gather(x.flatten(1, 2), nodes).reshape([nodes.dims()[0], heads, dim])
     }
 
-    pub fn weighted_aggregate(&self, x: Tensor<3>, weights: Tensor<2>) -> Tensor<3> {
-        let [_, heads, dim] = x.dims();
-        let messages = Self::heads_of(x, &self.sources) * weights.unsqueeze_dim(2);
-        let sums = self.pool(messages.flatten(1, 2), Pooling::Sum);
-        sums.reshape([self.degrees.dims()[0], heads, dim])
+    pub fn weighted_aggregate(&self, x: Tensor<3>, weights: Tensor<2>, parts: usize) -> Tensor<3> {
+        in_parts([x, weights.unsqueeze_dim(2)], parts, |[x, weights]| {
+            let [_, heads, dim] = x.dims();
+            let messages = Self::heads_of(x, &self.sources) * weights;
+            let sums = self.pool(messages.flatten(1, 2), Pooling::Sum);
+            sums.reshape([self.degrees.dims()[0], heads, dim])
+        })
     }
 
     pub fn softmax(&self, scores: Tensor<2>) -> Tensor<2> {

@@ -161,23 +161,34 @@ impl Op for GraphOp {
     fn baselines(&self, device: &Device, _: DType) -> Vec<Baseline> {
         let (kind, pooling) = (self.kind, self.pooling);
         let stock = Stock::new(self.ends(), self.graph.targets, pooling, device);
-        let function = Function::of(move |inputs| -> AnyTensor {
-            match kind {
-                Kind::Aggregate => stock.aggregate(inputs.float(), pooling).into(),
-                Kind::ScatterPool => stock.pool(inputs.float(), pooling).into(),
-                Kind::WeightedAggregate => {
-                    let (x, weights) = (inputs.float(), inputs.float());
-                    stock.weighted_aggregate(x, weights).into()
+        let version = |name, parts| {
+            let stock = stock.clone();
+            let function = Function::of(move |inputs| -> AnyTensor {
+                match kind {
+                    Kind::Aggregate => stock.aggregate(inputs.float(), pooling, parts).into(),
+                    Kind::ScatterPool => stock.pool(inputs.float(), pooling).into(),
+                    Kind::WeightedAggregate => {
+                        let (x, weights) = (inputs.float(), inputs.float());
+                        stock.weighted_aggregate(x, weights, parts).into()
+                    }
+                    Kind::EdgeSoftmax => stock.softmax(inputs.float()).into(),
+                    Kind::EdgeDot => stock.dot(inputs.float(), inputs.float()).into(),
+                    Kind::Attention => {
+                        let (x, shares) = (inputs.float(), stock.softmax(inputs.float()));
+                        stock.weighted_aggregate(x, shares, parts).into()
+                    }
                 }
-                Kind::EdgeSoftmax => stock.softmax(inputs.float()).into(),
-                Kind::EdgeDot => stock.dot(inputs.float(), inputs.float()).into(),
-                Kind::Attention => {
-                    let (x, scores) = (inputs.float(), inputs.float());
-                    stock.weighted_aggregate(x, stock.softmax(scores)).into()
-                }
-            }
-        });
-        vec![Baseline::new("gather and scatter", function).in_f32()]
+            });
+            let messages = self.graph.edges * self.heads * self.dim;
+            Baseline::new(name, function)
+                .storing(messages / parts)
+                .in_f32()
+        };
+        let mut versions = vec![version("gather and scatter", 1)];
+        if matches!(kind, Kind::Aggregate | Kind::Attention) {
+            versions.push(version("gather and scatter, in halves", 2));
+        }
+        versions
     }
 
     fn forward_kernels(&self, on: &KernelContext, inputs: Vec<TensorHandle>) -> Launched {

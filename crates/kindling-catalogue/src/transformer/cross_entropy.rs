@@ -92,6 +92,11 @@ pub(super) struct Loss {
 }
 
 impl Loss {
+    /// The rows that are not ignored.
+    pub fn counted(&self) -> usize {
+        self.targets.iter().filter(|&&target| target >= 0).count()
+    }
+
     /// Every fifth row does not count.
     pub fn new([rows, classes]: [usize; 2], options: LossOptions) -> Self {
         let target = |row: u32| match row % 5 {
@@ -138,7 +143,7 @@ impl Op for Loss {
         );
         let targets = integers(&self.targets, device).unsqueeze_dim::<2>(1);
         let (ignored, targets) = (targets.clone().lower_elem(0), targets.clamp_min(0));
-        let counted = self.targets.iter().filter(|&&target| target >= 0).count() as f64;
+        let counted = self.counted() as f64;
         let mean_of = |name, losses: fn(Tensor<2>, Tensor<2, burn::tensor::Int>) -> Tensor<2>| {
             let (ignored, targets) = (ignored.clone(), targets.clone());
             let function = Function::unary(move |logits| {

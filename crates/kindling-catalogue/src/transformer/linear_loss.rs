@@ -87,6 +87,37 @@ fn cancelling_terms(dtype: DType, expected: &Array) -> (f64, f64) {
     (relative, relative * expected.largest_magnitude())
 }
 
+/// Each stock version of `loss`, on logits that it stores.
+fn after_matmul(loss: &Loss, device: &Device, dtype: DType) -> Vec<Baseline> {
+    let of_logits = |version: Baseline| {
+        let name = format!("matmul, {}", version.name);
+        let function = Function::new(move |inputs| {
+            let [x, weight] = unpack(inputs).map(AnyTensor::float::<2>);
+            version.function.apply(vec![x.matmul(weight).into()])
+        });
+        Baseline::new(&name, function).storing(loss.targets.len() * loss.classes)
+    };
+    Vec::from_iter(loss.baselines(device, dtype).into_iter().map(of_logits))
+}
+
+/// Joins a version for each half of the rows, with that half's share of the mean.
+fn in_halves(halves: [(Baseline, f64); 2], lengths: [usize; 2]) -> Baseline {
+    let [_, (larger, _)] = &halves;
+    let (name, logits) = (format!("{}, in halves", larger.name), larger.largest_tensor);
+    let function = Function::of(move |inputs| {
+        let (x, weight) = (inputs.float::<2>(), inputs.float::<2>());
+        let rows = x.split_with_sizes(lengths.into(), 0);
+        let [first, second] = [0, 1].map(|half| {
+            let (version, share) = &halves[half];
+            let inputs = [&rows[half], &weight].map(|input| input.clone().into());
+            let [mean] = unpack(version.function.apply(inputs.into()));
+            mean.float::<1>() * *share
+        });
+        first + second
+    });
+    Baseline::new(&name, function).storing(logits)
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 struct LinearLoss {
     width: usize,
@@ -148,19 +179,24 @@ impl Op for LinearLoss {
     }
 
     fn baselines(&self, device: &Device, dtype: DType) -> Vec<Baseline> {
-        let after_matmul = |loss: Baseline| {
-            let name = format!("matmul, {}", loss.name);
-            let function = Function::new(move |inputs| {
-                let [x, weight] = unpack(inputs).map(AnyTensor::float::<2>);
-                loss.function.apply(vec![x.matmul(weight).into()])
-            });
-            Baseline::new(&name, function)
-        };
-        self.loss
-            .baselines(device, dtype)
-            .into_iter()
-            .map(after_matmul)
-            .collect()
+        let mut versions = after_matmul(&self.loss, device, dtype);
+        let (first, second) = self.loss.targets.split_at(self.loss.targets.len() / 2);
+        let [of_first, of_second] = [first, second].map(|targets| {
+            let half = Loss {
+                targets: targets.into(),
+                ..self.loss
+            };
+            let share = half.counted() as f64 / self.loss.counted() as f64;
+            let versions = after_matmul(&half, device, dtype).into_iter();
+            versions.map(move |version| (version, share))
+        });
+        let lengths = [first.len(), second.len()];
+        versions.extend(
+            of_first
+                .zip(of_second)
+                .map(|halves| in_halves(halves.into(), lengths)),
+        );
+        versions
     }
 
     fn forward_kernels(&self, on: &KernelContext, mut inputs: Vec<TensorHandle>) -> Launched {
