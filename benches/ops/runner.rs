@@ -23,8 +23,9 @@ use super::{Job, seed};
 
 /// A stock version whose forward pass is this many times slower than another's is not trained.
 const HOPELESS: f64 = 20.0;
-/// Under this many microseconds, a figure may be the host's wait for a flush (about 35 on CUDA).
-const FLUSH_BOUND: f64 = 200.0;
+/// Under this many microseconds, a flush can show in a figure. It costs the host about 35 on CUDA,
+/// and idles the device for about 12 on wgpu.
+const FLUSH_BOUND: f64 = 1000.0;
 
 #[derive(Args, Clone, Copy)]
 pub struct Options {
@@ -37,7 +38,7 @@ pub struct Options {
     /// Also time Burn's unfold4d and fold4d. They are convolutions, which take minutes to tune
     #[arg(long)]
     convolutions: bool,
-    /// Also print the kernels behind each figure, with their times on the device
+    /// Also print the kernels behind each figure, and mark one call of each for NVIDIA's profilers
     #[arg(long)]
     profile: bool,
     /// Record the core clock beside each figure, from nvidia-smi
@@ -94,10 +95,13 @@ impl Runner {
 
     /// Whether each of the case's tensors fits one of the device's buffers.
     pub fn has_room_for(&self, job: &Job) -> bool {
-        let room = self.client.properties().memory.max_page_size;
-        let fits = |operand| Operand::bytes(slice::from_ref(operand), job.dtype) as u64 <= room;
+        let fits = |operand| self.fits_buffer(Operand::bytes(slice::from_ref(operand), job.dtype));
         let case = &job.benchmark.case;
         case.inputs.iter().chain(&case.outputs).all(fits)
+    }
+
+    fn fits_buffer(&self, bytes: usize) -> bool {
+        bytes as u64 <= self.client.properties().memory.max_page_size
     }
 
     /// Times each pass that the case has.
@@ -234,6 +238,11 @@ impl Runner {
         baselines.retain(|baseline| self.options.convolutions || !baseline.is_convolution);
         let mut right = Vec::new();
         for baseline in baselines {
+            if !self.fits_buffer(baseline.largest_tensor * job.dtype.size()) {
+                let (label, name) = (&self.label, baseline.name);
+                eprintln!("{label}: stock {name} is left out, as no buffer is large enough");
+                continue;
+            }
             let inputs = baseline.arrange(ours.inputs.clone());
             settle(&self.device);
             let Baseline {
@@ -371,6 +380,7 @@ impl Runner {
         if self.options.profile {
             println!("{}/{figure}: {microseconds:.1} us", self.label);
             self.timer.print_kernels(&mut call);
+            self.timer.mark(&format!("{}/{figure}", self.label), call);
         }
         microseconds
     }

@@ -20,6 +20,8 @@ const LEAD_IN: u64 = 16;
 /// batch, without criterion.
 const SLOW: Duration = Duration::from_millis(2);
 const SLOW_BATCH: Duration = Duration::from_millis(10);
+/// A call slower than this, such as a sort on the host, is timed only twice.
+const VERY_SLOW: Duration = Duration::from_millis(500);
 /// Enough calls in a row for Fusion to skip or merge some, if it is going to.
 const COUNTED_CALLS: usize = 16;
 const MOST_BUSY_CALLS: u64 = 256;
@@ -57,7 +59,11 @@ impl Timer {
     /// stalled, it is the lowest median of several attempts.
     pub fn microseconds(&mut self, group: &str, name: &str, mut call: impl FnMut()) -> f64 {
         // Compiling and tuning happen here, outside criterion's own warm-up.
-        self.clock.batch(1, 1, &mut call);
+        let first = self.clock.batch(0, 1, &mut call);
+        let second = self.clock.batch(0, 1, &mut call);
+        if second > VERY_SLOW {
+            return first.min(second).as_secs_f64() * 1e6;
+        }
         let once = self.clock.batch(0, 1, &mut call);
         if once > SLOW.min(self.budget / SAMPLES as u32) {
             let calls = (SLOW_BATCH.min(self.budget).div_duration_f64(once) as u32).max(1);
@@ -112,6 +118,15 @@ impl Timer {
     pub fn print_kernels(&self, mut call: impl FnMut()) {
         let work = || (0..SAMPLES).for_each(|_| call());
         launches::print_kernels(&self.clock.device, SAMPLES, work).expect(HEALTHY);
+    }
+
+    /// Makes one `call` within two NVTX ranges: one for a profiler to filter by, and one called `name`.
+    pub fn mark(&self, name: &str, mut call: impl FnMut()) {
+        self.clock.device.sync().expect(HEALTHY);
+        // Not nested ranges, which hold for one thread. Another one launches the kernels.
+        let _ranges = ["marked", name].map(|name| nvtx::range!("{name}"));
+        call();
+        self.clock.device.sync().expect(HEALTHY);
     }
 
     /// How many kernels a fixed number of back-to-back calls launch.
