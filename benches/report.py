@@ -14,6 +14,7 @@ from reporting.model_results import ModelResults
 from reporting.model_tables import model_tables
 from reporting.op_charts import scan_length_chart, shares_chart
 from reporting.op_tables import tables
+from reporting.profile_tables import profile_tables
 from reporting.regressions import compare, kindling_times
 from reporting.results import Results
 from reporting.wording import runtime_of
@@ -24,6 +25,8 @@ T = TypeVar("T")
 
 
 def op_files(fields: dict[str, Any]) -> dict[str, str]:
+    if "profiles" in fields:
+        return {"profiles.md": profile_tables(fields)}
     if "cases" not in fields:
         return {}
     if fields.get("compiler") == "Flex":

@@ -8,7 +8,6 @@ It times only the cases that have no PyTorch figures yet, so a run that is cut s
 import argparse
 import json
 import multiprocessing
-import shlex
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -18,19 +17,13 @@ from typing import Any
 
 import torch
 import torch_turns
+from bench_program import ROOT, bench_program
 from torch_timing import Job, Options, Row, compile_case, time_case
-
-ROOT = Path(__file__).resolve().parents[1]
 
 
 def listed_cases(command: str | None, tiny: bool) -> list[dict[str, Any]]:
-    """The catalogue's cases, from the Rust benchmark: the GPU archive's, or else the checkout's."""
-    if command:
-        program = shlex.split(command)
-    elif (ROOT / "run").exists():
-        program = [str(ROOT / "run"), "bench"]
-    else:
-        program = ["cargo", "bench", "--quiet", "--bench=ops", "--"]
+    """The catalogue's cases, from the Rust benchmark."""
+    program = bench_program(command)
     flags = ["--list", "--tiny"] if tiny else ["--list"]
     listing = subprocess.run(program + flags, cwd=ROOT, stdout=subprocess.PIPE, check=True)
     return [json.loads(line) for line in listing.stdout.splitlines()]
