@@ -6,6 +6,7 @@ python3 benches/profile_misses.py h100.json --out h100-profiles.json
 import argparse
 import csv
 import json
+import re
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator
@@ -31,8 +32,7 @@ METRICS = {
 }
 NCU = [
     "ncu",
-    # The benchmark's `--profile` puts one call of each figure in this range.
-    *("--nvtx", "--nvtx-include", "marked"),
+    "--nvtx",
     # As when the call was timed.
     *("--clock-control", "none", "--cache-control", "none"),
     *("--csv", "--page", "raw", "--print-units", "base"),
@@ -47,19 +47,25 @@ def label_of(row: Row) -> str:
     return f"{row.op}/{row.case}/{row.dtype}"
 
 
-def launches(program: list[str], rows: Iterable[Row]) -> list[Launch]:
-    """Nsight's record of each kernel that a marked call of these rows' cases launched."""
+def range_of(row: Row) -> str:
+    """The NVTX range in which the benchmark's `--profile` makes one call of this row."""
+    return re.sub("[^A-Za-z0-9]", "_", f"{label_of(row)}/{row.pass_name}/kindling")
+
+
+def launches(program: list[str], rows: list[Row]) -> list[Launch]:
+    """Nsight's record of each kernel that one call of each row launches."""
+    ncu = NCU + [word for row in rows for word in ("--nvtx-include", range_of(row))]
     flags = ["--no-stock", "--profile", "--millis=1", *dict.fromkeys(map(label_of, rows))]
     with TemporaryDirectory() as folder:
         log = Path(folder, "ncu.csv")
-        subprocess.run([*NCU, f"--log-file={log}", *program, *flags], cwd=ROOT, check=True)
+        subprocess.run([*ncu, f"--log-file={log}", *program, *flags], cwd=ROOT, check=True)
         # Nsight's own messages are in the same file.
         lines = [line for line in log.read_text().splitlines() if not line.startswith("==")]
     return list(csv.DictReader(lines))
 
 
 def kernels_of(row: Row, all_launches: Iterable[Launch]) -> Iterator[dict[str, Any]]:
-    name = f":{label_of(row)}/{row.pass_name}/kindling:"
+    name = f":{range_of(row)}:"
     for launch in all_launches:
         if name in launch[RANGES]:
             counts = {key: float(launch[it].replace(",", "")) for key, it in METRICS.items()}

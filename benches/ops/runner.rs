@@ -1,6 +1,5 @@
 //! One case, run by Kindling and by each way of writing it in stock Burn.
 
-use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::slice;
 
@@ -75,6 +74,7 @@ struct Version {
     function: Function,
     inputs: Vec<AnyTensor>,
     trains: bool,
+    is_on_host: bool,
 }
 
 impl Runner {
@@ -124,6 +124,7 @@ impl Runner {
                 .map(|input| random(input, input.storage))
                 .collect(),
             trains: true,
+            is_on_host: false,
         };
         let on = KernelContext {
             launcher: Launcher::new(&client),
@@ -249,6 +250,7 @@ impl Runner {
                 name,
                 function,
                 trains,
+                is_on_host,
                 ..
             } = baseline;
             let errors = || {
@@ -264,6 +266,7 @@ impl Runner {
                     function,
                     inputs,
                     trains,
+                    is_on_host,
                 }),
                 Some(error) => {
                     eprintln!(
@@ -280,7 +283,7 @@ impl Runner {
         Ok(right)
     }
 
-    /// Times `call` on each version, and takes the memory of the fastest.
+    /// Times `call` on each version, and keeps all the figures of the fastest.
     fn time_stock(
         &mut self,
         stock: &[Version],
@@ -288,34 +291,32 @@ impl Runner {
         call: impl Fn(&Version),
         unflushed: Option<fn(&Version)>,
     ) {
-        let mut clocks = BTreeMap::new();
+        let mut timed = Vec::new();
         for version in stock {
             let figure = format!("{}/{}", pass.name, version.name);
-            match catch_unwind(AssertUnwindSafe(|| {
-                let (time, clock_mhz) = self.time_with_clock(&figure, || call(version));
-                clocks.insert(&version.name, clock_mhz);
-                unflushed.map_or(time, |unflushed| {
-                    self.or_unflushed(&figure, time, || call(version), || unflushed(version))
-                })
-            })) {
-                Ok(time) => drop(pass.stock.insert(version.name.clone(), time)),
-                Err(_) => {
-                    self.recover();
-                    pass.failed.push(version.name.clone());
+            let measure = || {
+                if version.is_on_host {
+                    return self.timer.on_host(|| call(version));
                 }
+                let mut figures = self.measure(&figure, || call(version));
+                if let Some(unflushed) = unflushed {
+                    let (flushed, unflushed) = (|| call(version), || unflushed(version));
+                    figures.microseconds =
+                        self.or_unflushed(&figure, figures.microseconds, flushed, unflushed);
+                }
+                figures
+            };
+            if let Ok(figures) = catch_unwind(AssertUnwindSafe(measure)) {
+                pass.stock
+                    .insert(version.name.clone(), figures.microseconds);
+                timed.push(figures);
+            } else {
+                self.recover();
+                pass.failed.push(version.name.clone());
             }
         }
-        let timed = stock
-            .iter()
-            .filter_map(|version| Some((version, *pass.stock.get(&version.name)?)));
-        if let Some((version, microseconds)) = timed.min_by(|a, b| a.1.total_cmp(&b.1)) {
-            let peak_bytes = self.attempt(|| self.timer.peak_bytes(|| call(version)));
-            pass.fastest_stock = Some(Figures {
-                microseconds,
-                peak_bytes: peak_bytes.unwrap_or(0),
-                clock_mhz: clocks[&version.name],
-            });
-        }
+        let by_time = |a: &Figures, b: &Figures| a.microseconds.total_cmp(&b.microseconds);
+        pass.fastest_stock = timed.into_iter().min_by(by_time);
     }
 
     /// A stock version that panics should not cost the other figures of its case.

@@ -9,6 +9,8 @@ use cubecl::prelude::Client;
 use cubecl::server::ProfileError;
 use kindling_bench::launches;
 
+use super::report::Figures;
+
 const SAMPLES: usize = 10;
 /// A median this far above the fastest batch shows that the host stalled, so it is measured again.
 const STALLED: f64 = 1.04;
@@ -20,7 +22,7 @@ const LEAD_IN: u64 = 16;
 /// batch, without criterion.
 const SLOW: Duration = Duration::from_millis(2);
 const SLOW_BATCH: Duration = Duration::from_millis(10);
-/// A call slower than this, such as a sort on the host, is timed only twice.
+/// A call slower than this is timed only twice.
 const VERY_SLOW: Duration = Duration::from_millis(500);
 /// Enough calls in a row for Fusion to skip or merge some, if it is going to.
 const COUNTED_CALLS: usize = 16;
@@ -84,6 +86,17 @@ impl Timer {
         lowest
     }
 
+    /// The figures of one call whose work is the host's, beside which compiling is nothing.
+    pub fn on_host(&self, call: impl FnMut()) -> Figures {
+        let start = Instant::now();
+        let peak_bytes = self.peak_bytes(call);
+        Figures {
+            microseconds: start.elapsed().as_secs_f64() * 1e6,
+            peak_bytes,
+            clock_mhz: None,
+        }
+    }
+
     /// The time of one call, compiling included.
     pub fn once(&self, mut call: impl FnMut()) -> f64 {
         self.clock.batch(0, 1, &mut call).as_secs_f64() * 1e6
@@ -120,11 +133,13 @@ impl Timer {
         launches::print_kernels(&self.clock.device, SAMPLES, work).expect(HEALTHY);
     }
 
-    /// Makes one `call` within two NVTX ranges: one for a profiler to filter by, and one called `name`.
+    /// Makes one `call` within an NVTX range. Its name has `_` for all but letters and digits, since
+    /// Nsight's filters give a meaning to many other characters.
     pub fn mark(&self, name: &str, mut call: impl FnMut()) {
         self.clock.device.sync().expect(HEALTHY);
-        // Not nested ranges, which hold for one thread. Another one launches the kernels.
-        let _ranges = ["marked", name].map(|name| nvtx::range!("{name}"));
+        let name = name.replace(|character: char| !character.is_ascii_alphanumeric(), "_");
+        // Not a pushed range, which holds for one thread. Another one launches the kernels.
+        let _range = nvtx::range!("{name}");
         call();
         self.clock.device.sync().expect(HEALTHY);
     }
@@ -143,7 +158,7 @@ impl Timer {
 
 impl Clock {
     /// The time that `calls` take by the device's own clock, gaps between them included. wgpu's
-    /// clock sees nothing of calls that launch no kernel, such as Burn's sort, so the host times those.
+    /// clock sees nothing of calls that launch no kernel, such as a view, so the host times those.
     fn batch(&self, lead_in: u64, calls: u64, call: &mut impl FnMut()) -> Duration {
         let mut run = |calls| {
             (0..calls).for_each(|_| call());

@@ -15,6 +15,8 @@ pub struct Baseline {
     pub trains: bool,
     /// Whether it is a convolution, which takes minutes to tune.
     pub is_convolution: bool,
+    /// Whether Burn does its work on the host, where one call can take most of a minute.
+    pub is_on_host: bool,
     /// The elements of the largest tensor that it makes, if that can dwarf the op's own.
     pub largest_tensor: usize,
     shapes: Vec<Vec<usize>>,
@@ -27,6 +29,7 @@ impl Baseline {
             function,
             trains: true,
             is_convolution: false,
+            is_on_host: false,
             largest_tensor: 0,
             shapes: Vec::new(),
         }

@@ -321,7 +321,9 @@ impl Op for Sort {
                 call.results(values, indices)
             })
         });
-        vec![Baseline::new("obvious", obvious)]
+        let mut version = Baseline::new("obvious", obvious);
+        version.is_on_host = self.k.is_none();
+        vec![version]
     }
 
     fn forward_kernels(&self, on: &KernelContext, inputs: Vec<TensorHandle>) -> Launched {
