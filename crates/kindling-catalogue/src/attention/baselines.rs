@@ -1,6 +1,6 @@
 //! Burn's own attention, which takes `[batch, heads, length, dim]`. No sequence may be empty.
 
-use burn::tensor::module::attention;
+use burn::tensor::module::{attention, attention_fallback};
 use burn::tensor::ops::AttentionModuleOptions;
 use burn::tensor::{Bool, TensorData};
 
@@ -13,7 +13,27 @@ const FEW_SEQUENCES: usize = 32;
 /// Such a loop is the only baseline if padding would multiply the rows by more than this.
 const MOST_PADDING: usize = 16;
 
+/// One of Burn's functions for attention.
+type Attend = fn(
+    Tensor<4>,
+    Tensor<4>,
+    Tensor<4>,
+    Option<Tensor<4, Bool>>,
+    Option<Tensor<4>>,
+    AttentionModuleOptions,
+) -> Tensor<4>;
+
+/// Without tensor cores, Burn's fused kernel is slower than the matmuls that it uses in training.
 pub(super) fn all(call: &Attention, device: &Device, dtype: DType) -> Vec<Baseline> {
+    let mut by_matmuls = using(attention_fallback, call, device, dtype);
+    for version in &mut by_matmuls {
+        version.name += ", by matmuls";
+        version.trains = false;
+    }
+    [using(attention, call, device, dtype), by_matmuls].concat()
+}
+
+fn using(stock: Attend, call: &Attention, device: &Device, dtype: DType) -> Vec<Baseline> {
     let is_even = |lengths: &[usize]| lengths.iter().all(|&len| len == lengths[0]);
     let longest = |lengths: &[usize]| lengths.iter().copied().max().unwrap_or(0);
     let (count, queries) = (call.lengths.len(), longest(&call.lengths));
@@ -22,29 +42,35 @@ pub(super) fn all(call: &Attention, device: &Device, dtype: DType) -> Vec<Baseli
     let stored = count * call.heads * longest(call.keys()) * queries.max(call.dim);
     let mut versions = Vec::new();
     if is_even(&call.lengths) && is_even(call.keys()) {
-        versions.push(Baseline::new("reshaped", reshaped(call, device)).storing(stored));
+        versions.push(Baseline::new("reshaped", reshaped(stock, call, device)).storing(stored));
     } else if !are_few || count * queries <= MOST_PADDING * call.lengths.iter().sum::<usize>() {
-        let padded = Baseline::new("padded", padded(call, device));
+        let padded = Baseline::new("padded", padded(stock, call, device));
         versions = padded.storing(stored).gathering(dtype);
     }
     if are_few && count > 1 {
-        versions.push(Baseline::new("each sequence", each_sequence(call, device)));
+        versions.push(Baseline::new(
+            "each sequence",
+            each_sequence(stock, call, device),
+        ));
     }
     versions
 }
 
-fn reshaped(call: &Attention, device: &Device) -> Function {
+fn reshaped(stock: Attend, call: &Attention, device: &Device) -> Function {
     let (batch, attend) = (
         call.lengths.len(),
-        attending(call, &call.sequences()[..1], device),
+        attending(stock, call, &call.sequences()[..1], device),
     );
     Function::of(move |inputs| {
         attend([(); 3].map(|()| in_batches(inputs.float(), batch))).flatten::<3>(0, 1)
     })
 }
 
-fn padded(call: &Attention, device: &Device) -> Function {
-    let (shapes, attend) = (call.shapes(), attending(call, &call.sequences(), device));
+fn padded(stock: Attend, call: &Attention, device: &Device) -> Function {
+    let (shapes, attend) = (
+        call.shapes(),
+        attending(stock, call, &call.sequences(), device),
+    );
     let batch = |input: usize| {
         let lengths = if input.is_multiple_of(3) {
             &call.lengths[..]
@@ -66,9 +92,10 @@ fn padded(call: &Attention, device: &Device) -> Function {
     })
 }
 
-fn each_sequence(call: &Attention, device: &Device) -> Function {
+fn each_sequence(stock: Attend, call: &Attention, device: &Device) -> Function {
     let sequences = call.sequences().into_iter();
-    let attends = Vec::from_iter(sequences.map(|sequence| attending(call, &[sequence], device)));
+    let attends =
+        Vec::from_iter(sequences.map(|sequence| attending(stock, call, &[sequence], device)));
     let lengths = [&call.lengths[..], call.keys(), call.keys()].map(<[usize]>::to_vec);
     Function::of(move |inputs| {
         let mut parts = (lengths.clone())
@@ -89,6 +116,7 @@ fn in_batches(x: Tensor<3>, batch: usize) -> Tensor<4> {
 /// Attention on `[batch, length, heads, dim]`, for `sequences` that are padded to the longest. One
 /// sequence stands for any number like it.
 fn attending(
+    stock: Attend,
     call: &Attention,
     sequences: &[[usize; 2]],
     device: &Device,
@@ -119,6 +147,6 @@ fn attending(
             (repeated.expand([batch, own, heads / own, length, dim])).flatten::<4>(1, 2)
         });
         let mask = (mask.clone()).map(|mask| mask.expand([batch, heads, queries, keys]));
-        attention(q, k, v, mask, None, options).swap_dims(1, 2)
+        stock(q, k, v, mask, None, options).swap_dims(1, 2)
     }
 }
