@@ -1,5 +1,6 @@
 """The table of what Nsight Compute counted in the rows that miss a target."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,8 @@ from .wording import provenance
 
 # A kernel with less of its row's time on the device than this gets no line.
 SLIGHT = 0.05
+# CubeCL ends a kernel's name with each generic's letter and value, and a hash.
+VARIANT = re.compile(r"_[a-z]_(b?f|[iu])\d+_.*|_[0-9a-f]{8}$")
 
 KEY = f"""\
 Times are in microseconds. A kernel has a line if it takes at least {SLIGHT:.0%} of its row's \
@@ -66,8 +69,8 @@ def mean_of(heading: str) -> Column[Kernel]:
 
 
 def show_kernel(kernel: Kernel) -> str:
-    count = len(kernel.launches)
-    return f"`{kernel.name}`{f', {count} launches' if count > 1 else ''}"
+    name, count = VARIANT.sub("", kernel.name), len(kernel.launches)
+    return f"`{name}`{f', {count} launches' if count > 1 else ''}"
 
 
 COLUMNS = [
