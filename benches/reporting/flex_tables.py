@@ -39,7 +39,7 @@ class FlexRow:
             "time": (self.ratio, ALLOWED_RATIO),
             "memory": (self.memory("kindling"), ALLOWED_MEMORY),
         }
-        return [name for name, (figure, limit) in limits.items() if (figure or 0) > limit]
+        return [name for name, (figure, limit) in limits.items() if rounded_up(figure or 0) > limit]
 
 
 def show_factor(factor: float | None) -> str:
