@@ -1,7 +1,8 @@
-"""Finding the Rust benchmark of ops."""
+"""Finding the Rust benchmark of ops, and naming its cases."""
 
 import shlex
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -13,3 +14,8 @@ def bench_program(command: str | None) -> list[str]:
     if (ROOT / "run").exists():
         return [str(ROOT / "run"), "bench"]
     return ["cargo", "bench", "--quiet", "--bench=ops", "--"]
+
+
+def label_of(fields: dict[str, Any]) -> str:
+    """The label of a case or of one of its rows, which the benchmark's filters match."""
+    return "/".join(fields[key] for key in ("op", "case", "dtype"))

@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from bench_program import ROOT, bench_program
+from bench_program import ROOT, bench_program, label_of
 from reporting.results import Results, Row
 
 # Each counter, by its key in the file. Those of no unit are percentages of the hardware's peak.
@@ -43,19 +43,16 @@ RANGES = "Id:Domain:Start/Stop_Range:PL_Type:PL_Value:CLR_Type:Color:Msg_Type:Ms
 Launch = dict[str, str]
 
 
-def label_of(row: Row) -> str:
-    return f"{row.op}/{row.case}/{row.dtype}"
-
-
 def range_of(row: Row) -> str:
     """The NVTX range in which the benchmark's `--profile` makes one call of this row."""
-    return re.sub("[^A-Za-z0-9]", "_", f"{label_of(row)}/{row.pass_name}/kindling")
+    return re.sub("[^A-Za-z0-9]", "_", f"{label_of(vars(row))}/{row.pass_name}/kindling")
 
 
 def launches(program: list[str], rows: list[Row]) -> list[Launch]:
     """Nsight's record of each kernel that one call of each row launches."""
     ncu = NCU + [word for row in rows for word in ("--nvtx-include", range_of(row))]
-    flags = ["--no-stock", "--profile", "--millis=1", *dict.fromkeys(map(label_of, rows))]
+    labels = dict.fromkeys(label_of(vars(row)) for row in rows)
+    flags = ["--no-stock", "--profile", "--millis=1", *labels]
     with TemporaryDirectory() as folder:
         log = Path(folder, "ncu.csv")
         subprocess.run([*ncu, f"--log-file={log}", *program, *flags], cwd=ROOT, check=True)
@@ -90,7 +87,7 @@ def main() -> None:
     profiles = []
     for row in missed:
         if not (kernels := list(kernels_of(row, found))):
-            sys.exit(f"Nsight saw no kernel of {label_of(row)}/{row.pass_name}")
+            sys.exit(f"Nsight saw no kernel of {label_of(vars(row))}/{row.pass_name}")
         names = {"op": row.op, "case": row.case, "dtype": row.dtype, "pass": row.pass_name}
         figures = {"us": row.us["kindling"], "bytes": row.bytes_moved}
         profiles.append({**names, **figures, "kernels": kernels})

@@ -17,7 +17,7 @@ from typing import Any
 
 import torch
 import torch_turns
-from bench_program import ROOT, bench_program
+from bench_program import ROOT, bench_program, label_of
 from torch_timing import Job, Options, Row, compile_case, time_case
 
 
@@ -33,8 +33,8 @@ def pending(results: dict[str, Any], cases: list[dict[str, Any]]) -> list[Job]:
     """The cases that the Rust benchmark has timed and PyTorch has not."""
     rows: dict[str, dict[str, Row]] = {}
     for row in results["cases"]:
-        rows.setdefault(Job.label_of(row), {})[row["pass"]] = row
-    jobs = [Job(case, rows[label]) for case in cases if (label := Job.label_of(case)) in rows]
+        rows.setdefault(label_of(row), {})[row["pass"]] = row
+    jobs = [Job(case, rows[label]) for case in cases if (label := label_of(case)) in rows]
     return [job for job in jobs if "torch_eager" not in job.rows["forward"]["us"]]
 
 

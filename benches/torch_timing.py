@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 import torch._inductor.config
+from bench_program import label_of
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "crates" / "kindling-catalogue"))
 
@@ -43,13 +44,9 @@ class Job:
     description: dict[str, Any]
     rows: dict[str, Row]
 
-    @staticmethod
-    def label_of(fields: dict[str, Any]) -> str:
-        return "/".join(fields[key] for key in ("op", "case", "dtype"))
-
     @property
     def label(self) -> str:
-        return self.label_of(self.description)
+        return label_of(self.description)
 
     @property
     def compiles(self) -> bool:

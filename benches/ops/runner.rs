@@ -160,14 +160,7 @@ impl Runner {
         };
         let unflushed: fn(&Version) =
             |version| drop(version.function.apply(version.inputs.clone()));
-        let figure = "forward/kindling";
-        let mut figures = self.measure(figure, || infer(&ours));
-        figures.microseconds = self.or_unflushed(
-            figure,
-            figures.microseconds,
-            || infer(&ours),
-            || unflushed(&ours),
-        );
+        let figures = self.measure_version("forward", &ours, infer, Some(unflushed));
         let mut forward = Pass::new("forward", forward_cost, figures);
         let mut stock = self.baselines_that_agree(job, &ours, expected, &mut forward)?;
         self.time_stock(&stock, &mut forward, infer, Some(unflushed));
@@ -208,11 +201,8 @@ impl Runner {
             bytes: 0,
             flops: forward_cost.flops + backward_cost.flops,
         };
-        let mut training = Pass::new(
-            "train",
-            cost,
-            self.measure("train/kindling", || train(&ours)),
-        );
+        let figures = self.measure_version("train", &ours, train, None);
+        let mut training = Pass::new("train", cost, figures);
         self.time_stock(&stock, &mut training, train, None);
         passes.push(training);
         Ok(passes)
@@ -293,19 +283,7 @@ impl Runner {
     ) {
         let mut timed = Vec::new();
         for version in stock {
-            let figure = format!("{}/{}", pass.name, version.name);
-            let measure = || {
-                if version.is_on_host {
-                    return self.timer.on_host(|| call(version));
-                }
-                let mut figures = self.measure(&figure, || call(version));
-                if let Some(unflushed) = unflushed {
-                    let (flushed, unflushed) = (|| call(version), || unflushed(version));
-                    figures.microseconds =
-                        self.or_unflushed(&figure, figures.microseconds, flushed, unflushed);
-                }
-                figures
-            };
+            let measure = || self.measure_version(pass.name, version, &call, unflushed);
             if let Ok(figures) = catch_unwind(AssertUnwindSafe(measure)) {
                 pass.stock
                     .insert(version.name.clone(), figures.microseconds);
@@ -331,6 +309,29 @@ impl Runner {
         if let Ok(Err(error)) = catch_unwind(AssertUnwindSafe(|| self.device.sync())) {
             eprintln!("{}: {error}", self.label);
         }
+    }
+
+    /// The figures of `call` on one version, whether Kindling or a baseline.
+    fn measure_version(
+        &mut self,
+        pass: &str,
+        version: &Version,
+        call: impl Fn(&Version),
+        unflushed: Option<fn(&Version)>,
+    ) -> Figures {
+        let flushed = || call(version);
+        if version.is_on_host {
+            return self.timer.on_host(flushed);
+        }
+        let figure = format!("{pass}/{}", version.name);
+        let mut figures = self.measure(&figure, flushed);
+        if let Some(unflushed) = unflushed {
+            figures.microseconds =
+                self.or_unflushed(&figure, figures.microseconds, flushed, || {
+                    unflushed(version)
+                });
+        }
+        figures
     }
 
     fn measure(&mut self, figure: &str, mut call: impl FnMut()) -> Figures {

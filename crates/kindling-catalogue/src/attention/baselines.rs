@@ -35,15 +35,15 @@ pub(super) fn all(call: &Attention, device: &Device, dtype: DType) -> Vec<Baseli
 
 fn using(stock: Attend, call: &Attention, device: &Device, dtype: DType) -> Vec<Baseline> {
     let is_even = |lengths: &[usize]| lengths.iter().all(|&len| len == lengths[0]);
-    let longest = |lengths: &[usize]| lengths.iter().copied().max().unwrap_or(0);
-    let (count, queries) = (call.lengths.len(), longest(&call.lengths));
+    let [queries, keys] = [&call.lengths[..], call.keys()].map(|lengths| Batch::new(lengths, 1));
+    let count = call.lengths.len();
     let are_few = count <= FEW_SEQUENCES;
     // The scores, or the keys once they are repeated for each head.
-    let stored = count * call.heads * longest(call.keys()) * queries.max(call.dim);
+    let stored = count * call.heads * keys.longest() * queries.longest().max(call.dim);
     let mut versions = Vec::new();
     if is_even(&call.lengths) && is_even(call.keys()) {
         versions.push(Baseline::new("reshaped", reshaped(stock, call, device)).storing(stored));
-    } else if !are_few || count * queries <= MOST_PADDING * call.lengths.iter().sum::<usize>() {
+    } else if !are_few || count * queries.longest() <= MOST_PADDING * queries.rows() {
         let padded = Baseline::new("padded", padded(stock, call, device));
         versions = padded.storing(stored).gathering(dtype);
     }
