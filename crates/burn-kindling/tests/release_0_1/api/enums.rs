@@ -12,23 +12,7 @@ use cubecl::ir::ElemType;
 use kindling_kernels::ragged::{DeviceSegments, End};
 use kindling_kernels::{KernelError, elementwise, embedding, norm, ragged, scan};
 
-use super::Saved;
-
-/// Each enum can be made in these ways.
-macro_rules! variants {
-    ($($enum:ty {
-        $($variant:ident $(($inner:ty))? $({ $($field:ident: $type:ty),* })?),* $(,)?
-    })*) => {
-        $(const _: () = {
-            type Enum = $enum;
-            $(let _ = || Enum::$variant $((any::<$inner>()))? $({ $($field: any::<$type>()),* })?;)*
-        };)*
-    };
-}
-
-fn any<T>() -> T {
-    unreachable!("the closures that call this are only compiled")
-}
+use super::{Saved, any};
 
 variants! {
     Activation { Maxout { pieces: usize }, Mish }

@@ -13,21 +13,6 @@ use burn_kindling::{Bags, BinaryOp, Ids, PatchOptions, Segments};
 
 type Matrix = Tensor<2>;
 
-/// Each config has a field and a parameter of `new` for each setting in parentheses, and a field
-/// and a builder for each setting in braces.
-macro_rules! configs {
-    ($($config:ident($($required:ident: $required_type:ty),*) {
-        $($builder:ident($optional:ident: $type:ty)),* $(,)?
-    })*) => {$(
-        fields! { $config { $($required: $required_type,)* $($optional: $type,)* } }
-        items! {
-            $config::new => fn($($required_type),*) -> $config;
-            $($config::$builder => fn($config, $type) -> $config;)*
-        }
-        implements! { [Clone + Config + Debug + Display] $config; }
-    )*};
-}
-
 configs! {
     EmbeddingBagConfig(rows: usize, width: usize) {
         with_mode(mode: BagMode), with_initializer(initializer: Initializer),
