@@ -162,15 +162,17 @@ fn exp_f64(any: f64) -> f64 {
     let doublings = (f32::cast_from(x) * std::f32::consts::LOG2_E).round();
     let rest =
         x - f64::cast_from(doublings) * LN_2_PARTS.0 - f64::cast_from(doublings) * LN_2_PARTS.1;
-    // Horner's rule on the series times its last factorial. The loop stays rolled: kernels call
-    // this dozens of times, and CubeCL's compile time is quadratic in their size.
+    // Horner's rule on `(e^rest - 1) / rest`, times its last factorial. The loop stays rolled:
+    // kernels call this dozens of times, and CubeCL's compile time is quadratic in their size.
     let mut series = 1.0f64;
     let mut coefficient = 1.0f64;
-    for term in 0..EXP_TERMS {
+    for term in 0..EXP_TERMS - 1 {
         coefficient *= f64::cast_from(EXP_TERMS - term);
         series = series * rest + coefficient;
     }
-    let power = scaled::<f64>(series / coefficient, i32::cast_from(doublings));
+    // The 1 comes last, so that `e^0` is exact even where a driver divides by a rounded reciprocal.
+    let near_one = 1.0 + rest * series / coefficient;
+    let power = scaled::<f64>(near_one, i32::cast_from(doublings));
     // A driver may have made the clamp a minimum and a maximum, which drop a NaN.
     select(is_nan::<f64>(any), any, power)
 }

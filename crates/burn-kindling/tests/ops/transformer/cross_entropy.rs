@@ -48,6 +48,21 @@ fn a_wide_target_is_not_cut_to_32_bits() {
 }
 
 #[test]
+fn a_lone_class_has_exactly_no_loss_and_no_gradient() {
+    for device in devices() {
+        let device = device.autodiff();
+        for dtype in supported(&device, &[DType::F32, DType::F64]) {
+            let logits: Tensor<2> = upload(&random(&[3, 1], 1), dtype, &device);
+            let (logits, targets) = (logits.require_grad(), Tensor::zeros([3], &device));
+            let loss = cross_entropy(logits.clone(), targets, LossOptions::new());
+            let grad = logits.grad(&loss.backward()).unwrap();
+            assert_exact(&download(loss), &vector(&[0.0]), "the loss");
+            assert_exact(&download(grad), &Array::full(&[3, 1], 0.0), "the gradient");
+        }
+    }
+}
+
+#[test]
 fn large_logits_lose_no_precision() {
     // Two classes are likely, and the target is one of them.
     let logits = Array::from_fn(&[1, 24], |class| if class < 2 { 3e7 } else { -3e7 });
