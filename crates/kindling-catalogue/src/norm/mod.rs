@@ -44,6 +44,16 @@ pub(crate) fn activation_norm() -> Entry {
         direct([7, 37], Mish).mostly_on_gpu(),
     ];
     kernels.extend(wide.map(|case| case.only_in(&collectives)));
+    // More sums than a unit keeps: of many pieces, and of the widest rows.
+    let doubles = [
+        Variant::DENSE,
+        Variant(DType::F64, Layout::Dense, Force::Nothing),
+    ];
+    kernels.extend([
+        direct([70, 5], maxout(600)).only_in(&doubles),
+        direct([2, 8], maxout(4096)).only_in(&doubles).on_gpu(),
+        direct([3, 65_535], Mish).only_in(&doubles).on_gpu(),
+    ]);
 
     let inputs = ["x", "bias", "gamma", "beta", "residual"];
     let mut edges = Vec::from(inputs.map(|name| call([5, 12], maxout(3)).tracking(name)));

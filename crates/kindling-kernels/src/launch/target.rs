@@ -187,11 +187,7 @@ impl<E: Scalar, N: Size> Target<E, N> {
 
     /// As [`Self::write`], for a vector that is within the output. Nothing checks that it is.
     pub fn write_existing(&mut self, index: usize, value: Vector<E, N>) {
-        let place = #[comptime]
-        match &self.layout {
-            Optional::Some(layout) => layout.offset(index * N::value()) / N::value(),
-            Optional::None => index,
-        };
+        let place = self.place(index);
         self.vectors[place] = value;
     }
 
@@ -211,6 +207,25 @@ impl<E: Scalar, N: Size> Target<E, N> {
         for item in 0..items {
             let index = self.share(item, items);
             self.write(index, values[item]);
+        }
+    }
+
+    fn place(&self, index: usize) -> usize {
+        #[comptime]
+        match &self.layout {
+            Optional::Some(layout) => layout.offset(index * N::value()) / N::value(),
+            Optional::None => index,
+        }
+    }
+}
+
+#[cube]
+impl<E: Numeric, N: Size> Target<E, N> {
+    /// Adds to a vector that this unit has written, unless it is past the end.
+    pub fn accumulate(&mut self, index: usize, term: Vector<E, N>) {
+        if index < self.count {
+            let place = self.place(index);
+            self.vectors[place] += term;
         }
     }
 }

@@ -45,6 +45,9 @@ pub const BACKWARD_UNITS: usize = 128;
 /// The units that it launches for each multiprocessor where their registers cannot be limited. This
 /// makes whole waves whether 256, 384 or 512 are resident. Each cube more is more sums to finish.
 pub const BACKWARD_LOAD: usize = 1536;
+/// The most that a unit keeps of the parameters' sums. With two copies of its share of the widest
+/// row, it then stays within the 8 KB of private memory that WebGPU promises.
+pub const MOST_SUM_BYTES: usize = 2 << 10;
 
 /// The registers that a unit of the backward pass needs, as fitted to timings on Hopper. Too few
 /// spill, and too many leave memory idle.

@@ -1,15 +1,19 @@
 //! The backward pass. A cube takes many rows, and leaves its share of the parameters' gradients for
 //! [`sum_partials`] to finish in a fixed order.
 
+mod inputs;
 mod kernel;
 mod pieces;
 mod sums;
 
 use cubecl::prelude::*;
 
+use self::inputs::InputsLaunch;
 use self::kernel::norm_backward;
 use self::sums::Summed;
-use super::policy::{BACKWARD_LOAD, BACKWARD_UNITS, FEWEST_LANES, FUSED, Tuning, registers};
+use super::policy::{
+    BACKWARD_LOAD, BACKWARD_UNITS, FEWEST_LANES, FUSED, MOST_SUM_BYTES, Tuning, registers,
+};
 use super::row::{RowLayout, as_matrix};
 use super::spec::{NormInputs, NormSpec, Steps};
 use crate::launch::{KernelError, Launcher, Output, Strided, TensorHandle, accumulator, check};
@@ -142,11 +146,15 @@ impl<'a> Backward<'a> {
         ];
         let lens = lens.into_iter().flatten();
         let (sums, wide) = (lens.clone().sum::<usize>(), accumulator(dtype));
+        // Each cube leaves its own sums, or each of its groups does, and all share one buffer.
+        let leavers = match self.summed(layout).spills {
+            true => layout.groups.count(),
+            false => 1,
+        };
         let cubes = match columns {
             0 => 0,
             _ => {
-                // Each cube leaves its own sums, and all of those share one buffer.
-                let fitting = (launcher.buffer_bytes() / (sums * wide.size())).max(1);
+                let fitting = (launcher.buffer_bytes() / (leavers * sums * wide.size())).max(1);
                 rows.div_ceil(layout.groups.count())
                     .min(filling.min(fitting))
             }
@@ -154,7 +162,7 @@ impl<'a> Backward<'a> {
 
         let new = |shape: &[usize], dtype| Output::row_major(launcher, shape, dtype, layout.width);
         let of_x = wanted[0].then(|| new(x_shape, dtype));
-        let partials = wanted[1].then(|| new(&[cubes, sums, 1], wide));
+        let partials = wanted[1].then(|| new(&[cubes * leavers, sums, 1], wide));
         let launch = |of_x, partials| self.launch(launcher, layout, cubes, of_x, partials);
         if self.inputs().count() + wanted.len() > launcher.bindings() {
             launch(of_x.as_ref(), None)?;
@@ -210,9 +218,15 @@ impl<'a> Backward<'a> {
     }
 
     fn summed(&self, layout: RowLayout) -> Summed {
-        Summed {
+        let held = Summed {
             bias_pieces: self.bias.map_or(0, |_| layout.pieces),
             beta: self.has_beta,
+            spills: false,
+        };
+        let bytes = layout.elements() * held.slots() * accumulator(self.grad.dtype).size();
+        Summed {
+            spills: bytes > MOST_SUM_BYTES,
+            ..held
         }
     }
 
@@ -249,13 +263,15 @@ impl<'a> Backward<'a> {
                 grid.dim,
                 grid.address,
                 width,
-                Strided::row_major(self.grad, width),
-                Strided::row_major(self.values, width),
-                self.pieces.map(|pieces| Strided::row_major(pieces, width)),
-                self.bias.map(|bias| Strided::row_major(bias, width)),
-                Strided::row_major(self.gamma, width),
-                self.seed.map(dropout),
-                self.bypass.map(|bypass| Strided::row_major(bypass, width)),
+                InputsLaunch::new(
+                    Strided::row_major(self.grad, width),
+                    Strided::row_major(self.values, width),
+                    self.pieces.map(|pieces| Strided::row_major(pieces, width)),
+                    self.bias.map(|bias| Strided::row_major(bias, width)),
+                    Strided::row_major(self.gamma, width),
+                    self.seed.map(dropout),
+                    self.bypass.map(|bypass| Strided::row_major(bypass, width)),
+                ),
                 of_x.map(Output::arg),
                 partials.map(Output::arg),
                 layout.arg(shape, &self.steps, dtype),

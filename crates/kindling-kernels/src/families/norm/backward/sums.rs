@@ -2,17 +2,20 @@
 
 use cubecl::prelude::*;
 
-use crate::families::norm::row::{RowLayout, Rows};
-use crate::launch::Target;
+use crate::families::norm::row::Rows;
+use crate::launch::{Optional, OptionalExpand, Target, write_any};
 use crate::primitives::operator::Sum;
 use crate::primitives::reduce::GroupReduce;
 
-/// The parameters that there are besides gamma.
+/// The parameters that there are besides gamma, and where their sums are kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Summed {
     /// This is 0 if there is no bias.
     pub bias_pieces: usize,
     pub beta: bool,
+    /// Whether they are too many for a unit to hold. Each group then adds to a row of the partial
+    /// sums that is its own.
+    pub spills: bool,
 }
 
 impl Summed {
@@ -32,33 +35,58 @@ pub(super) struct ParameterSums<A: Float, N: Size> {
 
 #[cube]
 impl<A: Float, N: Size> ParameterSums<A, N> {
-    pub fn new(#[comptime] layout: RowLayout, #[comptime] summed: Summed) -> ParameterSums<A, N> {
+    pub fn new(
+        partials: &mut Optional<Target<A, N>>,
+        rows: &Rows,
+        #[comptime] summed: Summed,
+    ) -> ParameterSums<A, N> {
+        let layout = comptime!(rows.layout);
         let count = comptime!(layout.items * summed.slots());
         let unroll = comptime!(layout.unrolls_items && layout.unrolls_pieces());
-        let mut sums = Array::new(count);
+        let mut sums = Array::new(comptime!(if summed.spills { 1 } else { count }));
+        let zero = Vector::<A, N>::new(A::new(0.0f32));
         #[unroll(unroll)]
         for slot in 0..count {
-            sums[slot] = Vector::new(A::new(0.0f32));
+            if comptime!(!summed.spills) {
+                sums[slot] = zero;
+            } else if exists(rows, slot, summed) {
+                write_any::<A, A, N>(partials, place(rows, slot, summed), zero);
+            }
         }
         ParameterSums::<A, N> { sums, summed }
     }
 
-    pub fn add_to_bias(&mut self, item: usize, part: usize, term: Vector<A, N>) {
+    /// Here and in [`Self::add_to_norm`], `item` must be within the row.
+    pub fn add_to_bias(
+        &mut self,
+        partials: &mut Optional<Target<A, N>>,
+        rows: &Rows,
+        item: usize,
+        part: usize,
+        term: Vector<A, N>,
+    ) {
         if comptime!(self.summed.bias_pieces > 0) {
-            self.add(item, part, term);
+            self.add(partials, rows, item, part, term);
         }
     }
 
-    pub fn add_to_norm(&mut self, item: usize, to_gamma: Vector<A, N>, to_beta: Vector<A, N>) {
+    pub fn add_to_norm(
+        &mut self,
+        partials: &mut Optional<Target<A, N>>,
+        rows: &Rows,
+        item: usize,
+        to_gamma: Vector<A, N>,
+        to_beta: Vector<A, N>,
+    ) {
         let pieces = comptime!(self.summed.bias_pieces);
-        self.add(item, pieces, to_gamma);
+        self.add(partials, rows, item, pieces, to_gamma);
         if comptime!(self.summed.beta) {
-            self.add(item, comptime!(pieces + 1), to_beta);
+            self.add(partials, rows, item, comptime!(pieces + 1), to_beta);
         }
     }
 
-    /// Writes the cube's row of `partials`: the bias, gamma and beta, end to end.
-    /// Every unit of the cube must call it.
+    /// Writes the cube's row of `partials` from sums that did not spill. Every unit of the cube must
+    /// call it.
     pub fn write(&self, partials: &mut Target<A, N>, rows: &Rows) {
         let (layout, slots) = (comptime!(rows.layout), comptime!(self.summed.slots()));
         let (size, units) = (
@@ -85,21 +113,55 @@ impl<A: Float, N: Size> ParameterSums<A, N> {
         }
     }
 
-    fn add(&mut self, item: usize, slot: usize, term: Vector<A, N>) {
-        self.sums[item * comptime!(self.summed.slots()) + slot] += term;
+    fn add(
+        &mut self,
+        partials: &mut Optional<Target<A, N>>,
+        rows: &Rows,
+        item: usize,
+        part: usize,
+        term: Vector<A, N>,
+    ) {
+        let summed = comptime!(self.summed);
+        let slot = item * comptime!(summed.slots()) + part;
+        if comptime!(summed.spills) {
+            #[comptime]
+            if let Optional::Some(partials) = partials {
+                partials.accumulate(place(rows, slot, summed), term);
+            }
+        } else {
+            self.sums[slot] += term;
+        }
     }
 
     fn write_slot(&self, partials: &mut Target<A, N>, rows: &Rows, slot: usize, sum: Vector<A, N>) {
-        let pieces = comptime!(self.summed.bias_pieces);
-        let slots = comptime!(self.summed.slots());
-        let (vector, part) = (rows.vector(slot / slots), slot % slots);
-        if vector < rows.vectors {
-            let place = select(
-                part < pieces,
-                vector * pieces + part,
-                part * rows.vectors + vector,
-            );
-            partials.write(CUBE_POS * slots * rows.vectors + place, sum);
+        let summed = comptime!(self.summed);
+        if exists(rows, slot, summed) {
+            partials.write(place(rows, slot, summed), sum);
         }
     }
+}
+
+/// Whether this unit's `slot` is of a vector within the row.
+#[cube]
+fn exists(rows: &Rows, slot: usize, #[comptime] summed: Summed) -> bool {
+    rows.vector(slot / comptime!(summed.slots())) < rows.vectors
+}
+
+/// Where this unit's `slot` lies in the partial sums. A row of them has the bias, gamma and beta,
+/// end to end.
+#[cube]
+fn place(rows: &Rows, slot: usize, #[comptime] summed: Summed) -> usize {
+    let (pieces, slots) = (comptime!(summed.bias_pieces), comptime!(summed.slots()));
+    let (vector, part) = (rows.vector(slot / slots), slot % slots);
+    let within = select(
+        part < pieces,
+        vector * pieces + part,
+        part * rows.vectors + vector,
+    );
+    let row = if comptime!(summed.spills) {
+        rows.row(CUBE_POS)
+    } else {
+        CUBE_POS
+    };
+    row * slots * rows.vectors + within
 }
