@@ -14,6 +14,7 @@ mod source;
 mod target;
 mod tile_kind;
 mod tile_support;
+mod turns;
 
 pub(crate) use buffer::buffer;
 pub use cubecl::std::tensor::TensorHandle;
@@ -28,3 +29,4 @@ pub(crate) use policy::{PREFETCH_BYTES, VECTOR_BYTES};
 pub(crate) use source::{Source, Strided, read_or, starts_aligned};
 pub(crate) use target::{Output, Target, scratch, stand_in, write_any};
 pub use tile_kind::{MatmulPrecision, TileKind};
+pub(crate) use turns::Turns;

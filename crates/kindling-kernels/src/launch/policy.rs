@@ -24,3 +24,7 @@ pub(super) fn estimated_multiprocessors(vendor: Option<PciVendor>, is_software: 
         _ => 64,
     }
 }
+
+/// The largest count of [`Turns`](super::Turns) that a kernel is compiled for. A norm's loops of
+/// this many compile in about two seconds.
+pub(super) const MOST_CONSTANT_TURNS: usize = 64;

@@ -23,13 +23,12 @@ impl<A: Float> Moments<A> {
         grads: &Array<Vector<A, N>>,
         rows: &Rows,
     ) -> Moments<A> {
-        let items = comptime!(rows.layout.items);
         let unroll = comptime!(rows.layout.unrolls_items);
         let mut firsts = Vector::<A, Const<2>>::new(A::new(0.0f32));
         if comptime!(rows.layout.centres) {
             let mut sums = Vector::<A, N>::new(A::new(-0.0f32));
             #[unroll(unroll)]
-            for item in 0..items {
+            for item in 0..rows.items.count() {
                 sums += grads[item];
             }
             firsts = both_means::<A>(rows.shift::<A, N>(values), total::<A, N>(sums), rows);
@@ -37,7 +36,7 @@ impl<A: Float> Moments<A> {
         let squares = rows.centre::<A, N>(values, firsts.extract(0usize));
         let mut products = Vector::<A, N>::new(A::new(0.0f32));
         #[unroll(unroll)]
-        for item in 0..items {
+        for item in 0..rows.items.count() {
             products += grads[item] * values[item];
         }
         let seconds = both_means::<A>(squares, total::<A, N>(products), rows);

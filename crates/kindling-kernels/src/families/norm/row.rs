@@ -4,7 +4,7 @@ use cubecl::prelude::*;
 
 use super::policy::Tuning;
 use super::spec::Steps;
-use crate::launch::{Launcher, Optional, OptionalExpand, accumulator};
+use crate::launch::{Launcher, Optional, OptionalExpand, Turns, accumulator};
 use crate::primitives::activation::pointwise::Curve;
 use crate::primitives::groups::{Groups, broadcast_first};
 use crate::primitives::operator::Sum;
@@ -70,7 +70,17 @@ impl RowLayout {
         let epsilon = InputScalar::new(steps.epsilon, accumulator(dtype));
         let curve = steps.pointwise.map(|function| function.arg(dtype));
         let share = InputScalar::new((columns as f64).recip(), accumulator(dtype));
-        RowsLaunch::new(rows, columns / self.width, share, epsilon, curve, self)
+        let [items, pieces] = [self.items, self.pieces].map(Turns::arg);
+        RowsLaunch::new(
+            rows,
+            columns / self.width,
+            share,
+            epsilon,
+            curve,
+            items,
+            pieces,
+            self,
+        )
     }
 }
 
@@ -89,6 +99,9 @@ pub(super) struct Rows {
     share: InputScalar,
     epsilon: InputScalar,
     curve: Optional<Curve>,
+    /// The layout's items and pieces, for loops over them.
+    pub items: Turns,
+    pub pieces: Turns,
     #[cube(comptime)]
     pub layout: RowLayout,
 }
@@ -157,7 +170,7 @@ impl Rows {
         let first = broadcast_first::<A>(own, comptime!(self.layout.groups));
         let mut sums = Vector::<A, N>::new(A::new(-0.0f32));
         #[unroll(unroll)]
-        for item in 0..comptime!(self.layout.items) {
+        for item in 0..self.items.count() {
             values[item] -= Vector::new(first);
             sums += self.within::<A, N>(item, values[item]);
         }
@@ -169,7 +182,7 @@ impl Rows {
         let unroll = comptime!(self.layout.unrolls_items);
         let mut squares = Vector::<A, N>::new(A::new(0.0f32));
         #[unroll(unroll)]
-        for item in 0..comptime!(self.layout.items) {
+        for item in 0..self.items.count() {
             let centred = self.within::<A, N>(item, values[item] - Vector::new(mean));
             values[item] = centred;
             squares += centred * centred;
@@ -194,7 +207,7 @@ impl Rows {
         let squares = Vector::new(self.centre::<A, N>(values, mean));
         let factor = self.factor::<A>(self.means::<A, Const<1>>(squares).extract(0usize));
         #[unroll(unroll)]
-        for item in 0..comptime!(self.layout.items) {
+        for item in 0..self.items.count() {
             values[item] *= Vector::new(factor);
         }
     }

@@ -45,7 +45,7 @@ pub(super) fn norm_backward<E: Float, P: Float, A: Float, I: Int, N: Size>(
         let mut values = Array::<Vector<A, N>>::new(items);
         let mut scaled = Array::<Vector<A, N>>::new(items);
         #[unroll(unroll)]
-        for item in 0..items {
+        for item in 0..rows.items.count() {
             let terms = inputs.terms::<A>(&held, rows, row, item);
             let scale = Vector::<A, N>::cast_from(inputs.gamma.vector(rows.vector(item)));
             values[item] = terms.value;
@@ -58,7 +58,7 @@ pub(super) fn norm_backward<E: Float, P: Float, A: Float, I: Int, N: Size>(
             Vector::<A, N>::new(moments.along),
         );
         #[unroll(unroll)]
-        for item in 0..items {
+        for item in 0..rows.items.count() {
             let terms = inputs.terms::<A>(&held, rows, row, item);
             // Centring takes the mean out of the gradient, and scaling its part along the row itself.
             let standard = values[item] * factor;
@@ -72,7 +72,7 @@ pub(super) fn norm_backward<E: Float, P: Float, A: Float, I: Int, N: Size>(
                     terms.adjoint,
                 );
                 #[unroll(unroll_pieces)]
-                for part in 0..pieces {
+                for part in 0..rows.pieces.count() {
                     let of_part = spread::<A, N>(adjoint, terms.chosen, part, pieces);
                     sums.add_to_bias(partials, rows, item, part, of_part);
                     #[comptime]
