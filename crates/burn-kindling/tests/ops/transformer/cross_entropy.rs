@@ -49,16 +49,15 @@ fn a_wide_target_is_not_cut_to_32_bits() {
 
 #[test]
 fn a_lone_class_has_exactly_no_loss_and_no_gradient() {
-    for device in devices() {
-        let device = device.autodiff();
-        for dtype in supported(&device, &[DType::F32, DType::F64]) {
-            let logits: Tensor<2> = upload(&random(&[3, 1], 1), dtype, &device);
-            let (logits, targets) = (logits.require_grad(), Tensor::zeros([3], &device));
-            let loss = cross_entropy(logits.clone(), targets, LossOptions::new());
-            let grad = logits.grad(&loss.backward()).unwrap();
-            assert_exact(&download(loss), &vector(&[0.0]), "the loss");
-            assert_exact(&download(grad), &Array::full(&[3, 1], 0.0), "the gradient");
-        }
+    let loss = |[logits]: [Tensor<2>; 1]| {
+        let targets = Tensor::zeros([3], &logits.device());
+        cross_entropy(logits, targets, LossOptions::new())
+    };
+    for setting in settings(&[DType::F32, DType::F64]) {
+        let (loss, [grad]) =
+            setting.differentiate(false, [&random(&[3, 1], 1)], &vector(&[1.0]), loss);
+        assert_exact(&loss, &vector(&[0.0]), "the loss");
+        assert_exact(&grad, &Array::full(&[3, 1], 0.0), "the gradient");
     }
 }
 
