@@ -44,6 +44,9 @@ pub(crate) fn activation_norm() -> Entry {
         direct([7, 37], Mish).mostly_on_gpu(),
     ];
     kernels.extend(wide.map(|case| case.only_in(&collectives)));
+    // Sums that a unit keeps but counts at run time: of rows that share a cube, and that fill one.
+    let counted = [direct([70, 5], maxout(100)), direct([3, 6001], Mish)];
+    kernels.extend(counted.map(|case| case.only_in(&collectives)));
     // More sums than a unit keeps: of many pieces, and of the widest rows.
     let doubles = [
         Variant::DENSE,

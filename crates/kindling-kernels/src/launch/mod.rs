@@ -14,7 +14,7 @@ mod source;
 mod target;
 mod tile_kind;
 mod tile_support;
-mod turns;
+mod trip_count;
 
 pub(crate) use buffer::buffer;
 pub use cubecl::std::tensor::TensorHandle;
@@ -29,4 +29,4 @@ pub(crate) use policy::{PREFETCH_BYTES, VECTOR_BYTES};
 pub(crate) use source::{Source, Strided, read_or, starts_aligned};
 pub(crate) use target::{Output, Target, scratch, stand_in, write_any};
 pub use tile_kind::{MatmulPrecision, TileKind};
-pub(crate) use turns::Turns;
+pub(crate) use trip_count::TripCount;

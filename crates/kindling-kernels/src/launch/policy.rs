@@ -25,6 +25,6 @@ pub(super) fn estimated_multiprocessors(vendor: Option<PciVendor>, is_software: 
     }
 }
 
-/// The largest count of [`Turns`](super::Turns) that a kernel is compiled for. A norm's loops of
-/// this many compile in about two seconds.
-pub(super) const MOST_CONSTANT_TURNS: usize = 64;
+/// The largest [`TripCount`](super::TripCount) that a kernel is compiled for. A norm's loops of this
+/// many trips compile in about two seconds.
+pub(super) const MOST_CONSTANT_TRIPS: usize = 64;

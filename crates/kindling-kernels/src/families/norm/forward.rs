@@ -254,7 +254,7 @@ fn compare_pieces<E: Float, P: Float, A: Float, N: Size>(
         chosen[group] = 0u32;
     }
     #[unroll(unroll)]
-    for part in 0..rows.pieces.count() {
+    for part in 0..rows.pieces.get() {
         let loaded = Vector::<A, N>::cast_from(x.vector(rows.index(row, item) * pieces + part));
         let sums =
             loaded + read_or::<P, A, N>(bias, rows.vector(item) * pieces + part, A::new(-0.0f32));
@@ -298,7 +298,7 @@ fn norm_forward<E: Float, P: Float, A: Float, I: Int, N: Size>(
     let mut values = Array::<Vector<A, N>>::new(items);
     let mut residuals = Array::<Vector<A, N>>::new(items);
     #[unroll(unroll)]
-    for item in 0..rows.items.count() {
+    for item in 0..rows.items.get() {
         let index = rows.index(row, item);
         residuals[item] = read_or::<E, A, N>(residual, index, nothing);
         let winners = find_winners::<E, P, A, N>(x, bias, rows, row, item);
@@ -315,7 +315,7 @@ fn norm_forward<E: Float, P: Float, A: Float, I: Int, N: Size>(
     #[comptime]
     if let Optional::Some(sums) = sums {
         #[unroll(unroll)]
-        for item in 0..rows.items.count() {
+        for item in 0..rows.items.get() {
             // The norm is that of the rounded sum, which is all that the backward pass will see.
             // It is added in `E`, as a Vulkan driver may drop a cast that the next one undoes.
             let sum = Vector::<E, N>::cast_from(values[item]) + Vector::cast_from(residuals[item]);
@@ -328,7 +328,7 @@ fn norm_forward<E: Float, P: Float, A: Float, I: Int, N: Size>(
     }
     rows.standardise::<A, N>(&mut values);
     #[unroll(unroll)]
-    for item in 0..rows.items.count() {
+    for item in 0..rows.items.get() {
         let vector = rows.vector(item);
         let scaled = values[item] * Vector::cast_from(gamma.vector(vector))
             + read_or::<P, A, N>(beta, vector, nothing);

@@ -28,7 +28,7 @@ impl<A: Float> Moments<A> {
         if comptime!(rows.layout.centres) {
             let mut sums = Vector::<A, N>::new(A::new(-0.0f32));
             #[unroll(unroll)]
-            for item in 0..rows.items.count() {
+            for item in 0..rows.items.get() {
                 sums += grads[item];
             }
             firsts = both_means::<A>(rows.shift::<A, N>(values), total::<A, N>(sums), rows);
@@ -36,7 +36,7 @@ impl<A: Float> Moments<A> {
         let squares = rows.centre::<A, N>(values, firsts.extract(0usize));
         let mut products = Vector::<A, N>::new(A::new(0.0f32));
         #[unroll(unroll)]
-        for item in 0..rows.items.count() {
+        for item in 0..rows.items.get() {
             products += grads[item] * values[item];
         }
         let seconds = both_means::<A>(squares, total::<A, N>(products), rows);

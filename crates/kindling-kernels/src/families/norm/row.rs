@@ -4,7 +4,7 @@ use cubecl::prelude::*;
 
 use super::policy::Tuning;
 use super::spec::Steps;
-use crate::launch::{Launcher, Optional, OptionalExpand, Turns, accumulator};
+use crate::launch::{Launcher, Optional, OptionalExpand, TripCount, accumulator};
 use crate::primitives::activation::pointwise::Curve;
 use crate::primitives::groups::{Groups, broadcast_first};
 use crate::primitives::operator::Sum;
@@ -70,7 +70,7 @@ impl RowLayout {
         let epsilon = InputScalar::new(steps.epsilon, accumulator(dtype));
         let curve = steps.pointwise.map(|function| function.arg(dtype));
         let share = InputScalar::new((columns as f64).recip(), accumulator(dtype));
-        let [items, pieces] = [self.items, self.pieces].map(Turns::arg);
+        let [items, pieces] = [self.items, self.pieces].map(TripCount::arg);
         RowsLaunch::new(
             rows,
             columns / self.width,
@@ -100,8 +100,8 @@ pub(super) struct Rows {
     epsilon: InputScalar,
     curve: Optional<Curve>,
     /// The layout's items and pieces, for loops over them.
-    pub items: Turns,
-    pub pieces: Turns,
+    pub items: TripCount,
+    pub pieces: TripCount,
     #[cube(comptime)]
     pub layout: RowLayout,
 }
@@ -170,7 +170,7 @@ impl Rows {
         let first = broadcast_first::<A>(own, comptime!(self.layout.groups));
         let mut sums = Vector::<A, N>::new(A::new(-0.0f32));
         #[unroll(unroll)]
-        for item in 0..self.items.count() {
+        for item in 0..self.items.get() {
             values[item] -= Vector::new(first);
             sums += self.within::<A, N>(item, values[item]);
         }
@@ -182,7 +182,7 @@ impl Rows {
         let unroll = comptime!(self.layout.unrolls_items);
         let mut squares = Vector::<A, N>::new(A::new(0.0f32));
         #[unroll(unroll)]
-        for item in 0..self.items.count() {
+        for item in 0..self.items.get() {
             let centred = self.within::<A, N>(item, values[item] - Vector::new(mean));
             values[item] = centred;
             squares += centred * centred;
@@ -207,7 +207,7 @@ impl Rows {
         let squares = Vector::new(self.centre::<A, N>(values, mean));
         let factor = self.factor::<A>(self.means::<A, Const<1>>(squares).extract(0usize));
         #[unroll(unroll)]
-        for item in 0..self.items.count() {
+        for item in 0..self.items.get() {
             values[item] *= Vector::new(factor);
         }
     }

@@ -7,7 +7,7 @@ use super::pieces::{PartWriter, spread};
 use super::sums::{ParameterSums, Summed};
 use crate::families::norm::moments::Moments;
 use crate::families::norm::row::Rows;
-use crate::launch::{Optional, OptionalExpand, Target};
+use crate::launch::{Optional, OptionalExpand, Target, TripCount};
 use crate::primitives::tile::leave_registers_for;
 
 #[cube(launch_unchecked, address_type = "dynamic")]
@@ -16,6 +16,7 @@ pub(super) fn norm_backward<E: Float, P: Float, A: Float, I: Int, N: Size>(
     of_x: &mut Optional<Target<E, N>>,
     partials: &mut Optional<Target<A, N>>,
     rows: &Rows,
+    slots: &TripCount,
     blocks: usize,
     cubes: usize,
     #[comptime] summed: Summed,
@@ -32,7 +33,7 @@ pub(super) fn norm_backward<E: Float, P: Float, A: Float, I: Int, N: Size>(
         comptime!(layout.unrolls_items),
         comptime!(layout.unrolls_pieces()),
     );
-    let mut sums = ParameterSums::<A, N>::new(partials, rows, summed);
+    let mut sums = ParameterSums::<A, N>::new(partials, rows, slots, summed);
     let mut writer = PartWriter::<E, N>::new(layout);
 
     let mut block = select(CUBE_POS < cubes, CUBE_POS, blocks);
@@ -45,7 +46,7 @@ pub(super) fn norm_backward<E: Float, P: Float, A: Float, I: Int, N: Size>(
         let mut values = Array::<Vector<A, N>>::new(items);
         let mut scaled = Array::<Vector<A, N>>::new(items);
         #[unroll(unroll)]
-        for item in 0..rows.items.count() {
+        for item in 0..rows.items.get() {
             let terms = inputs.terms::<A>(&held, rows, row, item);
             let scale = Vector::<A, N>::cast_from(inputs.gamma.vector(rows.vector(item)));
             values[item] = terms.value;
@@ -58,7 +59,7 @@ pub(super) fn norm_backward<E: Float, P: Float, A: Float, I: Int, N: Size>(
             Vector::<A, N>::new(moments.along),
         );
         #[unroll(unroll)]
-        for item in 0..rows.items.count() {
+        for item in 0..rows.items.get() {
             let terms = inputs.terms::<A>(&held, rows, row, item);
             // Centring takes the mean out of the gradient, and scaling its part along the row itself.
             let standard = values[item] * factor;
@@ -72,7 +73,7 @@ pub(super) fn norm_backward<E: Float, P: Float, A: Float, I: Int, N: Size>(
                     terms.adjoint,
                 );
                 #[unroll(unroll_pieces)]
-                for part in 0..rows.pieces.count() {
+                for part in 0..rows.pieces.get() {
                     let of_part = spread::<A, N>(adjoint, terms.chosen, part, pieces);
                     sums.add_to_bias(partials, rows, item, part, of_part);
                     #[comptime]
@@ -92,7 +93,7 @@ pub(super) fn norm_backward<E: Float, P: Float, A: Float, I: Int, N: Size>(
     if comptime!(!summed.spills) {
         #[comptime]
         if let Optional::Some(partials) = partials {
-            sums.write(partials, rows);
+            sums.write(partials, rows, slots);
         }
     }
 }

@@ -16,7 +16,9 @@ use super::policy::{
 };
 use super::row::{RowLayout, as_matrix};
 use super::spec::{NormInputs, NormSpec, Steps};
-use crate::launch::{KernelError, Launcher, Output, Strided, TensorHandle, accumulator, check};
+use crate::launch::{
+    KernelError, Launcher, Output, Strided, TensorHandle, TripCount, accumulator, check,
+};
 use crate::primitives::activation::maxout;
 use crate::primitives::dropout::Dropout;
 use crate::primitives::reduce::sum_partials;
@@ -242,7 +244,7 @@ impl<'a> Backward<'a> {
             return Ok(());
         }
         let (dtype, shape) = (self.grad.dtype, as_matrix(self.grad.shape()));
-        let (groups, width) = (layout.groups, layout.width);
+        let (groups, width, summed) = (layout.groups, layout.width, self.summed(layout));
         let mut tensors = Vec::from_iter(self.inputs());
         tensors.extend(
             of_x.into_iter()
@@ -275,9 +277,10 @@ impl<'a> Backward<'a> {
                 of_x.map(Output::arg),
                 partials.map(Output::arg),
                 layout.arg(shape, &self.steps, dtype),
+                TripCount::arg(layout.items * summed.slots()),
                 shape[0].div_ceil(groups.count()),
                 cubes,
-                self.summed(layout),
+                summed,
                 self.resident_cubes(launcher, layout),
                 [dtype, self.gamma.dtype, accumulator(dtype), index],
             );

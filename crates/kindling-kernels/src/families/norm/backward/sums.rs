@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use crate::families::norm::row::Rows;
-use crate::launch::{Optional, OptionalExpand, Target, write_any};
+use crate::launch::{Optional, OptionalExpand, Target, TripCount, write_any};
 use crate::primitives::operator::Sum;
 use crate::primitives::reduce::GroupReduce;
 
@@ -35,9 +35,11 @@ pub(super) struct ParameterSums<A: Float, N: Size> {
 
 #[cube]
 impl<A: Float, N: Size> ParameterSums<A, N> {
+    /// Here and in [`Self::write`], `slots` counts those of all the unit's items.
     pub fn new(
         partials: &mut Optional<Target<A, N>>,
         rows: &Rows,
+        slots: &TripCount,
         #[comptime] summed: Summed,
     ) -> ParameterSums<A, N> {
         let layout = comptime!(rows.layout);
@@ -46,7 +48,7 @@ impl<A: Float, N: Size> ParameterSums<A, N> {
         let mut sums = Array::new(comptime!(if summed.spills { 1 } else { count }));
         let zero = Vector::<A, N>::new(A::new(0.0f32));
         #[unroll(unroll)]
-        for slot in 0..count {
+        for slot in 0..slots.get() {
             if comptime!(!summed.spills) {
                 sums[slot] = zero;
             } else if exists(rows, slot, summed) {
@@ -87,24 +89,23 @@ impl<A: Float, N: Size> ParameterSums<A, N> {
 
     /// Writes the cube's row of `partials` from sums that did not spill. Every unit of the cube must
     /// call it.
-    pub fn write(&self, partials: &mut Target<A, N>, rows: &Rows) {
-        let (layout, slots) = (comptime!(rows.layout), comptime!(self.summed.slots()));
+    pub fn write(&self, partials: &mut Target<A, N>, rows: &Rows, slots: &TripCount) {
+        let layout = comptime!(rows.layout);
         let (size, units) = (
             comptime!(layout.groups.size),
             comptime!(layout.groups.units),
         );
-        let count = comptime!(layout.items * slots);
         let unroll = comptime!(layout.unrolls_items && layout.unrolls_pieces());
         if comptime!(size == units) {
             #[unroll(unroll)]
-            for slot in 0..count {
+            for slot in 0..slots.get() {
                 self.write_slot(partials, rows, slot, self.sums[slot]);
             }
         } else {
             // The units that hold the same vectors of different rows make a column.
             let mut cube = GroupReduce::<A, N>::raking(size, units, units, true);
             #[unroll(unroll)]
-            for slot in 0..count {
+            for slot in 0..slots.get() {
                 let sum = cube.reduce::<Sum>(self.sums[slot]);
                 if cube.leads() {
                     self.write_slot(partials, rows, slot, sum);
