@@ -11,6 +11,7 @@ use proptest::option;
 use crate::prelude::*;
 
 const SMALL_CUBES: Variant = Variant(DType::F32, Layout::Dense, Force::SmallCubes);
+const TINY_CUBES: Variant = Variant(DType::F32, Layout::Dense, Force::TinyCubes);
 
 pub(crate) fn sort() -> Entry {
     let along = Sort::along;
@@ -126,6 +127,8 @@ pub(crate) fn top_k() -> Entry {
             // Too many for a tile, and so narrowed for radix passes.
             top(70, &[2, 4500], 1).special().only_in(&[SMALL_CUBES]),
             top(1100, &[72_001, 2], 0).special().on_gpu(),
+            // A tile that is shorter than the block that suits this line.
+            top(5, &[2, 1500], 1).special().only_in(&[TINY_CUBES]),
         ],
         examples: vec![("top_k", top(4, &[160, 64], 1).into())],
         conformance: vec![top(7, &[5, 50], 1).into(), top(3, &[9000, 2], 0).into()],

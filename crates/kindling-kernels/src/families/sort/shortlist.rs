@@ -38,6 +38,7 @@ impl Shortlist {
         let balanced = (line_len / keep).isqrt().next_power_of_two();
         let block_len = balanced
             .min(LONGEST_BLOCK)
+            .min(launcher.units() * ITEMS)
             .min(1 << (room / (keep + 1)).ilog2());
         let least_keys = least_keys(launcher, x, spec, block_len)?;
 
@@ -100,7 +101,7 @@ pub(super) fn position_of(shortlist: &Optional<Listed>, line: usize, index: usiz
     }
 }
 
-/// The least key in each whole block of each line.
+/// The least key in each whole block of each line. A block must fit a cube's tile.
 fn least_keys(
     launcher: &Launcher,
     x: &TensorHandle,
