@@ -32,7 +32,7 @@ pub fn rms_norm() -> Entry {
                 .on_gpu(),
             call(&[3, 8192], true).only_in(&least).on_gpu(),
             varied(call(&[9, 2048], true)).on_gpu(),
-            varied(call(&[2, 20_002], false)).on_gpu(),
+            varied(call(&[2, 20_002], false)).mostly_on_gpu(),
         ],
         ..entry(false, ["rms_norm", "add_rms_norm"])
     }
@@ -60,7 +60,7 @@ pub fn layer_norm() -> Entry {
         kernels: vec![
             direct(&[70, 40], true).mostly_on_gpu(),
             direct(&[9, 768], false).on_gpu(),
-            direct(&[2, 20_002], true).on_gpu(),
+            direct(&[2, 20_002], true).mostly_on_gpu(),
         ],
         ..entry(true, ["layer_norm", "add_layer_norm"])
     }

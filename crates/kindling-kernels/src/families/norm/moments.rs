@@ -2,7 +2,8 @@
 
 use cubecl::prelude::*;
 
-use super::row::{Rows, total};
+use super::blocked_sum::BlockedSum;
+use super::row::Rows;
 
 #[derive(CubeType)]
 pub(super) struct Moments<A: Float> {
@@ -23,23 +24,24 @@ impl<A: Float> Moments<A> {
         grads: &Array<Vector<A, N>>,
         rows: &Rows,
     ) -> Moments<A> {
+        let items = comptime!(rows.layout.items);
         let unroll = comptime!(rows.layout.unrolls_items);
         let mut firsts = Vector::<A, Const<2>>::new(A::new(0.0f32));
         if comptime!(rows.layout.centres) {
-            let mut sums = Vector::<A, N>::new(A::new(-0.0f32));
+            let mut sum = BlockedSum::<A, N>::new(A::new(-0.0f32), items);
             #[unroll(unroll)]
             for item in 0..rows.items.get() {
-                sums += grads[item];
+                sum.add(item, grads[item]);
             }
-            firsts = both_means::<A>(rows.shift::<A, N>(values), total::<A, N>(sums), rows);
+            firsts = both_means::<A>(rows.shift::<A, N>(values), sum.total(), rows);
         }
         let squares = rows.centre::<A, N>(values, firsts.extract(0usize));
-        let mut products = Vector::<A, N>::new(A::new(0.0f32));
+        let mut products = BlockedSum::<A, N>::new(A::new(0.0f32), items);
         #[unroll(unroll)]
         for item in 0..rows.items.get() {
-            products += grads[item] * values[item];
+            products.add(item, grads[item] * values[item]);
         }
-        let seconds = both_means::<A>(squares, total::<A, N>(products), rows);
+        let seconds = both_means::<A>(squares, products.total(), rows);
         let factor = rows.factor::<A>(seconds.extract(0usize));
         Moments::<A> {
             factor,

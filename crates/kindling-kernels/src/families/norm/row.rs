@@ -2,6 +2,7 @@
 
 use cubecl::prelude::*;
 
+use super::blocked_sum::BlockedSum;
 use super::policy::Tuning;
 use super::spec::Steps;
 use crate::launch::{Launcher, Optional, OptionalExpand, TripCount, accumulator};
@@ -168,26 +169,26 @@ impl Rows {
         let unroll = comptime!(self.layout.unrolls_items);
         let own = values[0].extract(0usize);
         let first = broadcast_first::<A>(own, comptime!(self.layout.groups));
-        let mut sums = Vector::<A, N>::new(A::new(-0.0f32));
+        let mut sum = BlockedSum::<A, N>::new(A::new(-0.0f32), comptime!(self.layout.items));
         #[unroll(unroll)]
         for item in 0..self.items.get() {
             values[item] -= Vector::new(first);
-            sums += self.within::<A, N>(item, values[item]);
+            sum.add(item, self.within::<A, N>(item, values[item]));
         }
-        total::<A, N>(sums)
+        sum.total()
     }
 
     /// Takes `mean` from the row, zeroes what is past its end, and gives this unit's sum of squares.
     pub fn centre<A: Float, N: Size>(&self, values: &mut Array<Vector<A, N>>, mean: A) -> A {
         let unroll = comptime!(self.layout.unrolls_items);
-        let mut squares = Vector::<A, N>::new(A::new(0.0f32));
+        let mut squares = BlockedSum::<A, N>::new(A::new(0.0f32), comptime!(self.layout.items));
         #[unroll(unroll)]
         for item in 0..self.items.get() {
             let centred = self.within::<A, N>(item, values[item] - Vector::new(mean));
             values[item] = centred;
-            squares += centred * centred;
+            squares.add(item, centred * centred);
         }
-        total::<A, N>(squares)
+        squares.total()
     }
 
     /// What gives a row of this `variance` a mean square of 1.
@@ -211,17 +212,6 @@ impl Rows {
             values[item] *= Vector::new(factor);
         }
     }
-}
-
-/// The sum of a vector's lanes.
-#[cube]
-pub(super) fn total<A: Float, N: Size>(lanes: Vector<A, N>) -> A {
-    let mut total = lanes.extract(0usize);
-    #[unroll]
-    for lane in 1..N::value() {
-        total += lanes.extract(lane);
-    }
-    total
 }
 
 #[cube]
