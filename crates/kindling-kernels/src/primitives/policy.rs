@@ -106,6 +106,8 @@ pub(crate) mod reduce {
     /// The most slots that every unit of a group rakes for itself: one for each plane of a large
     /// cube. Past that, a barrier costs less than the loads that it saves.
     pub const LONGEST_RAKE: usize = 32;
+    /// The terms in a block of a unit's sum. A norm's widest row is then as many blocks.
+    pub const SUMMED_BLOCK: usize = 256;
 }
 
 pub(crate) mod reduce_by_key {

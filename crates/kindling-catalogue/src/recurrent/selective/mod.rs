@@ -30,7 +30,8 @@ pub fn selective_scan() -> Entry {
             all_in_halves(full(Batch::uneven(), 3)),
             full(Batch::new([1; 5], 40), 16).on_gpu(),
             full(Batch::new([70], 2), 256).on_gpu(),
-            full(Batch::many(1), 2).on_gpu(),
+            // On the CPU runtime, one unit adds up every segment's gradient of `a`.
+            full(Batch::many(1), 2),
         ],
         kernels: vec![
             unrepeated(lasting(full(long(35), 19))).mostly_on_gpu(),

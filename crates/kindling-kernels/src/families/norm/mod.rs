@@ -6,7 +6,6 @@
 //! picked. The plain RMS and layer norms are the same two kernels with steps left out.
 
 mod backward;
-mod blocked_sum;
 mod forward;
 mod moments;
 #[doc(hidden)]

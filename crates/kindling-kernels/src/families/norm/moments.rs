@@ -2,8 +2,8 @@
 
 use cubecl::prelude::*;
 
-use super::blocked_sum::BlockedSum;
 use super::row::Rows;
+use crate::primitives::reduce::{BlockedSum, Blocks};
 
 #[derive(CubeType)]
 pub(super) struct Moments<A: Float> {
@@ -24,11 +24,11 @@ impl<A: Float> Moments<A> {
         grads: &Array<Vector<A, N>>,
         rows: &Rows,
     ) -> Moments<A> {
-        let items = comptime!(rows.layout.items);
+        let blocks = comptime!(Blocks::of(rows.layout.items));
         let unroll = comptime!(rows.layout.unrolls_items);
         let mut firsts = Vector::<A, Const<2>>::new(A::new(0.0f32));
         if comptime!(rows.layout.centres) {
-            let mut sum = BlockedSum::<A, N>::new(A::new(-0.0f32), items);
+            let mut sum = BlockedSum::<A, N>::new(A::new(-0.0f32), blocks);
             #[unroll(unroll)]
             for item in 0..rows.items.get() {
                 sum.add(item, grads[item]);
@@ -36,7 +36,7 @@ impl<A: Float> Moments<A> {
             firsts = both_means::<A>(rows.shift::<A, N>(values), sum.total(), rows);
         }
         let squares = rows.centre::<A, N>(values, firsts.extract(0usize));
-        let mut products = BlockedSum::<A, N>::new(A::new(0.0f32), items);
+        let mut products = BlockedSum::<A, N>::new(A::new(0.0f32), blocks);
         #[unroll(unroll)]
         for item in 0..rows.items.get() {
             products.add(item, grads[item] * values[item]);

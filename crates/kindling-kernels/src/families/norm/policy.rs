@@ -37,9 +37,6 @@ pub const PLAIN_BACKWARD: Tuning = Tuning {
     ..PLAIN_FORWARD
 };
 
-/// The terms in a block of a unit's sum. The widest row is then as many blocks.
-pub const SUMMED_BLOCK: usize = 256;
-
 /// The backward pass narrows its vectors no further than this to fit a row.
 pub const FEWEST_LANES: usize = 4;
 /// The backward pass has cubes of this many units, unless a row needs more, so that few registers go

@@ -2,7 +2,6 @@
 
 use cubecl::prelude::*;
 
-use super::blocked_sum::BlockedSum;
 use super::policy::Tuning;
 use super::spec::Steps;
 use crate::launch::{Launcher, Optional, OptionalExpand, TripCount, accumulator};
@@ -10,7 +9,7 @@ use crate::primitives::activation::pointwise::Curve;
 use crate::primitives::groups::{Groups, broadcast_first};
 use crate::primitives::operator::Sum;
 use crate::primitives::policy::activation::FEW_PIECES;
-use crate::primitives::reduce::GroupReduce;
+use crate::primitives::reduce::{BlockedSum, Blocks, GroupReduce};
 
 /// The part of a launch that kernels are compiled for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -169,7 +168,8 @@ impl Rows {
         let unroll = comptime!(self.layout.unrolls_items);
         let own = values[0].extract(0usize);
         let first = broadcast_first::<A>(own, comptime!(self.layout.groups));
-        let mut sum = BlockedSum::<A, N>::new(A::new(-0.0f32), comptime!(self.layout.items));
+        let blocks = comptime!(Blocks::of(self.layout.items));
+        let mut sum = BlockedSum::<A, N>::new(A::new(-0.0f32), blocks);
         #[unroll(unroll)]
         for item in 0..self.items.get() {
             values[item] -= Vector::new(first);
@@ -181,7 +181,8 @@ impl Rows {
     /// Takes `mean` from the row, zeroes what is past its end, and gives this unit's sum of squares.
     pub fn centre<A: Float, N: Size>(&self, values: &mut Array<Vector<A, N>>, mean: A) -> A {
         let unroll = comptime!(self.layout.unrolls_items);
-        let mut squares = BlockedSum::<A, N>::new(A::new(0.0f32), comptime!(self.layout.items));
+        let blocks = comptime!(Blocks::of(self.layout.items));
+        let mut squares = BlockedSum::<A, N>::new(A::new(0.0f32), blocks);
         #[unroll(unroll)]
         for item in 0..self.items.get() {
             let centred = self.within::<A, N>(item, values[item] - Vector::new(mean));

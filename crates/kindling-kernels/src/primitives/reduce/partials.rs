@@ -3,6 +3,7 @@
 use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
+use super::{BlockedSum, Blocks};
 use crate::launch::{KernelError, Launcher, Output, Target, TensorHandle, buffer};
 use crate::primitives::operator::Sum;
 use crate::primitives::policy::reduce::{ADJACENT_CHANNELS, LARGEST_CUBE, LOADS, SMALLEST_CUBE};
@@ -41,6 +42,12 @@ pub(crate) fn sum_partials(
             .min(plane.unwrap_or(units)),
         _ => 1,
     };
+    let group = ScanGroup {
+        units,
+        columns,
+        plane,
+        flags: false,
+    };
     let mut targets = SequenceArg::new();
     outputs.iter().for_each(|output| targets.push(output.arg()));
     let grid = launcher.grid(channels.div_ceil(columns), units, [partials])?;
@@ -57,12 +64,8 @@ pub(crate) fn sum_partials(
             terms,
             per_channel,
             per_channel,
-            ScanGroup {
-                units,
-                columns,
-                plane,
-                flags: false,
-            },
+            group,
+            Blocks::of(terms.div_ceil(group.levels())),
             [outputs[0].tensor.dtype, partials.dtype],
         );
     }
@@ -78,21 +81,29 @@ fn finish_sums<E: Float, A: Float>(
     per_channel: usize,
     by_per_channel: FastDivmod<usize>,
     #[comptime] group: ScanGroup,
+    #[comptime] blocks: Blocks,
     #[define(E, A)] _types: [ElemType; 2],
 ) {
     let columns = comptime!(group.columns);
     let channel = CUBE_POS * columns + UNIT_POS as usize % columns;
     let mut term = UNIT_POS as usize / columns;
-    let mut own = Aggregate::<Sum>::identity(1usize);
+    let mut sum = BlockedSum::<Acc, Const<1>>::new(Acc::from_int(0), blocks);
+    let mut item = 0usize;
     while (term < terms) & (channel < channels) {
         #[unroll]
         for _ in 0..LOADS {
             let (split, within) = by_per_channel.div_mod(term.min(terms - 1));
             let value = partials[(split * channels + channel) * per_channel + within];
-            own.states[0] += Vector::new(select(term < terms, value, Acc::from_int(0)));
+            sum.add(
+                item,
+                Vector::new(select(term < terms, value, Acc::from_int(0))),
+            );
+            item += 1;
             term += comptime!(group.levels());
         }
     }
+    let mut own = Aggregate::<Sum>::identity(1usize);
+    own.states[0] = Vector::new(sum.total());
     let (_, total) = scan_cube::<Sum>(&own, group, false);
     if (UNIT_POS as usize) < columns {
         // A place before an output's start wraps to one past its end, and is not written.
