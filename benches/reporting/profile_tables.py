@@ -19,7 +19,7 @@ time on the device. Nsight runs each kernel alone, so its time can differ a litt
 
 | Term | Meaning |
 |---|---|
-| call | This is Kindling's time in the op benchmark, with the host's cost. |
+| call | This is Kindling's time in that run of the op benchmark, with the host's cost. |
 | device | This is the time of all the call's kernels. Where it is far less, the host is the limit. |
 | fewest MB, MB | These are the fewest bytes that the pass can move, and those that the kernel moved. |
 | memory, L2, L1 | Each is how busy the device's memory or that cache was, in percent of its peak. |
@@ -93,8 +93,8 @@ def profile_tables(fields: dict[str, Any]) -> str:
         "# Profiles of the rows that miss a target",
         GENERATED,
         (
-            f"{provenance(fields)} They are Nsight Compute's counts for each row that "
-            "[misses a target](tables.md#targets). "
+            f"{provenance(fields)} They are Nsight Compute's counts for each row that missed "
+            "[a target](tables.md#targets) when it was timed at that commit. "
             "[Op benchmarks](../benchmarks/ops.md#what-falls-short-and-why) says what they show."
         ),
         KEY,
